@@ -1,0 +1,1 @@
+"""Runs one case on a target and judges it. Private to gemmfuzz."""

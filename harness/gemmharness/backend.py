@@ -1,0 +1,37 @@
+"""What the worker needs from a device."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from gemmharness.case import Case
+from gemmharness.observation import Observation
+
+
+class Trial(Protocol):
+    """One case, placed and filled."""
+
+    @property
+    def addresses(self) -> Sequence[int]:
+        """Each operand's base."""
+
+    def observe(self) -> Observation:
+        """Checks every element and every guarded byte, after the target has run."""
+
+
+class Backend(Protocol):
+    page: int
+    names_kernels: bool
+
+    def versions(self) -> dict[str, str]: ...
+
+    def free_memory(self) -> int: ...
+
+    def prepare(self, case: Case, allowance: int) -> AbstractContextManager[Trial]:
+        """Places and fills the operands, as `case.placement` says. Raises Skipped if memory runs out."""
+
+    def wait(self) -> None:
+        """Returns when the target's work is done. Raises TargetFault if the device failed."""
+
+    def capture(self, case: Case, launch: Callable[[Sequence[int]], None]) -> tuple[str, ...]:
+        """The kernels that `launch` would run, given the operands' addresses, without running them."""

@@ -1,0 +1,72 @@
+"""A case as a JSON object."""
+
+import json
+from dataclasses import fields
+from typing import Any
+
+from gemmharness.case import DIMENSIONS, Case
+from gemmharness.dtypes import DTYPES
+from gemmharness.errors import BadInput, shown, unknown
+from gemmharness.placement import Placement
+
+FORMAT = 1
+
+_DEFAULTS = {field.name: field.default for field in fields(Case)}
+_ALWAYS_WRITTEN = (*DIMENSIONS, "transa", "transb", "lda", "ldb", "ldc", "batch", "dtype")
+_RESERVED = ("ldd", "epilogue", "algo", *(f"{key}_{name}" for key in ("stride", "bytes") for name in "abcd"))
+_NAMES = {"order": str.lower, "dtype": str.lower, "out_dtype": str.lower, "compute": str.lower}
+_NAMES |= {"transa": str.upper, "transb": str.upper}
+
+
+def to_json(case: Case) -> dict[str, Any]:
+    defaults = _DEFAULTS | {"out_dtype": case.dtype, "compute": DTYPES[case.dtype].compute}
+    data: dict[str, Any] = {"format": FORMAT}
+    for key, default in defaults.items():
+        value = getattr(case, key)
+        if key in _ALWAYS_WRITTEN or value != default:
+            data[key] = value
+    if case.placement:
+        data["placement"] = {"guard": case.placement.guard, **dict(case.placement.flush)}
+    return data
+
+
+def to_line(case: Case) -> str:
+    return json.dumps(to_json(case))
+
+
+def from_json(data: object) -> Case:
+    if not isinstance(data, dict):
+        raise BadInput(f"a case is one JSON object, not {shown(data)}")
+    check_format(data)
+    values = {key: _value(key, value) for key, value in data.items() if key != "format"}
+    if missing := [key for key in DIMENSIONS if key not in values]:
+        raise BadInput(f"a case needs m, n and k, and this one lacks {', '.join(missing)}")
+    return Case(**values)
+
+
+def check_format(data: dict[str, Any]) -> None:
+    version = data.get("format", FORMAT)
+    if version != FORMAT or isinstance(version, bool):
+        raise BadInput(f"format is {shown(version)}, but this gemmfuzz reads format {FORMAT}")
+
+
+def _value(key: str, value: object) -> Any:
+    if key in _RESERVED:
+        raise BadInput(f"key {key!r} is not supported by this version of gemmfuzz")
+    if key not in _DEFAULTS:
+        raise unknown("key", key, ("format", *_DEFAULTS))
+    if key == "placement":
+        return _placement(value)
+    if key in _NAMES and isinstance(value, str):
+        return _NAMES[key](value.strip())
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1 << 53:
+        return int(value)
+    return value
+
+
+def _placement(data: object) -> Placement | None:
+    if data is None:
+        return None
+    if not isinstance(data, dict) or "guard" not in data:
+        raise BadInput(f'placement is {shown(data)}, but must be an object such as {{"guard": "fence", "a": "end"}}')
+    return Placement(data["guard"], tuple((name, side) for name, side in data.items() if name != "guard"))

@@ -1,0 +1,109 @@
+"""The parent's handle on one worker: requests, time limits, and the post-mortem."""
+
+import os
+import signal
+import time
+from typing import Any
+
+from gemmharness.budget import Budget
+from gemmharness.case import Case
+from gemmharness.child import Child, Died
+from gemmharness.errors import CannotTest, HarnessError
+from gemmharness.observation import Fault, Location, Observation, locate
+from gemmharness.placement import MOAT
+from gemmharness.status import Status
+from gemmharness.targets import Spec
+from gemmharness.verdict import Verdict, judge
+
+_TICK = 0.05
+_START_SECONDS = 180
+_OWN_CODE_SECONDS = 120  # added to the target's limit, for the harness's part of a request
+_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+class Lost(Exception):
+    """The worker died or hung over a case."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        super().__init__(verdict.reason)
+        self.verdict = verdict
+
+
+class Worker:
+    def __init__(self, spec: Spec, budget: Budget) -> None:
+        """Returns at once; the worker loads its target in the background."""
+        self._spec, self._budget = spec, budget
+        descriptor = os.memfd_create("gemmfuzz-status")
+        self._status = Status(descriptor)
+        self.child = Child("gemmharness.worker", [descriptor])
+        os.close(descriptor)
+        self.child.send(spec)
+        self._started = False
+        self.fresh = True  # it has run no case
+
+    def wait_until_started(self) -> None:
+        if self._started:
+            return
+        try:
+            self._await(_START_SECONDS)
+        except Died:
+            how = _ending(self.child.exit_status())
+            raise CannotTest(f"loading {self._spec} ended the worker with {how} {self.child.last_output()}") from None
+        except Lost:
+            raise CannotTest(f"{self._spec} did not load within {_START_SECONDS} s") from None
+        self._started = True
+
+    def describe(self) -> Any:
+        self.child.send(("describe",))
+        try:
+            return self._await(_START_SECONDS)
+        except (Died, Lost):
+            raise CannotTest(f"the worker was lost while asking {self._spec} for its version") from None
+
+    def ask(self, message: str, case: Case, *arguments: object, seconds: float) -> Any:
+        """The answer to `probe` or `run`. Raises Lost if none comes."""
+        self.fresh &= message != "run"
+        self.child.forget_output()
+        self.child.send((message, case, *arguments))
+        try:
+            return self._await(seconds)
+        except Died:
+            raise Lost(self._post_mortem(case)) from None
+        except HarnessError as error:
+            raise Lost(Verdict("error", str(error), fatal=True)) from None
+
+    def _await(self, seconds: float) -> Any:
+        give_up = time.monotonic() + 3 * seconds + _OWN_CODE_SECONDS
+        while not self.child.ready(_TICK):
+            self._budget.check()
+            if (self._status.seconds_in_target() or 0) > seconds:
+                raise Lost(judge(Observation(hung_for=seconds), fatal=True))
+            if time.monotonic() > give_up and not self.child.ready(0):
+                raise Lost(Verdict("error", "the worker stopped answering outside the target", fatal=True))
+        answer = self.child.receive()
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def _post_mortem(self, case: Case) -> Verdict:
+        crash = self._status.crash()
+        status = -crash.signal if crash else self.child.exit_status()
+        how, output = _ending(status), self.child.last_output()
+        if -status in _FROM_OUTSIDE:
+            return Verdict("skipped", f"the worker was ended by {how}, perhaps for lack of memory", fatal=True)
+        if self._status.seconds_in_target() is None:
+            return Verdict("error", f"the worker ended with {how} outside the target {output}".strip(), fatal=True)
+        at = self._nearest(case, crash.address) if crash and crash.address else None
+        return judge(Observation(fault=Fault(how, crash.access if crash else None, at, output)), fatal=True)
+
+    def _nearest(self, case: Case, address: int) -> Location | None:
+        bases = self._status.addresses(len(case.operands))
+        places = [locate(operand, address - base) for operand, base in zip(case.operands, bases, strict=True)]
+        nearest = min(places, key=lambda place: 0 if place.region == "inside" else place.distance)
+        return nearest if nearest.region == "inside" or nearest.distance <= MOAT else None
+
+
+def _ending(status: int) -> str:
+    if status >= 0:
+        return f"exit status {status}"
+    return signal.Signals(-status).name if -status in list(signal.Signals) else f"signal {-status}"

@@ -1,0 +1,46 @@
+"""The host as a device."""
+
+import os
+import platform
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from gemmharness.case import Case
+from gemmharness.cpu import guards, memory
+from gemmharness.cpu.oracle import HostTrial
+
+
+class HostBackend:
+    page = memory.PAGE
+    names_kernels = False
+
+    def __init__(self) -> None:
+        np.seterr(all="ignore")  # poison overflows and makes NaNs by design
+
+    def versions(self) -> dict[str, str]:
+        with Path("/proc/cpuinfo").open(encoding="utf-8", errors="replace") as lines:
+            names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+            return {"device": next(names, platform.machine()), "system": f"Linux {platform.release()}"}
+
+    def free_memory(self) -> int:
+        return os.sysconf("SC_AVPHYS_PAGES") * self.page
+
+    @contextmanager
+    def prepare(self, case: Case, allowance: int) -> Iterator[HostTrial]:
+        placement = case.placement
+        assert placement
+        with ExitStack() as cleanup:
+            if placement.guard == "dense":
+                guarded = [guards.dense(operand, cleanup) for operand in case.operands]
+            else:
+                guarded = [guards.fence(operand, placement.side(operand), cleanup) for operand in case.operands]
+            yield HostTrial(case, guarded)
+
+    def wait(self) -> None:
+        """A host library has finished when it returns."""
+
+    def capture(self, case: Case, launch: Callable[[Sequence[int]], None]) -> tuple[str, ...]:
+        return ()

@@ -1,0 +1,65 @@
+"""One ring of GPU memory, mapped over and over across a window of addresses."""
+
+from cuda.bindings import driver
+
+from gemmharness.cuda.gpu import call
+from gemmharness.placement import LINE, MOAT
+from gemmharness.rings import MAX_SPAN
+from gemmharness.units import ceil_div, round_up
+
+
+def _properties() -> "driver.CUmemAllocationProp":
+    properties = driver.CUmemAllocationProp()
+    properties.type = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+    properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+    properties.location.id = 0
+    return properties
+
+
+def granule() -> int:
+    minimum = driver.CUmemAllocationGranularity_flags.CU_MEM_ALLOC_GRANULARITY_MINIMUM
+    return int(call(driver.cuMemGetAllocationGranularity, _properties(), minimum))
+
+
+class Arena:
+    """The window runs from `start` to `end`, with a hole as wide as a moat on either side.
+
+    It is mapped from both ends inwards as far as cases have needed, so that most cases make no mapping call.
+    """
+
+    def __init__(self, ring: int) -> None:
+        self.ring = ring
+        self.poison: int | None = None  # the byte that the whole ring holds, if it is known to be clean
+        self._slots = ceil_div(MAX_SPAN + 2 * MOAT, ring) + 2
+        self._low = self._high = 0  # slots mapped at either end
+        self._reserved = round_up(self._slots * ring + 2 * MOAT + LINE, LINE)
+        self._memory = call(driver.cuMemCreate, ring, _properties(), 0)
+        self._reservation = int(call(driver.cuMemAddressReserve, self._reserved, 0, 0, 0))
+        self.start = round_up(self._reservation + MOAT, LINE)
+        self.end = self.start + self._slots * ring
+
+    def map_up_to(self, address: int) -> None:
+        wanted = min(ceil_div(address - self.start, self.ring), self._slots - self._high)
+        if wanted > self._low:
+            self._map(range(self._low, wanted))
+            self._low = wanted
+
+    def map_down_to(self, address: int) -> None:
+        wanted = min(ceil_div(self.end - address, self.ring), self._slots - self._low)
+        if wanted > self._high:
+            self._map(range(self._slots - wanted, self._slots - self._high))
+            self._high = wanted
+
+    def close(self) -> None:
+        for slot in (*range(self._low), *range(self._slots - self._high, self._slots)):
+            call(driver.cuMemUnmap, self.start + slot * self.ring, self.ring)
+        call(driver.cuMemRelease, self._memory)
+        call(driver.cuMemAddressFree, self._reservation, self._reserved)
+
+    def _map(self, slots: range) -> None:
+        for slot in slots:
+            call(driver.cuMemMap, self.start + slot * self.ring, self.ring, 0, self._memory, 0)
+        access = driver.CUmemAccessDesc()
+        access.location = _properties().location
+        access.flags = driver.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+        call(driver.cuMemSetAccess, self.start + slots.start * self.ring, len(slots) * self.ring, [access], 1)

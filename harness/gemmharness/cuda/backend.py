@@ -1,0 +1,44 @@
+"""The GPU as a device."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from gemmharness.case import Case
+from gemmharness.cuda import capture
+from gemmharness.cuda.gpu import Gpu
+from gemmharness.cuda.guards import Guards, misalignment
+from gemmharness.cuda.oracle import GpuTrial, Oracle
+
+
+class GpuBackend:
+    names_kernels = True
+
+    def __init__(self) -> None:
+        self.gpu = Gpu()
+        self._oracle = Oracle(self.gpu)
+        self._guards = Guards(self.gpu)
+        self._guards.warm_up()
+        self.page = self._guards.granule
+        self._stand_in = self.gpu.allocate(self.page)  # what a captured call's pointers point at
+
+    def versions(self) -> dict[str, str]:
+        return self.gpu.versions()
+
+    def free_memory(self) -> int:
+        return self.gpu.free_memory()
+
+    @contextmanager
+    def prepare(self, case: Case, allowance: int) -> Iterator[GpuTrial]:
+        with ExitStack() as cleanup:
+            yield GpuTrial(self._oracle, case, self._guards.place(case, allowance, cleanup))
+
+    def wait(self) -> None:
+        self.gpu.wait_for_target()
+
+    def capture(self, case: Case, launch: Callable[[Sequence[int]], None]) -> tuple[str, ...]:
+        placement = case.placement
+        addresses = [
+            self._stand_in + index * 4096 + misalignment(operand, placement.side(operand) if placement else None)
+            for index, operand in enumerate(case.operands)
+        ]
+        return capture.kernels(self.gpu.stream, lambda: launch(addresses))

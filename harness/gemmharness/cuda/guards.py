@@ -1,0 +1,94 @@
+"""The fold, fence and dense guards on the GPU."""
+
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from cuda.bindings import driver
+
+from gemmharness import data
+from gemmharness.admission import DENSE_MARGIN
+from gemmharness.case import Case
+from gemmharness.cuda.arena import Arena, granule
+from gemmharness.cuda.gpu import Gpu
+from gemmharness.operand import Operand
+from gemmharness.placement import MOAT, back_from_hole, skew
+from gemmharness.rings import RING_GRANULES, ring_for
+from gemmharness.units import round_up
+
+_ALIGNMENT = 16  # kept when an end is put against a hole: it is what selects a kernel
+
+
+class Guarded(NamedTuple):
+    """An operand's base, and the bytes that must be all poison once its elements are wiped."""
+
+    base: int
+    start: int
+    size: int
+    arena: Arena | None
+
+
+def misalignment(operand: Operand, side: str | None) -> int:
+    """The base's distance from a page boundary."""
+    return -back_from_hole(operand, _ALIGNMENT) % 4096 if side == "end" else skew(operand)
+
+
+class Guards:
+    """A fence is a fold with one edge of the operand against a hole.
+
+    So it makes no mapping call per case, and leaves no hole inside the operand, where a read would be legal.
+    """
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
+        self.granule = granule()
+        self._arenas: dict[tuple[str, int], Arena] = {}  # by operand and ring size
+
+    def warm_up(self) -> None:
+        """Maps the moats that nearly every case needs, while this worker is still a spare."""
+        for name in "abc":
+            arena = self._arena(name, RING_GRANULES[0] * self.granule)
+            arena.map_up_to(arena.start + 2 * MOAT + 2 * arena.ring)
+
+    def place(self, case: Case, allowance: int, cleanup: ExitStack) -> list[Guarded]:
+        assert case.placement
+        poison = data.poison(case)
+        if case.placement.guard == "dense":
+            sizes = [round_up(skew(operand) + operand.span + 2 * DENSE_MARGIN, 16) for operand in case.operands]
+            self._make_room(allowance - sum(sizes), keep=[])
+            return [self._dense(op, size, poison, cleanup) for op, size in zip(case.operands, sizes, strict=True)]
+        rings = [(operand.name, ring_for(operand, self.granule) or 0) for operand in case.operands]
+        self._make_room(allowance - sum(ring for _, ring in rings), keep=rings)
+        return [
+            self._fold(operand, self._arena(*key), case.placement.side(operand), poison)
+            for operand, key in zip(case.operands, rings, strict=True)
+        ]
+
+    def _arena(self, name: str, ring: int) -> Arena:
+        if (name, ring) not in self._arenas:
+            self._arenas[name, ring] = Arena(ring)
+        return self._arenas[name, ring]
+
+    def _make_room(self, spare: int, keep: list[tuple[str, int]]) -> None:
+        idle = sorted((key for key in self._arenas if key not in keep), key=lambda key: key[1])
+        while idle and sum(ring for _, ring in idle) > spare:
+            self._arenas.pop(idle.pop()).close()
+
+    def _fold(self, operand: Operand, arena: Arena, side: str | None, poison: int) -> Guarded:
+        if side == "end":
+            base = arena.end - back_from_hole(operand, _ALIGNMENT)
+            arena.map_down_to(base - self.granule)
+            start = arena.end - arena.ring
+        else:
+            base = arena.start + (0 if side == "start" else MOAT) + skew(operand)
+            arena.map_up_to(base + operand.span + MOAT)
+            start = arena.start
+        if arena.poison != poison:
+            self._gpu.fill(start, arena.ring, poison)
+        arena.poison = None  # until a scan shows it clean again
+        return Guarded(base, start, arena.ring, arena)
+
+    def _dense(self, operand: Operand, size: int, poison: int, cleanup: ExitStack) -> Guarded:
+        start = self._gpu.allocate(size)
+        cleanup.callback(driver.cuMemFree, start)  # unchecked: after a fault it cannot succeed
+        self._gpu.fill(start, size, poison)
+        return Guarded(start + DENSE_MARGIN + skew(operand), start, size, None)

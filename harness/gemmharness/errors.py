@@ -1,0 +1,46 @@
+"""The ways in which work ends early. Each message is one line, fit to show to a user."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class BadInput(ValueError):
+    """The user's file, option or case is wrong."""
+
+
+class CannotTest(Exception):
+    """The input is fine, but this machine cannot run it."""
+
+
+class HarnessError(Exception):
+    """gemmfuzz itself failed. Never held against the target."""
+
+
+class Refused(Exception):
+    """The target declined a case, as it may."""
+
+
+class Skipped(Exception):
+    """A case does not fit the memory, the mappings or the work allowed."""
+
+
+class TargetFault(Exception):
+    """The target, or the device, reported a failure on a valid case."""
+
+    def __init__(self, what: str, *, fatal: bool) -> None:
+        super().__init__(what)
+        self.fatal = fatal
+
+
+def shown(value: object) -> str:
+    """A user's value as it appears in a message: quoted, short, and on one line."""
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def unknown(what: str, name: object, choices: Iterable[str]) -> BadInput:
+    """The error for a name that is not among `choices`, suggesting the nearest."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(name)[:60].lower(), by_lower, n=1, cutoff=0.5)
+    hint = f"did you mean {by_lower[nearest[0]]!r}?" if nearest else f"choose from {', '.join(by_lower.values())}"
+    return BadInput(f"unknown {what} {shown(name)}; {hint}")

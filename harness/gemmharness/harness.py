@@ -1,0 +1,117 @@
+"""The harness as its callers see it: cases go in, verdicts come out, and lost workers are replaced."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Self
+
+from gemmharness.admission import WORKER_MEMORY, Admission, default_memory, estimate_seconds
+from gemmharness.budget import Budget, Stopped
+from gemmharness.case import Case
+from gemmharness.child import Child
+from gemmharness.client import Lost, Worker
+from gemmharness.domain import Description
+from gemmharness.errors import Skipped
+from gemmharness.targets import Spec
+from gemmharness.verdict import Verdict
+
+DEFAULT_TIMEOUT = 10.0
+_SLOWEST_TARGET = 20  # times the estimated work that a target is given on top of the timeout
+
+
+@dataclass(frozen=True)
+class Options:
+    guard: str = "auto"
+    memory: int | None = None
+    timeout: float = DEFAULT_TIMEOUT
+
+
+class Harness:
+    def __init__(self, spec: Spec, options: Options | None = None, budget: Budget | None = None) -> None:
+        self.spec = spec
+        self.options = options or Options()
+        self.budget = budget or Budget()
+        self._workers = deque([Worker(spec, self.budget)])  # the one in use, then the spares
+        self._dying: list[Child] = []
+        try:
+            self._workers[0].wait_until_started()
+            self.description: Description = self._workers[0].describe()
+            memory = self.options.memory
+            if memory is None:
+                memory = default_memory(spec.device, self.description.free_memory + WORKER_MEMORY[spec.device])
+            self.admission = Admission(spec.device, self.description.page, self.options.guard, memory)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        while self._workers:
+            self._retire()
+        while self._dying:
+            self._dying.pop().close()
+
+    def warm_spares(self) -> None:
+        while len(self._workers) <= self.admission.spares:
+            self._workers.append(Worker(self.spec, self.budget))
+
+    def probe(self, case: Case) -> tuple[str, ...]:
+        """The kernels that an admitted case would launch, or none if the target cannot tell."""
+        if not self.description.names_kernels or self.description.domain.objection(case):
+            return ()
+        answer = self._ask("probe", case, seconds=self.options.timeout)
+        return () if isinstance(answer, Verdict) else answer
+
+    def run(self, case: Case, *, fresh: bool = False, patience: float = 1) -> Verdict:
+        """Runs a case, under its own placement if it has one. Raises Stopped once the budget is spent."""
+        if objection := self.description.domain.objection(case):
+            return Verdict("refused", f"{self.spec.name} was not called: {objection}")
+        try:
+            case = self.admission.check(case) if case.placement else self.admission.admit(case)
+        except Skipped as skip:
+            return Verdict("skipped", str(skip))
+        if self.spec.device == "cuda":
+            self.budget.check_faults()
+        if fresh and self._workers and not self._workers[0].fresh:
+            self._retire()
+        seconds = patience * (self.options.timeout + _SLOWEST_TARGET * estimate_seconds(case, self.spec.device))
+        was_used = bool(self._workers) and not self._workers[0].fresh
+        verdict = self._ask("run", case, self.admission.allowance, seconds=seconds)
+        assert isinstance(verdict, Verdict)
+        if verdict.fatal and verdict.failed and self.spec.device == "cuda":
+            self.budget.faults += 1
+        if verdict.fatal and not verdict.failed and was_used:
+            return self.run(case, fresh=True, patience=patience)  # an earlier case may have damaged the worker
+        return verdict
+
+    def _ask(self, message: str, case: Case, *arguments: object, seconds: float) -> Verdict | tuple[str, ...]:
+        self.budget.check()
+        if not self._workers:
+            self.warm_spares()
+        worker = self._workers[0]
+        answer: Verdict | tuple[str, ...]
+        try:
+            worker.wait_until_started()
+            answer = worker.ask(message, case, *arguments, seconds=seconds)
+        except Lost as lost:
+            answer = lost.verdict
+        except Stopped:
+            self._retire()
+            raise
+        if isinstance(answer, Verdict) and answer.fatal:
+            self._retire()
+            self.warm_spares()
+        return answer
+
+    def _retire(self) -> None:
+        """Kills the worker in use without waiting: a GPU context takes a while to tear down."""
+        for child in [child for child in self._dying if child.gone()]:
+            self._dying.remove(child)
+            child.close()
+        child = self._workers.popleft().child
+        child.kill()
+        self._dying.append(child)

@@ -1,0 +1,91 @@
+"""What was seen of one run. Judging it is `verdict`'s job."""
+
+from dataclasses import dataclass
+
+from gemmharness.operand import Operand
+from gemmharness.units import show_bytes
+
+BANDS = 8
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """Elements of one operand that do not hold what they should. Positions are logical (row, column)."""
+
+    operand: str
+    count: int
+    total: int
+    first: tuple[int, int]  # the one at the lowest address
+    expected: float
+    actual: float
+    unwritten: int  # still as they were before the call
+    wild: int  # NaN, or too large to have come from the case's data
+    norm_error: float
+    row_bands: tuple[int, ...]  # the count in each eighth of the rows
+    column_bands: tuple[int, ...]
+
+    def __str__(self) -> str:
+        name, (i, j) = self.operand.upper(), self.first
+        unwritten = f" ({self.unwritten:,} never written)" if self.unwritten else ""
+        return (
+            f"{self.count:,} of {self.total:,} elements of {name} differ{unwritten}; "
+            f"{name}[{i}, {j}] is {self.actual:g}, not {self.expected:g}"
+        )
+
+
+@dataclass(frozen=True)
+class Location:
+    """An address, relative to an operand."""
+
+    operand: str
+    region: str  # "before", "inside" or "past" its `ld × columns` elements
+    distance: int  # bytes below the base, from the base, or from the end
+
+    def __str__(self) -> str:
+        name, distance = self.operand.upper(), show_bytes(self.distance)
+        if self.region == "past":
+            return f"{distance} past the end of {name}" if self.distance else f"just past the end of {name}"
+        return f"{distance} before the start of {name}" if self.region == "before" else f"{distance} into {name}"
+
+
+def locate(operand: Operand, offset: int) -> Location:
+    """Where the byte at `offset` from the operand's base lies."""
+    if offset < 0:
+        return Location(operand.name, "before", -offset)
+    if offset >= operand.span:
+        return Location(operand.name, "past", offset - operand.span)
+    return Location(operand.name, "inside", offset)
+
+
+@dataclass(frozen=True)
+class Stray:
+    """Poison that the target overwrote."""
+
+    count: int
+    first: Location
+    ring: int | None = None  # under a fold, the place is known only modulo this many bytes
+
+    def __str__(self) -> str:
+        modulo = f" (modulo a ring of {show_bytes(self.ring)})" if self.ring else ""
+        return f"{show_bytes(self.count)} written outside the output, the first {self.first}{modulo}"
+
+
+@dataclass(frozen=True)
+class Fault:
+    what: str  # a signal, a CUDA error or a library's status
+    access: str | None = None  # "read" or "write", where the processor tells
+    at: Location | None = None
+    output: str = ""  # the last line that the target printed
+
+    def __str__(self) -> str:
+        where = f" on {f'a {self.access}' if self.access else 'an access'} {self.at}" if self.at else ""
+        return self.what + where + (f", after printing {self.output!r}" if self.output else "")
+
+
+@dataclass(frozen=True)
+class Observation:
+    wrong: Mismatch | None = None
+    changed: tuple[Mismatch, ...] = ()
+    strays: tuple[Stray, ...] = ()
+    fault: Fault | None = None
+    hung_for: float | None = None

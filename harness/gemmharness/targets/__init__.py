@@ -1,0 +1,84 @@
+"""Naming a target, which loads nothing, and loading one, which only a worker does."""
+
+import importlib
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from gemmharness.domain import Device
+from gemmharness.errors import BadInput, unknown
+
+if TYPE_CHECKING:
+    from gemmharness.targets.base import Target
+
+
+class Kind(NamedTuple):
+    device: Device
+    loader: str  # module:function, called with the argument
+    path: str = "never"  # whether `:PATH` follows the name: "never", "optional" or "required"
+    public: bool = True
+
+
+KINDS = {
+    "cublas": Kind("cuda", "cublas:Cublas", path="optional"),
+    "openblas": Kind("cpu", "blas:openblas"),
+    "blas": Kind("cpu", "blas:Blas", path="required"),
+    "demo": Kind("cpu", "demo:Demo"),
+    "planted": Kind("cuda", "planted_cuda:PlantedKernel", public=False),
+}
+
+
+class Spec(NamedTuple):
+    name: str
+    argument: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.name}:{self.argument}" if self.argument else self.name
+
+    @property
+    def device(self) -> Device:
+        return KINDS[self.name].device
+
+    @property
+    def label(self) -> str:
+        """The target without its folder, which differs from one machine to the next."""
+        return str(Spec(self.name, os.path.basename(self.argument)))
+
+
+def parse(text: str) -> Spec:
+    name, colon, path = text.partition(":")
+    public = {key: kind for key, kind in KINDS.items() if kind.public}
+    if name not in public:
+        if ".so" in Path(text).name:
+            raise BadInput(f"{text!r} is a library, not a target; say which interface it has: blas:PATH or cublas:PATH")
+        raise unknown("target", name, public)
+    if colon and public[name].path == "never":
+        raise BadInput(f"target {name} takes no path")
+    if not path and (colon or public[name].path == "required"):
+        raise BadInput(f"target {name} needs the library's path: {name}:PATH")
+    if not path:
+        return Spec(name)
+    library = os.path.abspath(os.path.expanduser(path))
+    if not os.path.isfile(library):
+        raise BadInput(f"{path!r} is a folder, not a library" if os.path.isdir(library) else f"no library at {path!r}")
+    return Spec(name, library)
+
+
+def load(spec: Spec) -> "Target":
+    module, function = KINDS[spec.name].loader.split(":")
+    target: Target = getattr(importlib.import_module(f"{__name__}.{module}"), function)(spec.argument)
+    return target
+
+
+def gpu_present() -> bool:
+    """Whether this machine shows an NVIDIA GPU, usable or not."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return False
+    return any(Path("/dev").glob("nvidia[0-9]*")) or Path("/usr/lib/wsl/lib/libcuda.so.1").exists()
+
+
+def default() -> tuple[Spec, str]:
+    """The target when none is named, and why."""
+    if gpu_present():
+        return Spec("cublas"), "an NVIDIA GPU is present"
+    return Spec("openblas"), "no NVIDIA GPU is present"

@@ -1,0 +1,28 @@
+"""A planted kernel on the GPU."""
+
+import struct
+
+from gemmharness import cuda
+from gemmharness.domain import Domain
+from gemmharness.dtypes import ALL_TYPES, DTYPES
+from gemmharness.targets.base import Call
+from gemmharness.targets.planted import PLANTED
+
+
+class PlantedKernel:
+    def __init__(self, name: str) -> None:
+        self.backend = cuda.open_backend()
+        self.domain = Domain(ALL_TYPES)
+        self.entry_points = dict.fromkeys(DTYPES, "planted_gemm")
+        self._name = name
+        (self._kernel,) = self.backend.gpu.compile(PLANTED[name].source("planted.cu"), "planted_gemm")
+
+    def versions(self) -> dict[str, str]:
+        return {"version": self._name}
+
+    def gemm(self, call: Call) -> None:
+        transposes = (call.transa != "N", call.transb != "N")
+        sizes = (call.m, call.n, call.k, call.lda, call.ldb, call.ldc)
+        dtypes = (DTYPES[call.types.dtype].code, DTYPES[call.types.out_dtype].code)
+        arguments = struct.pack("15q", *transposes, *sizes, *dtypes, call.alpha, call.beta, call.a, call.b, call.c)
+        self.backend.gpu.launch(self._kernel, call.m * call.n, 1, arguments)
