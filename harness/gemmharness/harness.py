@@ -55,6 +55,11 @@ class Harness:
         while self._dying:
             self._dying.pop().close()
 
+    @property
+    def is_fresh(self) -> bool:
+        """Whether the next case will be its worker's first."""
+        return not self._workers or self._workers[0].fresh
+
     def warm_spares(self) -> None:
         while len(self._workers) <= self.admission.spares:
             self._workers.append(Worker(self.spec, self.budget))
@@ -76,10 +81,11 @@ class Harness:
             return Verdict("skipped", str(skip))
         if self.spec.device == "cuda":
             self.budget.check_faults()
-        if fresh and self._workers and not self._workers[0].fresh:
+        if fresh and not self.is_fresh:
             self._retire()
+            self.warm_spares()
         seconds = patience * (self.options.timeout + _SLOWEST_TARGET * estimate_seconds(case, self.spec.device))
-        was_used = bool(self._workers) and not self._workers[0].fresh
+        was_used = not self.is_fresh
         verdict = self._ask("run", case, self.admission.allowance, seconds=seconds)
         assert isinstance(verdict, Verdict)
         if verdict.fatal and verdict.failed and self.spec.device == "cuda":

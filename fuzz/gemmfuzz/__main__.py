@@ -1,0 +1,3 @@
+from gemmfuzz.cli import main
+
+main()

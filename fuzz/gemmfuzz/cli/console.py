@@ -1,0 +1,85 @@
+"""What the verbs print."""
+
+import contextlib
+import json
+import os
+import shlex
+import sys
+from typing import Any
+
+from gemmfuzz import repro
+from gemmfuzz.cli import printable
+from gemmfuzz.triage import Bug
+from gemmharness import casefile
+from gemmharness.case import Case
+from gemmharness.harness import Harness
+from gemmharness.units import show_bytes
+
+_NUMBERS = ("m", "n", "k", "lda", "ldb", "ldc", "alpha", "beta", "offset_a", "offset_b", "offset_c")
+
+
+class Console:
+    def __init__(self, as_json: bool = False) -> None:
+        self._as_json = as_json
+
+    def say(self, *lines: str) -> None:
+        self._write("\n".join(map(printable, lines)), to_stderr=self._as_json)
+
+    def progress(self, line: str) -> None:
+        self._write(line, to_stderr=True)
+
+    def result(self, data: dict[str, Any]) -> None:
+        if self._as_json:
+            self._write(json.dumps({"format": casefile.FORMAT, **data}, indent=2), to_stderr=False)
+
+    def target(self, harness: Harness, why: str = "") -> None:
+        versions = harness.description.versions
+        version = f": {versions['version']}" if "version" in versions else ""
+        because = f" (the default, since {why})" if why else ""
+        self.say(f"Target {harness.spec}{because}{version}, on {versions['device']}")
+
+    def bug(self, bug: Bug) -> None:
+        finding = bug.finding
+        if bug.status == "fixed":
+            self.say("", f"FIXED {finding.id}: {finding.title}", "")
+            return
+        kernels = finding.evidence.get("kernels")
+        folder = shlex.quote(str(bug.path.parent))
+        if finding.shrunk and repro.why_not(finding) is None:
+            command = f"gemmfuzz repro {folder} --as c"
+        else:
+            command = f"gemmfuzz shrink {folder} --target {shlex.quote(str(finding.target))}"
+            command += f" --corpus {shlex.quote(str(bug.path.parent.parent.parent))}"
+        rows = {
+            "case": describe(finding.case),
+            "control": finding.control and f"{difference(finding.case, finding.control)} passes",
+            "seen": f"{finding.kind}: {finding.evidence.get('reason')}",
+            "kernel": str(kernels[0])[:200] if isinstance(kernels, list) and kernels else None,
+            "cause": finding.cause,
+            "next": command,
+        }
+        self.say("", f"FINDING {finding.id}: {finding.title}", *(f"  {k:8} {v}" for k, v in rows.items() if v), "")
+
+    def _write(self, text: str, *, to_stderr: bool) -> None:
+        stream = sys.stderr if to_stderr else sys.stdout
+        try:
+            print(text, file=stream, flush=True)
+        except BrokenPipeError:  # a reader that has left must not change the outcome
+            with contextlib.suppress(OSError):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def describe(case: Case) -> str:
+    written = casefile.to_json(case)
+    numbers = " ".join(f"{key}={written[key]:,}" for key in _NUMBERS if key in written)
+    order = " row-major" if case.order == "row" else ""
+    span = show_bytes(sum(operand.span for operand in case.operands))
+    return f"{case.types} {case.transa}{case.transb}{order} {numbers} (spans {span})"
+
+
+def difference(case: Case, control: Case) -> str:
+    return " ".join(f"{key}={getattr(control, key):,}" for key in _NUMBERS if getattr(control, key) != getattr(case, key))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,81 @@
+"""The options that several verbs share."""
+
+import re
+import signal
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from gemmfuzz import corpus
+from gemmharness.budget import DEFAULT_MAX_FAULTS, Budget
+from gemmharness.errors import shown
+from gemmharness.harness import DEFAULT_TIMEOUT
+from gemmharness.placement import GUARDS
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class Quantity(click.ParamType):
+    """A number above zero and a unit."""
+
+    def __init__(self, name: str, units: dict[str, float], example: str, result: Callable[[float], float]) -> None:
+        self.name, self._units, self._example, self._result = name, units, example, result
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        match = re.fullmatch(r"(\d{1,18}(?:\.\d*)?|\.\d+) ?([a-z]*)", str(value).strip().lower())
+        if not match or match[2] not in self._units or float(match[1]) <= 0:
+            self.fail(f"{shown(value)} is not a {self.name} above zero, such as {self._example}", param, ctx)
+        return self._result(float(match[1]) * self._units[match[2]])
+
+
+def _byte_units() -> dict[str, float]:
+    units: dict[str, float] = {"": 1, "b": 1}
+    for power, prefix in enumerate("kmgt", 1):
+        units |= {prefix: 1024**power, f"{prefix}ib": 1024**power, f"{prefix}b": 1000**power}
+    return units
+
+
+DURATION = Quantity("duration", {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}, "90s or 2h", float)
+SIZE = Quantity("size", _byte_units(), "512MiB or 2GiB", int)
+PATH = click.Path(path_type=Path, readable=False)
+
+corpus_option = click.option(
+    "--corpus", "folder", type=PATH, default=corpus.DEFAULT, show_default=True, help="Where cases and findings are kept."
+)
+target_option = click.option(
+    "--target", metavar="TARGET", help="Default: a finding's own target; for a case, the one that `run` would choose."
+)
+max_faults_option = click.option(
+    "--max-faults",
+    type=click.IntRange(0),
+    default=DEFAULT_MAX_FAULTS,
+    show_default=True,
+    help="Stop after this many GPU faults, those of confirming and shrinking included.",
+)
+
+
+def harness_options(command: Command) -> Command:
+    for option in (
+        click.option("--json", "as_json", is_flag=True, help="One JSON object on standard output; text on standard error."),
+        click.option("--guard", type=click.Choice(("auto", *GUARDS)), default="auto", show_default=True),
+        max_faults_option,
+        click.option(
+            "--timeout",
+            type=DURATION,
+            default=f"{DEFAULT_TIMEOUT:g}s",
+            show_default=True,
+            help="How long a small call may take before it counts as a hang.",
+        ),
+        click.option("--memory", type=SIZE, help="For all workers. Default: half of the GPU's free memory, or 1GiB."),
+    ):
+        command = option(command)
+    return command
+
+
+def interruptible(budget: Budget) -> Budget:
+    """Makes Ctrl-C and SIGTERM end the work in order, with findings saved and a summary."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: budget.interrupt())
+    return budget

@@ -1,0 +1,39 @@
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from gemmfuzz import replay as stored
+from gemmfuzz.cli import Exit
+from gemmfuzz.cli.console import Console
+from gemmfuzz.cli.options import PATH, harness_options, interruptible, target_option
+from gemmharness import targets
+from gemmharness.budget import Budget
+from gemmharness.harness import Options
+from gemmharness.verdict import FAILURES
+
+
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
+@target_option
+@harness_options
+def replay(
+    paths: tuple[Path, ...], target: str | None, memory: int | None, timeout: float, max_faults: int, guard: str,
+    as_json: bool,
+) -> Exit:  # fmt: skip
+    """Run cases and findings again. Each PATH is a file, or a folder of them."""
+    console, budget = Console(as_json), interruptible(Budget(max_faults=max_faults))
+    entries = stored.collect(paths, None if target is None else targets.parse(target), "replay")
+    default, why = targets.default()
+    if any(entry.target is None for entry in entries):
+        console.say(f"Cases run on {default} (the default, since {why})")
+    results = []
+    for entry, verdict in stored.replay(entries, default, Options(guard, memory, timeout), budget):
+        results.append({"path": str(entry.path), "verdict": verdict.kind, "reason": verdict.reason})
+        console.say(f"{verdict.kind:13} {entry.path}{f': {verdict.reason}' if verdict.reason else ''}")
+    counts = Counter(result["verdict"] for result in results)
+    console.say(", ".join(f"{number:,} {kind}" for kind, number in counts.most_common()))
+    console.result({"results": results})
+    if counts.keys() & set(FAILURES):
+        return Exit.FAILED
+    return Exit.OWN_ERROR if counts["error"] else Exit.COULD_NOT_TEST if counts["skipped"] else Exit.OK

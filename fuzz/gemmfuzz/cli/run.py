@@ -1,0 +1,84 @@
+import math
+import secrets
+import time
+from pathlib import Path
+
+import click
+
+from gemmfuzz import engines, only
+from gemmfuzz.campaign import Campaign, Plan
+from gemmfuzz.cli import Exit
+from gemmfuzz.cli.console import Console, count
+from gemmfuzz.cli.options import DURATION, corpus_option, harness_options, interruptible
+from gemmfuzz.cli.summary import exit_status, summarise
+from gemmfuzz.corpus import Corpus
+from gemmfuzz.triage import Triage
+from gemmharness import targets
+from gemmharness.budget import Budget
+from gemmharness.harness import Harness, Options
+from gemmharness.units import show_bytes
+
+_DEFAULT_SECONDS = 60
+_PROGRESS_SECONDS = 10
+
+
+@click.command()
+@click.argument("target", required=False)
+@click.option("--time", "seconds", type=DURATION, help="How long to search. Default: 60s, or no limit with --cases.")
+@click.option("--deadline", type=DURATION, help="A limit on everything, start-up and shrinking included.")
+@click.option("--cases", type=click.IntRange(1), help="Stop after checking this many cases.")
+@click.option("--seed", type=click.IntRange(0, (1 << 63) - 1), metavar="N", help="Default: random, and printed.")
+@click.option("--engine", type=click.Choice(("both", *engines.NAMES)), default="both", show_default=True)
+@click.option("--only", "clauses", multiple=True, metavar="KEY=VALUES", help="Narrow the search, as in dtype=f16,bf16.")
+@click.option("--max-findings", type=click.IntRange(1), help="Stop at this many findings.")
+@corpus_option
+@harness_options
+def run(
+    target: str | None, seconds: float | None, deadline: float | None, cases: int | None, seed: int | None, engine: str,
+    clauses: tuple[str, ...], max_findings: int | None, folder: Path, memory: int | None, timeout: float,
+    max_faults: int, guard: str, as_json: bool,
+) -> Exit:  # fmt: skip
+    """Search a target for bugs.
+
+    TARGET is cublas[:PATH], openblas, blas:PATH or demo. The default is cublas if there is a GPU, else openblas.
+    """
+    console, started = Console(as_json), time.monotonic()
+    budget = interruptible(Budget(deadline, max_faults))
+    spec, why = targets.default() if target is None else (targets.parse(target), "")
+    narrowing, names, corpus = only.parse(clauses), engines.select(engine), Corpus(folder)
+    seed = secrets.randbelow(1 << 31) if seed is None else seed
+    with Harness(spec, Options(guard, memory, timeout), budget) as harness:
+        plan = Plan(
+            only.narrow(harness.description.domain, narrowing),
+            names,
+            seed,
+            seconds=seconds or (math.inf if cases else _DEFAULT_SECONDS),
+            cases=cases or math.inf,
+            max_findings=max_findings or math.inf,
+        )
+        console.target(harness, why)
+        console.say(
+            f"Searching with {' and '.join(names)}, seed {seed}, within {show_bytes(harness.admission.memory)}; "
+            f"corpus {folder} ({count(len(corpus.cases), 'case')})"
+        )
+        if engine == "both" and "atheris" not in names:
+            console.say(f"{engines.NO_ATHERIS}, so only Hypothesis runs")
+        triage = Triage(harness, corpus, console.bug)
+        campaign = Campaign(harness, corpus, triage, plan)
+        tally, next_line = campaign.tally, started + _PROGRESS_SECONDS
+
+        def tick() -> None:
+            nonlocal next_line
+            if (now := time.monotonic()) >= next_line:
+                next_line = now + _PROGRESS_SECONDS
+                found = count(len(triage.failing), "finding")
+                console.progress(f"{now - started:6.0f} s  {tally.cases:,} cases, {len(campaign.coverage):,} features, {found}")
+
+        try:
+            campaign.run(tick)
+        finally:
+            reached = {"features": len(campaign.coverage), "kernels": len(campaign.coverage.kernels)}
+            summarise(console, harness, tally, triage, time.monotonic() - started, seed=seed, engines=names, **reached)
+    if not tally.boundary_cases and not triage.failing:
+        console.say("No case at a boundary was checked, so this says nothing about the target.")
+    return exit_status(tally, triage, tested=tally.boundary_cases > 0)

@@ -1,0 +1,56 @@
+import time
+from pathlib import Path
+
+import click
+
+from gemmfuzz import replay
+from gemmfuzz.campaign import Tally
+from gemmfuzz.cli import Exit
+from gemmfuzz.cli.console import Console
+from gemmfuzz.cli.options import PATH, corpus_option, harness_options, interruptible, target_option
+from gemmfuzz.cli.summary import exit_status, summarise
+from gemmfuzz.corpus import Corpus
+from gemmfuzz.failure import Failure
+from gemmfuzz.triage import Triage
+from gemmharness import targets
+from gemmharness.budget import Budget, Stopped
+from gemmharness.errors import BadInput
+from gemmharness.harness import Harness, Options
+from gemmharness.verdict import Verdict
+
+
+@click.command()
+@click.argument("path", type=PATH)
+@target_option
+@corpus_option
+@harness_options
+def shrink(
+    path: Path, target: str | None, folder: Path, memory: int | None, timeout: float, max_faults: int, guard: str,
+    as_json: bool,
+) -> Exit:  # fmt: skip
+    """Shrink one failing case or finding, and save the result in the corpus."""
+    console, started, tally = Console(as_json), time.monotonic(), Tally()
+    budget = interruptible(Budget(max_faults=max_faults))
+    entry, *others = replay.collect([path], None if target is None else targets.parse(target), "shrink")
+    if others:
+        raise BadInput(f"{path} holds {len(others) + 1} files, and shrink takes one")
+    spec, why = (entry.target, "") if entry.target else targets.default()
+    corpus = Corpus(folder)
+    with Harness(spec, Options(guard, memory, timeout), budget) as harness:
+        console.target(harness, why)
+        triage = Triage(harness, corpus, console.bug)
+        try:
+            placed = replay.place(harness, entry.case)
+            verdict = placed if isinstance(placed, Verdict) else harness.run(placed)
+            tally.count(entry.case, verdict)
+            if verdict.failed and not isinstance(placed, Verdict):
+                harness.warm_spares()
+                triage.examine(Failure(placed, verdict, harness.probe(placed)))
+            elif verdict.passed:
+                console.say("The case passes, so there is nothing to shrink.")
+            tally.stop_reason = "done"
+        except Stopped as stop:
+            tally.stop_reason = str(stop)
+        finally:
+            summarise(console, harness, tally, triage, time.monotonic() - started)
+    return exit_status(tally, triage, tested=tally.cases > 0 and not triage.flaky)

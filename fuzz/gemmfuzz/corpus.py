@@ -1,0 +1,65 @@
+"""A corpus: plain files that diff and merge in git."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+
+from gemmfuzz import files, repro
+from gemmfuzz.finding import Finding
+from gemmharness import casefile
+from gemmharness.case import Case
+from gemmharness.errors import BadInput
+
+DEFAULT = Path("gemmfuzz-corpus")
+
+
+class Corpus:
+    """Reads everything on opening, so that a bad file is named before any work is done. Writes nothing until asked."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        nearest = next(folder for folder in (root, *root.absolute().parents) if os.path.lexists(folder))
+        if not nearest.is_dir():
+            raise BadInput(f"cannot keep a corpus in {root}: {nearest} is not a folder")
+        if not os.access(nearest, os.W_OK | os.X_OK):
+            raise BadInput(f"cannot keep a corpus in {root}: {nearest} is not writable")
+        self.cases = [entry for _, entry in self._read("cases") if isinstance(entry, Case)]
+        stored = [(path, entry) for path, entry in self._read("findings") if isinstance(entry, Finding)]
+        self.findings = [finding for _, finding in stored]
+        self._folders = {finding.id: path.parent for path, finding in stored}
+
+    def path(self, finding: Finding) -> Path:
+        return self._folders.get(finding.id, self.root / "findings" / finding.id) / files.FINDING_FILE
+
+    def add_case(self, case: Case) -> Path:
+        return self._write_case("cases", case)
+
+    def add_pending(self, case: Case) -> Path:
+        """Keeps a failure that is not a finding: it did not recur, or work stopped before it was looked into."""
+        return self._write_case("pending", case)
+
+    def add_finding(self, finding: Finding) -> None:
+        path = self.path(finding)
+        files.write(path, json.dumps(finding.to_json(), indent=2, ensure_ascii=False) + "\n", durable=True)
+        if repro.why_not(finding) is None:
+            files.write(path.with_name(repro.file_name(finding)), repro.as_c(finding))
+
+    def supersede(self, finding: Finding) -> None:
+        """Removes a finding that has since been shrunk into another, keeping its case and any files of the user's."""
+        self.add_case(finding.original)
+        path = self.path(finding)
+        for ours in (path, path.with_name(repro.file_name(finding))):
+            ours.unlink(missing_ok=True)
+        if not any(path.parent.iterdir()):
+            path.parent.rmdir()
+
+    def _read(self, folder: str) -> list[tuple[Path, Case | Finding]]:
+        paths = files.json_files(self.root / folder) if (self.root / folder).exists() else ()
+        return [(path, files.read(path)) for path in paths if folder == "cases" or path.name == files.FINDING_FILE]
+
+    def _write_case(self, folder: str, case: Case) -> Path:
+        line = casefile.to_line(case)
+        path = self.root / folder / f"{hashlib.sha256(line.encode()).hexdigest()[:16]}.json"
+        files.write(path, line + "\n")
+        return path

@@ -1,0 +1,39 @@
+"""Deciding whether a case is worth keeping. A feature is kernel × operand × boundary band × tail class."""
+
+from collections.abc import Hashable, Iterator
+
+from gemmfuzz.boundaries import bands
+from gemmharness.case import Case
+
+
+class Coverage:
+    def __init__(self) -> None:
+        self._numbers: dict[Hashable, int] = {}
+        self._reached: set[int] = set()
+        self.kernels: set[str] = set()
+
+    def features(self, case: Case, kernels: tuple[str, ...]) -> list[int]:
+        """The case's features, numbered in order of first sight."""
+        return [self._numbers.setdefault(feature, len(self._numbers)) for feature in _features(case, kernels)]
+
+    def add(self, features: list[int], kernels: tuple[str, ...]) -> bool:
+        """Records a checked case. True if it reached anything new."""
+        self.kernels.update(kernels)
+        new = not self._reached.issuperset(features)
+        self._reached.update(features)
+        return new
+
+    def __len__(self) -> int:
+        return len(self._reached)
+
+
+def _features(case: Case, kernels: tuple[str, ...]) -> Iterator[Hashable]:
+    # Without kernel names, what most libraries dispatch on stands in for the kernel.
+    kernel = kernels[0] if kernels else (case.types, case.transa, case.transb)
+    yield kernel, kernels[1:], case.beta == 0, case.alpha == 0
+    for operand in case.operands:
+        tail = "vector" if 1 in operand.shape else "ragged" if operand.rows % 8 or operand.columns % 8 else "whole"
+        for band in bands(operand) or ["small"]:
+            yield kernel, operand.name, band, tail
+    if not kernels:
+        yield tuple(size.bit_length() // 2 for size in (case.m, case.n, case.k))

@@ -1,0 +1,60 @@
+"""What works on this machine."""
+
+import os
+import platform
+import shlex
+import shutil
+from collections.abc import Iterator
+from importlib import metadata
+from typing import NamedTuple
+
+from gemmfuzz import engines, files
+from gemmharness import targets
+from gemmharness.budget import Budget
+from gemmharness.case import Case
+from gemmharness.errors import BadInput, CannotTest, HarnessError
+from gemmharness.harness import Harness
+from gemmharness.targets import Spec
+from gemmharness.units import show_bytes
+
+
+class Check(NamedTuple):
+    name: str
+    state: str  # "ok", "absent" where gemmfuzz can do without, or "broken"
+    detail: str
+
+
+def version(distribution: str) -> str:
+    try:
+        return metadata.version(distribution)
+    except metadata.PackageNotFoundError:
+        return "(not installed)"
+
+
+def checks(budget: Budget) -> Iterator[Check]:
+    yield Check("gemmfuzz", "ok", f"{version('gemmfuzz')} on Python {platform.python_version()}, {platform.machine()}")
+    for name in engines.NAMES:
+        found = name in engines.select("both")
+        yield Check(name, "ok" if found else "absent", version(name) if found else engines.NO_ATHERIS)
+    yield _target(Spec("openblas"), budget)
+    yield _target(Spec("cublas"), budget) if targets.gpu_present() else Check("cublas", "absent", "no NVIDIA GPU")
+    compilers = {shlex.split(os.environ.get("CC") or "cc")[0]: "selftest and C reproducers", "nvcc": "CUDA reproducers"}
+    for program, purpose in compilers.items():
+        path = shutil.which(program)
+        yield Check(program, "ok" if path else "absent", path or f"needed only for {purpose}")
+    corpora = files.shipped_corpora()
+    yield Check("corpora", "ok" if corpora.is_dir() else "absent", str(corpora))
+
+
+def _target(spec: Spec, budget: Budget) -> Check:
+    """Loads the target and checks one guarded case that spans gigabytes."""
+    try:
+        with Harness(spec, budget=budget) as harness:
+            verdict = harness.run(Case(m=16, n=16, k=16, lda=1 << 24))
+            versions = ", ".join(harness.description.versions.get(key, "unknown") for key in ("version", "device"))
+            memory = show_bytes(harness.admission.memory)
+    except (BadInput, CannotTest, HarnessError) as error:
+        return Check(spec.name, "broken", str(error))
+    if not verdict.passed:
+        return Check(spec.name, "broken", f"a plain case gave {verdict.kind}: {verdict.reason}")
+    return Check(spec.name, "ok", f"{versions}; --memory defaults to {memory}")

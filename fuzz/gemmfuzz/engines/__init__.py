@@ -1,0 +1,57 @@
+"""The engines, each in a process of its own: atheris never returns, and Hypothesis then draws while cases run."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from gemmharness.budget import Budget
+from gemmharness.case import Case
+from gemmharness.child import Child, Died
+from gemmharness.domain import Domain
+from gemmharness.errors import CannotTest, HarnessError
+
+NAMES = ("hypothesis", "atheris")
+NO_ATHERIS = "atheris is not installed (it has wheels for x86-64 and CPython 3.11 to 3.14 only)"
+
+
+class Brief(NamedTuple):
+    """What an engine's process is told."""
+
+    domain: Domain
+    seed: int
+    corpus: Sequence[Case]
+
+
+def select(choice: str) -> tuple[str, ...]:
+    """The engines that `--engine` stands for on this machine."""
+    if choice == "hypothesis" or find_spec("atheris"):
+        return NAMES if choice == "both" else (choice,)
+    if choice == "atheris":
+        raise CannotTest(f"{NO_ATHERIS}; use --engine hypothesis")
+    return ("hypothesis",)
+
+
+class Engine:
+    def __init__(self, name: str, brief: Brief) -> None:
+        self._name = name
+        self._guided = name == "atheris"
+        self._child = Child(f"{__name__}.{name}_process")
+        self._child.send(brief if self._guided else brief._replace(corpus=()))
+
+    def next_case(self, budget: Budget) -> Case:
+        while not self._child.ready(0.05):
+            budget.check()
+        try:
+            case: Case = self._child.receive()
+        except Died:
+            raise HarnessError(f"the {self._name} engine stopped: {self._child.last_output()}") from None
+        return case
+
+    def credit(self, features: list[int]) -> None:
+        """Answers `next_case` with the features that the case reaches."""
+        if self._guided:
+            self._child.forget_output()
+            self._child.send(features)
+
+    def close(self) -> None:
+        self._child.close()

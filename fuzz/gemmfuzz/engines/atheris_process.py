@@ -1,0 +1,83 @@
+"""The atheris engine. Its inputs are case lines, changed only by our mutator.
+
+The target is closed and in another process, so coverage is relayed: each feature has an instrumented stub, and
+calling it is what libFuzzer sees.
+"""
+
+import json
+from collections.abc import Callable
+
+import atheris
+
+from gemmfuzz import generate, mutate
+from gemmfuzz.engines import Brief
+from gemmharness import casefile, child
+from gemmharness.case import Case
+
+_MAX_STUBS = 200_000  # libFuzzer has room for 2^18 counters; later features share them
+_STUBS_AHEAD = 256
+_FLAGS = (
+    "-max_len=4096",
+    "-len_control=0",
+    "-mutate_depth=1",
+    "-reduce_inputs=0",  # a shorter line is not a simpler case
+    "-entropic_scale_per_exec_time=0",  # no clock may steer the search
+    "-timeout=2000000000",  # the campaign keeps us waiting while it shrinks; to atheris, 0 means no time at all
+    "-report_slow_units=2000000000",
+    "-rss_limit_mb=0",
+    "-handle_segv=0",
+    "-exact_artifact_path=/dev/null",
+    "-verbosity=0",
+)
+
+
+class Stubs:
+    def __init__(self) -> None:
+        self._stubs: list[Callable[[], None]] = []
+        self.reach([0])
+
+    def reach(self, features: list[int]) -> None:
+        # libFuzzer learns of new counters only between inputs, so they are made before they are needed.
+        while len(self._stubs) < min(max(features, default=0) + _STUBS_AHEAD, _MAX_STUBS):
+            self._stubs.extend(atheris.instrument_func(lambda: None) for _ in range(_STUBS_AHEAD))
+        for feature in features:
+            self._stubs[feature % _MAX_STUBS]()
+
+
+def _decode(line: bytes) -> Case | None:
+    """None for the empty input with which libFuzzer starts."""
+    return casefile.from_json(json.loads(line)) if line.startswith(b"{") else None
+
+
+def main() -> None:
+    connection, _ = child.connect()
+    brief: Brief = connection.recv()
+    domain, seeds, stubs = brief.domain, iter(brief.corpus), Stubs()
+
+    def changed(line: bytes, max_size: int, seed: int) -> bytes:
+        choose, parent = mutate.RandomChoices(seed), _decode(line)
+        case = next(seeds, None)
+        if case is None:
+            case = mutate.mutate(choose, parent, domain) if parent else generate.draw_case(choose, domain)
+        return casefile.to_line(case).encode()
+
+    def crossed(line: bytes, other: bytes, max_size: int, seed: int) -> bytes:
+        choose, first, second = mutate.RandomChoices(seed), _decode(line), _decode(other)
+        if first and second and generate.one_in(choose, 4):  # libFuzzer asks for a cross every other time
+            return casefile.to_line(mutate.cross(choose, first, second, domain)).encode()
+        return changed(line, max_size, seed)
+
+    def run(line: bytes) -> None:
+        features = [0]
+        if case := _decode(line):
+            connection.send(case)
+            features += (number + 1 for number in connection.recv())
+        stubs.reach(features)
+
+    flags = ["gemmfuzz", f"-seed={brief.seed % 0x7FFFFFFF + 1}", *_FLAGS]  # to libFuzzer, 0 means the clock
+    atheris.Setup(flags, run, custom_mutator=changed, custom_crossover=crossed)
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+"""The Hypothesis engine. It only generates: our own shrinker knows what a fault costs, and Hypothesis's does not."""
+
+import itertools
+import os
+
+from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis.configuration import set_hypothesis_home_dir
+
+from gemmfuzz.engines import Brief
+from gemmfuzz.engines.strategies import cases
+from gemmharness import child
+from gemmharness.case import Case
+
+_ROUND = 2000  # Hypothesis remembers every example of a round, so rounds bound its memory
+
+
+def main() -> None:
+    connection, _ = child.connect()
+    brief: Brief = connection.recv()
+    set_hypothesis_home_dir(os.devnull)  # it would leave a cache folder wherever the campaign was started
+    offered: set[Case] = set()  # different choices often give the same case
+    for number in itertools.count():
+        offered.clear()
+
+        @seed(brief.seed << 32 | number)
+        @settings(
+            settings.get_profile("default"),
+            max_examples=_ROUND,
+            phases=[Phase.generate],
+            database=None,
+            deadline=None,
+            suppress_health_check=list(HealthCheck),
+        )
+        @given(cases(brief.domain))
+        def offer(case: Case) -> None:
+            if case not in offered:
+                offered.add(case)
+                connection.send(case)
+
+        offer()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,20 @@
+"""Cases as a Hypothesis strategy."""
+
+from hypothesis import strategies as st
+
+from gemmfuzz.generate import draw_case
+from gemmharness.case import Case
+from gemmharness.domain import Domain
+
+
+class _Drawn:
+    def __init__(self, draw: st.DrawFn) -> None:
+        self._draw = draw
+
+    def integer(self, low: int, high: int) -> int:
+        return self._draw(st.integers(low, high))
+
+
+@st.composite
+def cases(draw: st.DrawFn, domain: Domain) -> Case:
+    return draw_case(_Drawn(draw), domain)

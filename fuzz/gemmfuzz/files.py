@@ -1,0 +1,99 @@
+"""Reading case and finding files, and writing any file whole or not at all."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from gemmfuzz.finding import Finding
+from gemmharness import casefile
+from gemmharness.case import Case
+from gemmharness.errors import BadInput, shown
+from gemmharness.units import MIB, show_bytes
+
+MAX_FILE = MIB
+FINDING_FILE = "finding.json"
+
+
+def read(path: Path) -> Case | Finding:
+    try:
+        data = _read_json(path)
+        is_finding = isinstance(data, dict) and (path.name == FINDING_FILE or {"id", "case"} <= data.keys())
+        return Finding.from_json(data) if is_finding else casefile.from_json(data)
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from None
+
+
+def shipped_corpora() -> Path:
+    """The starter corpora: inside the installed package, or else in the checkout."""
+    package = Path(__file__).resolve().parent
+    return package / "corpora" if (package / "corpora").is_dir() else package.parents[1] / "corpora"
+
+
+def resolve(path: Path) -> Path:
+    """The path itself; or, for `corpora/…` where there is no such folder, the shipped one."""
+    if not path.exists() and path.parts[:1] == ("corpora",):
+        shipped = shipped_corpora().joinpath(*path.parts[1:])
+        return shipped if shipped.exists() else path
+    return path
+
+
+def json_files(folder: Path) -> Iterator[Path]:
+    """Every `.json` file below a folder, in order, leaving out hidden files and folders."""
+
+    def refuse(error: OSError) -> None:
+        raise BadInput(f"{error.filename}: {error.strerror}")
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (Path(parent, name) for name in sorted(names) if name.lower().endswith(".json") and name[0] != ".")
+
+
+def write(path: Path, text: str, *, durable: bool = False) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with partial.open("w", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(text)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
+
+
+def _read_json(path: Path) -> Any:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_FILE + 1)
+    except OSError as error:
+        raise BadInput(error.strerror) from None
+    if len(raw) > MAX_FILE:
+        raise BadInput(f"is over the limit of {show_bytes(MAX_FILE)} for a case or finding")
+    if not raw.strip():
+        raise BadInput("is empty")
+    try:
+        return json.loads(raw, object_pairs_hook=_without_repeats)  # given bytes, it takes a BOM and UTF-16
+    except json.JSONDecodeError as error:
+        what = "a file holds one JSON object, but more follows" if error.msg == "Extra data" else f"not JSON: {error.msg}"
+        raise BadInput(f"{what} (line {error.lineno}, column {error.colno})") from None
+    except UnicodeDecodeError:
+        raise BadInput("is not text in UTF-8 or UTF-16") from None
+    except RecursionError:
+        raise BadInput("is nested too deeply to be a case") from None
+    except BadInput:
+        raise
+    except ValueError:
+        raise BadInput("holds a number with too many digits") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    data: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in data:
+            raise BadInput(f"key {shown(key)} is given twice")
+        data[key] = value
+    return data

@@ -1,0 +1,83 @@
+"""From a confirmed failure to a finding."""
+
+from dataclasses import replace
+
+from gemmfuzz import cause
+from gemmfuzz.failure import Failure, confirm
+from gemmfuzz.finding import Finding, evidence, identify
+from gemmfuzz.shrink import passes
+from gemmfuzz.shrink.control import find_control
+from gemmfuzz.shrink.shrinker import Shrinker
+from gemmfuzz.signature import Threshold, measure_threshold, signatures
+from gemmharness import casefile, data
+from gemmharness.case import Case
+from gemmharness.harness import Harness
+from gemmharness.placement import Placement
+
+
+class Investigation:
+    """Its steps come in order of cost, so that a caller can stop as soon as it recognises the bug."""
+
+    def __init__(self, harness: Harness, confirmed: Failure) -> None:
+        self._harness, self._confirmed = harness, confirmed
+        self._shrinker = Shrinker(harness, confirmed)
+        self.threshold: Threshold | None = None
+
+    @property
+    def best(self) -> Failure:
+        return self._shrinker.best
+
+    def locate(self) -> tuple[str, ...]:
+        """The bug's signatures if it has a threshold, which can be measured before shrinking."""
+        passes.locate(self._shrinker)
+        self.threshold = measure_threshold(self._shrinker)
+        return signatures(self.best, self.threshold) if self.threshold else ()
+
+    def shrink(self) -> tuple[str, ...]:
+        passes.shrink(self._shrinker)
+        self.threshold = measure_threshold(self._shrinker)
+        return signatures(self.best, self.threshold)
+
+    def conclude(self, names: tuple[str, ...]) -> Finding:
+        failure = confirm(self._harness, self.best)
+        if failure is None:
+            return self.cut_short("the shrunk case did not fail again in a fresh worker")
+        control = find_control(self._shrinker)
+        explanation = cause.explain(failure, control, self.threshold, only_with_nan=self._only_with_nan(failure))
+        finding = self._finding(failure, explanation, names, self._under_dense(failure.case))
+        return replace(finding, control=control, shrunk=True)
+
+    def cut_short(self, why: str) -> Finding:
+        """The failure as it was confirmed: nothing since has been run alone in a fresh worker."""
+        names = (casefile.to_line(self._confirmed.case),)
+        return self._finding(self._confirmed, cause.unshrunk(self._confirmed, why), names, "not run")
+
+    def _only_with_nan(self, failure: Failure) -> bool:
+        if failure.verdict.kind != "wrong-result" or data.poison(failure.case) != data.NAN_POISON:
+            return False
+        return self._shrinker.run(replace(failure.case, seed=failure.case.seed ^ 1)).passed
+
+    def _under_dense(self, case: Case) -> str:
+        """Evidence, never a veto: an over-read needs its placement."""
+        if self._harness.spec.device == "cuda" and self._harness.budget.faults >= self._harness.budget.max_faults:
+            return "not run"
+        verdict = self._shrinker.run(replace(case, placement=Placement("dense")))
+        return "fails" if verdict.failed else "passes" if verdict.passed else "not run"
+
+    def _finding(self, failure: Failure, explanation: cause.Explanation, names: tuple[str, ...], dense: str) -> Finding:
+        description = self._harness.description
+        return Finding(
+            id=identify(self._harness.spec, names[0]),
+            title=explanation.title,
+            kind=failure.verdict.kind,
+            cause=explanation.cause,
+            target=self._harness.spec,
+            entry_point=description.entry_points[failure.case.dtype],
+            case=failure.case,
+            control=None,
+            original=self._confirmed.case,
+            shrunk=False,
+            signatures=names,
+            evidence=evidence(failure, dense),
+            versions=description.versions,
+        )

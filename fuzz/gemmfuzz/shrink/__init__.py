@@ -1,0 +1,1 @@
+"""Reducing a failure to the simplest case that shows the same bug."""

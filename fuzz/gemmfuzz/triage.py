@@ -1,0 +1,133 @@
+"""Acting on failures: one finding for each bug, however often it is hit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gemmfuzz.corpus import Corpus
+from gemmfuzz.failure import Failure, confirm
+from gemmfuzz.finding import Finding
+from gemmfuzz.investigate import Investigation
+from gemmfuzz.kernels import family
+from gemmfuzz.signature import Conditions
+from gemmharness.budget import Stopped
+from gemmharness.case import Case
+from gemmharness.errors import Skipped
+from gemmharness.harness import Harness
+
+
+@dataclass
+class Bug:
+    """A finding, and what this process has learnt about it."""
+
+    finding: Finding
+    path: Path
+    status: str = "new"  # or "fixed"
+    conditions: list[Conditions] = field(default_factory=list)
+
+
+class Triage:
+    def __init__(self, harness: Harness, corpus: Corpus, announce: Callable[[Bug], None]) -> None:
+        self._harness, self._corpus, self._announce = harness, corpus, announce
+        self.bugs: list[Bug] = []
+        self.flaky: list[Path] = []  # failures that did not recur
+        self.unexamined: list[Path] = []  # failures that work stopped on
+        self._stored = [each for each in corpus.findings if each.target.label == harness.spec.label]
+        self._by_signature: dict[str, Bug] = {}
+        for finding in self._stored:
+            bug = Bug(finding, corpus.path(finding))
+            self._by_signature |= dict.fromkeys(finding.signatures if finding.shrunk else (), bug)
+
+    @property
+    def failing(self) -> list[Bug]:
+        return [bug for bug in self.bugs if bug.status != "fixed"]
+
+    def recheck_corpus(self) -> None:
+        """Runs this target's stored findings: each still fails, or is fixed. One that was cut short is taken up."""
+        for finding in sorted(self._stored, key=lambda finding: not finding.shrunk):
+            try:
+                case = self._harness.admission.admit(finding.case)
+            except Skipped:
+                continue
+            verdict = self._harness.run(case, fresh=True)
+            if verdict.failed and not finding.shrunk:
+                self.examine(Failure(case, verdict, self._harness.probe(case)))
+            elif verdict.failed or verdict.passed:
+                bug = next((bug for bug in self._by_signature.values() if bug.finding is finding), None)
+                self._report(bug or Bug(finding, self._corpus.path(finding)), "new" if verdict.failed else "fixed")
+
+    def avoids(self, case: Case, kernels: tuple[str, ...]) -> bool:
+        """Whether the case would only lose a worker to a bug that is already found."""
+        name = family(kernels) if self.bugs else ""
+        known = next((each for each in self._conditions() if each.worth_avoiding and each.met_by(case, name)), None)
+        return known is not None and not known.due_for_a_look()
+
+    def handle(self, failure: Failure) -> None:
+        known = next((each for each in self._conditions() if each.explains(failure)), None)
+        if known is None or known.worth_avoiding or known.due_for_a_look():  # one worth avoiding ran as a sample
+            self.examine(failure)
+
+    def examine(self, failure: Failure) -> None:
+        """Confirms a failure, then shrinks it until it is recognised or is a new finding."""
+        investigation = None
+        try:
+            confirmed = confirm(self._harness, failure)
+            if confirmed is None:
+                self.flaky.append(self._corpus.add_pending(failure.case))
+                return
+            investigation = Investigation(self._harness, confirmed)
+            bug = self._attribute(investigation)
+        except BaseException as error:
+            # A failure that may be a bug already reported waits to be examined, rather than stand as a second finding.
+            if investigation and not any(family(_kernels(bug)) == failure.family for bug in self.failing):
+                why = f"shrinking was stopped ({error})" if isinstance(error, Stopped) else "shrinking met an error"
+                self._add(investigation.cut_short(why))
+            else:
+                self.unexamined.append(self._corpus.add_pending(failure.case))
+            raise
+        for earlier in self._stored:
+            if not earlier.shrunk and earlier.case == failure.case and earlier.id != bug.finding.id:
+                self._corpus.supersede(earlier)
+
+    def _attribute(self, investigation: Investigation) -> Bug:
+        early = investigation.locate()
+        located, threshold = investigation.best, investigation.threshold
+        late: tuple[str, ...] = ()
+        bug = self._lookup(early)
+        if bug is None:
+            late = investigation.shrink()
+            bug = self._lookup(late) or self._add(investigation.conclude(late))
+        self._report(bug, "new")
+        for name in (*late, *early):
+            self._by_signature.setdefault(name, bug)
+        if not any(each.explains(located) for each in bug.conditions):
+            shrunk = investigation.best.case if late else bug.finding.case
+            bug.conditions.append(Conditions.shared(located, shrunk, threshold))
+        return bug
+
+    def _lookup(self, names: tuple[str, ...]) -> Bug | None:
+        return next((self._by_signature[name] for name in names if name in self._by_signature), None)
+
+    def _add(self, finding: Finding) -> Bug:
+        bug = Bug(finding, self._corpus.path(finding))
+        try:
+            self._corpus.add_finding(finding)
+        finally:
+            self._report(bug, "new")  # even on a full disk, the user sees it
+        return bug
+
+    def _report(self, bug: Bug, status: str) -> None:
+        listed = any(each is bug for each in self.bugs)
+        if not listed:
+            self.bugs.append(bug)
+        if not listed or bug.status != status:
+            bug.status = status
+            self._announce(bug)
+
+    def _conditions(self) -> list[Conditions]:
+        return [each for bug in self.bugs for each in bug.conditions]
+
+
+def _kernels(bug: Bug) -> tuple[str, ...]:
+    kernels = bug.finding.evidence.get("kernels")
+    return tuple(map(str, kernels)) if isinstance(kernels, list) else ()
