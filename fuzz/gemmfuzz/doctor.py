@@ -1,8 +1,6 @@
 """What works on this machine."""
 
-import os
 import platform
-import shlex
 import shutil
 from collections.abc import Iterator
 from importlib import metadata
@@ -15,6 +13,7 @@ from gemmharness.case import Case
 from gemmharness.errors import BadInput, CannotTest, HarnessError
 from gemmharness.harness import Harness
 from gemmharness.targets import Spec
+from gemmharness.targets.planted import c_compiler
 from gemmharness.units import show_bytes
 
 
@@ -38,7 +37,7 @@ def checks(budget: Budget) -> Iterator[Check]:
         yield Check(name, "ok" if found else "absent", version(name) if found else engines.NO_ATHERIS)
     yield _target(Spec("openblas"), budget)
     yield _target(Spec("cublas"), budget) if targets.gpu_present() else Check("cublas", "absent", "no NVIDIA GPU")
-    compilers = {shlex.split(os.environ.get("CC") or "cc")[0]: "selftest and C reproducers", "nvcc": "CUDA reproducers"}
+    compilers = {c_compiler()[0]: "selftest and C reproducers", "nvcc": "CUDA reproducers"}
     for program, purpose in compilers.items():
         path = shutil.which(program)
         yield Check(program, "ok" if path else "absent", path or f"needed only for {purpose}")

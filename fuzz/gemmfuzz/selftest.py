@@ -45,7 +45,7 @@ def hunt(
     cases = cases or (CASES_TO_FIND if planted.shrinks_to else CASES_TO_CLEAR)
     with (
         TemporaryDirectory(prefix="gemmfuzz-") as folder,
-        Harness(build(planted, device, Path(folder)), budget=budget) as harness,
+        Harness(build(planted.name, planted.source, device, Path(folder)), budget=budget) as harness,
     ):
         corpus = Corpus(Path(folder))
         triage = Triage(harness, corpus, lambda bug: None)

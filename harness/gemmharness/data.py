@@ -36,6 +36,16 @@ def poison(case: Case) -> int:
     return FINITE_POISON if case.seed & 1 else NAN_POISON
 
 
+def blank(case: Case) -> int:
+    """The bits of an output before a call with beta = 0.
+
+    Its NaN is a signalling one. Arithmetic passes a quiet NaN's bits on, so that one written could pass for unwritten.
+    """
+    dtype = DTYPES[case.out_dtype]
+    bits = int.from_bytes(bytes([poison(case)]) * dtype.size)
+    return bits ^ 1 << dtype.quiet_bit if poison(case) == NAN_POISON else bits
+
+
 def recipe(case: Case) -> Recipe:
     limit = min(DTYPES[case.dtype].exact, DTYPES[case.out_dtype].exact, COMPUTES[case.compute].exact, 1 << 24)
     for amplitude in range(MAX_AMPLITUDE, 0, -1):

@@ -7,6 +7,7 @@ class DType(NamedTuple):
     name: str
     size: int
     exact: int  # every whole number up to this magnitude is held exactly
+    quiet_bit: int  # the bit that makes a NaN quiet
     compute: str  # the compute type unless a case names another
     numpy: str
     code: int  # cudaDataType_t, which our own device code uses too
@@ -40,10 +41,10 @@ class Types(NamedTuple):
 DTYPES = {
     row.name: row
     for row in (
-        DType("f32", 4, 1 << 24, "f32", "float32", 0, "CUDA_R_32F", "float"),
-        DType("f64", 8, 1 << 53, "f64", "float64", 1, "CUDA_R_64F", "double"),
-        DType("f16", 2, 2048, "f32", "float16", 2, "CUDA_R_16F", "__half"),
-        DType("bf16", 2, 256, "f32", "bfloat16", 14, "CUDA_R_16BF", "__nv_bfloat16"),
+        DType("f32", 4, 1 << 24, 22, "f32", "float32", 0, "CUDA_R_32F", "float"),
+        DType("f64", 8, 1 << 53, 51, "f64", "float64", 1, "CUDA_R_64F", "double"),
+        DType("f16", 2, 2048, 9, "f32", "float16", 2, "CUDA_R_16F", "__half"),
+        DType("bf16", 2, 256, 6, "f32", "bfloat16", 14, "CUDA_R_16BF", "__nv_bfloat16"),
     )
 }
 

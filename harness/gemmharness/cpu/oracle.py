@@ -28,19 +28,20 @@ class HostTrial:
             memory.view(each.base, memory.numpy_type(operand.dtype), operand.shape, operand.strides)
             for each, operand in zip(guarded, case.operands, strict=True)
         ]
-        # With beta = 0 the output keeps its poison, which must not matter.
         filled = case.operands if case.beta else case.operands[:2]
         self._values = [values(self._recipe, index, operand.shape) for index, operand in enumerate(filled)]
         for each in guarded:
             each.poison(self._poison)
         for view, elements in zip(self._views, self._values, strict=False):
             view[...] = elements
+        if not case.beta:
+            _bits(self._views[2])[...] = data.blank(case)
 
     def observe(self) -> Observation:
         changed = [self._changed(index) for index in range(2)]
         wrong = self._wrong()
         for view in self._views:
-            _bits(view)[...] = self._poison_bits(view)
+            _bits(view)[...] = int.from_bytes(bytes([self._poison]) * view.itemsize)
         strays = [each.strays(self._poison) for each in self._guarded]
         return Observation(wrong, tuple(filter(None, changed)), tuple(filter(None, strays)))
 
@@ -121,10 +122,7 @@ class HostTrial:
         output = self._views[2][block]
         if self._case.beta:
             return output.astype(np.float64) == self._values[2][block]
-        return _bits(output) == self._poison_bits(output)
-
-    def _poison_bits(self, view: NDArray[Any]) -> int:
-        return int.from_bytes(bytes([self._poison]) * view.itemsize)
+        return _bits(output) == data.blank(self._case)
 
 
 def _bits(array: NDArray[Any]) -> NDArray[Any]:

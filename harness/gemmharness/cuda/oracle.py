@@ -15,7 +15,7 @@ from gemmharness.cuda.guards import Guarded
 from gemmharness.observation import BANDS, Mismatch, Observation, Stray, locate
 from gemmharness.operand import Operand
 
-_JOB = struct.Struct("9qQ" + "8q" * 3)
+_JOB = struct.Struct("9q2Q" + "8q" * 3)
 _TALLY = np.dtype(
     [(name, np.uint64) for name in ("bad", "first_bad", "unwritten", "wild")]
     + [(name, (np.uint64, BANDS)) for name in ("row_bands", "column_bands")]
@@ -37,7 +37,8 @@ class GpuTrial:
         self._oracle, self._case, self._guarded = oracle, case, guarded
         self.addresses = [each.base for each in guarded]
         self._elements = max(operand.elements for operand in case.operands)
-        words = [*data.recipe(case), case.k, case.alpha, case.beta, data.poison(case) * 0x0101010101010101]
+        words = [*data.recipe(case), case.k, case.alpha, case.beta]
+        words += (data.poison(case) * 0x0101010101010101, data.blank(case))
         for op, each in zip(case.operands, guarded, strict=True):
             words += (each.base, op.dtype.code, op.rows, op.columns, op.ld, op.outer, each.start, each.size)
         self._job = _JOB.pack(*words)

@@ -4,9 +4,9 @@ typedef unsigned long long u64;
 
 enum { OPERANDS = 3, OUTPUT = 2, BANDS = 8 };
 
-/* These three mirror the NumPy types in cuda/oracle.py. */
+/* These three mirror the layouts in cuda/oracle.py. */
 struct operand { char *base; i64 dtype, rows, columns, ld, outer; char *guarded; i64 guarded_bytes; };
-struct job { recipe data; i64 limit, k, alpha, beta; u64 poison; operand operands[OPERANDS]; };
+struct job { recipe data; i64 limit, k, alpha, beta; u64 poison, blank; operand operands[OPERANDS]; };
 struct tally {
     u64 bad, first_bad, unwritten, wild, row_bands[BANDS], column_bands[BANDS], strays, first_stray;
     double expected, actual, error_squared, norm_squared;
@@ -46,12 +46,15 @@ ANYWHERE bool holds(const operand &x, int which, element e, i64 want) {
 
 ANYWHERE bool untouched(const job &job, const operand &x, element e) {
     if (job.beta) return load(x.dtype, e.at) == value(job.data, OUTPUT, e.i, e.j);
-    for (int byte = 0; byte < element_size(x.dtype); byte++)
-        if (e.at[byte] != (char)job.poison) return false;
-    return true;
+    return (x.dtype == F64 ? *(u64 *)e.at : x.dtype == F32 ? *(unsigned *)e.at : *(unsigned short *)e.at) == job.blank;
 }
 
-/* Writes the elements. With beta = 0 the output keeps its poison. */
+ANYWHERE void store_bits(const operand &x, element e, u64 bits) {
+    if (x.dtype == F64) *(u64 *)e.at = bits;
+    else if (x.dtype == F32) *(unsigned *)e.at = (unsigned)bits;
+    else *(unsigned short *)e.at = (unsigned short)bits;
+}
+
 extern "C" __global__ void fill(const job job, tally *tallies) {
     const int which = blockIdx.y;
     const operand x = job.operands[which];
@@ -59,10 +62,10 @@ extern "C" __global__ void fill(const job job, tally *tallies) {
         tallies[which] = tally{};
         tallies[which].first_bad = tallies[which].first_stray = ~0ULL;
     }
-    if (which == OUTPUT && !job.beta) return;
     EACH(index, x.rows * x.columns) {
         element e = locate(x, index);
-        store(x.dtype, e.at, value(job.data, which, e.i, e.j));
+        if (which == OUTPUT && !job.beta) store_bits(x, e, job.blank);
+        else store(x.dtype, e.at, value(job.data, which, e.i, e.j));
     }
 }
 
@@ -102,9 +105,7 @@ extern "C" __global__ void wipe(const job job, tally *tallies) {
                 atomicAdd(&t.column_bands[e.j * BANDS / (x.outer ? x.columns : x.rows)], 1ULL);
             }
         }
-        if (x.dtype == F64) *(u64 *)e.at = job.poison;
-        else if (x.dtype == F32) *(unsigned *)e.at = (unsigned)job.poison;
-        else *(unsigned short *)e.at = (unsigned short)job.poison;
+        store_bits(x, e, job.poison);
     }
     if (describe) {
         atomicAdd(&t.error_squared, error_squared);

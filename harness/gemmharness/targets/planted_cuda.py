@@ -1,21 +1,21 @@
 """A planted kernel on the GPU."""
 
 import struct
+from pathlib import Path
 
 from gemmharness import cuda
 from gemmharness.domain import Domain
 from gemmharness.dtypes import ALL_TYPES, DTYPES
 from gemmharness.targets.base import Call
-from gemmharness.targets.planted import PLANTED
 
 
 class PlantedKernel:
-    def __init__(self, name: str) -> None:
+    def __init__(self, path: str) -> None:
         self.backend = cuda.open_backend()
         self.domain = Domain(ALL_TYPES)
         self.entry_points = dict.fromkeys(DTYPES, "planted_gemm")
-        self._name = name
-        (self._kernel,) = self.backend.gpu.compile(PLANTED[name].source("planted.cu"), "planted_gemm")
+        self._name = Path(path).stem
+        (self._kernel,) = self.backend.gpu.compile(Path(path).read_text(encoding="utf-8"), "planted_gemm")
 
     def versions(self) -> dict[str, str]:
         return {"version": self._name}

@@ -1,0 +1,69 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from gemmharness.targets import gpu_present
+
+ROOT = Path(__file__).parents[1]
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not gpu_present():
+        pytest.skip("needs an NVIDIA GPU; scripts/test-gpu runs these")
+
+
+@pytest.fixture
+def emulated_gpu(monkeypatch):
+    """Workers inherit sys.path, and so import the stand-ins for CuPy and the driver."""
+    if not shutil.which("c++"):
+        pytest.skip("the emulated GPU needs a C++ compiler")
+    monkeypatch.syspath_prepend(ROOT / "tests" / "emulated_gpu")
+
+
+@pytest.fixture(params=["cpu", "emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    if request.param == "emulated":
+        request.getfixturevalue("emulated_gpu")
+    return "cpu" if request.param == "cpu" else "cuda"
+
+
+class Cli:
+    """The real program, run in an empty folder. Unless told otherwise it sees no GPU."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        path = os.pathsep.join([str(ROOT / "fuzz"), str(ROOT / "harness"), os.environ.get("PYTHONPATH", "")])
+        self.env = os.environ | {"PYTHONPATH": path.rstrip(os.pathsep), "CUDA_VISIBLE_DEVICES": ""}
+        self.command = [sys.executable, "-m", "gemmfuzz"]
+
+    def start(self, *arguments, **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen([*self.command, *map(str, arguments)], cwd=self.folder, env=self.env, **pipes, **options)
+
+    def __call__(self, *arguments, status, **options):
+        process = self.start(*arguments, **options)
+        process.out, process.err = process.communicate(timeout=500)
+        assert process.returncode == status, process.out + process.err
+        assert "Traceback" not in process.out + process.err
+        return process
+
+    def json(self, *arguments, status):
+        return json.loads(self(*arguments, "--json", status=status).out)
+
+    def write(self, name, data):
+        (self.folder / name).write_text(json.dumps(data))
+        return name
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return Cli(tmp_path)

@@ -1,0 +1,124 @@
+"""The driver calls that the harness makes, over mmap. Mapping twice, or unmapping what is not mapped, is an error."""
+
+import ctypes
+import enum
+import mmap
+import os
+from types import SimpleNamespace
+
+from gemmharness.cpu import memory
+
+GRANULE = 2 << 20
+MAP_FIXED = 0x10
+
+CUresult = enum.Enum("CUresult", "CUDA_SUCCESS CUDA_ERROR_OUT_OF_MEMORY CUDA_ERROR_INVALID_VALUE")
+OK, INVALID = CUresult.CUDA_SUCCESS, CUresult.CUDA_ERROR_INVALID_VALUE
+
+captured = None
+mapped = set()
+allocations = {}
+
+
+class Names:
+    def __getattr__(self, name):
+        return name
+
+
+CUmemAllocationType = CUmemLocationType = CUmemAllocationGranularity_flags = Names()
+CUmemAccess_flags = CUstreamCaptureMode = CUgraphNodeType = Names()
+
+
+def CUmemAllocationProp():
+    return SimpleNamespace(location=SimpleNamespace())
+
+
+def answer(*results):
+    return lambda *arguments: (OK, *results)
+
+
+CUmemAccessDesc = SimpleNamespace
+cuDriverGetVersion = answer(0)
+cuMemGetInfo = answer(8 << 30, 8 << 30)
+cuMemGetAllocationGranularity = answer(GRANULE)
+cuGraphNodeGetType = answer("CU_GRAPH_NODE_TYPE_KERNEL")
+cuStreamSynchronize = cuCtxSynchronize = cuGraphDestroy = answer()
+
+
+def cuMemAlloc(size):
+    address = memory.reserve(size)
+    memory.protect(address, size, memory.READ_WRITE)
+    allocations[address] = size
+    return OK, address
+
+
+def cuMemFree(address):
+    return cuMemAddressFree(address, allocations.pop(address))
+
+
+def cuMemsetD32Async(address, word, count, stream):
+    ctypes.memset(address, word & 0xFF, count * 4)
+    return (OK,)
+
+
+def cuMemCreate(size, properties, flags):
+    descriptor = os.memfd_create("ring")
+    os.ftruncate(descriptor, size)
+    return OK, descriptor
+
+
+def cuMemRelease(descriptor):
+    os.close(descriptor)
+    return (OK,)
+
+
+def cuMemAddressReserve(size, alignment, address, flags):
+    return OK, memory.reserve(size)
+
+
+def cuMemAddressFree(address, size):
+    memory.release(address, size)
+    return (OK,)
+
+
+def cuMemMap(address, size, offset, descriptor, flags):
+    if address in mapped or address % GRANULE:
+        return (INVALID,)
+    mapped.add(address)
+    memory._libc.mmap(address, size, 0, mmap.MAP_SHARED | MAP_FIXED, descriptor, 0)
+    return (OK,)
+
+
+def cuMemUnmap(address, size):
+    if address not in mapped:
+        return (INVALID,)
+    mapped.remove(address)
+    return (OK,)
+
+
+def cuMemSetAccess(address, size, descriptions, count):
+    memory.protect(address, size, memory.READ_WRITE)
+    return (OK,)
+
+
+def cuStreamBeginCapture(stream, mode):
+    global captured
+    captured = []
+    return (OK,)
+
+
+def cuStreamEndCapture(stream):
+    global captured
+    graph, captured = captured, None
+    return OK, graph
+
+
+def cuGraphGetNodes(graph, count):
+    return OK, graph[:count], len(graph)
+
+
+def cuGraphKernelNodeGetParams(node):
+    return OK, SimpleNamespace(func=0, kern=node)
+
+
+def cuKernelGetName(kernel):
+    return OK, kernel
