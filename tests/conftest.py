@@ -47,7 +47,9 @@ class Cli:
 
     def start(self, *arguments, **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return subprocess.Popen([*self.command, *map(str, arguments)], cwd=self.folder, env=self.env, **pipes, **options)
+        return subprocess.Popen(
+            [*self.command, *map(str, arguments)], cwd=self.folder, env=self.env, **pipes, **options
+        )
 
     def __call__(self, *arguments, status, **options):
         process = self.start(*arguments, **options)

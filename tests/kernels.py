@@ -27,7 +27,9 @@ FAULTS = {
     "changes_b": "right(g, i, j); if (last) store(g.dtype, (char *)g.b, 7);",
     "reads_past_b": "right(g, i, j); if (last && g.k % 4 == 2) touch(g.b + g.ldb * (g.transb ? g.k : g.n) * size);",
     "reads_before_a": "right(g, i, j); if (last) touch(g.a - 1);",
-    "reads_extra_column": "right(g, i, j); if (last && !g.transb && g.n % 4 == 1) touch(g.b + (g.ldb * (g.n + 1) - 1) * size);",
+    "reads_extra_column": """
+        right(g, i, j);
+        if (last && !g.transb && g.n % 4 == 1) touch(g.b + (g.ldb * (g.n + 1) - 1) * size);""",
     "wild_read": "right(g, i, j); if (g.m == 5) touch(g.a + (1LL << 45));",
     "loses_remainder": "if (g.k > 300) g.k -= g.k % 4; right(g, i, j);",
     # The GPU's spin is bounded, since it cannot be interrupted.

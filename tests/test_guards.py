@@ -3,9 +3,9 @@
 import math
 from dataclasses import replace
 
-import kernels
 import pytest
 
+import kernels
 from gemmharness.budget import Budget, Stopped
 from gemmharness.case import Case
 from gemmharness.harness import Harness, Options
@@ -54,7 +54,12 @@ def test_legal_behaviour_passes_under_every_placement(harness_for):
 
 def test_empty_shapes_pass(harness_for):
     with harness_for("correct") as harness:
-        cases = [Case(m=0, n=0, k=0), Case(m=3, n=2, k=0, beta=2, lda=1 << 20), Case(m=0, n=2, k=3), Case(m=3, n=2, k=0)]
+        cases = [
+            Case(m=0, n=0, k=0),
+            Case(m=3, n=2, k=0, beta=2, lda=1 << 20),
+            Case(m=0, n=2, k=3),
+            Case(m=3, n=2, k=0),
+        ]
         assert [harness.run(case).kind for case in cases] == ["pass"] * 4
 
 

@@ -50,7 +50,9 @@ class Product(NamedTuple):
         return {"ld": operand.ld_field, "rows": operand.rows_field, "columns": operand.columns_field}[self.free]
 
     def spell(self, operand: Operand, tile: int = 1) -> str:
-        return self.formula.format(ld=operand.ld_field, rows=operand.rows_field, columns=operand.columns_field, tile=tile)
+        return self.formula.format(
+            ld=operand.ld_field, rows=operand.rows_field, columns=operand.columns_field, tile=tile
+        )
 
     def solve(self, operand: Operand, edge: Edge, tile: int = 1) -> int | None:
         """The least free value at which the product reaches the edge, if any does."""
@@ -70,7 +72,10 @@ STRIDE = Product("{ld}", lambda ld, rows, columns, tile: ld, "ld", "stride")
 TILE_STRIDE = Product("{ld} × {tile}", lambda ld, rows, columns, tile: ld * tile, "ld", "stride")
 LAST_COLUMN = Product("{ld} × ({columns} − 1)", lambda ld, rows, columns, tile: ld * (columns - 1), "ld", "extent")
 LAST_ELEMENT = Product(
-    "({ld} × ({columns} − 1) + {rows} − 1)", lambda ld, rows, columns, tile: ld * (columns - 1) + rows - 1, "ld", "extent"
+    "({ld} × ({columns} − 1) + {rows} − 1)",
+    lambda ld, rows, columns, tile: ld * (columns - 1) + rows - 1,
+    "ld",
+    "extent",
 )
 SPAN = Product("{ld} × {columns}", lambda ld, rows, columns, tile: ld * columns, "ld", "extent")
 SIZE_BY_ROWS = Product("{rows} × {columns}", lambda ld, rows, columns, tile: rows * columns, "rows", "shape")
@@ -110,7 +115,9 @@ def bands(operand: Operand) -> list[str]:
         found.append(extent)
     for field, size in zip(operand.dims, operand.shape, strict=True):
         if size >= MAX_BLOCKS:
-            found.append(f"{field} / {min(1 << (size // MAX_BLOCKS).bit_length() - 1, MAX_TILE)} ≥ {MAX_BLOCKS:,} blocks")
+            found.append(
+                f"{field} / {min(1 << (size // MAX_BLOCKS).bit_length() - 1, MAX_TILE)} ≥ {MAX_BLOCKS:,} blocks"
+            )
     return found
 
 

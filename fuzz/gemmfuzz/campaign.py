@@ -91,12 +91,12 @@ class Campaign:
 
     def _search(self, engines: list[Engine], tick: Callable[[], None]) -> None:
         plan, tally = self._plan, self.tally
-        end, idle = time.monotonic() + plan.seconds, 0
+        end, idle = self._search_clock() + plan.seconds, 0
         for engine in itertools.cycle(engines):
             limits = {
                 "max-findings": len(self._triage.failing) >= plan.max_findings,
                 "cases": tally.cases >= plan.cases,
-                "time": time.monotonic() >= end,
+                "time": self._search_clock() >= end,
                 "nothing-to-run": idle >= _MAX_IDLE,
                 "error": tally.unchecked["error"] >= _MAX_ERRORS + tally.cases // 100,
             }
@@ -107,6 +107,10 @@ class Campaign:
             self._try(engine.next_case(self._harness.budget), engine)
             idle = idle + 1 if tally.cases == before else 0
             tick()
+
+    def _search_clock(self) -> float:
+        """It stands still while a new bug is shrunk, so that a target with many is searched as long as any other."""
+        return time.monotonic() - self._triage.seconds_on_new_bugs
 
     def _try(self, case: Case, engine: Engine) -> None:
         launch = self._clear_for_launch(case)
@@ -137,10 +141,11 @@ class Campaign:
             self.tally.offered_bands |= case_bands(case)
             return None
         kernels = self._harness.probe(placed)
-        if self._triage.avoids(placed, kernels):
+        steered = self._triage.steer(placed, kernels)
+        if steered is None:
             self.tally.avoided += 1
             return None
-        return placed, kernels
+        return steered, kernels
 
     def _recall(self, seeds: list[Case]) -> None:
         """Learns what the corpus already covers, so that it grows only by what is new."""

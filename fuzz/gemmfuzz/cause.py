@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gemmfuzz import boundaries
 from gemmfuzz.failure import Failure
 from gemmfuzz.shrink.order import traits
-from gemmfuzz.signature import Threshold
+from gemmfuzz.threshold import Threshold
 from gemmharness.case import Case
 
 _MAX_MULTIPLIER = 1024
@@ -20,14 +20,12 @@ class Explanation(NamedTuple):
 def explain(failure: Failure, control: Case | None, threshold: Threshold | None, *, only_with_nan: bool) -> Explanation:
     case = failure.case
     family = f" in {failure.family}" if failure.family else ""
-    formulas = list(dict.fromkeys(_crossings(control, case, threshold))) if control else []
-    if formulas:
-        first, *others = formulas
-        what = "Grid limit" if "blocks" in first else "32-bit overflow"
-        cause = f"{what}: {first} in the failing case and not in the control."
-        if others:
-            cause += f" The same pair also fits: {'; '.join(others[:3])}."
-        return Explanation(f"{what}{family}: {first}", cause + _scope(threshold))
+    if control and (fitting := formulas(control, case, threshold)):
+        first, *others = fitting
+        what = "Grid limit" if "blocks" in first else "Overflow"
+        also = f" The same pair also fits: {'; '.join(others[:3])}." if others else ""
+        cause = f"{what}: {first} in the failing case and not in the control.{_scope(threshold)}{also}"
+        return Explanation(f"{what}{family}: {first}", cause)
     if threshold:
         start = f"{threshold.operand.ld_field} = {threshold.operand.ld:,}"
         return Explanation(
@@ -52,28 +50,43 @@ def unshrunk(failure: Failure, why: str) -> Explanation:
     return Explanation(f"Not shrunk: {failure.symptom}{family}", f"Unknown: {why}.")
 
 
-def _crossings(control: Case, case: Case, threshold: Threshold | None) -> Iterator[str]:
-    """The products that are below an edge in the control and not in the case, or on it and then past it."""
-    products = [each for each in boundaries.PRODUCTS if not threshold or each.scope == threshold.scope]
-    if not threshold:
-        products.sort(key=lambda each: each.scope != "shape")
-    for verb, slack in (("reaches", 0), ("exceeds", 1)):
-        crossings = [
-            (product, new, edge, tile)
-            for product in products
-            for edge in product.edges
-            for old, new in zip(control.operands, case.operands, strict=True)
-            for tile in (range(1 + (product.scope == "stride"), _MAX_MULTIPLIER + 1) if product.tiled else (1,))
-            if product.of(old, tile) < edge.count(new) + slack <= product.of(new, tile)
-        ]
-        for product, operand, edge, tile in crossings:
-            formula = product.spell(operand, tile)
-            if edge.unit == "bytes":
-                yield f"{formula} × {operand.dtype.size} bytes {verb} {str(edge).removesuffix(' bytes')}"
-            else:
-                yield f"{formula} {verb} {edge}"
-        if crossings:
-            return
+def formulas(control: Case, case: Case, threshold: Threshold | None) -> list[str]:
+    """What crosses an edge between the two: best of the threshold's own scope, and best by reaching the edge."""
+    units = (*(threshold.units if threshold else ("bytes", "elements")), "blocks")
+    for scope in (threshold.scope, "stride") if threshold else ("shape", "extent", "stride"):
+        for verb in ("reaches", "exceeds"):
+            crossings = (
+                formula
+                for product in boundaries.PRODUCTS
+                for edge in product.edges
+                if product.scope == scope and edge.unit in units
+                for formula in _crossings(control, case, product, edge, verb)
+            )
+            if found := list(dict.fromkeys(crossings)):
+                return _narrow_integer(threshold) + found
+    return []
+
+
+def _narrow_integer(threshold: Threshold | None) -> list[str]:
+    """A multiplier larger than the number of columns is no better a guess than an ld held in fewer bits."""
+    if threshold is None or threshold.scope != "stride" or "elements" not in threshold.units:
+        return []
+    operand = threshold.operand
+    edge = min(edge.count(operand) for edge in boundaries.EDGES if edge.unit in threshold.units)
+    if operand.ld.bit_count() == 1 and operand.ld * operand.columns < edge:
+        return [f"{operand.ld_field} reaches 2^{operand.ld.bit_length() - 1} elements"]
+    return []
+
+
+def _crossings(
+    control: Case, case: Case, product: boundaries.Product, edge: boundaries.Edge, verb: str
+) -> Iterator[str]:
+    least = 1 if product.edges is boundaries.GRID else 2
+    for old, new in zip(control.operands, case.operands, strict=True):
+        for tile in range(least, _MAX_MULTIPLIER + 1) if product.tiled else (1,):
+            if product.of(old, tile) < edge.count(new) + (verb == "exceeds") <= product.of(new, tile):
+                size = f" × {new.dtype.size} bytes" if edge.unit == "bytes" else ""
+                yield f"{product.spell(new, tile)}{size} {verb} {str(edge).removesuffix(' bytes')}"
 
 
 def _scope(threshold: Threshold | None) -> str:

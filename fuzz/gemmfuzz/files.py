@@ -78,7 +78,9 @@ def _read_json(path: Path) -> Any:
     try:
         return json.loads(raw, object_pairs_hook=_without_repeats)  # given bytes, it takes a BOM and UTF-16
     except json.JSONDecodeError as error:
-        what = "a file holds one JSON object, but more follows" if error.msg == "Extra data" else f"not JSON: {error.msg}"
+        what = (
+            "a file holds one JSON object, but more follows" if error.msg == "Extra data" else f"not JSON: {error.msg}"
+        )
         raise BadInput(f"{what} (line {error.lineno}, column {error.colno})") from None
     except UnicodeDecodeError:
         raise BadInput("is not text in UTF-8 or UTF-16") from None

@@ -80,7 +80,12 @@ def identify(target: Spec, signature: str) -> str:
 
 def evidence(failure: Failure, dense: str) -> dict[str, Any]:
     seen = {key: value for key, value in asdict(failure.verdict.observation).items() if value}
-    return {"reason": failure.verdict.reason, "kernels": list(failure.kernels), "observation": _strict(seen), "dense": dense}
+    return {
+        "reason": failure.verdict.reason,
+        "kernels": list(failure.kernels),
+        "observation": _strict(seen),
+        "dense": dense,
+    }
 
 
 def _strict(value: Any) -> Any:

@@ -121,7 +121,7 @@ def _make_room(choose: Choices, case: Case, name: str, product: b.Product, tile:
     """Sets the other dimensions so that the product matters and the case stays cheap."""
     operand = case.operand(name)
     if product.scope == "shape":
-        small = {field: choose.integer(1, 8) for field in DIMENSIONS}
+        small = {field: pick(choose, (1, 1, 1, 2, 2, 3, 4, 8)) for field in DIMENSIONS}
         if product.edges is not b.GRID:
             small |= {field: _any_magnitude(choose, 8, 15) for field in operand.dims}
         return reshape(case, small)

@@ -1,14 +1,16 @@
 """From a confirmed failure to a finding."""
 
 from dataclasses import replace
+from itertools import chain
 
 from gemmfuzz import cause
 from gemmfuzz.failure import Failure, confirm
 from gemmfuzz.finding import Finding, evidence, identify
 from gemmfuzz.shrink import passes
-from gemmfuzz.shrink.control import find_control
+from gemmfuzz.shrink.control import controls
 from gemmfuzz.shrink.shrinker import Shrinker
-from gemmfuzz.signature import Threshold, measure_threshold, signatures
+from gemmfuzz.signature import signatures
+from gemmfuzz.threshold import Threshold, measure_threshold, settle_unit
 from gemmharness import casefile, data
 from gemmharness.case import Case
 from gemmharness.harness import Harness
@@ -35,14 +37,15 @@ class Investigation:
 
     def shrink(self) -> tuple[str, ...]:
         passes.shrink(self._shrinker)
-        self.threshold = measure_threshold(self._shrinker)
+        threshold = measure_threshold(self._shrinker)
+        self.threshold = threshold and settle_unit(self._shrinker, threshold)
         return signatures(self.best, self.threshold)
 
     def conclude(self, names: tuple[str, ...]) -> Finding:
         failure = confirm(self._harness, self.best)
         if failure is None:
             return self.cut_short("the shrunk case did not fail again in a fresh worker")
-        control = find_control(self._shrinker)
+        control = self._control()
         explanation = cause.explain(failure, control, self.threshold, only_with_nan=self._only_with_nan(failure))
         finding = self._finding(failure, explanation, names, self._under_dense(failure.case))
         return replace(finding, control=control, shrunk=True)
@@ -51,6 +54,15 @@ class Investigation:
         """The failure as it was confirmed: nothing since has been run alone in a fresh worker."""
         names = (casefile.to_line(self._confirmed.case),)
         return self._finding(self._confirmed, cause.unshrunk(self._confirmed, why), names, "not run")
+
+    def _control(self) -> Case | None:
+        """If a bug needs an aligned ld, the next ld down passes for that reason alone, and the edge is further back."""
+        passing = controls(self._shrinker)
+        nearest = next(passing, None)
+        if nearest is None or self.threshold is None:
+            return nearest
+        fitting = (each for each in chain([nearest], passing) if cause.formulas(each, self.best.case, self.threshold))
+        return next(fitting, nearest)
 
     def _only_with_nan(self, failure: Failure) -> bool:
         if failure.verdict.kind != "wrong-result" or data.poison(failure.case) != data.NAN_POISON:

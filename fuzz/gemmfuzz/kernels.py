@@ -1,9 +1,10 @@
 """A kernel's family: its name without tile sizes, types and architecture."""
 
 import re
+from itertools import takewhile
 
 _BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)")
-_SAYS_NOTHING = re.compile(r"|sm\d+\w?|maxwell|pascal|volta|turing|ampere|hopper|blackwell|internal|detail|kernel\d*", re.I)
+_NOISE = re.compile(r"|sm\d+\w?|maxwell|pascal|volta|turing|ampere|hopper|blackwell|internal|detail|[Kk]ernel\d*")
 
 
 def family(kernels: tuple[str, ...]) -> str:
@@ -14,4 +15,8 @@ def family(kernels: tuple[str, ...]) -> str:
     while removed:
         name, removed = _BRACKETS.subn("", name)
     words = re.split(r"::|_", (name.split() or [""])[-1])
-    return next((word for word in words if not _SAYS_NOTHING.fullmatch(word)), words[-1])
+    start = next((index for index, word in enumerate(words) if not _NOISE.fullmatch(word)), len(words) - 1)
+    if name == kernels[0]:  # a generated name, in which every later word is a parameter
+        return words[start]
+    rest = takewhile(lambda word: word.isalpha() and word.islower() and not _NOISE.fullmatch(word), words[start + 1 :])
+    return "_".join((words[start], *rest))

@@ -1,6 +1,6 @@
 """`--only`: narrowing a target's domain."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from gemmharness.case import TRANSPOSES
@@ -8,7 +8,13 @@ from gemmharness.domain import Domain
 from gemmharness.dtypes import COMPUTES, DTYPES
 from gemmharness.errors import BadInput, shown, unknown
 
-_CHOICES = {"dtype": DTYPES, "out_dtype": DTYPES, "compute": COMPUTES, "transa": TRANSPOSES, "transb": TRANSPOSES}
+_CHOICES: dict[str, Collection[str]] = {
+    "dtype": DTYPES,
+    "out_dtype": DTYPES,
+    "compute": COMPUTES,
+    "transa": TRANSPOSES,
+    "transb": TRANSPOSES,
+}
 
 
 def parse(clauses: Iterable[str]) -> dict[str, list[str]]:

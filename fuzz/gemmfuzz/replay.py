@@ -48,7 +48,9 @@ def _own_target(finding: Finding, path: Path, verb: str) -> Spec:
     return targets.parse(finding.target.name)
 
 
-def replay(entries: Sequence[Entry], default: Spec, options: Options, budget: Budget) -> Iterator[tuple[Entry, Verdict]]:
+def replay(
+    entries: Sequence[Entry], default: Spec, options: Options, budget: Budget
+) -> Iterator[tuple[Entry, Verdict]]:
     """One target at a time. Once the budget is spent, the rest are skipped."""
     for spec in dict.fromkeys(entry.target or default for entry in entries):
         waiting = [entry for entry in reversed(entries) if (entry.target or default) == spec]

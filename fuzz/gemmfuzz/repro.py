@@ -71,17 +71,13 @@ def as_c(finding: Finding) -> str:
         order="ab" if case.order == "col" else "ba",  # a row-major product is the transposed column-major one
         poison=data.poison(case),
         why_mapped=_why_mapped(finding),
-        memory=show_bytes(_span(finding)),
+        memory=show_bytes(case.span),
         margin=DENSE_MARGIN,
         moat=MOAT,
         hang_seconds=_HANG_SECONDS if finding.kind == "hang" else 0,
         command=build_command(finding),
         data_source=device.source("data.h").strip(),
     )
-
-
-def _span(finding: Finding) -> int:
-    return sum(operand.span for operand in finding.case.operands)
 
 
 def _why_mapped(finding: Finding) -> str | None:
@@ -93,7 +89,7 @@ def _why_mapped(finding: Finding) -> str | None:
         return "the stray access does no visible harm in a plain allocation"
     if finding.kind == "stray-write" or _field(finding.evidence, "observation", "fault", "access") == "write":
         return "the stray write lands too far away to be seen in a plain allocation"
-    if finding.target.device == "cpu" and _span(finding) > _MAX_MALLOC:
+    if finding.target.device == "cpu" and finding.case.span > _MAX_MALLOC:
         return "they span more than malloc is likely to give"
     return None
 

@@ -4,7 +4,8 @@ import math
 from collections import defaultdict
 
 _LIGHT_SECONDS = 0.005
-_SHARE = 0.2  # of the light cases' time, for each tenfold class of heavier ones
+_TIER = 4  # each class of heavier cases costs up to this many times the last
+_SHARE = 0.15  # of the light cases' time, for each class
 
 
 class TimeShare:
@@ -14,12 +15,12 @@ class TimeShare:
 
     def allows(self, seconds: float) -> bool:
         """Whether a case of this estimated cost may run now. If so, it is charged."""
-        if seconds < _LIGHT_SECONDS:
+        if seconds <= _LIGHT_SECONDS:
             self._light += seconds
             return True
-        tier = int(math.log10(seconds / _LIGHT_SECONDS))
+        tier = math.ceil(math.log(seconds / _LIGHT_SECONDS, _TIER))
         # One price of entry for the whole class, or its cheap cases would starve its dear ones.
-        if self._light * _SHARE - self._spent[tier] < _LIGHT_SECONDS * 10**tier:
+        if self._light * _SHARE - self._spent[tier] < _LIGHT_SECONDS * _TIER**tier:
             return False
         self._spent[tier] += seconds
         return True

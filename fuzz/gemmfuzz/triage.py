@@ -1,19 +1,22 @@
 """Acting on failures: one finding for each bug, however often it is hit."""
 
+import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from gemmfuzz.conditions import Conditions
 from gemmfuzz.corpus import Corpus
 from gemmfuzz.failure import Failure, confirm
 from gemmfuzz.finding import Finding
 from gemmfuzz.investigate import Investigation
 from gemmfuzz.kernels import family
-from gemmfuzz.signature import Conditions
+from gemmfuzz.signature import signatures
 from gemmharness.budget import Stopped
 from gemmharness.case import Case
 from gemmharness.errors import Skipped
 from gemmharness.harness import Harness
+from gemmharness.placement import Placement
 
 
 @dataclass
@@ -32,6 +35,7 @@ class Triage:
         self.bugs: list[Bug] = []
         self.flaky: list[Path] = []  # failures that did not recur
         self.unexamined: list[Path] = []  # failures that work stopped on
+        self.seconds_on_new_bugs = 0.0
         self._stored = [each for each in corpus.findings if each.target.label == harness.spec.label]
         self._by_signature: dict[str, Bug] = {}
         for finding in self._stored:
@@ -56,20 +60,27 @@ class Triage:
                 bug = next((bug for bug in self._by_signature.values() if bug.finding is finding), None)
                 self._report(bug or Bug(finding, self._corpus.path(finding)), "new" if verdict.failed else "fixed")
 
-    def avoids(self, case: Case, kernels: tuple[str, ...]) -> bool:
-        """Whether the case would only lose a worker to a bug that is already found."""
-        name = family(kernels) if self.bugs else ""
-        known = next((each for each in self._conditions() if each.worth_avoiding and each.met_by(case, name)), None)
-        return known is not None and not known.due_for_a_look()
+    def steer(self, case: Case, kernels: tuple[str, ...]) -> Case | None:
+        """Keeps a case from losing a worker to a bug that is already found: by its placement, or by not running it."""
+        avoided = [each for each in self._conditions() if each.worth_avoiding]
+        name = family(kernels) if avoided else ""
+        for known in avoided:
+            if known.met_by(case, name) and not known.due_for_a_look():
+                if not known.edges or not case.placement:
+                    return None
+                case = replace(case, placement=Placement("fence", tuple(set(case.placement.flush) - known.edges)))
+        return case
 
     def handle(self, failure: Failure) -> None:
         known = next((each for each in self._conditions() if each.explains(failure)), None)
         if known is None or known.worth_avoiding or known.due_for_a_look():  # one worth avoiding ran as a sample
             self.examine(failure)
+        if known and failure.verdict.fatal:
+            known.fatal = True
 
     def examine(self, failure: Failure) -> None:
         """Confirms a failure, then shrinks it until it is recognised or is a new finding."""
-        investigation = None
+        investigation, started, before = None, time.monotonic(), len(self.bugs)
         try:
             confirmed = confirm(self._harness, failure)
             if confirmed is None:
@@ -85,6 +96,8 @@ class Triage:
             else:
                 self.unexamined.append(self._corpus.add_pending(failure.case))
             raise
+        if len(self.bugs) > before:
+            self.seconds_on_new_bugs += time.monotonic() - started
         for earlier in self._stored:
             if not earlier.shrunk and earlier.case == failure.case and earlier.id != bug.finding.id:
                 self._corpus.supersede(earlier)
@@ -97,6 +110,9 @@ class Triage:
         if bug is None:
             late = investigation.shrink()
             bug = self._lookup(late) or self._add(investigation.conclude(late))
+            if threshold and investigation.threshold:  # so that the other unit's name does not claim another bug
+                threshold = threshold._replace(units=investigation.threshold.units)
+                early = signatures(located, threshold)
         self._report(bug, "new")
         for name in (*late, *early):
             self._by_signature.setdefault(name, bug)

@@ -30,7 +30,7 @@ def estimate_seconds(case: Case, device: Device) -> float:
     elements = sum(operand.elements for operand in case.operands)
     products = case.m * case.n * case.k
     dense = case.placement is not None and case.placement.guard == "dense"
-    swept = sum(operand.span for operand in case.operands) if dense else 0
+    swept = case.span if dense else 0
     if device == "cuda":
         terms = case.m * case.n * min(case.k, MAX_TERMS)
         return 4e-4 + 5e-11 * elements + 5e-12 * terms + 1e-13 * products + 1e-8 * case.k + 2e-12 * swept

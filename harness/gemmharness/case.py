@@ -71,6 +71,11 @@ class Case:
             self._operand("c", "output", self.out_dtype, self.ldc, self.offset_c),
         )
 
+    @property
+    def span(self) -> int:
+        """The bytes that plain allocations of all the operands would take."""
+        return sum(operand.span for operand in self.operands)
+
     def operand(self, name: str) -> Operand:
         return next(operand for operand in self.operands if operand.name == name)
 

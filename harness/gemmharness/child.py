@@ -10,13 +10,15 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection
 from typing import Any
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_DUMPABLE = 4
 _OUTPUT_TAIL = 4096
+_SPIN_SECONDS = float(os.environ.get("SPIN", 0.002)) if len(os.sched_getaffinity(0)) >= 8 else 0
 
 
 class Died(Exception):
@@ -51,7 +53,7 @@ class Child:
 
     def ready(self, seconds: float) -> bool:
         """Whether `receive` will return or raise at once."""
-        return bool(self._poll.poll(seconds * 1000))
+        return _spin(self._poll) or bool(self._poll.poll(seconds * 1000))
 
     def receive(self) -> Any:
         try:
@@ -87,6 +89,24 @@ class Child:
         self._process.wait()
         self._connection.close()
         os.close(self._output)
+
+
+def _spin(poll: "select.poll") -> bool:
+    """Waits a moment without sleeping, where there are cores to spare: waking a process can take longer than a case."""
+    end = time.monotonic() + _SPIN_SECONDS
+    while time.monotonic() < end:
+        if poll.poll(0):
+            return True
+    return False
+
+
+def requests(connection: Connection) -> Iterator[Any]:
+    """In the child: each message from the parent."""
+    poll = select.poll()
+    poll.register(connection, select.POLLIN)
+    while True:
+        _spin(poll)
+        yield connection.recv()
 
 
 def connect() -> tuple[Connection, list[int]]:

@@ -6,7 +6,7 @@ from gemmharness.units import TIB
 # Primes, so that no wrap by a power of two lands on the byte it was meant for. A stride that is a multiple of the
 # granule reaches only as many places as the ring has granules, hence the larger rings. The smallest is a balance:
 # every ring is scanned after every case, and a smaller one takes more calls to map across the moats.
-RING_GRANULES = (37, 257, 1031)
+RING_GRANULES = (37, 257, 1031, 4099)
 MAX_SPAN = TIB
 CLEARANCE = 256  # bytes of poison that must follow each column, where the operand itself has that much padding
 

@@ -66,8 +66,7 @@ def main() -> None:
         service = Service(connection.recv(), status)
         record_crashes(status)
         connection.send(None)
-        while True:
-            message, *arguments = connection.recv()
+        for message, *arguments in child.requests(connection):
             connection.send(getattr(service, message)(*arguments))
     except EOFError:
         pass

@@ -73,12 +73,13 @@ def describe(case: Case) -> str:
     written = casefile.to_json(case)
     numbers = " ".join(f"{key}={written[key]:,}" for key in _NUMBERS if key in written)
     order = " row-major" if case.order == "row" else ""
-    span = show_bytes(sum(operand.span for operand in case.operands))
-    return f"{case.types} {case.transa}{case.transb}{order} {numbers} (spans {span})"
+    return f"{case.types} {case.transa}{case.transb}{order} {numbers} (spans {show_bytes(case.span)})"
 
 
 def difference(case: Case, control: Case) -> str:
-    return " ".join(f"{key}={getattr(control, key):,}" for key in _NUMBERS if getattr(control, key) != getattr(case, key))
+    return " ".join(
+        f"{key}={getattr(control, key):,}" for key in _NUMBERS if getattr(control, key) != getattr(case, key)
+    )
 
 
 def count(number: int, noun: str) -> str:

@@ -17,7 +17,7 @@ from gemmharness.placement import GUARDS
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-class Quantity(click.ParamType):
+class Quantity(click.ParamType):  # type: ignore[type-arg, unused-ignore]  # generic only in newer clicks
     """A number above zero and a unit."""
 
     def __init__(self, name: str, units: dict[str, float], example: str, result: Callable[[float], float]) -> None:
@@ -37,12 +37,19 @@ def _byte_units() -> dict[str, float]:
     return units
 
 
-DURATION = Quantity("duration", {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}, "90s or 2h", float)
+DURATION = Quantity(
+    "duration", {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}, "90s or 2h", float
+)
 SIZE = Quantity("size", _byte_units(), "512MiB or 2GiB", int)
 PATH = click.Path(path_type=Path, readable=False)
 
 corpus_option = click.option(
-    "--corpus", "folder", type=PATH, default=corpus.DEFAULT, show_default=True, help="Where cases and findings are kept."
+    "--corpus",
+    "folder",
+    type=PATH,
+    default=corpus.DEFAULT,
+    show_default=True,
+    help="Where cases and findings are kept.",
 )
 target_option = click.option(
     "--target", metavar="TARGET", help="Default: a finding's own target; for a case, the one that `run` would choose."
@@ -58,7 +65,9 @@ max_faults_option = click.option(
 
 def harness_options(command: Command) -> Command:
     for option in (
-        click.option("--json", "as_json", is_flag=True, help="One JSON object on standard output; text on standard error."),
+        click.option(
+            "--json", "as_json", is_flag=True, help="One JSON object on standard output; text on standard error."
+        ),
         click.option("--guard", type=click.Choice(("auto", *GUARDS)), default="auto", show_default=True),
         max_faults_option,
         click.option(

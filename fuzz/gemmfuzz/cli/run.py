@@ -72,7 +72,9 @@ def run(
             if (now := time.monotonic()) >= next_line:
                 next_line = now + _PROGRESS_SECONDS
                 found = count(len(triage.failing), "finding")
-                console.progress(f"{now - started:6.0f} s  {tally.cases:,} cases, {len(campaign.coverage):,} features, {found}")
+                console.progress(
+                    f"{now - started:6.0f} s  {tally.cases:,} cases, {len(campaign.coverage):,} features, {found}"
+                )
 
         try:
             campaign.run(tick)

@@ -22,7 +22,9 @@ def selftest(seed: int, max_faults: int) -> Exit:
                 case = outcome.findings[0].case
                 detail = f"{describe(case)}; control {difference(case, control)}"
             state = "FAIL" if outcome.problem else "ok"
-            console.say(f"{state:4} {device:4} {outcome.planted.name:10} after {count(outcome.cases, 'case')}: {detail}")
+            console.say(
+                f"{state:4} {device:4} {outcome.planted.name:10} after {count(outcome.cases, 'case')}: {detail}"
+            )
     if not targets.gpu_present():
         console.say("No NVIDIA GPU is present, so the GPU kernels were not run.")
     return Exit.FAILED if problems else Exit.OK

@@ -11,13 +11,13 @@ from gemmharness.case import DIMENSIONS, Case
 _STEPS = (1, 2, 4, 8, 16, 32, 64)
 
 
-def find_control(shrinker: Shrinker) -> Case | None:
-    """A step is legal if it keeps the kernel; failing that, its family. Any other would pass for another reason."""
+def controls(shrinker: Shrinker) -> Iterator[Case]:
+    """Best first: a step that keeps the kernel, or else its family. Any other may pass for another reason."""
     best = shrinker.best
     neighbours = [case for case in _neighbours(shrinker) if shrinker.admit(case) == case]
     kernels = {case: shrinker.harness.probe(case) for case in neighbours}
     neighbours.sort(key=lambda case: (family(kernels[case]) != best.family, kernels[case] != best.kernels))
-    return next((case for case in neighbours if _passes_soundly(shrinker, case)), None)
+    return (case for case in neighbours if _passes_soundly(shrinker, case))
 
 
 def _passes_soundly(shrinker: Shrinker, case: Case) -> bool:
@@ -29,7 +29,11 @@ def _neighbours(shrinker: Shrinker) -> Iterator[Case]:
     case = shrinker.case
     if shrinker.far:
         operand = case.operand(shrinker.far[0])
-        yield from (change(case, {operand.ld_field: operand.ld - step}) for step in _STEPS)
+        yield from (
+            change(case, {operand.ld_field: operand.ld - step})
+            for step in _STEPS
+            if operand.ld % step == 0 or step <= 8
+        )
         return
     largest_first = sorted(DIMENSIONS, key=lambda field: -getattr(case, field))
     for step in _STEPS[:4]:

@@ -4,7 +4,9 @@ import math
 
 from gemmharness.case import Case
 from gemmharness.dtypes import ALL_TYPES, Types, plain
-from gemmharness.units import MIB
+from gemmharness.units import GIB, MIB
+
+ROOMY = 16 * GIB  # a reproducer that spans about this much still runs on most machines
 
 
 def traits(case: Case) -> frozenset[str]:
@@ -33,20 +35,21 @@ def type_rank(types: Types) -> int:
 def simplicity(case: Case) -> tuple[int, ...]:
     """Lower is simpler.
 
-    Elements come first: they are what a reader checks by hand, and a fixed shape makes one bug's thresholds agree.
-    Then the memory that a plain allocation takes, by powers of two, so that a few bytes do not outweigh the type.
+    Memory comes first while a plain allocation would take too much of it. Below that, elements do: they are what a
+    reader checks by hand, and a fixed shape makes one bug's thresholds agree. Memory counts by powers of two, so that
+    a few bytes outweigh neither the shape nor the type.
     """
-    span = sum(operand.span for operand in case.operands)
     return (
+        round(math.log2(max(case.span, ROOMY))),
         sum(operand.elements for operand in case.operands),
         case.m + case.n + case.k,
         case.order != "col",
         case.k,
         case.n,
-        round(math.log2(max(span, MIB))),
+        round(math.log2(max(case.span, MIB))),
         type_rank(case.types),
         len(traits(case)),
-        span,
+        case.span,
         sum(operand.offset for operand in case.operands),
         sum(2 * abs(scalar) + (scalar < 0) for scalar in (case.alpha - 1, case.beta)),
         case.placement is not None and case.placement.guard == "dense",

@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import partial, reduce
 from itertools import combinations, permutations
 
-from gemmfuzz.boundaries import LAST_ELEMENT
+from gemmfuzz.boundaries import LAST_ELEMENT, thresholds
 from gemmfuzz.edit import change, congruent, is_far, relax, reshape, retype
 from gemmfuzz.shrink.descend import descend
-from gemmfuzz.shrink.order import type_rank
+from gemmfuzz.shrink.order import ROOMY, type_rank
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmharness.case import DIMENSIONS, Case
 from gemmharness.placement import Placement
@@ -27,9 +27,8 @@ def shrink(shrinker: Shrinker) -> None:
     before = None
     while shrinker.case != before:
         before = shrinker.case
-        for step in (reset_fields, cap_dimensions, lower_dimensions, trade_dimensions, simplify_types, locate):
+        for step in PASSES:
             step(shrinker)
-        lower_small_numbers(shrinker)
 
 
 def prefer_column_major(shrinker: Shrinker) -> None:
@@ -111,6 +110,20 @@ def trade_dimensions(shrinker: Shrinker) -> None:
         shrinker.adopt_first(reshape(case, {low: 1, high: size}) for size in sizes if size > getattr(case, high))
 
 
+def trade_ld_for_columns(shrinker: Shrinker) -> None:
+    """Saves memory where a few more columns bring in a much lower threshold."""
+    case = shrinker.case
+    if shrinker.far and case.span > ROOMY:
+        operand = case.operand(shrinker.far[0])
+        whole = 1 << operand.columns.bit_length()
+        wider = (reshape(case, {operand.columns_field: size}) for size in (whole, whole + 1, 2 * whole, 2 * whole + 1))
+        shrinker.adopt_first(
+            change(each, {operand.ld_field: congruent(max(ld, operand.rows), operand.ld)})
+            for each in wider
+            for ld in sorted(thresholds(each, operand.ld_field))
+        )
+
+
 def simplify_types(shrinker: Shrinker) -> None:
     case = shrinker.case
     options = sorted(shrinker.harness.description.domain.types, key=type_rank)
@@ -126,10 +139,24 @@ def lower_small_numbers(shrinker: Shrinker) -> None:
         shrinker.adopt_first(change(shrinker.case, {field: value}) for value in range(4))
 
 
+PASSES = (
+    reset_fields,
+    cap_dimensions,
+    lower_dimensions,
+    trade_dimensions,
+    simplify_types,
+    locate,
+    trade_ld_for_columns,
+    lower_small_numbers,
+)
+
+
 def _lower_ld(shrinker: Shrinker, name: str) -> None:
     operand = shrinker.case.operand(name)
     if operand.padding:
-        descend(shrinker, operand.ld_field, max(operand.rows, 1), lambda case, ld: [change(case, {operand.ld_field: ld})])
+        descend(
+            shrinker, operand.ld_field, max(operand.rows, 1), lambda case, ld: [change(case, {operand.ld_field: ld})]
+        )
 
 
 def _resets(shrinker: Shrinker) -> Iterator[Edit]:

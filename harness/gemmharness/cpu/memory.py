@@ -1,6 +1,7 @@
 """Address space on the host, and NumPy views of it."""
 
 import ctypes
+import importlib
 import mmap
 import os
 from types import SimpleNamespace
@@ -50,9 +51,7 @@ def _out_of_memory(call: str) -> Skipped:
 
 def numpy_type(dtype: DType) -> np.dtype[Any]:
     if not hasattr(np, dtype.numpy):
-        import ml_dtypes  # slow to import, and every crash starts a new worker
-
-        return np.dtype(getattr(ml_dtypes, dtype.numpy))
+        importlib.import_module("ml_dtypes")  # teaches NumPy the name; not sooner, as every crash starts a new worker
     return np.dtype(dtype.numpy)
 
 

@@ -43,7 +43,7 @@ def values(recipe: Recipe, matrix: int, shape: tuple[int, int]) -> NDArray[np.in
 
 def _hash(salt: int, stream: int, i: NDArray[np.uint64], j: NDArray[np.uint64]) -> NDArray[np.uint64]:
     start = _U((salt * 4 + stream + 1) * 0xD1B54A32D192ED03 % (1 << 64))
-    x = (i * _U(0x9E3779B97F4A7C15) + start) + j * _U(0xC2B2AE3D27D4EB4F)
+    x: NDArray[np.uint64] = (i * _U(0x9E3779B97F4A7C15) + start) + j * _U(0xC2B2AE3D27D4EB4F)
     x ^= x >> _U(32)
     x *= _U(0xBF58476D1CE4E5B9)
     x ^= x >> _U(29)

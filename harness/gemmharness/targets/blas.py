@@ -39,6 +39,11 @@ class Blas:
             if function := getattr(self._library, name, None):
                 function.restype = c_char_p
                 versions["version"] = " ".join(function().decode(errors="replace").split())
+        if hasattr(self._library, "bli_arch_string"):  # BLIS runs plain C on a processor that it does not know
+            self._library.bli_init()
+            self._library.bli_arch_string.restype = c_char_p
+            kernels = self._library.bli_arch_string(self._library.bli_arch_query_id()).decode()
+            versions["version"] = f"BLIS {versions.get('version', '')} with its {kernels} kernels"
         return versions | settings("OPENBLAS_", "BLIS_", "MKL_", "OMP_NUM_THREADS")
 
     def gemm(self, call: Call) -> None:
@@ -59,7 +64,9 @@ class Blas:
 def openblas(_: str) -> Blas:
     """The build in the scipy-openblas32 wheel."""
     package = find_spec("scipy_openblas32")
-    libraries = sorted(Path(package.origin).parent.glob("lib/libscipy_openblas*.so")) if package and package.origin else []
+    libraries = (
+        sorted(Path(package.origin).parent.glob("lib/libscipy_openblas*.so")) if package and package.origin else []
+    )
     if not libraries:
         raise CannotTest("the openblas target needs its library: pip install scipy-openblas32")
     return Blas(str(libraries[0]))

@@ -48,5 +48,8 @@ def _read_a(call: Call, dtype: np.dtype[Any], rows: slice, columns: slice) -> ND
     """Some stored columns of A, one in each row of the result."""
     size, half = dtype.itemsize, 1 << 31
     offsets = (np.arange(columns.start, columns.stop) * call.lda * size).astype(np.int32)  # the planted bug
-    reachable = memory.view(call.a - half + rows.start * size, dtype, (2 * half // size, rows.stop - rows.start), (1, 1))
-    return reachable[(offsets.astype(np.int64) + half) // size]
+    reachable = memory.view(
+        call.a - half + rows.start * size, dtype, (2 * half // size, rows.stop - rows.start), (1, 1)
+    )
+    gathered: NDArray[Any] = reachable[(offsets.astype(np.int64) + half) // size]
+    return gathered

@@ -47,7 +47,9 @@ def build(name: str, source: str, on: str, folder: Path) -> Spec:
     path = folder / f"lib{name}.so"
     command = [*c_compiler(), "-x", "c", "-O2", "-shared", "-fPIC", "-o", str(path), "-"]
     try:
-        done = subprocess.run(command, input=device.ON_HOST + source + device.source("planted.c"), text=True, capture_output=True)
+        done = subprocess.run(
+            command, input=device.ON_HOST + source + device.source("planted.c"), text=True, capture_output=True
+        )
     except OSError:
         raise CannotTest(f"the planted kernels need a C compiler, and {command[0]!r} cannot be run") from None
     if done.returncode:

@@ -1,0 +1,62 @@
+"""Recognising a bug that is already found, without an experiment."""
+
+from dataclasses import dataclass
+
+from gemmfuzz.failure import POISONED, WRONG, Failure
+from gemmfuzz.shrink.order import traits
+from gemmfuzz.threshold import Threshold
+from gemmharness.case import DIMENSIONS, Case
+
+
+@dataclass
+class Conditions:
+    """What a bug is known to need. They spare us shrinking it again, and launching it again if it kills the worker."""
+
+    family: str
+    symptom: str
+    needs: frozenset[str]
+    least: tuple[int, ...]  # m, n and k
+    edges: frozenset[tuple[str, str]]  # those against a hole
+    threshold: Threshold | None
+    fatal: bool
+    hits: int = 0
+
+    @classmethod
+    def shared(cls, failure: Failure, shrunk: Case, threshold: Threshold | None) -> "Conditions":
+        """What a failure has in common with the shrunk case of its bug."""
+        case = failure.case
+        needs = traits(case) & traits(shrunk)
+        if threshold and failure.family:  # the family stands for the type and the alignment
+            needs = frozenset()
+        least = tuple(min(getattr(case, field), getattr(shrunk, field)) for field in DIMENSIONS)
+        edges = _edges(case) & _edges(shrunk)
+        return cls(failure.family, failure.symptom, needs, least, edges, threshold, failure.verdict.fatal)
+
+    def met_by(self, case: Case, family: str) -> bool:
+        return (
+            family == self.family
+            and (self.threshold is None or self.threshold.reached(case))
+            and all(getattr(case, field) >= least for field, least in zip(DIMENSIONS, self.least, strict=True))
+            and self.edges <= _edges(case)
+            and self.needs <= traits(case)
+        )
+
+    def explains(self, failure: Failure) -> bool:
+        symptoms = {self.symptom, failure.symptom}
+        alike = self.threshold is not None or len(symptoms) == 1 or symptoms == {WRONG, POISONED}
+        return alike and self.met_by(failure.case, failure.family)
+
+    @property
+    def worth_avoiding(self) -> bool:
+        """Only conditions that leave most of the space open, or the search would stop testing anything."""
+        return self.fatal and (self.threshold is not None or bool(self.edges))
+
+    def due_for_a_look(self) -> bool:
+        """Counts a hit. Ever more rarely, one is examined in full, in case another bug hides behind this one."""
+        self.hits += 1
+        bits = self.hits.bit_length() - 1
+        return self.hits == 1 << bits and bits > 0 and bits % (4 if self.fatal else 2) == 0
+
+
+def _edges(case: Case) -> frozenset[tuple[str, str]]:
+    return frozenset(case.placement.flush if case.placement else ())
