@@ -58,7 +58,7 @@ def guarded(spec: targets.Spec, target: Target, guard: str) -> float:
             if not (verdict := harness.run(replace(ORIGIN, seed=seed))).passed:
                 sys.exit(f"{guard}: {verdict.kind}: {verdict.reason}")
 
-        milliseconds(run, 8)
+        milliseconds(run, REPEATS[guard] // 5)
         times = milliseconds(run, REPEATS[guard])
         held = before - target.backend.free_memory()
     memory = f"; the worker holds {show_bytes(held)} between cases, context included" if spec.device == "cuda" else ""

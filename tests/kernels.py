@@ -67,3 +67,18 @@ ANYWHERE void planted_output(struct gemm g, long long i, long long j) {{
 
 def build(name, folder, on="cpu", body=None):
     return planted.build(name, f"{PRELUDE}{body or FAULTS[name]}\n}}\n", on, folder)
+
+
+def build_fortran(name, folder, integer="int"):
+    """The same, exporting `sgemm_` and nothing else."""
+    entry = f"""
+        typedef {integer} *in;
+        void sgemm_(char *ta, char *tb, in m, in n, in k, float *alpha, char *a, in lda, char *b, in ldb, float *beta,
+                    char *c, in ldc) {{
+            struct gemm g = {{*ta != 'N', *tb != 'N', *m, *n, *k, *lda, *ldb, *ldc, F32, F32, *alpha, *beta, a, b, c}};
+            for (long long x = 0; x < g.m * g.n; x++) planted_output(g, x % g.m, x / g.m);
+        }}
+        #define cblas_sgemm hidden_s
+        #define cblas_dgemm hidden_d
+    """
+    return planted.build(name, f"{PRELUDE}{FAULTS[name]}\n}}\n{entry}\n", "cpu", folder)

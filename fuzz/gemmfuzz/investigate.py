@@ -1,4 +1,4 @@
-"""From a confirmed failure to a finding."""
+"""From a failure to a finding."""
 
 from dataclasses import replace
 from itertools import chain
@@ -20,14 +20,20 @@ from gemmharness.placement import Placement
 class Investigation:
     """Its steps come in order of cost, so that a caller can stop as soon as it recognises the bug."""
 
-    def __init__(self, harness: Harness, confirmed: Failure) -> None:
-        self._harness, self._confirmed = harness, confirmed
-        self._shrinker = Shrinker(harness, confirmed)
+    def __init__(self, harness: Harness, failure: Failure) -> None:
+        self._harness, self._original = harness, failure
+        self._shrinker = Shrinker(harness, failure)
+        self.confirmed = False
         self.threshold: Threshold | None = None
 
     @property
     def best(self) -> Failure:
         return self._shrinker.best
+
+    def confirm(self) -> bool:
+        if not self.confirmed and (again := confirm(self._harness, self._original)):
+            self._original, self.confirmed = again, True
+        return self.confirmed
 
     def locate(self) -> tuple[str, ...]:
         """The bug's signatures if it has a threshold, which can be measured before shrinking."""
@@ -52,8 +58,8 @@ class Investigation:
 
     def cut_short(self, why: str) -> Finding:
         """The failure as it was confirmed: nothing since has been run alone in a fresh worker."""
-        names = (casefile.to_line(self._confirmed.case),)
-        return self._finding(self._confirmed, cause.unshrunk(self._confirmed, why), names, "not run")
+        names = (casefile.to_line(self._original.case),)
+        return self._finding(self._original, cause.unshrunk(self._original, why), names, "not run")
 
     def _control(self) -> Case | None:
         """If a bug needs an aligned ld, the next ld down passes for that reason alone, and the edge is further back."""
@@ -87,7 +93,7 @@ class Investigation:
             entry_point=description.entry_points[failure.case.dtype],
             case=failure.case,
             control=None,
-            original=self._confirmed.case,
+            original=self._original.case,
             shrunk=False,
             signatures=names,
             evidence=evidence(failure, dense),

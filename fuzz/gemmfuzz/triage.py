@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gemmfuzz.conditions import Conditions
 from gemmfuzz.corpus import Corpus
-from gemmfuzz.failure import Failure, confirm
+from gemmfuzz.failure import Failure
 from gemmfuzz.finding import Finding
 from gemmfuzz.investigate import Investigation
 from gemmfuzz.kernels import family
@@ -19,7 +19,7 @@ from gemmharness.harness import Harness
 from gemmharness.placement import Placement
 
 
-@dataclass
+@dataclass(eq=False)
 class Bug:
     """A finding, and what this process has learnt about it."""
 
@@ -79,40 +79,45 @@ class Triage:
             known.fatal = True
 
     def examine(self, failure: Failure) -> None:
-        """Confirms a failure, then shrinks it until it is recognised or is a new finding."""
-        investigation, started, before = None, time.monotonic(), len(self.bugs)
+        """Takes a failure as far as it needs: until it is recognised, proves flaky, or is a new finding."""
+        started, before = time.monotonic(), len(self.bugs)
+        investigation = Investigation(self._harness, failure)
+        familiar = any(family(_kernels(bug)) == failure.family for bug in self.failing)
         try:
-            confirmed = confirm(self._harness, failure)
-            if confirmed is None:
-                self.flaky.append(self._corpus.add_pending(failure.case))
-                return
-            investigation = Investigation(self._harness, confirmed)
-            bug = self._attribute(investigation)
+            bug = self._attribute(investigation, familiar)
         except BaseException as error:
             # A failure that may be a bug already reported waits to be examined, rather than stand as a second finding.
-            if investigation and not any(family(_kernels(bug)) == failure.family for bug in self.failing):
+            if investigation.confirmed and not familiar:
                 why = f"shrinking was stopped ({error})" if isinstance(error, Stopped) else "shrinking met an error"
                 self._add(investigation.cut_short(why))
             else:
                 self.unexamined.append(self._corpus.add_pending(failure.case))
             raise
+        if bug is None:
+            self.flaky.append(self._corpus.add_pending(failure.case))
+            return
         if len(self.bugs) > before:
             self.seconds_on_new_bugs += time.monotonic() - started
         for earlier in self._stored:
             if not earlier.shrunk and earlier.case == failure.case and earlier.id != bug.finding.id:
                 self._corpus.supersede(earlier)
 
-    def _attribute(self, investigation: Investigation) -> Bug:
+    def _attribute(self, investigation: Investigation, familiar: bool) -> Bug | None:
+        # Confirming costs a worker. Where the failure is probably a repeat, it waits until that is ruled out.
+        if not familiar and not investigation.confirm():
+            return None
         early = investigation.locate()
         located, threshold = investigation.best, investigation.threshold
         late: tuple[str, ...] = ()
         bug = self._lookup(early)
+        if bug not in self.failing and not investigation.confirm():
+            return None
         if bug is None:
             late = investigation.shrink()
             bug = self._lookup(late) or self._add(investigation.conclude(late))
-            if threshold and investigation.threshold:  # so that the other unit's name does not claim another bug
-                threshold = threshold._replace(units=investigation.threshold.units)
-                early = signatures(located, threshold)
+        if late and threshold and investigation.threshold:  # the other unit's name must not claim another bug
+            threshold = threshold._replace(units=investigation.threshold.units)
+            early = signatures(located, threshold)
         self._report(bug, "new")
         for name in (*late, *early):
             self._by_signature.setdefault(name, bug)
@@ -133,7 +138,7 @@ class Triage:
         return bug
 
     def _report(self, bug: Bug, status: str) -> None:
-        listed = any(each is bug for each in self.bugs)
+        listed = bug in self.bugs
         if not listed:
             self.bugs.append(bug)
         if not listed or bug.status != status:

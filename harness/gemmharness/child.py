@@ -18,7 +18,7 @@ from typing import Any
 _PR_SET_PDEATHSIG = 1
 _PR_SET_DUMPABLE = 4
 _OUTPUT_TAIL = 4096
-_SPIN_SECONDS = float(os.environ.get("SPIN", 0.002)) if len(os.sched_getaffinity(0)) >= 8 else 0
+_SPIN_SECONDS = 0.002 if len(os.sched_getaffinity(0)) >= 4 else 0
 
 
 class Died(Exception):

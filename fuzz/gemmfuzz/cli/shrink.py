@@ -53,4 +53,4 @@ def shrink(
             tally.stop_reason = str(stop)
         finally:
             summarise(console, harness, tally, triage, time.monotonic() - started)
-    return exit_status(tally, triage, tested=tally.cases > 0 and not triage.flaky)
+    return exit_status(tally, triage, tested=tally.cases > 0)

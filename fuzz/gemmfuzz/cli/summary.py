@@ -25,9 +25,11 @@ def summarise(console: Console, harness: Harness, tally: Tally, triage: Triage, 
     if untested := tally.untested_bands:
         more = f"; and {len(untested) - _BANDS_SHOWN} more (see --json)" if len(untested) > _BANDS_SHOWN else ""
         console.say(f"  never checked, for lack of memory or time: {'; '.join(untested[:_BANDS_SHOWN])}{more}")
-    for paths, what in ((triage.flaky, "did not recur in a fresh worker"), (triage.unexamined, "was not examined")):
+    for paths, what in ((triage.flaky, "not confirmed in a fresh worker"), (triage.unexamined, "not yet examined")):
         if paths:
-            console.say(f"  {count(len(paths), 'failure')} {what}, and is no finding; see {paths[0].parent}")
+            console.say(
+                f"  {count(len(paths), 'failure')} {what}, so not among the findings; kept in {paths[0].parent}"
+            )
     console.result(
         {
             "target": str(harness.spec),
@@ -54,7 +56,7 @@ def exit_status(tally: Tally, triage: Triage, *, tested: bool) -> Exit:
         return Exit.FAILED
     if tally.unchecked["error"]:
         return Exit.OWN_ERROR
-    return Exit.OK if tested and not triage.unexamined else Exit.COULD_NOT_TEST
+    return Exit.OK if tested and not triage.unexamined and not triage.flaky else Exit.COULD_NOT_TEST
 
 
 def _finding(bug: Bug) -> dict[str, Any]:

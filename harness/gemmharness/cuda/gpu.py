@@ -1,5 +1,6 @@
 """One GPU: its stream, memory and kernels."""
 
+from functools import cache
 from typing import Any
 
 import cupy
@@ -24,6 +25,16 @@ def call(function: Any, *arguments: object) -> Any:
     if status != driver.CUresult.CUDA_SUCCESS:
         raise HarnessError(f"{function.__name__} returned {status.name}")
     return results[0] if len(results) == 1 else results
+
+
+def by_value(structure: bytes) -> Any:
+    """A kernel argument that is a C structure of 64-bit fields."""
+    return np.frombuffer(structure, _words(len(structure) // 8))
+
+
+@cache
+def _words(count: int) -> np.dtype[Any]:
+    return np.dtype([("words", np.int64, count)])
 
 
 class Gpu:
@@ -55,11 +66,10 @@ class Gpu:
         module = cupy.RawModule(code=device.ON_GPU + source, options=("--std=c++17",))
         return [module.get_function(name) for name in names]
 
-    def launch(self, kernel: Any, items: int, rows: int, structure: bytes, *arguments: object) -> None:
-        """Starts a grid-stride kernel whose first parameter is a structure, passed by value."""
+    def launch(self, kernel: Any, items: int, rows: int, *arguments: object) -> None:
+        """Starts a grid-stride kernel over `items`, once for each of `rows`."""
         blocks = max(min(ceil_div(items, _THREADS), self._max_blocks), 1)
-        by_value = np.frombuffer(structure, [("words", np.int64, len(structure) // 8)])
-        kernel((blocks, rows), (_THREADS,), (by_value, *arguments))
+        kernel((blocks, rows), (_THREADS,), arguments)
 
     def finish(self) -> None:
         """Waits for the harness's own work."""

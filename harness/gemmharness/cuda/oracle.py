@@ -10,7 +10,7 @@ import numpy as np
 
 from gemmharness import data, device
 from gemmharness.case import Case
-from gemmharness.cuda.gpu import Gpu
+from gemmharness.cuda.gpu import Gpu, by_value
 from gemmharness.cuda.guards import Guarded
 from gemmharness.observation import BANDS, Mismatch, Observation, Stray, locate
 from gemmharness.operand import Operand
@@ -41,7 +41,7 @@ class GpuTrial:
         words += (data.poison(case) * 0x0101010101010101, data.blank(case))
         for op, each in zip(case.operands, guarded, strict=True):
             words += (each.base, op.dtype.code, op.rows, op.columns, op.ld, op.outer, each.start, each.size)
-        self._job = _JOB.pack(*words)
+        self._job = by_value(_JOB.pack(*words))
         self._launch(oracle.fill, self._elements)
         oracle.gpu.finish()  # so that a fault from here on is the target's
 

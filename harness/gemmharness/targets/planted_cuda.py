@@ -4,6 +4,7 @@ import struct
 from pathlib import Path
 
 from gemmharness import cuda
+from gemmharness.cuda.gpu import by_value
 from gemmharness.domain import Domain
 from gemmharness.dtypes import ALL_TYPES, DTYPES
 from gemmharness.targets.base import Call
@@ -25,4 +26,4 @@ class PlantedKernel:
         sizes = (call.m, call.n, call.k, call.lda, call.ldb, call.ldc)
         dtypes = (DTYPES[call.types.dtype].code, DTYPES[call.types.out_dtype].code)
         arguments = struct.pack("15q", *transposes, *sizes, *dtypes, call.alpha, call.beta, call.a, call.b, call.c)
-        self.backend.gpu.launch(self._kernel, call.m * call.n, 1, arguments)
+        self.backend.gpu.launch(self._kernel, call.m * call.n, 1, by_value(arguments))

@@ -1,0 +1,83 @@
+"""Whole campaigns from an empty corpus, on host libraries."""
+
+import platform
+from pathlib import Path
+
+import pytest
+
+import kernels
+from gemmfuzz import selftest
+from gemmharness.budget import Budget
+from gemmharness.targets.planted import PLANTED
+from test_engines import ENGINES
+
+BLIS = next(Path("/usr/lib").glob("*/blis-serial/libblis.so.4"), None)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("seed", [1, 2])
+def test_each_engine_alone_finds_the_origin_fault(engine, seed):
+    outcome = selftest.hunt(PLANTED["origin-8"], "cpu", seed, Budget(), engine=engine)
+    (finding,) = outcome.findings
+    assert (finding.case.lda, finding.control.lda) == (67_108_864, 67_108_863)
+
+
+def test_selftest_passes(cli):
+    lines = cli("selftest", status=0).out.splitlines()
+    assert [line.split()[:3] for line in lines[:-1]] == [["ok", "cpu", name] for name in PLANTED]
+
+
+def test_selftest_fails_on_a_miss_an_accusation_or_a_poor_shrink():
+    def problem(planted):
+        return selftest.hunt(planted, "cpu", 0, Budget(), cases=planted.defines["SIGNED_STAGGER"] * 5000 + 50).problem
+
+    origin = PLANTED["origin-8"]
+    assert "missed" in problem(PLANTED["correct"]._replace(shrinks_to=origin.shrinks_to))
+    assert "accused" in problem(origin._replace(shrinks_to=None))
+    assert "shrank to" in problem(origin._replace(shrinks_to={"lda": 5}))
+
+
+def test_openblas_is_not_accused(cli):
+    result = cli.json("run", "openblas", "--cases", 2000, "--seed", 1, status=0)
+    assert (result["cases"], result["findings"], result["errors"], result["pending"]) == (2000, [], 0, [])
+    assert result["boundary_cases"] > 1000
+    assert result["skipped"] >= max(result["skipped_by_boundary"].values()) > 0
+
+
+def test_a_kernel_that_reads_its_padding_is_not_accused(cli, tmp_path):
+    result = cli.json("run", kernels.build("reads_padding", tmp_path), "--cases", 800, "--seed", 1, status=0)
+    assert (result["cases"], result["findings"]) == (800, [])
+
+
+def test_three_bugs_are_three_findings_however_often_they_are_hit(cli, tmp_path):
+    body = """
+        if (!g.transb) g.b += ((long long)(int)(j * g.ldb) - j * g.ldb) * size;
+        if (g.k > 40 && g.beta == 2) g.k -= g.k % 4;
+        right(g, i, j);
+        if (last && g.m % 4 == 3) touch(g.c + g.ldc * g.n * size);"""
+    result = cli.json("run", kernels.build("three", tmp_path, body=body), "--cases", 1500, "--seed", 1, status=1)
+    assert sorted(finding["title"] for finding in result["findings"]) == [
+        "Overflow: ldb × (n − 1) reaches 2^31 elements",
+        "Read past the end of C",
+        "Wrong result",
+    ]
+    assert result["avoided"] > 0
+    assert len(list(tmp_path.glob("gemmfuzz-corpus/findings/*/finding.json"))) == 3
+
+
+def test_a_failure_that_does_not_recur_is_no_finding(cli, tmp_path):
+    body = "static int calls; calls += last; if (calls != 50) right(g, i, j);"
+    result = cli.json("run", kernels.build("flaky", tmp_path, body=body), "--cases", 60, "--seed", 1, status=3)
+    assert result["findings"] == []
+    assert [(tmp_path / path).exists() for path in result["pending"]] == [True]
+
+
+@pytest.mark.skipif(not BLIS or platform.machine() != "x86_64", reason="needs Debian's libblis4-serial on x86-64")
+def test_the_over_read_in_blis(cli):
+    if " avx2" not in Path("/proc/cpuinfo").read_text() or b"0.9.0" not in BLIS.read_bytes():
+        pytest.skip("the over-read is in the AVX2 kernels of BLIS 0.9.0")
+    cli.env["BLIS_ARCH_TYPE"] = "3"  # Haswell: on a processor newer than itself, BLIS falls back to plain C
+    arguments = ("--cases", 5000, "--seed", 1, "--max-findings", 1)
+    (finding,) = cli.json("run", f"blas:{BLIS}", *arguments, status=1)["findings"]
+    assert finding["title"].startswith("Read past the end of")
+    assert "overflow" not in finding["cause"].lower()

@@ -1,0 +1,219 @@
+import json
+import os
+import resource
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+import kernels
+from conftest import ROOT, Cli
+
+SMALL = {"m": 4, "n": 4, "k": 4}
+WRAPS = {"m": 3, "n": 2, "k": 5, "lda": 1 << 29}
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    cli = Cli(tmp_path_factory.mktemp("demo"))
+    return cli.folder, cli.json("run", "demo", "--seed", 3, "--cases", 150, status=1)
+
+
+@pytest.fixture
+def after_demo(cli, demo):
+    shutil.copytree(demo[0], cli.folder, dirs_exist_ok=True)
+    return demo[1]["findings"][0]
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_json_of_a_run(demo):
+    folder, result = demo
+    assert result.keys() >= {
+        "format",
+        "target",
+        "cases",
+        "boundary_cases",
+        "refused",
+        "skipped",
+        "seconds",
+        "stop_reason",
+    }
+    (finding,) = result["findings"]
+    assert finding.keys() == {"id", "title", "kind", "status", "path", "case", "control", "cause"}
+    assert (finding["status"], finding["case"]["lda"], finding["control"]["lda"]) == ("new", 1 << 29, (1 << 29) - 1)
+    assert json.loads((folder / finding["path"]).read_text())["id"] == finding["id"]
+    assert [path.name for path in folder.iterdir()] == ["gemmfuzz-corpus"]
+
+
+def test_a_second_run_reports_the_same_finding_and_rewrites_nothing(cli, after_demo):
+    before = snapshot(cli.folder)
+    assert cli.json("run", "demo", "--seed", 4, "--cases", 150, status=1)["findings"] == [after_demo]
+    assert before.items() <= snapshot(cli.folder).items()
+
+
+def test_a_finding_replays_on_its_own_target_or_another(cli, after_demo):
+    (result,) = cli.json("replay", "gemmfuzz-corpus/findings", status=1)["results"]
+    assert (result["path"], result["verdict"]) == (after_demo["path"], "fault")
+    assert cli.json("replay", after_demo["path"], "--target", "openblas", status=0)["results"][0]["verdict"] == "pass"
+
+
+def test_the_printed_next_command_works(cli):
+    out = cli("shrink", cli.write("case.json", WRAPS), "--target", "demo", status=1).out
+    (command,) = (line.split()[2:] for line in out.splitlines() if line.startswith("  next"))
+    assert "demo_gemm" in cli(*command, status=0).out
+    assert "demo_gemm" in cli("repro", Path(command[1]).name, status=0).out
+
+
+def test_a_mended_library_is_reported_fixed(cli, tmp_path):
+    library = kernels.build("lib", tmp_path, body=kernels.FAULTS["wrong_value"])
+    (finding,) = cli.json("shrink", cli.write("case.json", SMALL), "--target", library, status=1)["findings"]
+    kernels.build("lib", tmp_path, body=kernels.FAULTS["correct"])
+    assert cli.json("run", library, "--cases", 20, status=0)["findings"] == [finding | {"status": "fixed"}]
+
+
+def test_a_file_cannot_make_us_load_a_library(cli, tmp_path):
+    library = kernels.build("wrong_value", tmp_path)
+    (finding,) = cli.json("shrink", cli.write("case.json", SMALL), "--target", library, status=1)["findings"]
+    for verb in ("replay", "shrink"):
+        assert f"gemmfuzz {verb} {finding['path']} --target {library}" in cli(verb, finding["path"], status=2).err
+    cli("replay", finding["path"], "--target", library, status=1)
+
+
+def test_the_default_target_is_announced(cli):
+    assert "openblas (the default, since no NVIDIA GPU" in cli("run", "--cases", 20, status=0).out.splitlines()[0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["replay", "bad.json"], 2, "bad.json: lda is 2, but must be at least 4"),
+        (["replay", "good.json", "missing.json"], 2, "missing.json: No such file"),
+        (["replay", "line\nbreak.json"], 2, r"line\nbreak.json"),
+        (["shrink", "bad.json"], 2, "lda is 2"),
+        (["repro", "good.json"], 2, "is a case, not a finding"),
+        (["run", "cublass"], 2, "did you mean 'cublas'"),
+        (["run", "blas"], 2, "needs the library's path"),
+        (["run", "blas:missing.so"], 2, "no library at 'missing.so'"),
+        (["run", "cublas:missing.so"], 2, "no library at"),
+        (["run", "blas:good.json"], 2, "cannot load"),
+        (["run", "demo", "--memory", "1MiB"], 3, "too little"),
+        (["run", "demo", "--memory", "lots"], 2, "'lots' is not a size"),
+        (["run", "demo", "--time", "0"], 2, "not a duration above zero"),
+        (["run", "demo", "--guard", "fold"], 2, "needs a GPU"),
+        (["run", "demo", "--only", "dtype=fp16"], 2, "did you mean 'f16'"),
+        (["run", "openblas", "--only", "dtype=f16"], 2, "leaves nothing to test"),
+        (["run", "demo", "--corpus", "good.json/corpus"], 2, "is not a folder"),
+        (["run", "cublas"], 3, ""),
+        (["frobnicate"], 2, "No such command"),
+    ],
+    ids=lambda value: " ".join(value) if isinstance(value, list) else "",
+)
+def test_bad_input_is_one_line_and_changes_nothing(cli, arguments, status, message):
+    cli.write("good.json", SMALL)
+    cli.write("bad.json", SMALL | {"lda": 2})
+    before = snapshot(cli.folder)
+    process = cli(*arguments, status=status)
+    (line,) = process.err.splitlines()
+    assert line.startswith("gemmfuzz: ")
+    assert message in line
+    assert (process.out, snapshot(cli.folder)) == ("", before)
+
+
+def test_a_damaged_corpus_is_named_and_left_alone(cli, after_demo):
+    (cli.folder / after_demo["path"]).write_text("<<<<<<< HEAD\n")
+    before = snapshot(cli.folder)
+    assert after_demo["path"] in cli("run", "demo", status=2).err
+    assert snapshot(cli.folder) == before
+
+
+def test_replay_tells_refused_from_skipped(cli):
+    cli.write("half.json", SMALL | {"dtype": "f16"})
+    assert cli.json("replay", "half.json", status=0)["results"][0]["verdict"] == "refused"
+    results = cli.json("replay", "corpora/large", status=3)["results"]
+    assert {(result["verdict"], "--memory" in result["reason"]) for result in results} == {("skipped", True)}
+
+
+def test_the_starter_corpora_pass_on_openblas(cli):
+    results = cli.json("replay", "corpora/everyday", *ROOT.glob("corpora/origin/depth8*"), status=0)["results"]
+    assert [result["verdict"] for result in results].count("pass") == 21
+
+
+def test_a_campaign_that_reaches_no_boundary_could_not_test(cli):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (32 << 30, 32 << 30))
+
+    process = cli("run", "openblas", "--time", "1s", status=3, preexec_fn=limit)
+    assert "mmap failed" in process.out
+    assert "No case at a boundary was checked" in process.out
+
+
+def test_a_corpus_that_cannot_be_written_still_gives_a_summary(cli):
+    (cli.folder / "gemmfuzz-corpus").mkdir()
+    (cli.folder / "gemmfuzz-corpus/findings").symlink_to("gone")
+    process = cli("shrink", cli.write("case.json", WRAPS), "--target", "demo", status=3)
+    assert "lda=536,870,912" in process.out
+    assert "1 finding from 1 case" in process.out
+
+
+def test_a_finding_interrupted_while_shrinking_is_kept_and_taken_up_again(cli, tmp_path):
+    # Given a case other than the first, which shows that shrinking has begun, the library signals the campaign.
+    body = """
+        int kill(int, int), getppid(void), unlink(const char *), usleep(int);
+        if (g.k != 4 && !unlink("interrupt")) kill(getppid(), 2), usleep(500000);
+        if (g.m < 3) right(g, i, j);"""
+    library = kernels.build("interrupts", tmp_path, body=body)
+    (tmp_path / "interrupt").touch()
+    result = cli.json("shrink", cli.write("case.json", SMALL), "--target", library, status=1)
+    assert (result["stop_reason"], result["findings"][0]["case"]["k"]) == ("interrupted", 4)
+    (finding,) = cli.json("run", library, "--max-findings", 1, status=1)["findings"]
+    assert (finding["case"]["m"], finding["case"]["k"]) == (3, 1)
+    assert [path.name for path in tmp_path.glob("gemmfuzz-corpus/findings/*")] == [finding["id"]]
+
+
+def test_the_deadline_ends_even_a_call_that_hangs(cli, tmp_path):
+    library = kernels.build("stuck", tmp_path, body="for (;;) touch(g.a);")
+    result = cli.json("run", library, "--deadline", "5s", "--timeout", "1h", status=3)
+    assert (result["stop_reason"], result["cases"]) == ("deadline", 0)
+
+
+def descendants(pid):
+    return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+
+
+def running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def wait_until(condition):
+    for _ in range(1200):
+        if condition():
+            return
+        time.sleep(0.05)
+    pytest.fail("it never happened")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_leaves_no_orphan_and_accuses_nobody(cli, number):
+    process = cli.start("run", "openblas", "--time", "1h", "--seed", 1, "--json", start_new_session=True)
+    wait_until(lambda: len(list(cli.folder.glob("gemmfuzz-corpus/cases/*.json"))) > 10)
+    children = descendants(process.pid)
+    os.killpg(process.pid, number)
+    out, _ = process.communicate()
+    assert len(children) >= 3
+    wait_until(lambda: not any(map(running, children)))
+    if number != signal.SIGKILL:
+        result = json.loads(out)
+        assert (process.returncode, result["stop_reason"], result["findings"]) == (0, "interrupted", [])
+
+
+def test_doctor(cli):
+    states = {line.split()[1]: line.split()[0] for line in cli("doctor", status=0).out.splitlines()}
+    assert (states["openblas"], states["cublas"], states["corpora"]) == ("ok", "absent", "ok")

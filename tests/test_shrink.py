@@ -1,0 +1,168 @@
+"""Each kind of fault shrinks from an untidy case to a stated one, with its control and a true cause."""
+
+from dataclasses import replace
+
+import pytest
+
+import kernels
+from gemmfuzz.corpus import Corpus
+from gemmfuzz.failure import Failure
+from gemmfuzz.triage import Triage
+from gemmharness.budget import Budget, Stopped
+from gemmharness.case import Case
+from gemmharness.harness import Harness, Options
+from gemmharness.placement import Placement
+from gemmharness.targets import planted
+
+ALL_ENDS = Placement("fence", tuple((name, "end") for name in "abc"))
+UNTIDY = {
+    "m": 19,
+    "n": 13,
+    "k": 22,
+    "lda": 37,
+    "ldb": 31,
+    "ldc": 23,
+    "dtype": "f64",
+    "alpha": 3,
+    "offset_a": 5,
+    "seed": 90,
+}
+
+
+def shrunk(spec, folder, options=None, **fields):
+    with Harness(spec, options) as harness:
+        harness.warm_spares()
+        triage = Triage(harness, Corpus(folder), lambda bug: None)
+        case = harness.admission.admit(Case(**UNTIDY | fields))
+        triage.examine(Failure(case, harness.run(case), harness.probe(case)))
+    (bug,) = triage.bugs
+    return bug.finding
+
+
+def bare(case):
+    return case and replace(case, placement=None)
+
+
+def one(**fields):
+    return Case(**{"m": 1, "n": 1, "k": 1} | fields)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        {"m": 2048, "n": 3, "k": 36, "lda": 100_000_000, "ldb": 1 << 27, "ldc": 2051, "beta": 2},
+        {"m": 5, "n": 130, "k": 100, "lda": (1 << 31) - 1, "ldb": 100, "dtype": "f32"},
+        {"m": 70, "n": 300, "k": 40, "lda": 40, "ldb": 1 << 26, "ldc": 300, "order": "row"},
+    ],
+    ids=["two-far-lds", "largest-ld", "row-major"],
+)
+def test_the_origin_fault(tmp_path, start):
+    spec = planted.build("origin", planted.PLANTED["origin-8"].source, "cpu", tmp_path)
+    finding = shrunk(spec, tmp_path, **start)
+    assert bare(finding.case) == Case(m=1, n=65, k=32, lda=67_108_864)
+    assert finding.control == replace(finding.case, lda=67_108_863)
+    assert finding.title == "Overflow: lda × 8 × 4 bytes reaches 2^31"
+    assert finding.original.k == start["k"]
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "case", "control", "title"),
+    [
+        (
+            "b_elements_wrap",
+            {"ldb": 1 << 28},
+            one(n=3, ldb=1 << 30),
+            {"ldb": (1 << 30) - 1},
+            "ldb × (n − 1) reaches 2^31 elements",
+        ),
+        (
+            "c_bytes_wrap_unsigned",
+            {"ldc": 123_456_789},
+            one(n=2, ldc=1 << 30),
+            {"ldc": (1 << 30) - 1},
+            "ldc × (n − 1) × 4 bytes reaches 2^32",
+        ),
+        (
+            "lda_in_24_bits",
+            {"lda": 999_999_999},
+            one(k=2, lda=1 << 24),
+            {"lda": (1 << 24) - 1},
+            "lda reaches 2^24 elements",
+        ),
+        (
+            "band_of_odd_tile",
+            {"ldb": 36_000_000, "beta": -3},
+            one(m=3, ldb=13_421_776, beta=1),
+            {"ldb": 13_421_772},
+            "ldb × 40 × 4 bytes reaches 2^31",
+        ),
+    ],
+)
+def test_overflows(tmp_path, name, start, case, control, title):
+    finding = shrunk(kernels.build(name, tmp_path), tmp_path, **start)
+    assert (bare(finding.case), finding.title) == (case, f"Overflow: {title}")
+    assert finding.control == replace(finding.case, **control)
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "case", "control", "title"),
+    [
+        ("wrong_value", {"lda": 1 << 30}, one(m=4, n=2), one(m=3, n=2), "Wrong result"),
+        ("loses_remainder", {"k": 999, "ldb": 1000}, one(k=301), one(k=300), "Wrong result"),
+        ("padding_times_zero", {"ldb": 1 << 29}, one(ldb=2), one(), "Poison in the result"),
+        ("reads_old_c", {}, one(), one(beta=1), "Poison in the result"),
+        ("writes_past_c", {"placement": ALL_ENDS}, one(m=3), one(m=2), "Stray write outside C"),
+        ("changes_b", {}, one(), None, "Stray write at B"),
+        ("reads_past_b", {"placement": ALL_ENDS, "ldb": 1 << 29}, one(k=2), one(), "Read past the end of B"),
+        (
+            "reads_extra_column",
+            {"placement": Placement("fence"), "ldb": 1 << 29},
+            one(),
+            one(n=2),
+            "Read past the end of B",
+        ),
+    ],
+)
+def test_other_faults_are_not_called_overflows(tmp_path, name, start, case, control, title):
+    finding = shrunk(kernels.build(name, tmp_path), tmp_path, **start)
+    assert (bare(finding.case), bare(finding.control), finding.title) == (case, control, title)
+    assert "overflow" not in finding.cause.lower()
+    assert ("multiplied by zero" in finding.cause) == (title == "Poison in the result")
+    needs_edge = title.startswith("Read")
+    assert finding.case.placement == Placement("fence", (("b", "end"),) if needs_edge else ())
+    assert finding.evidence["dense"] == ("passes" if needs_edge else "fails")
+
+
+def test_a_grid_limit(tmp_path):
+    finding = shrunk(kernels.build("grid_limit", tmp_path), tmp_path, m=1, n=140_000, k=2, ldb=2, ldc=1)
+    assert (finding.case.n, finding.control.n) == (131_071, 131_070)
+    assert finding.title == "Grid limit: n / 2 reaches 65,536 blocks"
+
+
+def test_a_hang(tmp_path):
+    finding = shrunk(kernels.build("hangs", tmp_path), tmp_path, Options(timeout=0.3))
+    assert (finding.kind, bare(finding.case), bare(finding.control)) == ("hang", one(m=5), one(m=4))
+
+
+def test_shrinking_does_not_slip_to_a_simpler_bug(tmp_path):
+    body = f"if (g.m == 1) return; {kernels.FAULTS['b_elements_wrap']}"
+    finding = shrunk(kernels.build("two", tmp_path, body=body), tmp_path, ldb=1 << 28)
+    assert bare(finding.case) == one(m=2, n=3, ldb=1 << 30)
+
+
+def test_more_columns_are_taken_if_they_save_much_memory(tmp_path):
+    body = "if (g.k >= 15 && !g.transa && g.lda >= (g.k > 16 ? 1 << 27 : 1 << 30)) g.k--; right(g, i, j);"
+    finding = shrunk(kernels.build("steps", tmp_path, body=body), tmp_path, k=15, lda=1 << 30)
+    assert (finding.case.k, finding.case.lda) == (17, 1 << 27)
+
+
+@pytest.mark.parametrize(("faults", "findings", "pending"), [(1, 0, 1), (2, 1, 0)])
+def test_running_out_of_gpu_faults_loses_nothing(emulated_gpu, tmp_path, faults, findings, pending):
+    spec, case = kernels.build("wild_read", tmp_path, "cuda"), Case(m=5, n=9, k=9, placement=Placement("fold"))
+    with Harness(spec, Options(memory=1 << 31), Budget(max_faults=faults)) as harness:
+        triage = Triage(harness, Corpus(tmp_path), lambda bug: None)
+        with pytest.raises(Stopped, match="max-faults"):
+            triage.examine(Failure(case, harness.run(case), harness.probe(case)))
+        assert harness.budget.faults == faults
+    assert [(each.case, each.shrunk) for each in Corpus(tmp_path).findings] == [(case, False)] * findings
+    assert len(list(tmp_path.glob("pending/*.json"))) == pending
