@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 
 import kernels
-from gemmfuzz import selftest
+from gemmfuzz import files, selftest
 from gemmharness.budget import Budget
 from gemmharness.targets.planted import PLANTED
 from test_engines import ENGINES
+from test_repro import SHOWS, reproduce
 
 BLIS = next(Path("/usr/lib").glob("*/blis-serial/libblis.so.4"), None)
 
@@ -81,3 +82,4 @@ def test_the_over_read_in_blis(cli):
     (finding,) = cli.json("run", f"blas:{BLIS}", *arguments, status=1)["findings"]
     assert finding["title"].startswith("Read past the end of")
     assert "overflow" not in finding["cause"].lower()
+    assert reproduce(files.read(cli.folder / finding["path"]), cli.folder) == SHOWS

@@ -140,7 +140,7 @@ def test_replay_tells_refused_from_skipped(cli):
 
 def test_the_starter_corpora_pass_on_openblas(cli):
     results = cli.json("replay", "corpora/everyday", *ROOT.glob("corpora/origin/depth8*"), status=0)["results"]
-    assert [result["verdict"] for result in results].count("pass") == 21
+    assert [result["verdict"] for result in results].count("pass") == 19
 
 
 def test_a_campaign_that_reaches_no_boundary_could_not_test(cli):

@@ -66,7 +66,7 @@ def test_every_argument_reaches_the_library(tmp_path, order, fortran):
     for name, outcome in (("correct", CLEAN), ("wrong_value", SHOWS)):
         spec = build(name, tmp_path)
         finding = replace(FINDING, target=spec, entry_point=entry, case=case, versions={"library": spec.argument})
-        assert reproduce(finding, tmp_path) == outcome
+        assert reproduce(replace(finding, control=replace(case, m=1, n=1)), tmp_path) == outcome
 
 
 def test_a_failing_control_is_not_the_bug(tmp_path):

@@ -16,6 +16,7 @@ from gemmharness.units import GIB, show_bytes
 
 _TEMPLATES = {"cublas": "cublas.cu.j2", "openblas": "blas.c.j2", "blas": "blas.c.j2", "demo": "demo.c.j2"}
 _ENTRY_POINT = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_SETTING = re.compile(r"(OPENBLAS|BLIS|MKL|OMP|NVIDIA|CUBLAS)_[A-Z0-9_]+")  # variables that steer a library
 _MAX_MALLOC = 16 * GIB  # Linux refuses a plain allocation beyond the machine's memory, even one never touched
 _HANG_SECONDS = 60
 
@@ -38,10 +39,12 @@ def build_command(finding: Finding) -> str:
     """Builds and runs the reproducer, in the folder that holds it."""
     library = finding.versions.get("library", "")
     search = f"LD_LIBRARY_PATH={shlex.quote(os.path.dirname(library))} " if os.path.isabs(library) else ""
+    settings = (f"{name}={shlex.quote(value)} " for name, value in finding.versions.items() if _SETTING.fullmatch(name))
+    run = f"{search}{''.join(settings)}./repro"
     if finding.target.device == "cuda":
         libraries = "-lcublas -lcuda" if _why_mapped(finding) else "-lcublas"
-        return f"nvcc repro.cu -o repro {libraries} && {search}./repro"
-    return f"cc repro.c -o repro{f' {shlex.quote(library)}' if search else ''} && {search}./repro"
+        return f"nvcc repro.cu -o repro {libraries} && {run}"
+    return f"cc repro.c -o repro{f' {shlex.quote(library)}' if search else ''} && {run}"
 
 
 def as_c(finding: Finding) -> str:

@@ -86,6 +86,8 @@ class Triage:
         try:
             bug = self._attribute(investigation, familiar)
         except BaseException as error:
+            if len(self.bugs) > before:  # it was reported, and saving it failed
+                raise
             # A failure that may be a bug already reported waits to be examined, rather than stand as a second finding.
             if investigation.confirmed and not familiar:
                 why = f"shrinking was stopped ({error})" if isinstance(error, Stopped) else "shrinking met an error"

@@ -5,6 +5,7 @@ calling it is what libFuzzer sees.
 """
 
 import json
+from collections import deque
 from collections.abc import Callable
 
 import atheris
@@ -52,18 +53,19 @@ def _decode(line: bytes) -> Case | None:
 def main() -> None:
     connection, _ = child.connect()
     brief: Brief = connection.recv()
-    domain, seeds, stubs = brief.domain, iter(brief.corpus), Stubs()
+    domain, seeds, stubs = brief.domain, deque(brief.corpus), Stubs()
 
     def changed(line: bytes, max_size: int, seed: int) -> bytes:
         choose, parent = mutate.RandomChoices(seed), _decode(line)
-        case = next(seeds, None)
-        if case is None:
+        if seeds:
+            case = seeds.popleft()
+        else:
             case = mutate.mutate(choose, parent, domain) if parent else generate.draw_case(choose, domain)
         return casefile.to_line(case).encode()
 
     def crossed(line: bytes, other: bytes, max_size: int, seed: int) -> bytes:
         choose, first, second = mutate.RandomChoices(seed), _decode(line), _decode(other)
-        if first and second and generate.one_in(choose, 4):  # libFuzzer asks for a cross every other time
+        if first and second and not seeds and generate.one_in(choose, 4):  # libFuzzer asks for a cross every other time
             return casefile.to_line(mutate.cross(choose, first, second, domain)).encode()
         return changed(line, max_size, seed)
 
