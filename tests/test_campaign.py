@@ -60,7 +60,7 @@ def test_three_bugs_are_three_findings_however_often_they_are_hit(cli, tmp_path)
     assert sorted(finding["title"] for finding in result["findings"]) == [
         "Overflow: ldb × (n − 1) reaches 2^31 elements",
         "Read past the end of C",
-        "Wrong result",
+        "Wrong result at 1 × 1 × 41",
     ]
     assert result["avoided"] > 0
     assert len(list(tmp_path.glob("gemmfuzz-corpus/findings/*/finding.json"))) == 3
@@ -71,6 +71,13 @@ def test_a_failure_that_does_not_recur_is_no_finding(cli, tmp_path):
     result = cli.json("run", kernels.build("flaky", tmp_path, body=body), "--cases", 60, "--seed", 1, status=3)
     assert result["findings"] == []
     assert [(tmp_path / path).exists() for path in result["pending"]] == [True]
+
+
+def test_two_plain_wrong_results_are_told_apart(cli, tmp_path):
+    body = "if (g.m % 16 == 3 || (g.k > 100 && g.n > 8)) g.k--; right(g, i, j);"
+    result = cli.json("run", kernels.build("two", tmp_path, body=body), "--cases", 600, "--seed", 1, status=1)
+    shapes = sorted(tuple(finding["case"][key] for key in "mnk") for finding in result["findings"])
+    assert shapes == [(1, 9, 101), (3, 1, 1)]
 
 
 @pytest.mark.skipif(not BLIS or platform.machine() != "x86_64", reason="needs Debian's libblis4-serial on x86-64")

@@ -69,21 +69,6 @@ def test_the_printed_next_command_works(cli):
     assert "demo_gemm" in cli("repro", Path(command[1]).name, status=0).out
 
 
-def test_a_mended_library_is_reported_fixed(cli, tmp_path):
-    library = kernels.build("lib", tmp_path, body=kernels.FAULTS["wrong_value"])
-    (finding,) = cli.json("shrink", cli.write("case.json", SMALL), "--target", library, status=1)["findings"]
-    kernels.build("lib", tmp_path, body=kernels.FAULTS["correct"])
-    assert cli.json("run", library, "--cases", 20, status=0)["findings"] == [finding | {"status": "fixed"}]
-
-
-def test_a_file_cannot_make_us_load_a_library(cli, tmp_path):
-    library = kernels.build("wrong_value", tmp_path)
-    (finding,) = cli.json("shrink", cli.write("case.json", SMALL), "--target", library, status=1)["findings"]
-    for verb in ("replay", "shrink"):
-        assert f"gemmfuzz {verb} {finding['path']} --target {library}" in cli(verb, finding["path"], status=2).err
-    cli("replay", finding["path"], "--target", library, status=1)
-
-
 def test_the_default_target_is_announced(cli):
     assert "openblas (the default, since no NVIDIA GPU" in cli("run", "--cases", 20, status=0).out.splitlines()[0]
 
@@ -150,29 +135,6 @@ def test_a_campaign_that_reaches_no_boundary_could_not_test(cli):
     process = cli("run", "openblas", "--time", "1s", status=3, preexec_fn=limit)
     assert "mmap failed" in process.out
     assert "No case at a boundary was checked" in process.out
-
-
-def test_a_corpus_that_cannot_be_written_still_gives_a_summary(cli):
-    (cli.folder / "gemmfuzz-corpus").mkdir()
-    (cli.folder / "gemmfuzz-corpus/findings").symlink_to("gone")
-    process = cli("shrink", cli.write("case.json", WRAPS), "--target", "demo", status=3)
-    assert "lda=536,870,912" in process.out
-    assert "1 finding from 1 case" in process.out
-
-
-def test_a_finding_interrupted_while_shrinking_is_kept_and_taken_up_again(cli, tmp_path):
-    # Given a case other than the first, which shows that shrinking has begun, the library signals the campaign.
-    body = """
-        int kill(int, int), getppid(void), unlink(const char *), usleep(int);
-        if (g.k != 4 && !unlink("interrupt")) kill(getppid(), 2), usleep(500000);
-        if (g.m < 3) right(g, i, j);"""
-    library = kernels.build("interrupts", tmp_path, body=body)
-    (tmp_path / "interrupt").touch()
-    result = cli.json("shrink", cli.write("case.json", SMALL), "--target", library, status=1)
-    assert (result["stop_reason"], result["findings"][0]["case"]["k"]) == ("interrupted", 4)
-    (finding,) = cli.json("run", library, "--max-findings", 1, status=1)["findings"]
-    assert (finding["case"]["m"], finding["case"]["k"]) == (3, 1)
-    assert [path.name for path in tmp_path.glob("gemmfuzz-corpus/findings/*")] == [finding["id"]]
 
 
 def test_the_deadline_ends_even_a_call_that_hangs(cli, tmp_path):

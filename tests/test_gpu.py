@@ -49,7 +49,7 @@ def test_the_oracle_sees_a_wrong_value_in_every_type(tmp_path):
 
 
 def test_an_over_read_keeps_its_placement(tmp_path):
-    finding = shrunk(kernels.build("reads_past_b", tmp_path, "cuda"), tmp_path, placement=ALL_ENDS, ldb=32)
+    finding = shrunk(kernels.build("reads_past_b", tmp_path, "cuda"), tmp_path, placement=ALL_ENDS, ldb=32, dtype="f32")
     assert finding.case.placement == Placement("fence", (("b", "end"),))
     assert (bare(finding.case), finding.evidence["dense"]) == (one(k=2, ldb=4), "passes")
 

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -59,14 +60,22 @@ def test_on_a_faulty_library_and_a_mended_one(tmp_path, name, start, mapped):
 
 
 @pytest.mark.parametrize("order", ["col", "row"])
-@pytest.mark.parametrize("fortran", [False, True])
+@pytest.mark.parametrize("fortran", [None, "int", "long long"])
 def test_every_argument_reaches_the_library(tmp_path, order, fortran):
     case = Case(m=5, n=4, k=5000, order=order, transa="T", lda=5003, ldb=5001, ldc=9, alpha=-2, beta=3, offset_b=7)
-    build, entry = (kernels.build_fortran, "sgemm_") if fortran else (kernels.build, "cblas_sgemm")
+    build, entry = (
+        (partial(kernels.build_fortran, integer=fortran), "sgemm_") if fortran else (kernels.build, "cblas_sgemm")
+    )
     for name, outcome in (("correct", CLEAN), ("wrong_value", SHOWS)):
         spec = build(name, tmp_path)
         finding = replace(FINDING, target=spec, entry_point=entry, case=case, versions={"library": spec.argument})
         assert reproduce(replace(finding, control=replace(case, m=1, n=1)), tmp_path) == outcome
+
+
+def test_a_library_copied_away_from_its_soname(tmp_path, monkeypatch):
+    monkeypatch.setenv("CC", "cc -Wl,-soname,libelsewhere.so.1")
+    spec = kernels.build("b_elements_wrap", tmp_path)
+    assert reproduce(shrunk(spec, tmp_path, ldb=1 << 28), tmp_path) == SHOWS
 
 
 def test_a_failing_control_is_not_the_bug(tmp_path):
@@ -103,7 +112,7 @@ def test_a_finding_reads_back_the_same():
 def test_the_cuda_reproducer_compiles(tmp_path, types, dense):
     case = replace(FINDING.case, **types._asdict(), placement=ALL_ENDS)
     source = repro.as_c(replace(FINDING, target=Spec("cublas"), case=case, evidence={"dense": dense}))
-    assert ("cudaMalloc" in source, "cuMemMap" in source) == (dense == "fails", dense == "passes")
+    assert ("cudaMalloc(&start" in source, "cuMemMap" in source) == (dense == "fails", dense == "passes")
     (tmp_path / "repro.cu").write_text(source)
     command = ["nvcc", "-Werror=all-warnings", "-I", ROOT / "tests/emulated_gpu", "-c", "repro.cu"]
     done = subprocess.run(command, cwd=tmp_path, text=True, capture_output=True)

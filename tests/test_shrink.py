@@ -111,8 +111,8 @@ def test_overflows(tmp_path, name, start, case, control, title):
         ("loses_remainder", {"k": 999, "ldb": 1000}, one(k=301), one(k=300), "Wrong result"),
         ("padding_times_zero", {"ldb": 1 << 29}, one(ldb=2), one(), "Poison in the result"),
         ("reads_old_c", {}, one(), one(beta=1), "Poison in the result"),
-        ("writes_past_c", {"placement": ALL_ENDS}, one(m=3), one(m=2), "Stray write outside C"),
-        ("changes_b", {}, one(), None, "Stray write at B"),
+        ("writes_past_c", {"placement": ALL_ENDS}, one(m=3), one(m=2), "Stray write near C"),
+        ("changes_b", {}, one(), None, "Stray write near B"),
         ("reads_past_b", {"placement": ALL_ENDS, "ldb": 1 << 29}, one(k=2), one(), "Read past the end of B"),
         (
             "reads_extra_column",
@@ -125,12 +125,31 @@ def test_overflows(tmp_path, name, start, case, control, title):
 )
 def test_other_faults_are_not_called_overflows(tmp_path, name, start, case, control, title):
     finding = shrunk(kernels.build(name, tmp_path), tmp_path, **start)
-    assert (bare(finding.case), bare(finding.control), finding.title) == (case, control, title)
+    assert (bare(finding.case), bare(finding.control), finding.title.partition(" at ")[0]) == (case, control, title)
     assert "overflow" not in finding.cause.lower()
     assert ("multiplied by zero" in finding.cause) == (title == "Poison in the result")
     needs_edge = title.startswith("Read")
     assert finding.case.placement == Placement("fence", (("b", "end"),) if needs_edge else ())
     assert finding.evidence["dense"] == ("passes" if needs_edge else "fails")
+
+
+@pytest.mark.parametrize(
+    ("cast", "formula"), [("int", "lda × 16 reaches 2^31 elements"), ("unsigned", "lda × 16 reaches 2^32 elements")]
+)
+def test_the_shrunk_shape_picks_among_formulas_that_fit(tmp_path, cast, formula):
+    body = f"if (g.transa) g.a += i / 16 * ((long long)({cast})(16 * g.lda) - 16 * g.lda) * size; right(g, i, j);"
+    finding = shrunk(kernels.build("tiles", tmp_path, body=body), tmp_path, transa="C", m=30, ldc=30, lda=3 << 27)
+    assert (finding.case.m, finding.case.transa, finding.title) == (17, "T", f"Overflow: {formula}")
+
+
+def test_a_tail_that_is_read_and_then_written_is_one_bug(tmp_path):
+    body = """
+        right(g, i, j);
+        char *past = g.c + g.ldc * g.n * size;
+        if (last && g.m % 4 == 3) store(g.out_dtype, past, g.beta ? g.beta * load(g.out_dtype, past) : 0);"""
+    spec = kernels.build("tail", tmp_path, body=body)
+    read, written = (shrunk(spec, tmp_path / str(beta), beta=beta, placement=ALL_ENDS) for beta in (1, 0))
+    assert read.id == written.id
 
 
 def test_a_grid_limit(tmp_path):

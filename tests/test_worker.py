@@ -65,6 +65,7 @@ def test_a_death_between_cases_is_not_held_against_the_target():
         os.kill(int(worker), signal.SIGABRT)
         os.waitid(os.P_PID, int(worker), os.WEXITED | os.WNOWAIT)
         assert harness.run(GOOD).passed
+        assert harness.lost == ["the worker ended with SIGABRT outside the target"]
 
 
 def test_an_argument_too_wide_for_the_interface_is_refused_and_not_truncated():

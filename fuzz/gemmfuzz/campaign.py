@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from gemmfuzz.boundaries import case_bands
 from gemmfuzz.corpus import Corpus
 from gemmfuzz.coverage import Coverage
-from gemmfuzz.engines import Brief, Engine
+from gemmfuzz.engines import Brief, Engine, start
 from gemmfuzz.failure import Failure
 from gemmfuzz.timeshare import TimeShare
 from gemmfuzz.triage import Triage
@@ -19,7 +19,6 @@ from gemmharness.admission import estimate_seconds
 from gemmharness.budget import Stopped
 from gemmharness.case import Case
 from gemmharness.domain import Domain
-from gemmharness.errors import Skipped
 from gemmharness.harness import Harness
 from gemmharness.verdict import Verdict
 
@@ -65,26 +64,27 @@ class Tally:
 
     @property
     def untested_bands(self) -> list[str]:
-        """Boundaries that cases were made for, none of which was checked."""
-        return sorted(self.offered_bands - self.checked_bands.keys())
+        """Boundaries that cases were made for, none of which was checked. The most often skipped come first."""
+        never = self.offered_bands - self.checked_bands.keys()
+        return sorted(never, key=lambda band: (-self.skipped_bands[band], band))
 
 
 class Campaign:
     def __init__(self, harness: Harness, corpus: Corpus, triage: Triage, plan: Plan) -> None:
         self._harness, self._corpus, self._triage, self._plan = harness, corpus, triage, plan
+        self._seeds = dict.fromkeys(case for case in (*corpus.pending, *corpus.cases) if plan.domain.generates(case))
         self._timeshare = TimeShare()
         self.tally = Tally()
         self.coverage = Coverage()
 
     def run(self, tick: Callable[[], None] = lambda: None) -> None:
-        plan, seeds = self._plan, [case for case in self._corpus.cases if self._plan.domain.generates(case)]
+        brief = Brief(self._plan.domain, self._plan.seed, list(self._seeds))
         try:
             with ExitStack() as stack:
-                brief = Brief(plan.domain, plan.seed, seeds)
-                engines = [stack.enter_context(closing(Engine(name, brief))) for name in plan.engines]
+                engines = [stack.enter_context(closing(each)) for each in start(self._plan.engines, brief)]
                 self._harness.warm_spares()
                 self._triage.recheck_corpus()
-                self._recall(seeds)
+                self._recall()
                 self._search(engines, tick)
         except Stopped as stop:
             self.tally.stop_reason = str(stop)
@@ -131,12 +131,11 @@ class Campaign:
 
     def _clear_for_launch(self, case: Case) -> tuple[Case, tuple[str, ...]] | None:
         """The placed case and its kernels, unless it is too large, too costly just now, or a known crash."""
-        try:
-            placed = self._harness.admission.admit(case)
-        except Skipped as skip:
-            self.tally.count(case, Verdict("skipped", str(skip)))
+        placed = self._harness.place(case)
+        if isinstance(placed, Verdict):
+            self.tally.count(case, placed)
             return None
-        if not self._timeshare.allows(estimate_seconds(placed, self._harness.spec.device)):
+        if case not in self._seeds and not self._timeshare.allows(estimate_seconds(placed, self._harness.spec.device)):
             self.tally.deferred += 1
             self.tally.offered_bands |= case_bands(case)
             return None
@@ -147,12 +146,10 @@ class Campaign:
             return None
         return steered, kernels
 
-    def _recall(self, seeds: list[Case]) -> None:
+    def _recall(self) -> None:
         """Learns what the corpus already covers, so that it grows only by what is new."""
-        for case in seeds:
+        for case in self._seeds:
             self._harness.budget.check()
-            try:
-                kernels = self._harness.probe(self._harness.admission.admit(case))
-            except Skipped:
-                continue
-            self.coverage.add(self.coverage.features(case, kernels), kernels)
+            if isinstance(placed := self._harness.place(case), Case):
+                kernels = self._harness.probe(placed)
+                self.coverage.add(self.coverage.features(case, kernels), kernels)

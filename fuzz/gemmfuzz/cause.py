@@ -1,13 +1,13 @@
 """Saying why a shrunk case fails, claiming no more than it and its control show."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from gemmfuzz import boundaries
-from gemmfuzz.failure import Failure
+from gemmfuzz.failure import WRONG, Failure
 from gemmfuzz.shrink.order import traits
 from gemmfuzz.threshold import Threshold
-from gemmharness.case import Case
+from gemmharness.case import DIMENSIONS, Case
+from gemmharness.operand import Operand
 
 _MAX_MULTIPLIER = 1024
 
@@ -17,54 +17,88 @@ class Explanation(NamedTuple):
     cause: str
 
 
+class Crossing(NamedTuple):
+    """A product that lies on one side of an edge in the control, and on the other in the failing case."""
+
+    product: boundaries.Product
+    operand: Operand
+    edge: boundaries.Edge
+    tile: int
+    verb: str
+
+    def __str__(self) -> str:
+        size = f" × {self.operand.dtype.size} bytes" if self.edge.unit == "bytes" else ""
+        return (
+            f"{self.product.spell(self.operand, self.tile)}{size} {self.verb} {str(self.edge).removesuffix(' bytes')}"
+        )
+
+
 def explain(failure: Failure, control: Case | None, threshold: Threshold | None, *, only_with_nan: bool) -> Explanation:
-    case = failure.case
-    family = f" in {failure.family}" if failure.family else ""
-    if control and (fitting := formulas(control, case, threshold)):
-        first, *others = fitting
-        what = "Grid limit" if "blocks" in first else "Overflow"
+    if control and (found := crossings(control, failure.case, threshold)):
+        found.sort(key=lambda crossing: not _fits_the_shape(crossing, failure))
+        first, *others = dict.fromkeys([*_narrow_integer(threshold), *map(str, found)])
+        what = "Grid limit" if found[0].edge.unit == "blocks" else "Overflow"
         also = f" The same pair also fits: {'; '.join(others[:3])}." if others else ""
         cause = f"{what}: {first} in the failing case and not in the control.{_scope(threshold)}{also}"
-        return Explanation(f"{what}{family}: {first}", cause)
+        return Explanation(f"{what}{_in_family(failure)}: {first}", cause)
     if threshold:
         start = f"{threshold.operand.ld_field} = {threshold.operand.ld:,}"
         return Explanation(
-            f"Failure{family} from {start}",
+            f"Failure{_in_family(failure)} from {start}",
             f"It fails from {start}, where no product that was tried meets a 32-bit edge.{_scope(threshold)}",
         )
+    return _by_symptom(failure, only_with_nan)
+
+
+def unshrunk(failure: Failure, why: str) -> Explanation:
+    return Explanation(f"Not shrunk: {failure.symptom}{_in_family(failure)}", f"Unknown: {why}.")
+
+
+def crossings(control: Case, case: Case, threshold: Threshold | None) -> list[Crossing]:
+    """Those of the threshold's own scope if there are any, and those that reach an edge rather than pass it."""
+    units = (*(threshold.units if threshold else ("bytes", "elements")), "blocks")
+    for scope in (threshold.scope, "stride") if threshold else ("shape", "extent", "stride"):
+        for verb in ("reaches", "exceeds"):
+            found = [
+                Crossing(product, new, edge, tile, verb)
+                for product in boundaries.PRODUCTS
+                for edge in product.edges
+                if product.scope == scope and edge.unit in units
+                for old, new in zip(control.operands, case.operands, strict=True)
+                for tile in (range(1 + (scope == "stride"), _MAX_MULTIPLIER + 1) if product.tiled else (1,))
+                if product.of(old, tile) < edge.count(new) + (verb == "exceeds") <= product.of(new, tile)
+            ]
+            if found:
+                return found
+    return []
+
+
+def _fits_the_shape(crossing: Crossing, failure: Failure) -> bool:
+    """A step of t columns is first taken with t + 1 of them. If unsigned, it wraps onto data and not into poison."""
+    unsigned = crossing.edge.value > 1 << 31
+    first_step = crossing.product.scope == "stride" and crossing.tile == crossing.operand.columns - 1
+    return first_step and (not unsigned or failure.symptom == WRONG)
+
+
+def _by_symptom(failure: Failure, only_with_nan: bool) -> Explanation:
+    case = failure.case
     symptom = failure.symptom[0].upper() + failure.symptom[1:]
-    needs = sorted(traits(case))
+    needs = [f"{field} = {getattr(case, field):,}" for field in DIMENSIONS if getattr(case, field) != 1]
+    needs += sorted(traits(case))
     sentences = [f"{symptom}."]
     if not boundaries.case_bands(case):
         sentences.append("No size or stride is near a 32-bit edge.")
     if needs:
-        sentences.append(f"Shrinking could not remove: {'; '.join(needs)}.")
+        sentences.append(f"Shrinking could not do without: {'; '.join(needs)}.")
     if only_with_nan:
-        source = "padding" if case.beta else "padding, or the old C,"
-        sentences.append(f"The result is right when {source} is finite and wrong when NaN: it is multiplied by zero.")
-    return Explanation(f"{symptom}{family}", " ".join(sentences))
+        source = "padding" if case.beta else "padding or the old C"
+        sentences.append(f"It is right with finite poison and wrong with NaN, so {source} is multiplied by zero.")
+    shape = "" if failure.stray else f" at {case.m:,} × {case.n:,} × {case.k:,}"
+    return Explanation(f"{symptom}{_in_family(failure)}{shape}", " ".join(sentences))
 
 
-def unshrunk(failure: Failure, why: str) -> Explanation:
-    family = f" in {failure.family}" if failure.family else ""
-    return Explanation(f"Not shrunk: {failure.symptom}{family}", f"Unknown: {why}.")
-
-
-def formulas(control: Case, case: Case, threshold: Threshold | None) -> list[str]:
-    """What crosses an edge between the two: best of the threshold's own scope, and best by reaching the edge."""
-    units = (*(threshold.units if threshold else ("bytes", "elements")), "blocks")
-    for scope in (threshold.scope, "stride") if threshold else ("shape", "extent", "stride"):
-        for verb in ("reaches", "exceeds"):
-            crossings = (
-                formula
-                for product in boundaries.PRODUCTS
-                for edge in product.edges
-                if product.scope == scope and edge.unit in units
-                for formula in _crossings(control, case, product, edge, verb)
-            )
-            if found := list(dict.fromkeys(crossings)):
-                return _narrow_integer(threshold) + found
-    return []
+def _in_family(failure: Failure) -> str:
+    return f" in {failure.family}" if failure.family else ""
 
 
 def _narrow_integer(threshold: Threshold | None) -> list[str]:
@@ -76,17 +110,6 @@ def _narrow_integer(threshold: Threshold | None) -> list[str]:
     if operand.ld.bit_count() == 1 and operand.ld * operand.columns < edge:
         return [f"{operand.ld_field} reaches 2^{operand.ld.bit_length() - 1} elements"]
     return []
-
-
-def _crossings(
-    control: Case, case: Case, product: boundaries.Product, edge: boundaries.Edge, verb: str
-) -> Iterator[str]:
-    least = 1 if product.edges is boundaries.GRID else 2
-    for old, new in zip(control.operands, case.operands, strict=True):
-        for tile in range(least, _MAX_MULTIPLIER + 1) if product.tiled else (1,):
-            if product.of(old, tile) < edge.count(new) + (verb == "exceeds") <= product.of(new, tile):
-                size = f" × {new.dtype.size} bytes" if edge.unit == "bytes" else ""
-                yield f"{product.spell(new, tile)}{size} {verb} {str(edge).removesuffix(' bytes')}"
 
 
 def _scope(threshold: Threshold | None) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gemmfuzz.failure import POISONED, WRONG, Failure
+from gemmfuzz.failure import Failure, may_become
 from gemmfuzz.shrink.order import traits
 from gemmfuzz.threshold import Threshold
 from gemmharness.case import DIMENSIONS, Case
@@ -20,6 +20,7 @@ class Conditions:
     threshold: Threshold | None
     fatal: bool
     hits: int = 0
+    last_look: int = 1
 
     @classmethod
     def shared(cls, failure: Failure, shrunk: Case, threshold: Threshold | None) -> "Conditions":
@@ -42,8 +43,7 @@ class Conditions:
         )
 
     def explains(self, failure: Failure) -> bool:
-        symptoms = {self.symptom, failure.symptom}
-        alike = self.threshold is not None or len(symptoms) == 1 or symptoms == {WRONG, POISONED}
+        alike = self.threshold is not None or may_become(failure.symptom, self.symptom)
         return alike and self.met_by(failure.case, failure.family)
 
     @property
@@ -54,8 +54,12 @@ class Conditions:
     def due_for_a_look(self) -> bool:
         """Counts a hit. Ever more rarely, one is examined in full, in case another bug hides behind this one."""
         self.hits += 1
-        bits = self.hits.bit_length() - 1
-        return self.hits == 1 << bits and bits > 0 and bits % (4 if self.fatal else 2) == 0
+        # Least often where a look costs workers; most often where the conditions say least.
+        spacing = 16 if self.fatal else 4 if self.threshold else 1.5
+        if self.hits < spacing * self.last_look:
+            return False
+        self.last_look = self.hits
+        return True
 
 
 def _edges(case: Case) -> frozenset[tuple[str, str]]:

@@ -24,7 +24,9 @@ class Corpus:
             raise BadInput(f"cannot keep a corpus in {root}: {nearest} is not a folder")
         if not os.access(nearest, os.W_OK | os.X_OK):
             raise BadInput(f"cannot keep a corpus in {root}: {nearest} is not writable")
-        self.cases = [entry for _, entry in self._read("cases") if isinstance(entry, Case)]
+        self.cases, self.pending = (
+            [entry for _, entry in self._read(folder) if isinstance(entry, Case)] for folder in ("cases", "pending")
+        )
         stored = [(path, entry) for path, entry in self._read("findings") if isinstance(entry, Finding)]
         self.findings = [finding for _, finding in stored]
         self._folders = {finding.id: path.parent for path, finding in stored}
@@ -56,7 +58,7 @@ class Corpus:
 
     def _read(self, folder: str) -> list[tuple[Path, Case | Finding]]:
         paths = files.json_files(self.root / folder) if (self.root / folder).exists() else ()
-        return [(path, files.read(path)) for path in paths if folder == "cases" or path.name == files.FINDING_FILE]
+        return [(path, files.read(path)) for path in paths if folder != "findings" or path.name == files.FINDING_FILE]
 
     def _write_case(self, folder: str, case: Case) -> Path:
         line = casefile.to_line(case)

@@ -37,10 +37,10 @@ def checks(budget: Budget) -> Iterator[Check]:
         yield Check(name, "ok" if found else "absent", version(name) if found else engines.NO_ATHERIS)
     yield _target(Spec("openblas"), budget)
     yield _target(Spec("cublas"), budget) if targets.gpu_present() else Check("cublas", "absent", "no NVIDIA GPU")
-    compilers = {c_compiler()[0]: "selftest and C reproducers", "nvcc": "CUDA reproducers"}
-    for program, purpose in compilers.items():
+    compilers = (("cc", c_compiler()[0], "selftest and C reproducers"), ("nvcc", "nvcc", "CUDA reproducers"))
+    for name, program, purpose in compilers:
         path = shutil.which(program)
-        yield Check(program, "ok" if path else "absent", path or f"needed only for {purpose}")
+        yield Check(name, "ok" if path else "absent", path or f"needed only for {purpose}")
     corpora = files.shipped_corpora()
     yield Check("corpora", "ok" if corpora.is_dir() else "absent", str(corpora))
 

@@ -3,14 +3,23 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from gemmfuzz.boundaries import MAX_TILE
 from gemmfuzz.edit import reshape
 from gemmfuzz.kernels import family
 from gemmharness.case import DIMENSIONS, Case
 from gemmharness.harness import Harness
+from gemmharness.observation import Location
+from gemmharness.units import MIB
 from gemmharness.verdict import Verdict
 
 _TRIES = 3
 _HANG_PATIENCE = 3
+WRONG = "wrong result"
+_POISONED = "poison in the result"
+_TRANSITIONS = (
+    (_POISONED, WRONG),  # packing an operand turns a read of its padding into a read of its data
+    ("read past the end of C", "stray write near C"),  # a tile that overhangs C is read first, unless beta is 0
+)
 
 
 class Failure(NamedTuple):
@@ -23,31 +32,36 @@ class Failure(NamedTuple):
         return family(self.kernels)
 
     @property
+    def stray(self) -> Location | None:
+        """Where a stray access landed, if that is known."""
+        seen = self.verdict.observation
+        return seen.fault.at if seen.fault else next((stray.first for stray in seen.strays), None)
+
+    @property
     def symptom(self) -> str:
         """What went wrong, coarsely enough that it stays the same while one bug's case shrinks."""
-        seen = self.verdict.observation
-        if seen.fault and seen.fault.at:
-            name, region = seen.fault.at.operand.upper(), seen.fault.at.region
-            if seen.fault.access == "write" or region == "inside":
-                return f"stray write {_written(name)}"
-            where = "past the end" if region == "past" else "before the start"
-            return f"{seen.fault.access or 'access'} {where} of {name}"
+        seen, at = self.verdict.observation, self.stray
+        if seen.changed:
+            return f"stray write near {seen.changed[0].operand.upper()}"
+        if at and seen.fault and seen.fault.access != "write" and at.region != "inside":
+            where = "past the end" if at.region == "past" else "before the start"
+            return f"{seen.fault.access or 'access'} {where} of {at.operand.upper()}"
+        if at:
+            operand = self.case.operand(at.operand)
+            reach = max(MIB, MAX_TILE * operand.ld * operand.dtype.size)  # of a tile that overhangs
+            far = at.region != "inside" and at.distance > reach
+            return f"stray write {'far from' if far else 'near'} {at.operand.upper()}"
         if seen.fault:
             return seen.fault.what
-        if seen.changed or seen.strays:
-            name = seen.changed[0].operand if seen.changed else seen.strays[0].first.operand
-            return f"stray write {_written(name.upper())}"
         if seen.wrong:
-            return POISONED if seen.wrong.wild else WRONG
+            return _POISONED if seen.wrong.wild else WRONG
         return "hang"
 
 
-WRONG = "wrong result"
-POISONED = "poison in the result"
-
-
-def _written(name: str) -> str:
-    return "outside C" if name == "C" else f"at {name}"
+def may_become(symptom: str, later: str) -> bool:
+    """Whether one bug can show first the one and then, in a simpler case, the other."""
+    narrower = symptom.replace(" near ", " far from ")  # a smaller ld narrows what counts as near
+    return later in (symptom, narrower) or (symptom, later) in _TRANSITIONS
 
 
 def confirm(harness: Harness, failure: Failure) -> Failure | None:

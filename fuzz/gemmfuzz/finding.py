@@ -34,6 +34,11 @@ class Finding:
     evidence: dict[str, Any]  # reason, kernels, observation, and dense: "fails", "passes" or "not run"
     versions: dict[str, str]
 
+    @property
+    def kernels(self) -> tuple[str, ...]:
+        kernels = self.evidence.get("kernels")
+        return tuple(map(str, kernels)) if isinstance(kernels, list) else ()
+
     def to_json(self) -> dict[str, Any]:
         return {
             "format": casefile.FORMAT,

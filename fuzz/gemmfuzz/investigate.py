@@ -23,43 +23,52 @@ class Investigation:
     def __init__(self, harness: Harness, failure: Failure) -> None:
         self._harness, self._original = harness, failure
         self._shrinker = Shrinker(harness, failure)
-        self.confirmed = False
+        self.confirmed: Failure | None = None  # the simplest failure that has recurred alone in a fresh worker
         self.threshold: Threshold | None = None
+        self.names: tuple[str, ...] = ()
+        self.located: tuple[Failure, Threshold | None] = (failure, None)  # as they stood before shrinking
+        self.is_new = False
 
     @property
     def best(self) -> Failure:
         return self._shrinker.best
 
     def confirm(self) -> bool:
-        if not self.confirmed and (again := confirm(self._harness, self._original)):
-            self._original, self.confirmed = again, True
-        return self.confirmed
+        self.confirmed = self.confirmed or confirm(self._harness, self._original)
+        return self.confirmed is not None
 
     def locate(self) -> tuple[str, ...]:
         """The bug's signatures if it has a threshold, which can be measured before shrinking."""
         passes.locate(self._shrinker)
         self.threshold = measure_threshold(self._shrinker)
+        self.located = (self.best, self.threshold)
         return signatures(self.best, self.threshold) if self.threshold else ()
 
     def shrink(self) -> tuple[str, ...]:
         passes.shrink(self._shrinker)
         threshold = measure_threshold(self._shrinker)
         self.threshold = threshold and settle_unit(self._shrinker, threshold)
-        return signatures(self.best, self.threshold)
+        self.names = signatures(self.best, self.threshold)
+        return self.names
 
-    def conclude(self, names: tuple[str, ...]) -> Finding:
+    def conclude(self) -> Finding:
+        """For a confirmed, shrunk failure that is no known bug."""
+        self.is_new = True
         failure = confirm(self._harness, self.best)
         if failure is None:
             return self.cut_short("the shrunk case did not fail again in a fresh worker")
+        self.confirmed = failure
+        if self._shrinker.out_of_time:
+            return self.cut_short("shrinking ran out of time")
         control = self._control()
         explanation = cause.explain(failure, control, self.threshold, only_with_nan=self._only_with_nan(failure))
-        finding = self._finding(failure, explanation, names, self._under_dense(failure.case))
+        finding = self._finding(failure, explanation, self.names, self._under_dense(failure.case))
         return replace(finding, control=control, shrunk=True)
 
     def cut_short(self, why: str) -> Finding:
-        """The failure as it was confirmed: nothing since has been run alone in a fresh worker."""
-        names = (casefile.to_line(self._original.case),)
-        return self._finding(self._original, cause.unshrunk(self._original, why), names, "not run")
+        assert self.confirmed
+        names = (casefile.to_line(self.confirmed.case),)
+        return self._finding(self.confirmed, cause.unshrunk(self.confirmed, why), names, "not run")
 
     def _control(self) -> Case | None:
         """If a bug needs an aligned ld, the next ld down passes for that reason alone, and the edge is further back."""
@@ -67,7 +76,7 @@ class Investigation:
         nearest = next(passing, None)
         if nearest is None or self.threshold is None:
             return nearest
-        fitting = (each for each in chain([nearest], passing) if cause.formulas(each, self.best.case, self.threshold))
+        fitting = (each for each in chain([nearest], passing) if cause.crossings(each, self.best.case, self.threshold))
         return next(fitting, nearest)
 
     def _only_with_nan(self, failure: Failure) -> bool:

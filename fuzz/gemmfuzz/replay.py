@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,10 +12,12 @@ from gemmfuzz.finding import Finding
 from gemmharness import targets
 from gemmharness.budget import Budget, Stopped
 from gemmharness.case import Case
-from gemmharness.errors import BadInput, Skipped
+from gemmharness.errors import BadInput
 from gemmharness.harness import Harness, Options
 from gemmharness.targets import Spec
 from gemmharness.verdict import Verdict
+
+STOPPED = "work stopped before this case and those after it"
 
 
 class Entry(NamedTuple):
@@ -60,28 +63,20 @@ def replay(
                     verdict = _run(harness, waiting[-1].case)
                     yield waiting.pop(), verdict
         except Stopped as stop:
-            yield from ((entry, Verdict("skipped", f"stopped ({stop})")) for entry in reversed(waiting))
-
-
-def place(harness: Harness, case: Case) -> Case | Verdict:
-    """The case with its placement, or the verdict that it cannot be run."""
-    if harness.description.domain.objection(case):
-        return harness.run(case)
-    try:
-        return harness.admission.admit(case)
-    except Skipped as skip:
-        return Verdict("skipped", str(skip))
+            yield from ((entry, Verdict("skipped", f"{STOPPED} ({stop})")) for entry in reversed(waiting))
 
 
 def _run(harness: Harness, case: Case) -> Verdict:
-    placed = place(harness, case)
+    placed = harness.place(case)
     if isinstance(placed, Verdict):
         return placed
-    alone = harness.is_fresh
+    alone, lost = harness.is_fresh, len(harness.lost)
     verdict = harness.run(placed)
+    if verdict.passed and len(harness.lost) > lost:
+        return Verdict("skipped", f"passed in a fresh worker, but in the one before it {harness.lost[-1]}")
     if not verdict.failed or (alone and verdict.kind != "hang"):
         return verdict
-    confirmed = confirm(harness, Failure(placed, verdict, ()))
-    if confirmed:
-        return confirmed.verdict
+    with suppress(Stopped):
+        if confirmed := confirm(harness, Failure(placed, verdict, ())):
+            return confirmed.verdict
     return Verdict("skipped", f"failed once ({verdict.reason}), but that could not be confirmed in a fresh worker")

@@ -12,6 +12,7 @@ from gemmharness.admission import DENSE_MARGIN
 from gemmharness.dtypes import COMPUTES, DTYPES
 from gemmharness.errors import BadInput
 from gemmharness.placement import MOAT
+from gemmharness.targets.cublas import WORKSPACE
 from gemmharness.units import GIB, show_bytes
 
 _TEMPLATES = {"cublas": "cublas.cu.j2", "openblas": "blas.c.j2", "blas": "blas.c.j2", "demo": "demo.c.j2"}
@@ -44,6 +45,9 @@ def build_command(finding: Finding) -> str:
     if finding.target.device == "cuda":
         libraries = "-lcublas -lcuda" if _why_mapped(finding) else "-lcublas"
         return f"nvcc repro.cu -o repro {libraries} && {run}"
+    name = os.path.basename(library)
+    if search and not re.search(r"[\s:]", name):  # or the loader would look for its soname, which may be another file
+        run = f"LD_PRELOAD={shlex.quote(name)} {run}"
     return f"cc repro.c -o repro{f' {shlex.quote(library)}' if search else ''} && {run}"
 
 
@@ -77,6 +81,7 @@ def as_c(finding: Finding) -> str:
         memory=show_bytes(case.span),
         margin=DENSE_MARGIN,
         moat=MOAT,
+        workspace=WORKSPACE,
         hang_seconds=_HANG_SECONDS if finding.kind == "hang" else 0,
         command=build_command(finding),
         data_source=device.source("data.h").strip(),

@@ -23,10 +23,13 @@ class Outcome(NamedTuple):
     planted: Planted
     cases: int
     findings: list[Finding]
+    unconfirmed: int  # failures that did not recur, and workers lost with no case to blame
 
     @property
     def problem(self) -> str | None:
         wanted = self.planted.shrinks_to
+        if self.unconfirmed:
+            return f"{self.unconfirmed} failures could not be confirmed, though the kernel is deterministic"
         if wanted is None:
             return f"the correct kernel was accused: {self.findings[0].title}" if self.findings else None
         if not self.findings:
@@ -56,7 +59,8 @@ def hunt(
         raise HarnessError(campaign.tally.reasons["error"])
     if campaign.tally.stop_reason not in ("cases", "max-findings"):
         raise Stopped(campaign.tally.stop_reason)
-    return Outcome(planted, campaign.tally.cases, [bug.finding for bug in triage.bugs])
+    findings = [bug.finding for bug in triage.bugs]
+    return Outcome(planted, campaign.tally.cases, findings, len(triage.flaky) + len(harness.lost))
 
 
 def selftest(device: str, seed: int, budget: Budget) -> Iterator[Outcome]:

@@ -22,8 +22,8 @@ def signatures(failure: Failure, threshold: Threshold | None) -> tuple[str, ...]
         values = {"bytes": bits + math.log2(operand.dtype.size), "elements": bits}
         return tuple(f"{where}: {threshold.scope} of 2^{values[unit]:.2f} {unit}" for unit in threshold.units)
     needs = {f"large {field}" for field in boundaries.large_dimensions(case)}
-    fault = failure.verdict.observation.fault
-    located = failure.symptom.startswith("stray write") or (fault and fault.at)
-    if not located:  # the symptom alone says too little
+    if failure.stray:
+        needs.add(failure.stray.region)
+    else:  # the symptom alone says too little
         needs |= traits(case) | {f"{field} > 1" for field in DIMENSIONS if getattr(case, field) > 1}
-    return (f"{failure.family}: {failure.symptom} with {', '.join(sorted(needs))}",)
+    return (", ".join([f"{failure.family or 'any kernel'}: {failure.symptom}", *sorted(needs)]),)

@@ -8,39 +8,38 @@ from pathlib import Path
 from gemmfuzz.conditions import Conditions
 from gemmfuzz.corpus import Corpus
 from gemmfuzz.failure import Failure
-from gemmfuzz.finding import Finding
+from gemmfuzz.finding import Finding, identify
 from gemmfuzz.investigate import Investigation
 from gemmfuzz.kernels import family
 from gemmfuzz.signature import signatures
+from gemmharness import casefile
 from gemmharness.budget import Stopped
 from gemmharness.case import Case
-from gemmharness.errors import Skipped
 from gemmharness.harness import Harness
 from gemmharness.placement import Placement
 
 
-@dataclass(eq=False)
+@dataclass
 class Bug:
     """A finding, and what this process has learnt about it."""
 
     finding: Finding
     path: Path
-    status: str = "new"  # or "fixed"
+    status: str  # "new" or "fixed"
+    names: set[str]  # its signatures, and those of the other failures that proved to be this bug
     conditions: list[Conditions] = field(default_factory=list)
 
 
 class Triage:
     def __init__(self, harness: Harness, corpus: Corpus, announce: Callable[[Bug], None]) -> None:
         self._harness, self._corpus, self._announce = harness, corpus, announce
+        self._stored = [each for each in corpus.findings if each.target.label == harness.spec.label]
+        self._unchecked = [each for each in self._stored if each.shrunk]
         self.bugs: list[Bug] = []
         self.flaky: list[Path] = []  # failures that did not recur
         self.unexamined: list[Path] = []  # failures that work stopped on
+        self.not_rechecked: dict[Path, str] = {}  # stored findings that could not be run, and why
         self.seconds_on_new_bugs = 0.0
-        self._stored = [each for each in corpus.findings if each.target.label == harness.spec.label]
-        self._by_signature: dict[str, Bug] = {}
-        for finding in self._stored:
-            bug = Bug(finding, corpus.path(finding))
-            self._by_signature |= dict.fromkeys(finding.signatures if finding.shrunk else (), bug)
 
     @property
     def failing(self) -> list[Bug]:
@@ -49,16 +48,7 @@ class Triage:
     def recheck_corpus(self) -> None:
         """Runs this target's stored findings: each still fails, or is fixed. One that was cut short is taken up."""
         for finding in sorted(self._stored, key=lambda finding: not finding.shrunk):
-            try:
-                case = self._harness.admission.admit(finding.case)
-            except Skipped:
-                continue
-            verdict = self._harness.run(case, fresh=True)
-            if verdict.failed and not finding.shrunk:
-                self.examine(Failure(case, verdict, self._harness.probe(case)))
-            elif verdict.failed or verdict.passed:
-                bug = next((bug for bug in self._by_signature.values() if bug.finding is finding), None)
-                self._report(bug or Bug(finding, self._corpus.path(finding)), "new" if verdict.failed else "fixed")
+            self._recheck(finding)
 
     def steer(self, case: Case, kernels: tuple[str, ...]) -> Case | None:
         """Keeps a case from losing a worker to a bug that is already found: by its placement, or by not running it."""
@@ -80,77 +70,80 @@ class Triage:
 
     def examine(self, failure: Failure) -> None:
         """Takes a failure as far as it needs: until it is recognised, proves flaky, or is a new finding."""
-        started, before = time.monotonic(), len(self.bugs)
-        investigation = Investigation(self._harness, failure)
-        familiar = any(family(_kernels(bug)) == failure.family for bug in self.failing)
+        started, investigation = time.monotonic(), Investigation(self._harness, failure)
+        familiar = any(family(bug.finding.kernels) == failure.family for bug in self.failing)
         try:
-            bug = self._attribute(investigation, familiar)
+            # Confirming costs a worker. Where the failure may well be a repeat, it waits until that is ruled out.
+            outcome = self._identify(investigation) if familiar or investigation.confirm() else None
         except BaseException as error:
-            if len(self.bugs) > before:  # it was reported, and saving it failed
-                raise
-            # A failure that may be a bug already reported waits to be examined, rather than stand as a second finding.
-            if investigation.confirmed and not familiar:
+            if investigation.confirmed and (not familiar or investigation.is_new):
                 why = f"shrinking was stopped ({error})" if isinstance(error, Stopped) else "shrinking met an error"
-                self._add(investigation.cut_short(why))
-            else:
+                self._supersede(failure, self._add(investigation.cut_short(why)))
+            else:  # it must not stand as a second finding of one bug
                 self.unexamined.append(self._corpus.add_pending(failure.case))
             raise
-        if bug is None:
+        if outcome is None:
             self.flaky.append(self._corpus.add_pending(failure.case))
             return
-        if len(self.bugs) > before:
+        if isinstance(outcome, Finding):
+            outcome = self._add(outcome)
             self.seconds_on_new_bugs += time.monotonic() - started
+        self._learn(outcome, investigation)
+        self._supersede(failure, outcome)
+
+    def _identify(self, investigation: Investigation) -> Bug | Finding | None:
+        """A bug already found, a new finding, or None if the failure does not recur."""
+        bug = self._lookup(investigation.locate()) or self._lookup(investigation.shrink())
+        if bug is None and investigation.confirm():
+            return investigation.conclude()
+        return bug
+
+    def _lookup(self, names: tuple[str, ...]) -> Bug | None:
+        """Only a finding whose own case fails can stand for a failure."""
+        for finding in [each for each in self._unchecked if not set(each.signatures).isdisjoint(names)]:
+            self._recheck(finding)
+        return next((bug for bug in self.failing if not bug.names.isdisjoint(names)), None)
+
+    def _learn(self, bug: Bug, investigation: Investigation) -> None:
+        located, threshold = investigation.located
+        if threshold and investigation.threshold:  # once the unit is known, the other's name must claim no other bug
+            threshold = threshold._replace(units=investigation.threshold.units)
+        bug.names.update(investigation.names, signatures(located, threshold) if threshold else ())
+        if not any(each.explains(located) for each in bug.conditions):
+            bug.conditions.append(Conditions.shared(located, bug.finding.case, threshold))
+
+    def _recheck(self, finding: Finding) -> None:
+        """Under its own placement, whatever `--guard` says: under another, an over-read would look fixed."""
+        path = self._corpus.path(finding)
+        if finding in self._unchecked:
+            self._unchecked.remove(finding)
+        self.not_rechecked[path] = "work stopped first"
+        verdict = self._harness.run(finding.case, fresh=True)
+        if not verdict.failed and not verdict.passed:
+            self.not_rechecked[path] = verdict.reason
+            return
+        if verdict.failed and not finding.shrunk and finding.case.placement:
+            self.examine(Failure(finding.case, verdict, finding.kernels))
+        else:
+            self._report(Bug(finding, path, "new" if verdict.failed else "fixed", set(finding.signatures)))
+        del self.not_rechecked[path]
+
+    def _add(self, finding: Finding) -> Bug:
+        if any(each.id == finding.id and each.case != finding.case for each in self._corpus.findings):
+            finding = replace(finding, id=identify(finding.target, casefile.to_line(finding.case)))
+        bug = Bug(finding, self._corpus.path(finding), "new", set(finding.signatures))
+        self._report(bug)  # first, so that the user sees it even on a full disk
+        self._corpus.add_finding(finding)
+        return bug
+
+    def _supersede(self, failure: Failure, bug: Bug) -> None:
         for earlier in self._stored:
             if not earlier.shrunk and earlier.case == failure.case and earlier.id != bug.finding.id:
                 self._corpus.supersede(earlier)
 
-    def _attribute(self, investigation: Investigation, familiar: bool) -> Bug | None:
-        # Confirming costs a worker. Where the failure is probably a repeat, it waits until that is ruled out.
-        if not familiar and not investigation.confirm():
-            return None
-        early = investigation.locate()
-        located, threshold = investigation.best, investigation.threshold
-        late: tuple[str, ...] = ()
-        bug = self._lookup(early)
-        if bug not in self.failing and not investigation.confirm():
-            return None
-        if bug is None:
-            late = investigation.shrink()
-            bug = self._lookup(late) or self._add(investigation.conclude(late))
-        if late and threshold and investigation.threshold:  # the other unit's name must not claim another bug
-            threshold = threshold._replace(units=investigation.threshold.units)
-            early = signatures(located, threshold)
-        self._report(bug, "new")
-        for name in (*late, *early):
-            self._by_signature.setdefault(name, bug)
-        if not any(each.explains(located) for each in bug.conditions):
-            shrunk = investigation.best.case if late else bug.finding.case
-            bug.conditions.append(Conditions.shared(located, shrunk, threshold))
-        return bug
-
-    def _lookup(self, names: tuple[str, ...]) -> Bug | None:
-        return next((self._by_signature[name] for name in names if name in self._by_signature), None)
-
-    def _add(self, finding: Finding) -> Bug:
-        bug = Bug(finding, self._corpus.path(finding))
-        try:
-            self._corpus.add_finding(finding)
-        finally:
-            self._report(bug, "new")  # even on a full disk, the user sees it
-        return bug
-
-    def _report(self, bug: Bug, status: str) -> None:
-        listed = bug in self.bugs
-        if not listed:
-            self.bugs.append(bug)
-        if not listed or bug.status != status:
-            bug.status = status
-            self._announce(bug)
+    def _report(self, bug: Bug) -> None:
+        self.bugs.append(bug)
+        self._announce(bug)
 
     def _conditions(self) -> list[Conditions]:
         return [each for bug in self.bugs for each in bug.conditions]
-
-
-def _kernels(bug: Bug) -> tuple[str, ...]:
-    kernels = bug.finding.evidence.get("kernels")
-    return tuple(map(str, kernels)) if isinstance(kernels, list) else ()

@@ -33,7 +33,7 @@ def estimate_seconds(case: Case, device: Device) -> float:
     swept = case.span if dense else 0
     if device == "cuda":
         terms = case.m * case.n * min(case.k, MAX_TERMS)
-        return 4e-4 + 5e-11 * elements + 5e-12 * terms + 1e-13 * products + 1e-8 * case.k + 2e-12 * swept
+        return 4e-4 + 5e-11 * elements + 5e-12 * terms + 1e-13 * products + 1e-7 * case.k + 2e-12 * swept
     sparse = sum(operand.columns for operand in case.operands if is_sparse(operand, 4096))
     return 5e-4 + 1e-5 * sparse + 2.5e-8 * elements + 1e-9 * products + 1e-9 * swept
 

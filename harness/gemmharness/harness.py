@@ -32,6 +32,7 @@ class Harness:
         self.budget = budget or Budget()
         self._workers = deque([Worker(spec, self.budget)])  # the one in use, then the spares
         self._dying: list[Child] = []
+        self.lost: list[str] = []  # how each worker ended whose death no case accounts for
         try:
             self._workers[0].wait_until_started()
             self.description: Description = self._workers[0].describe()
@@ -65,20 +66,27 @@ class Harness:
             self._workers.append(Worker(self.spec, self.budget))
 
     def probe(self, case: Case) -> tuple[str, ...]:
-        """The kernels that an admitted case would launch, or none if the target cannot tell."""
-        if not self.description.names_kernels or self.description.domain.objection(case):
+        """The kernels that a placed case would launch, or none if the target cannot tell."""
+        if not self.description.names_kernels:
             return ()
         answer = self._ask("probe", case, seconds=self.options.timeout)
         return () if isinstance(answer, Verdict) else answer
 
-    def run(self, case: Case, *, fresh: bool = False, patience: float = 1) -> Verdict:
-        """Runs a case, under its own placement if it has one. Raises Stopped once the budget is spent."""
+    def place(self, case: Case, *, exactly: bool = False) -> Case | Verdict:
+        """The case with its placement, or why it cannot run. With `exactly`, a placement it has is never changed."""
         if objection := self.description.domain.objection(case):
             return Verdict("refused", f"{self.spec.name} was not called: {objection}")
         try:
-            case = self.admission.check(case) if case.placement else self.admission.admit(case)
+            return self.admission.check(case) if exactly and case.placement else self.admission.admit(case)
         except Skipped as skip:
             return Verdict("skipped", str(skip))
+
+    def run(self, case: Case, *, fresh: bool = False, patience: float = 1) -> Verdict:
+        """Runs a case, under its own placement if it has one. Raises Stopped once the budget is spent."""
+        placed = self.place(case, exactly=True)
+        if isinstance(placed, Verdict):
+            return placed
+        case = placed
         if self.spec.device == "cuda":
             self.budget.check_faults()
         if fresh and not self.is_fresh:
@@ -91,7 +99,10 @@ class Harness:
         if verdict.fatal and verdict.failed and self.spec.device == "cuda":
             self.budget.faults += 1
         if verdict.fatal and not verdict.failed and was_used:
-            return self.run(case, fresh=True, patience=patience)  # an earlier case may have damaged the worker
+            again = self.run(case, fresh=True, patience=patience)  # an earlier case may have damaged the worker
+            if verdict.kind == "error" and again.kind != "error":
+                self.lost.append(verdict.reason)
+            return again
         return verdict
 
     def _ask(self, message: str, case: Case, *arguments: object, seconds: float) -> Verdict | tuple[str, ...]:

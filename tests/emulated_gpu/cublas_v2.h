@@ -8,6 +8,7 @@ enum cublasOperation_t { CUBLAS_OP_N, CUBLAS_OP_T, CUBLAS_OP_C };
 enum cublasComputeType_t { CUBLAS_COMPUTE_32F, CUBLAS_COMPUTE_32F_FAST_TF32, CUBLAS_COMPUTE_64F };
 enum cublasGemmAlgo_t { CUBLAS_GEMM_DEFAULT };
 cublasStatus_t cublasCreate(cublasHandle_t *), cublasGetVersion(cublasHandle_t, int *);
+cublasStatus_t cublasSetWorkspace(cublasHandle_t, void *, size_t);
 const char *cublasGetStatusName(cublasStatus_t);
 cublasStatus_t cublasGemmEx(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const void *,
                             const void *, cudaDataType, int, const void *, cudaDataType, int, const void *, void *,

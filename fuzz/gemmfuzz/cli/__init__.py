@@ -19,6 +19,13 @@ class Exit(IntEnum):
 def main() -> NoReturn:
     if sys.platform != "linux":
         _fail(Exit.COULD_NOT_TEST, f"gemmfuzz runs on Linux only, and this is {sys.platform}")
+    try:
+        _dispatch()
+    except KeyboardInterrupt:  # during start-up, before a verb has taken the signal over
+        _fail(Exit.COULD_NOT_TEST, "stopped before the work was done (interrupted)")
+
+
+def _dispatch() -> NoReturn:
     import click
 
     from gemmfuzz.cli.group import gemmfuzz

@@ -43,7 +43,6 @@ class Console:
         if bug.status == "fixed":
             self.say("", f"FIXED {finding.id}: {finding.title}", "")
             return
-        kernels = finding.evidence.get("kernels")
         folder = shlex.quote(str(bug.path.parent))
         if finding.shrunk and repro.why_not(finding) is None:
             command = f"gemmfuzz repro {folder} --as c"
@@ -54,7 +53,7 @@ class Console:
             "case": describe(finding.case),
             "control": finding.control and f"{difference(finding.case, finding.control)} passes",
             "seen": f"{finding.kind}: {finding.evidence.get('reason')}",
-            "kernel": str(kernels[0])[:200] if isinstance(kernels, list) and kernels else None,
+            "kernel": finding.kernels and finding.kernels[0][:110],
             "cause": finding.cause,
             "next": command,
         }

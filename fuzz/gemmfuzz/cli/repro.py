@@ -19,6 +19,8 @@ def repro(path: Path, form: str) -> Exit:
     FINDING is its folder, its finding.json, or its id in the default corpus.
     """
     path = next((each for each in (files.resolve(path), corpus.DEFAULT / "findings" / path) if each.exists()), path)
+    if not path.exists():
+        raise BadInput(f"{path} is no file or folder, and no finding's id in {corpus.DEFAULT}")
     finding = files.read(path / files.FINDING_FILE if path.is_dir() else path)
     if not isinstance(finding, Finding):
         raise BadInput(f"{path} is a case, not a finding; `gemmfuzz shrink` makes a finding of a case that fails")

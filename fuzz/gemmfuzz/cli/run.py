@@ -83,4 +83,4 @@ def run(
             summarise(console, harness, tally, triage, time.monotonic() - started, seed=seed, engines=names, **reached)
     if not tally.boundary_cases and not triage.failing:
         console.say("No case at a boundary was checked, so this says nothing about the target.")
-    return exit_status(tally, triage, tested=tally.boundary_cases > 0)
+    return exit_status(harness, tally, triage, tested=tally.boundary_cases > 0)

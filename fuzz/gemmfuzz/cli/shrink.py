@@ -40,12 +40,13 @@ def shrink(
         console.target(harness, why)
         triage = Triage(harness, corpus, console.bug)
         try:
-            placed = replay.place(harness, entry.case)
+            placed = harness.place(entry.case)
+            kernels = () if isinstance(placed, Verdict) else harness.probe(placed)
             verdict = placed if isinstance(placed, Verdict) else harness.run(placed)
             tally.count(entry.case, verdict)
             if verdict.failed and not isinstance(placed, Verdict):
                 harness.warm_spares()
-                triage.examine(Failure(placed, verdict, harness.probe(placed)))
+                triage.examine(Failure(placed, verdict, kernels))
             elif verdict.passed:
                 console.say("The case passes, so there is nothing to shrink.")
             tally.stop_reason = "done"
@@ -53,4 +54,4 @@ def shrink(
             tally.stop_reason = str(stop)
         finally:
             summarise(console, harness, tally, triage, time.monotonic() - started)
-    return exit_status(tally, triage, tested=tally.cases > 0)
+    return exit_status(harness, tally, triage, tested=tally.cases > 0)

@@ -30,6 +30,10 @@ def summarise(console: Console, harness: Harness, tally: Tally, triage: Triage, 
             console.say(
                 f"  {count(len(paths), 'failure')} {what}, so not among the findings; kept in {paths[0].parent}"
             )
+    for path, why in triage.not_rechecked.items():
+        console.say(f"  {path.parent} was not checked again: {why}")
+    if harness.lost:
+        console.say(f"  {count(len(harness.lost), 'worker')} lost with no case to blame; the first: {harness.lost[0]}")
     console.result(
         {
             "target": str(harness.spec),
@@ -51,12 +55,13 @@ def summarise(console: Console, harness: Harness, tally: Tally, triage: Triage, 
     )
 
 
-def exit_status(tally: Tally, triage: Triage, *, tested: bool) -> Exit:
+def exit_status(harness: Harness, tally: Tally, triage: Triage, *, tested: bool) -> Exit:
     if triage.failing:
         return Exit.FAILED
     if tally.unchecked["error"]:
         return Exit.OWN_ERROR
-    return Exit.OK if tested and not triage.unexamined and not triage.flaky else Exit.COULD_NOT_TEST
+    doubtful = triage.unexamined or triage.flaky or triage.not_rechecked or harness.lost
+    return Exit.OK if tested and not doubtful else Exit.COULD_NOT_TEST
 
 
 def _finding(bug: Bug) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The engines, each in a process of its own: atheris never returns, and Hypothesis then draws while cases run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from gemmharness.domain import Domain
 from gemmharness.errors import CannotTest, HarnessError
 
 NAMES = ("hypothesis", "atheris")
-NO_ATHERIS = "atheris is not installed (it has wheels for x86-64 and CPython 3.11 to 3.14 only)"
+NO_ATHERIS = "atheris is not installed (`pip install atheris` works on x86-64 with CPython 3.11 to 3.14)"
 
 
 class Brief(NamedTuple):
@@ -31,12 +31,18 @@ def select(choice: str) -> tuple[str, ...]:
     return ("hypothesis",)
 
 
+def start(names: tuple[str, ...], brief: Brief) -> Iterator["Engine"]:
+    """The last engine offers the corpus before any case of its own: atheris if it runs, since it builds on them."""
+    for name in names:
+        yield Engine(name, brief if name == names[-1] else brief._replace(corpus=()))
+
+
 class Engine:
     def __init__(self, name: str, brief: Brief) -> None:
         self._name = name
         self._guided = name == "atheris"
         self._child = Child(f"{__name__}.{name}_process")
-        self._child.send(brief if self._guided else brief._replace(corpus=()))
+        self._child.send(brief)
 
     def next_case(self, budget: Budget) -> Case:
         while not self._child.ready(0.05):

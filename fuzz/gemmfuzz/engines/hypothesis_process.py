@@ -18,6 +18,8 @@ def main() -> None:
     connection, _ = child.connect()
     brief: Brief = connection.recv()
     set_hypothesis_home_dir(os.devnull)  # it would leave a cache folder wherever the campaign was started
+    for case in brief.corpus:
+        connection.send(case)
     offered: set[Case] = set()  # different choices often give the same case
     for number in itertools.count():
         offered.clear()

@@ -17,7 +17,7 @@ def controls(shrinker: Shrinker) -> Iterator[Case]:
     neighbours = [case for case in _neighbours(shrinker) if shrinker.admit(case) == case]
     kernels = {case: shrinker.harness.probe(case) for case in neighbours}
     neighbours.sort(key=lambda case: (family(kernels[case]) != best.family, kernels[case] != best.kernels))
-    return (case for case in neighbours if _passes_soundly(shrinker, case))
+    return (case for case in neighbours if not shrinker.out_of_time and _passes_soundly(shrinker, case))
 
 
 def _passes_soundly(shrinker: Shrinker, case: Case) -> bool:
@@ -37,14 +37,14 @@ def _neighbours(shrinker: Shrinker) -> Iterator[Case]:
         return
     largest_first = sorted(DIMENSIONS, key=lambda field: -getattr(case, field))
     for step in _STEPS[:4]:
-        for field in largest_first:
-            if getattr(case, field) > step:
-                yield reshape(case, {field: getattr(case, field) - step})
         for operand in case.operands:
             if operand.padding >= step:
                 yield change(case, {operand.ld_field: operand.ld - step})
             if operand.offset >= step:
                 yield change(case, {operand.offset_field: operand.offset - step})
+        for field in largest_first:
+            if getattr(case, field) > step:
+                yield reshape(case, {field: getattr(case, field) - step})
     yield replace(case, beta=int(not case.beta))
     yield replace(case, alpha=1 if case.alpha != 1 else 2)
     # A bug that shows at the very smallest size has its control above it: the first whole tile.

@@ -54,5 +54,6 @@ def simplicity(case: Case) -> tuple[int, ...]:
         sum(2 * abs(scalar) + (scalar < 0) for scalar in (case.alpha - 1, case.beta)),
         case.placement is not None and case.placement.guard == "dense",
         case.placement is not None and case.placement.guard == "fence",
+        (case.transa + case.transb).count("C"),
         case.seed,
     )

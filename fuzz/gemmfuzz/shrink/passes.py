@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial, reduce
-from itertools import combinations, permutations
+from itertools import combinations
 
 from gemmfuzz.boundaries import LAST_ELEMENT, thresholds
 from gemmfuzz.edit import change, congruent, is_far, relax, reshape, retype
 from gemmfuzz.shrink.descend import descend
-from gemmfuzz.shrink.order import ROOMY, type_rank
+from gemmfuzz.shrink.order import ROOMY, simplicity, type_rank
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmharness.case import DIMENSIONS, Case
 from gemmharness.placement import Placement
@@ -103,11 +103,18 @@ def lower_dimensions(shrinker: Shrinker) -> None:
 
 
 def trade_dimensions(shrinker: Shrinker) -> None:
-    """Leaves a local minimum where either of two dimensions will do, such as a second tile along m or along n."""
-    for low, high in permutations(DIMENSIONS, 2):
+    """Leaves a local minimum where either m or n will do, as when a bug needs a second tile along one of them."""
+    for low, high in (("m", "n"), ("n", "m")):
         case = shrinker.case
         sizes = sorted({getattr(case, low), *((1 << bits) + extra for bits in range(13) for extra in (0, 1))})
-        shrinker.adopt_first(reshape(case, {low: 1, high: size}) for size in sizes if size > getattr(case, high))
+        traded = (reshape(case, {low: 1, high: size}) for size in sizes if size > getattr(case, high))
+        # Growing a dimension can wake another bug, which will not need the same k.
+        shrinker.adopt_first(
+            each
+            for each in traded
+            if simplicity(each) < simplicity(case)
+            and (shrinker.far or case.k <= 1 or not shrinker.fails(reshape(each, {"k": case.k - 1})))
+        )
 
 
 def trade_ld_for_columns(shrinker: Shrinker) -> None:
@@ -130,11 +137,14 @@ def simplify_types(shrinker: Shrinker) -> None:
     shrinker.adopt_first(retype(case, types, keep_bytes=keep) for types in options for keep in (False, True))
 
 
-def lower_small_numbers(shrinker: Shrinker) -> None:
+def lower_the_rest(shrinker: Shrinker) -> None:
     for operand in shrinker.case.operands:
         if operand.name not in shrinker.far:
             _lower_ld(shrinker, operand.name)
         shrinker.adopt_first(change(shrinker.case, {operand.offset_field: offset}) for offset in range(17))
+    for field in ("transa", "transb"):
+        if getattr(shrinker.case, field) == "C":
+            shrinker.adopt_first([change(shrinker.case, {field: "T"})])
     for field in ("alpha", "beta", "seed"):
         shrinker.adopt_first(change(shrinker.case, {field: value}) for value in range(4))
 
@@ -147,7 +157,7 @@ PASSES = (
     simplify_types,
     locate,
     trade_ld_for_columns,
-    lower_small_numbers,
+    lower_the_rest,
 )
 
 

@@ -8,11 +8,10 @@ import time
 from collections.abc import Iterable
 
 from gemmfuzz.edit import relax
-from gemmfuzz.failure import POISONED, WRONG, Failure
+from gemmfuzz.failure import Failure, may_become
 from gemmfuzz.kernels import family
 from gemmfuzz.shrink.order import simplicity
 from gemmharness.case import Case
-from gemmharness.errors import Skipped
 from gemmharness.harness import Harness
 from gemmharness.verdict import Verdict
 
@@ -48,10 +47,8 @@ class Shrinker:
         return False
 
     def admit(self, case: Case) -> Case | None:
-        try:
-            return None if self.harness.description.domain.objection(case) else self.harness.admission.admit(case)
-        except Skipped:
-            return None
+        placed = self.harness.place(case)
+        return placed if isinstance(placed, Case) else None
 
     def run(self, placed: Case) -> Verdict:
         if placed not in self._verdicts:
@@ -72,6 +69,4 @@ class Shrinker:
         if self.far:
             # A wild address faults at one size and misreads at the next. It is the same bug while the same cure works.
             return None if self.fails(relax(placed, self.far)) else failure
-        # Packing an operand turns a read of its padding into a read of its data, but nothing turns that back.
-        symptoms = (self.best.symptom, failure.symptom)
-        return failure if any_symptom or symptoms[0] == symptoms[1] or symptoms == (POISONED, WRONG) else None
+        return failure if any_symptom or may_become(self.best.symptom, failure.symptom) else None
