@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from gemmfuzz import boundaries
+from gemmfuzz.edit import is_far
 from gemmfuzz.failure import WRONG, Failure
 from gemmfuzz.shrink.order import traits
 from gemmfuzz.threshold import Threshold
@@ -39,7 +40,8 @@ def explain(failure: Failure, control: Case | None, threshold: Threshold | None,
         first, *others = dict.fromkeys([*_narrow_integer(threshold), *map(str, found)])
         what = "Grid limit" if found[0].edge.unit == "blocks" else "Overflow"
         also = f" The same pair also fits: {'; '.join(others[:3])}." if others else ""
-        cause = f"{what}: {first} in the failing case and not in the control.{_scope(threshold)}{also}"
+        notes = _scope(threshold) + _other_lds(failure.case, threshold) + also
+        cause = f"{what}: {first} in the failing case and not in the control.{notes}"
         return Explanation(f"{what}{_in_family(failure)}: {first}", cause)
     if threshold:
         start = f"{threshold.operand.ld_field} = {threshold.operand.ld:,}"
@@ -110,6 +112,11 @@ def _narrow_integer(threshold: Threshold | None) -> list[str]:
     if operand.ld.bit_count() == 1 and operand.ld * operand.columns < edge:
         return [f"{operand.ld_field} reaches 2^{operand.ld.bit_length() - 1} elements"]
     return []
+
+
+def _other_lds(case: Case, threshold: Threshold | None) -> str:
+    others = (each for each in case.operands if threshold and is_far(each) and each.name != threshold.operand.name)
+    return "".join(f" It also needs {each.ld_field} = {each.ld:,}." for each in others)
 
 
 def _scope(threshold: Threshold | None) -> str:

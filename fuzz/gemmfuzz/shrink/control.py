@@ -20,6 +20,14 @@ def controls(shrinker: Shrinker) -> Iterator[Case]:
     return (case for case in neighbours if not shrinker.out_of_time and _passes_soundly(shrinker, case))
 
 
+def steps_down(case: Case, name: str) -> list[Case]:
+    """The case with one far ld a step lower, for each alignment that a kernel might need."""
+    operand = case.operand(name)
+    return [
+        change(case, {operand.ld_field: operand.ld - step}) for step in _STEPS if operand.ld % step == 0 or step <= 8
+    ]
+
+
 def _passes_soundly(shrinker: Shrinker, case: Case) -> bool:
     """A tiny case can be right by luck, so it must be right under both poisons and with other data."""
     return all(shrinker.run(replace(case, seed=case.seed ^ flip)).passed for flip in range(4))
@@ -28,12 +36,7 @@ def _passes_soundly(shrinker: Shrinker, case: Case) -> bool:
 def _neighbours(shrinker: Shrinker) -> Iterator[Case]:
     case = shrinker.case
     if shrinker.far:
-        operand = case.operand(shrinker.far[0])
-        yield from (
-            change(case, {operand.ld_field: operand.ld - step})
-            for step in _STEPS
-            if operand.ld % step == 0 or step <= 8
-        )
+        yield from steps_down(case, shrinker.far[0])
         return
     largest_first = sorted(DIMENSIONS, key=lambda field: -getattr(case, field))
     for step in _STEPS[:4]:

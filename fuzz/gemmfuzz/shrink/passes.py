@@ -7,6 +7,7 @@ from itertools import combinations
 
 from gemmfuzz.boundaries import LAST_ELEMENT, thresholds
 from gemmfuzz.edit import change, congruent, is_far, relax, reshape, retype
+from gemmfuzz.shrink.control import steps_down
 from gemmfuzz.shrink.descend import descend
 from gemmfuzz.shrink.order import ROOMY, simplicity, type_rank
 from gemmfuzz.shrink.shrinker import Shrinker
@@ -19,7 +20,7 @@ Edit = Callable[[Case], Case]
 
 def locate(shrinker: Shrinker) -> None:
     """Just enough to recognise the bug: the placement it needs, the operand at fault, and its threshold."""
-    for step in (prefer_column_major, loosen_placement, isolate, lower_far_lds, isolate):
+    for step in (prefer_column_major, loosen_placement, isolate, lower_far_lds, isolate, rank_far):
         step(shrinker)
 
 
@@ -65,7 +66,7 @@ def isolate(shrinker: Shrinker) -> None:
     """Finds the fewest operands whose columns must stay far apart, and brings the others' together."""
     case = shrinker.case
     far = [operand.name for operand in case.operands if is_far(operand)]
-    if far and tuple(far) == shrinker.far:
+    if far and set(far) == set(shrinker.far):
         return
     for kept in (kept for count in range(len(far)) for kept in combinations(far, count)):
         shrinker.far = kept
@@ -78,6 +79,18 @@ def isolate(shrinker: Shrinker) -> None:
 def lower_far_lds(shrinker: Shrinker) -> None:
     for name in shrinker.far:
         _lower_ld(shrinker, name)
+
+
+def rank_far(shrinker: Shrinker) -> None:
+    """Puts first the ld at which the kernel itself goes wrong. Another may be large only to select that kernel."""
+
+    def selects_only(name: str) -> bool:
+        steps = filter(None, map(shrinker.admit, steps_down(shrinker.case, name)))
+        same_kernel = next((case for case in steps if shrinker.harness.probe(case) == shrinker.best.kernels), None)
+        return same_kernel is None or not shrinker.run(same_kernel).passed
+
+    if len(shrinker.far) > 1:
+        shrinker.far = tuple(sorted(shrinker.far, key=selects_only))
 
 
 def reset_fields(shrinker: Shrinker) -> None:
