@@ -41,7 +41,6 @@ class Tally:
     cases: int = 0  # launched and judged
     boundary_cases: int = 0
     avoided: int = 0  # not launched, since they meet the conditions of a bug that kills the worker
-    deferred: int = 0  # not launched, since heavy cases had had their share of the time
     reasons: dict[str, str] = field(default_factory=dict)  # the first reason for each verdict in `unchecked`
     unchecked: Counter[str] = field(default_factory=Counter)  # refused, skipped and error
     checked_bands: Counter[str] = field(default_factory=Counter)
@@ -136,7 +135,6 @@ class Campaign:
             self.tally.count(case, placed)
             return None
         if case not in self._seeds and not self._timeshare.allows(estimate_seconds(placed, self._harness.spec.device)):
-            self.tally.deferred += 1
             self.tally.offered_bands |= case_bands(case)
             return None
         kernels = self._harness.probe(placed)

@@ -43,7 +43,8 @@ class Blas:
             self._library.bli_init()
             self._library.bli_arch_string.restype = c_char_p
             kernels = self._library.bli_arch_string(self._library.bli_arch_query_id()).decode()
-            versions["version"] = f"BLIS {versions.get('version', '')} with its {kernels} kernels"
+            hint = " (BLIS_ARCH_TYPE selects tuned ones)" if kernels == "generic" else ""
+            versions["version"] = f"BLIS {versions.get('version', '')} with its {kernels} kernels{hint}"
         return versions | settings("OPENBLAS_", "BLIS_", "MKL_", "OMP_NUM_THREADS")
 
     def gemm(self, call: Call) -> None:
