@@ -12,6 +12,10 @@ from gemmharness.targets import gpu_present
 
 ROOT = Path(__file__).parents[1]
 
+# Tests take OpenBLAS for a correct library, but its AVX-512 kernels have real overflows (see docs/figures.md).
+if "avx512" in Path("/proc/cpuinfo").read_text():
+    os.environ.setdefault("OPENBLAS_CORETYPE", "Haswell")
+
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("seeded")
 
