@@ -162,6 +162,12 @@ def test_an_ld_that_only_selects_the_kernel_is_not_blamed(tmp_path, monkeypatch)
     assert "also needs lda = 1,073,741,824" in finding.cause
 
 
+def test_a_read_of_c_is_shown_by_beta_rather_than_by_a_long_k(tmp_path):
+    body = "right(g, i, j); if (last && (g.beta || g.k > 20)) touch(g.c + g.ldc * g.n * size);"
+    finding = shrunk(kernels.build("blocks", tmp_path, body=body), tmp_path, placement=ALL_ENDS)
+    assert (bare(finding.case), bare(finding.control)) == (one(beta=1), one())
+
+
 def test_a_grid_limit(tmp_path):
     finding = shrunk(kernels.build("grid_limit", tmp_path), tmp_path, m=1, n=140_000, k=2, ldb=2, ldc=1)
     assert (finding.case.n, finding.control.n) == (131_071, 131_070)
