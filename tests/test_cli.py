@@ -1,8 +1,10 @@
 import json
 import os
 import resource
+import shlex
 import shutil
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -63,10 +65,12 @@ def test_a_finding_replays_on_its_own_target_or_another(cli, after_demo):
 
 
 def test_the_printed_next_command_works(cli):
+    cli.command, cli.env["GEMMFUZZ_PYTHON"] = [str(ROOT / "scripts/gemmfuzz")], sys.executable
     out = cli("shrink", cli.write("case.json", WRAPS), "--target", "demo", status=1).out
-    (command,) = (line.split()[2:] for line in out.splitlines() if line.startswith("  next"))
-    assert "demo_gemm" in cli(*command, status=0).out
-    assert "demo_gemm" in cli("repro", Path(command[1]).name, status=0).out
+    (command,) = (shlex.split(line)[1:] for line in out.splitlines() if line.startswith("  next"))
+    assert command[0] == cli.command[0]
+    assert "demo_gemm" in cli(*command[1:], status=0).out
+    assert "demo_gemm" in cli("repro", Path(command[2]).name, status=0).out
 
 
 def test_the_default_target_is_announced(cli):

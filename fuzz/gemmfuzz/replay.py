@@ -1,12 +1,12 @@
 """Running stored cases and findings again."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from gemmfuzz import files
+from gemmfuzz.command import command
 from gemmfuzz.failure import Failure, confirm
 from gemmfuzz.finding import Finding
 from gemmharness import targets
@@ -46,8 +46,8 @@ def collect(paths: Sequence[Path], target: Spec | None, verb: str) -> list[Entry
 def _own_target(finding: Finding, path: Path, verb: str) -> Spec:
     """Files are data: only the user may name a library to load."""
     if finding.target.argument:
-        command = shlex.join(["gemmfuzz", verb, str(path), "--target", str(finding.target)])
-        raise BadInput(f"{path} names a library, which is loaded only if you name it too: {command}")
+        again = command(verb, path, "--target", finding.target)
+        raise BadInput(f"{path} names a library, which is loaded only if you name it too: {again}")
     return targets.parse(finding.target.name)
 
 

@@ -3,12 +3,12 @@
 import contextlib
 import json
 import os
-import shlex
 import sys
 from typing import Any
 
 from gemmfuzz import repro
 from gemmfuzz.cli import printable
+from gemmfuzz.command import command
 from gemmfuzz.triage import Bug
 from gemmharness import casefile
 from gemmharness.case import Case
@@ -43,19 +43,18 @@ class Console:
         if bug.status == "fixed":
             self.say("", f"FIXED {finding.id}: {finding.title}", "")
             return
-        folder = shlex.quote(str(bug.path.parent))
+        folder = bug.path.parent
         if finding.shrunk and repro.why_not(finding) is None:
-            command = f"gemmfuzz repro {folder} --as c"
+            following = command("repro", folder, "--as", "c")
         else:
-            command = f"gemmfuzz shrink {folder} --target {shlex.quote(str(finding.target))}"
-            command += f" --corpus {shlex.quote(str(bug.path.parent.parent.parent))}"
+            following = command("shrink", folder, "--target", finding.target, "--corpus", folder.parent.parent)
         rows = {
             "case": describe(finding.case),
             "control": finding.control and f"{difference(finding.case, finding.control)} passes",
             "seen": f"{finding.kind}: {finding.evidence.get('reason')}",
             "kernel": finding.kernels and finding.kernels[0][:110],
             "cause": finding.cause,
-            "next": command,
+            "next": following,
         }
         self.say("", f"FINDING {finding.id}: {finding.title}", *(f"  {k:8} {v}" for k, v in rows.items() if v), "")
 
