@@ -1,11 +1,13 @@
 """Changing a case while keeping it valid."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from gemmharness.case import Case
 from gemmharness.dtypes import Types
 from gemmharness.operand import Operand
+from gemmharness.units import ceil_div
 
 ALIGNMENT = 64  # lds that agree modulo this many elements are in the same alignment class
 _FAR = 4096
@@ -35,7 +37,7 @@ def retype(case: Case, types: Types, *, keep_bytes: bool) -> Case:
     """Changes the types. With `keep_bytes`, each far ld keeps its length in bytes."""
     retyped = change(case, types._asdict())
     lds = {
-        old.ld_field: max(-(-old.ld * old.dtype.size // new.dtype.size), new.rows)
+        old.ld_field: max(ceil_div(old.ld * old.dtype.size, new.dtype.size), new.rows)
         for old, new in zip(case.operands, retyped.operands, strict=True)
         if keep_bytes and is_far(old)
     }
@@ -47,7 +49,7 @@ def congruent(least: int, like: int) -> int:
     return least + (like - least) % ALIGNMENT
 
 
-def relax(case: Case, names: list[str] | tuple[str, ...]) -> Case:
+def relax(case: Case, names: Iterable[str]) -> Case:
     """Brings the named operands' columns close together, keeping their alignment and some padding."""
     operands = map(case.operand, names)
     return change(case, {op.ld_field: min(op.ld, congruent(op.rows + 1, op.ld)) for op in operands})

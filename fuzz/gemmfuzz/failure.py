@@ -4,9 +4,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gemmfuzz.boundaries import MAX_TILE
-from gemmfuzz.edit import reshape
 from gemmfuzz.kernels import family
-from gemmharness.case import DIMENSIONS, Case
+from gemmharness.case import Case
 from gemmharness.harness import Harness
 from gemmharness.observation import Location
 from gemmharness.units import MIB
@@ -78,8 +77,7 @@ def confirm(harness: Harness, failure: Failure) -> Failure | None:
 def _anything_finishes(harness: Harness, case: Case) -> bool:
     """Tells a hang from a machine that has stalled."""
     for size in (1, 8, 64):
-        small = reshape(case, dict.fromkeys(DIMENSIONS, size))
-        control = replace(small, lda=size, ldb=size, ldc=size, placement=harness.admission.plainest)
-        if harness.run(control).passed:
+        small = replace(case, m=size, n=size, k=size, lda=size, ldb=size, ldc=size)
+        if harness.run(replace(small, placement=harness.admission.plainest)).passed:
             return True
     return False

@@ -86,7 +86,7 @@ class Investigation:
 
     def _under_dense(self, case: Case) -> str:
         """Evidence, never a veto: an over-read needs its placement."""
-        if self._harness.spec.device == "cuda" and self._harness.budget.faults >= self._harness.budget.max_faults:
+        if self._harness.out_of_faults:
             return "not run"
         verdict = self._shrinker.run(replace(case, placement=Placement("dense")))
         return "fails" if verdict.failed else "passes" if verdict.passed else "not run"

@@ -4,10 +4,11 @@ from dataclasses import replace
 from random import Random
 
 from gemmfuzz import generate
-from gemmfuzz.edit import change, is_far, relax, reshape, retype
+from gemmfuzz.edit import ALIGNMENT, change, is_far, relax, reshape, retype
 from gemmfuzz.generate import Choices, one_in, pick
 from gemmharness.case import DIMENSIONS, Case
 from gemmharness.domain import Domain
+from gemmharness.units import round_up
 
 
 class RandomChoices:
@@ -17,7 +18,7 @@ class RandomChoices:
 
 def _aim_again(choose: Choices, case: Case, domain: Domain) -> Case:
     near = relax(case, [operand.name for operand in case.operands if is_far(operand)])
-    alignment = min(min(operand.ld & -operand.ld for operand in case.operands), 64)
+    alignment = min(min(operand.ld & -operand.ld for operand in case.operands), ALIGNMENT)
     return generate.aim(choose, case if one_in(choose, 4) else near, domain, alignment)
 
 
@@ -56,7 +57,7 @@ def _new_alignment(choose: Choices, case: Case, domain: Domain) -> Case:
     for operand in case.operands:
         layout = generate.draw_layout(choose, operand, alignment)
         if is_far(operand):
-            layout[operand.ld_field] = operand.ld + -operand.ld % alignment
+            layout[operand.ld_field] = round_up(operand.ld, alignment)
         case = change(case, layout)
     return case
 

@@ -25,8 +25,3 @@ class Budget:
             raise Stopped("interrupted")
         if time.monotonic() >= self._deadline:
             raise Stopped("deadline")
-
-    def check_faults(self) -> None:
-        """Before a GPU launch, any of which may fault."""
-        if self.faults >= self.max_faults:
-            raise Stopped("max-faults")

@@ -61,6 +61,11 @@ class Harness:
         """Whether the next case will be its worker's first."""
         return not self._workers or self._workers[0].fresh
 
+    @property
+    def out_of_faults(self) -> bool:
+        """Whether no more may be launched: on a GPU, any launch may fault."""
+        return self.spec.device == "cuda" and self.budget.faults >= self.budget.max_faults
+
     def warm_spares(self) -> None:
         while len(self._workers) <= self.admission.spares:
             self._workers.append(Worker(self.spec, self.budget))
@@ -87,8 +92,8 @@ class Harness:
         if isinstance(placed, Verdict):
             return placed
         case = placed
-        if self.spec.device == "cuda":
-            self.budget.check_faults()
+        if self.out_of_faults:
+            raise Stopped("max-faults")
         if fresh and not self.is_fresh:
             self._retire()
             self.warm_spares()

@@ -10,6 +10,7 @@ import click
 
 from gemmfuzz import corpus
 from gemmharness.budget import DEFAULT_MAX_FAULTS, Budget
+from gemmharness.case import MAX_INT
 from gemmharness.errors import shown
 from gemmharness.harness import DEFAULT_TIMEOUT
 from gemmharness.placement import GUARDS
@@ -41,6 +42,7 @@ DURATION = Quantity(
     "duration", {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}, "90s or 2h", float
 )
 SIZE = Quantity("size", _byte_units(), "512MiB or 2GiB", int)
+SEED = click.IntRange(0, MAX_INT)
 PATH = click.Path(path_type=Path, readable=False)
 
 corpus_option = click.option(

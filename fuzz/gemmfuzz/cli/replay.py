@@ -27,12 +27,12 @@ def replay(
     default, why = targets.default()
     if any(entry.target is None for entry in entries):
         console.say(f"Cases run on {default} (the default, since {why})")
-    results = []
+    results, previous = [], ""
     for entry, verdict in stored.replay(entries, default, Options(guard, memory, timeout), budget):
         results.append({"path": str(entry.path), "verdict": verdict.kind, "reason": verdict.reason})
-        if verdict.reason.startswith(stored.STOPPED) and results[-2:-1] and results[-2]["reason"] == verdict.reason:
-            continue  # one line says it for all the rest
-        console.say(f"{verdict.kind:13} {entry.path}{f': {verdict.reason}' if verdict.reason else ''}")
+        if verdict.reason != previous or not previous.startswith(stored.STOPPED):  # one line stands for all the rest
+            console.say(f"{verdict.kind:13} {entry.path}{f': {verdict.reason}' if verdict.reason else ''}")
+        previous = verdict.reason
     counts = Counter(result["verdict"] for result in results)
     console.say(", ".join(f"{number:,} {kind}" for kind, number in counts.most_common()))
     console.result({"results": results})

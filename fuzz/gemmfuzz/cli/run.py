@@ -9,7 +9,7 @@ from gemmfuzz import engines, only
 from gemmfuzz.campaign import Campaign, Plan
 from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console, count
-from gemmfuzz.cli.options import DURATION, corpus_option, harness_options, interruptible
+from gemmfuzz.cli.options import DURATION, SEED, corpus_option, harness_options, interruptible
 from gemmfuzz.cli.summary import exit_status, summarise
 from gemmfuzz.corpus import Corpus
 from gemmfuzz.triage import Triage
@@ -27,7 +27,7 @@ _PROGRESS_SECONDS = 10
 @click.option("--time", "seconds", type=DURATION, help="How long to search. Default: 60s, or no limit with --cases.")
 @click.option("--deadline", type=DURATION, help="A limit on everything, start-up and shrinking included.")
 @click.option("--cases", type=click.IntRange(1), help="Stop after checking this many cases.")
-@click.option("--seed", type=click.IntRange(0, (1 << 63) - 1), metavar="N", help="Default: random, and printed.")
+@click.option("--seed", type=SEED, metavar="N", help="Default: random, and printed.")
 @click.option("--engine", type=click.Choice(("both", *engines.NAMES)), default="both", show_default=True)
 @click.option("--only", "clauses", multiple=True, metavar="KEY=VALUES", help="Narrow the search, as in dtype=f16,bf16.")
 @click.option("--max-findings", type=click.IntRange(1), help="Stop at this many findings.")

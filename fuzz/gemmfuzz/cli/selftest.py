@@ -3,13 +3,13 @@ import click
 from gemmfuzz import selftest as planted
 from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console, count, describe, difference
-from gemmfuzz.cli.options import interruptible, max_faults_option
+from gemmfuzz.cli.options import SEED, interruptible, max_faults_option
 from gemmharness import targets
 from gemmharness.budget import Budget
 
 
 @click.command()
-@click.option("--seed", type=click.IntRange(0, (1 << 63) - 1), metavar="N", default=0, show_default=True)
+@click.option("--seed", type=SEED, metavar="N", default=0, show_default=True)
 @max_faults_option
 def selftest(seed: int, max_faults: int) -> Exit:
     """Check that planted faults are found and a correct kernel is not accused."""

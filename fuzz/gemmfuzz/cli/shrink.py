@@ -14,6 +14,7 @@ from gemmfuzz.failure import Failure
 from gemmfuzz.triage import Triage
 from gemmharness import targets
 from gemmharness.budget import Budget, Stopped
+from gemmharness.case import Case
 from gemmharness.errors import BadInput
 from gemmharness.harness import Harness, Options
 from gemmharness.verdict import Verdict
@@ -40,14 +41,7 @@ def shrink(
         console.target(harness, why)
         triage = Triage(harness, corpus, console.bug)
         try:
-            placed = harness.place(entry.case)
-            kernels = () if isinstance(placed, Verdict) else harness.probe(placed)
-            verdict = placed if isinstance(placed, Verdict) else harness.run(placed)
-            tally.count(entry.case, verdict)
-            if verdict.failed and not isinstance(placed, Verdict):
-                harness.warm_spares()
-                triage.examine(Failure(placed, verdict, kernels))
-            elif verdict.passed:
+            if _examine(harness, triage, tally, entry.case).passed:
                 console.say("The case passes, so there is nothing to shrink.")
             tally.stop_reason = "done"
         except Stopped as stop:
@@ -55,3 +49,17 @@ def shrink(
         finally:
             summarise(console, harness, tally, triage, time.monotonic() - started)
     return exit_status(harness, tally, triage, tested=tally.cases > 0)
+
+
+def _examine(harness: Harness, triage: Triage, tally: Tally, case: Case) -> Verdict:
+    placed = harness.place(case)
+    if isinstance(placed, Verdict):
+        tally.count(case, placed)
+        return placed
+    kernels = harness.probe(placed)  # first, so that no stop can fall between a failure and its triage
+    verdict = harness.run(placed)
+    tally.count(case, verdict)
+    if verdict.failed:
+        harness.warm_spares()
+        triage.examine(Failure(placed, verdict, kernels))
+    return verdict

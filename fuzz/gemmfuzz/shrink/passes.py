@@ -107,8 +107,9 @@ def cap_dimensions(shrinker: Shrinker) -> None:
     """Lowers all three dimensions together."""
     case, fault = shrinker.case, shrinker.best.verdict.observation.fault
     starts = [case]
-    if fault and fault.access == "read" and fault.at and case.operand(fault.at.operand).role == "output":
-        starts.append(replace(case, beta=case.beta or 1))  # with beta = 0, C is read only from k's second block on
+    reads_output = fault and fault.access == "read" and fault.at and case.operand(fault.at.operand).role == "output"
+    if reads_output and not case.beta:
+        starts.append(replace(case, beta=1))  # with beta = 0, C is read only from k's second block on
     caps = ({field: min(getattr(case, field), 1 << bits) for field in DIMENSIONS} for bits in range(13))
     shrinker.adopt_first(each for cap in caps for start in starts for each in _resized(shrinker, start, cap))
 
