@@ -6,8 +6,9 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from gemmfuzz.algorithms import Variant
 from gemmfuzz.boundaries import case_bands
 from gemmfuzz.corpus import Corpus
 from gemmfuzz.coverage import Coverage
@@ -34,12 +35,15 @@ class Plan:
     seconds: float = math.inf
     cases: float = math.inf
     max_findings: float = math.inf
+    cases_after_finding: float = math.inf
+    feedback: bool = True  # whether atheris is told what its cases reach
 
 
 @dataclass
 class Tally:
     cases: int = 0  # launched and judged
     boundary_cases: int = 0
+    first_found: int | None = None  # the number of the case that gave the first finding
     avoided: int = 0  # not launched, since they meet the conditions of a bug that kills the worker
     reasons: dict[str, str] = field(default_factory=dict)  # the first reason for each verdict in `unchecked`
     unchecked: Counter[str] = field(default_factory=Counter)  # refused, skipped and error
@@ -73,6 +77,7 @@ class Campaign:
         self._harness, self._corpus, self._triage, self._plan = harness, corpus, triage, plan
         self._seeds = dict.fromkeys(case for case in (*corpus.pending, *corpus.cases) if plan.domain.generates(case))
         self._timeshare = TimeShare()
+        self._end, self._idle = math.inf, 0
         self.tally = Tally()
         self.coverage = Coverage()
 
@@ -89,60 +94,82 @@ class Campaign:
             self.tally.stop_reason = str(stop)
 
     def _search(self, engines: list[Engine], tick: Callable[[], None]) -> None:
-        plan, tally = self._plan, self.tally
-        end, idle = self._search_clock() + plan.seconds, 0
-        for engine in itertools.cycle(engines):
-            limits = {
-                "max-findings": len(self._triage.failing) >= plan.max_findings,
-                "cases": tally.cases >= plan.cases,
-                "time": self._search_clock() >= end,
-                "nothing-to-run": idle >= _MAX_IDLE,
-                "error": tally.unchecked["error"] >= _MAX_ERRORS + tally.cases // 100,
-            }
-            if reason := next((reason for reason, reached in limits.items() if reached), None):
-                raise Stopped(reason)
-            self._harness.budget.check()
-            before = tally.cases
+        self._end = self._search_clock() + self._plan.seconds
+        for engine in itertools.cycle([each for each in engines for _ in range(each.turns)]):
+            self._check_limits()
+            self._idle += 1
             self._try(engine.next_case(self._harness.budget), engine)
-            idle = idle + 1 if tally.cases == before else 0
             tick()
+
+    def _check_limits(self) -> None:
+        plan, tally = self._plan, self.tally
+        limits = {
+            "max-findings": len(self._triage.failing) >= plan.max_findings,
+            "cases": tally.cases >= min(plan.cases, (tally.first_found or math.inf) + plan.cases_after_finding),
+            "time": self._search_clock() >= self._end,
+            "nothing-to-run": self._idle >= _MAX_IDLE,
+            "error": tally.unchecked["error"] >= _MAX_ERRORS + tally.cases // 100,
+        }
+        if reason := next((reason for reason, reached in limits.items() if reached), None):
+            raise Stopped(reason)
+        self._harness.budget.check()
 
     def _search_clock(self) -> float:
         """It stands still while a new bug is shrunk, so that a target with many is searched as long as any other."""
         return time.monotonic() - self._triage.seconds_on_new_bugs
 
     def _try(self, case: Case, engine: Engine) -> None:
-        launch = self._clear_for_launch(case)
-        if launch is None:
-            engine.credit([])
+        launches = [(each, self.coverage.features(*each)) for each in self._variants(case)]
+        # Before the runs, so that the engine works on its next case meanwhile.
+        engine.credit([number for _, features in launches for number in features] if self._plan.feedback else [])
+        for index, (variant, features) in enumerate(launches):
+            if index:
+                self._check_limits()
+            self._launch(variant, features)
+
+    def _variants(self, case: Case) -> list[Variant]:
+        """The case under each algorithm to try. None, if it is too large or too costly just now."""
+        harness, placed = self._harness, self._place(case)
+        if placed is None:
+            return []
+        seconds = placed.repeats * estimate_seconds(placed, harness.spec.device)
+        if case not in self._seeds and not self._timeshare.allows(seconds):
+            self.tally.offered_bands |= case_bands(case)
+            return []
+        if not self._plan.domain.algorithms:
+            variants = [Variant(case, harness.probe(placed))]
+        elif found := harness.algorithms(placed):
+            variants = [Variant(replace(case, algo=algo), kernels) for algo, kernels in found]
+        else:  # the run gives the target's reason
+            return [Variant(case, ())]
+        self._timeshare.charge(seconds, len(variants))
+        return variants
+
+    def _launch(self, variant: Variant, features: list[int]) -> None:
+        (case, kernels), tally = variant, self.tally
+        if (placed := self._place(case)) is None:
             return
-        placed, kernels = launch
-        features = self.coverage.features(case, kernels)
-        engine.credit(features)  # before the run, so that the engine works on its next case meanwhile
+        if (placed := self._triage.steer(placed, kernels)) is None:
+            tally.avoided += 1
+            return
         verdict = self._harness.run(placed)
-        self.tally.count(case, verdict)
+        tally.count(case, verdict)
+        if verdict.failed or verdict.passed:
+            self._idle = 0
         if verdict.failed:
             self._triage.handle(Failure(placed, verdict, kernels))
+            tally.first_found = tally.first_found or (tally.cases if self._triage.failing else None)
         elif verdict.kind == "error":
             self._corpus.add_pending(placed)
         elif verdict.passed and self.coverage.add(features, kernels):
             self._corpus.add_case(case)
 
-    def _clear_for_launch(self, case: Case) -> tuple[Case, tuple[str, ...]] | None:
-        """The placed case and its kernels, unless it is too large, too costly just now, or a known crash."""
+    def _place(self, case: Case) -> Case | None:
         placed = self._harness.place(case)
         if isinstance(placed, Verdict):
             self.tally.count(case, placed)
             return None
-        if case not in self._seeds and not self._timeshare.allows(estimate_seconds(placed, self._harness.spec.device)):
-            self.tally.offered_bands |= case_bands(case)
-            return None
-        kernels = self._harness.probe(placed)
-        steered = self._triage.steer(placed, kernels)
-        if steered is None:
-            self.tally.avoided += 1
-            return None
-        return steered, kernels
+        return placed
 
     def _recall(self) -> None:
         """Learns what the corpus already covers, so that it grows only by what is new."""

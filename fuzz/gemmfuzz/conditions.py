@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from gemmfuzz.failure import Failure, may_become
 from gemmfuzz.shrink.order import traits
 from gemmfuzz.threshold import Threshold
-from gemmharness.case import DIMENSIONS, Case
+from gemmharness.case import SIZES, Case, column_major
 
 
 @dataclass
@@ -15,8 +15,8 @@ class Conditions:
     family: str
     symptom: str
     needs: frozenset[str]
-    least: tuple[int, ...]  # m, n and k
-    edges: frozenset[tuple[str, str]]  # those against a hole
+    least: tuple[int, ...]  # m, n, k and batch
+    edges: frozenset[tuple[str, str]]  # those against a hole or across a line
     threshold: Threshold | None
     fatal: bool
     hits: int = 0
@@ -29,16 +29,18 @@ class Conditions:
         needs = traits(case) & traits(shrunk)
         if threshold and failure.family:  # the family stands for the type and the alignment
             needs = frozenset()
-        least = tuple(min(getattr(case, field), getattr(shrunk, field)) for field in DIMENSIONS)
-        edges = _edges(case) & _edges(shrunk)
-        return cls(failure.family, failure.symptom, needs, least, edges, threshold, failure.verdict.fatal)
+        least = tuple(min(getattr(case, field), getattr(shrunk, field)) for field in SIZES)
+        both = edges(case) & edges(shrunk)
+        return cls(failure.family, failure.symptom, needs, least, both, threshold, failure.verdict.fatal)
 
     def met_by(self, case: Case, family: str) -> bool:
+        return family == self.family and any(map(self._met_by, {case, column_major(case)}))
+
+    def _met_by(self, case: Case) -> bool:
         return (
-            family == self.family
-            and (self.threshold is None or self.threshold.reached(case))
-            and all(getattr(case, field) >= least for field, least in zip(DIMENSIONS, self.least, strict=True))
-            and self.edges <= _edges(case)
+            (self.threshold is None or self.threshold.reached(case))
+            and all(getattr(case, field) >= least for field, least in zip(SIZES, self.least, strict=True))
+            and self.edges <= edges(case)
             and self.needs <= traits(case)
         )
 
@@ -62,5 +64,8 @@ class Conditions:
         return True
 
 
-def _edges(case: Case) -> frozenset[tuple[str, str]]:
-    return frozenset(case.placement.flush if case.placement else ())
+def edges(case: Case) -> frozenset[tuple[str, str]]:
+    """D's count as C's."""
+    return frozenset(
+        ("c" if name == "d" else name, side) for name, side in (case.placement.flush if case.placement else ())
+    )

@@ -1,47 +1,72 @@
 """Changing a case while keeping it valid."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
-from gemmharness.case import Case
-from gemmharness.dtypes import Types
-from gemmharness.operand import Operand
-from gemmharness.units import ceil_div
+from gemmharness import layout
+from gemmharness.case import FIELDS, OWN_FIELDS, Case, scalar_range
+from gemmharness.dtypes import DTYPES, Types
+from gemmharness.operand import Axis, member_extent, overlap, packed_ld
+from gemmharness.units import ceil_div, round_up
 
-ALIGNMENT = 64  # lds that agree modulo this many elements are in the same alignment class
+Changes = dict[str, Any]
+
+ALIGNMENT = 64  # strides that agree modulo this many elements are in the same alignment class
 _FAR = 4096
+_NO_SIZES: Changes = dict.fromkeys(field for field in FIELDS if field.startswith("bytes_"))
 
 
-def is_far(operand: Operand) -> bool:
-    """Whether the ld is a value in its own right, rather than the rows and some padding."""
-    return operand.padding > _FAR
+def is_far(axis: Axis) -> bool:
+    """Whether the stride is a value in its own right, rather than a width and some padding."""
+    return axis.padding > _FAR
 
 
-def change(case: Case, changes: dict[str, Any]) -> Case:
-    """`replace`, for fields whose names are worked out."""
-    return replace(case, **changes)
+def far_fields(case: Case) -> list[str]:
+    return [axis.field for axis in case.axes if is_far(axis)]
 
 
-def reshape(case: Case, changes: dict[str, Any], *, hold: bool = False) -> Case:
-    """Changes dimensions or transposes. Padding follows the rows; a far ld stays, as all do with `hold`."""
-    packed = change(case, changes | {operand.ld_field: None for operand in case.operands})
-    lds = {
-        old.ld_field: max(old.ld, new.ld) if hold or is_far(old) else new.ld + old.padding
-        for old, new in zip(case.operands, packed.operands, strict=True)
-    }
-    return change(packed, lds)
+def change(case: Case, changes: Changes) -> Case:
+    """`replace`, and then the least repair that makes a valid case. Stated buffer sizes are dropped."""
+    fields: Changes = case.fields() | _NO_SIZES | changes
+    low, high = scalar_range(Types(*(fields[name] for name in Types._fields)))
+    fields |= {name: min(max(fields[name], low), high) for name in ("alpha", "beta")}
+    if DTYPES[fields["dtype"]].kind == "complex":
+        fields["epilogue"] = "none"
+    names = layout.with_an_ld(fields)
+    for name in ("d", "bias", "aux"):
+        if name not in names and name not in fields["epilogue"].split("_"):
+            fields |= {field: FIELDS[field] for field in OWN_FIELDS[name]}
+    for name in names:
+        _repair_strides(fields, name, is_output=name in ("d", "aux") or (name == "c" and "d" not in names))
+    return Case(**fields)
+
+
+def reshape(case: Case, changes: Changes, *, hold: bool = False) -> Case:
+    """Changes sizes, transposes or strides. Padding follows the widths; a far stride stays, as all do with `hold`."""
+    fields = case.fields() | changes
+    for axis in case.axes:  # an operand's ld comes before its batch stride
+        if axis.field in changes or (fields[axis.field] is None and not hold):
+            continue
+        stride, width = axis.stride, _width(fields, axis)
+        if axis.padding >= 0:
+            stride = max(stride, width) if hold or is_far(axis) else width + axis.padding
+        fields |= axis.at(stride)
+    return change(case, fields | _NO_SIZES)
+
+
+def move(case: Case, field: str, stride: int) -> Case:
+    """Sets one ld or batch stride, without its sign."""
+    axis = case.axis(field)
+    return reshape(case, axis.at(stride)) if axis else case
 
 
 def retype(case: Case, types: Types, *, keep_bytes: bool) -> Case:
-    """Changes the types. With `keep_bytes`, each far ld keeps its length in bytes."""
+    """Changes the types. With `keep_bytes`, each far stride keeps its length in bytes."""
     retyped = change(case, types._asdict())
-    lds = {
-        old.ld_field: max(ceil_div(old.ld * old.dtype.size, new.dtype.size), new.rows)
-        for old, new in zip(case.operands, retyped.operands, strict=True)
-        if keep_bytes and is_far(old)
-    }
-    return change(retyped, lds)
+    for old in filter(is_far, case.axes if keep_bytes else ()):
+        if new := retyped.axis(old.field):
+            retyped = move(retyped, old.field, max(ceil_div(old.stride * old.size, new.size), new.width))
+    return retyped
 
 
 def congruent(least: int, like: int) -> int:
@@ -49,7 +74,39 @@ def congruent(least: int, like: int) -> int:
     return least + (like - least) % ALIGNMENT
 
 
-def relax(case: Case, names: Iterable[str]) -> Case:
-    """Brings the named operands' columns close together, keeping their alignment and some padding."""
-    operands = map(case.operand, names)
-    return change(case, {op.ld_field: min(op.ld, congruent(op.rows + 1, op.ld)) for op in operands})
+def relax(case: Case, fields: Iterable[str]) -> Case:
+    """Brings the named strides close to packed, keeping their alignment and some padding."""
+    for field in sorted(fields):  # lds first
+        if axis := case.axis(field):
+            case = move(case, field, min(axis.stride, congruent(axis.width + 1, axis.stride)))
+    return case
+
+
+def _step(fields: Changes, name: str) -> int:
+    step: int | None = fields.get(f"step_{name}")
+    return 1 if step is None else step
+
+
+def _width(fields: Changes, axis: Axis) -> int:
+    name = axis.operand.name
+    if name == "bias":
+        return round_up(max(fields["m"], 1), layout.VECTOR // axis.size)
+    (rows, columns), step = layout.stored_shape(fields, name), _step(fields, name)
+    packed = packed_ld(rows, step)
+    return max(member_extent(rows, columns, fields[f"ld{name}"] or packed, step), 1) if axis.is_batch else packed
+
+
+def _repair_strides(fields: Changes, name: str, *, is_output: bool) -> None:
+    (rows, columns), step = layout.stored_shape(fields, name), _step(fields, name)
+    ld, stride = fields[f"ld{name}"], fields[f"stride_{name}"]
+    if is_output and not step:
+        step = fields[f"step_{name}"] = 1
+    packed = packed_ld(rows, step)
+    ld = packed if ld is None else ld
+    if fields.get(f"step_{name}") is None:
+        ld, stride = max(abs(ld), packed), stride and abs(stride)
+    elif is_output and overlap((columns, ld), (rows, step)):
+        ld = -packed if ld < 0 else packed
+    if is_output and stride is not None and overlap((fields["batch"], stride), (columns, ld), (rows, step)):
+        stride = None
+    fields[f"ld{name}"], fields[f"stride_{name}"] = ld, stride

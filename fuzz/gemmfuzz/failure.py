@@ -1,10 +1,10 @@
 """A failing run, and confirming it."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from gemmfuzz.boundaries import MAX_TILE
 from gemmfuzz.kernels import family
+from gemmfuzz.shrink.order import shown_name
 from gemmharness.case import Case
 from gemmharness.harness import Harness
 from gemmharness.observation import Location
@@ -41,15 +41,15 @@ class Failure(NamedTuple):
         """What went wrong, coarsely enough that it stays the same while one bug's case shrinks."""
         seen, at = self.verdict.observation, self.stray
         if seen.changed:
-            return f"stray write near {seen.changed[0].operand.upper()}"
+            return f"stray write near {shown_name(seen.changed[0].operand)}"
         if at and seen.fault and seen.fault.access != "write" and at.region != "inside":
             where = "past the end" if at.region == "past" else "before the start"
-            return f"{seen.fault.access or 'access'} {where} of {at.operand.upper()}"
+            return f"{seen.fault.access or 'access'} {where} of {shown_name(at.operand)}"
         if at:
             operand = self.case.operand(at.operand)
-            reach = max(MIB, MAX_TILE * operand.ld * operand.dtype.size)  # of a tile that overhangs
+            reach = max(MIB, MAX_TILE * abs(operand.ld) * operand.dtype.size)  # of a tile that overhangs
             far = at.region != "inside" and at.distance > reach
-            return f"stray write {'far from' if far else 'near'} {at.operand.upper()}"
+            return f"stray write {'far from' if far else 'near'} {shown_name(at.operand)}"
         if seen.fault:
             return seen.fault.what
         if seen.wrong:
@@ -77,7 +77,7 @@ def confirm(harness: Harness, failure: Failure) -> Failure | None:
 def _anything_finishes(harness: Harness, case: Case) -> bool:
     """Tells a hang from a machine that has stalled."""
     for size in (1, 8, 64):
-        small = replace(case, m=size, n=size, k=size, lda=size, ldb=size, ldc=size)
-        if harness.run(replace(small, placement=harness.admission.plainest)).passed:
+        small = Case(m=size, n=size, k=size, transa="T", placement=harness.admission.plainest, **case.types._asdict())
+        if harness.run(small).passed:
             return True
     return False

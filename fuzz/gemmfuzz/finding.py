@@ -4,14 +4,18 @@ import hashlib
 import math
 import re
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, TypeVar
 
+from gemmfuzz.algorithms import Spread
 from gemmfuzz.failure import Failure
+from gemmfuzz.rate import Rate
 from gemmharness import casefile
 from gemmharness.case import Case
 from gemmharness.errors import BadInput, shown, unknown
 from gemmharness.targets import KINDS, Spec
 from gemmharness.verdict import FAILURES
+
+Record = TypeVar("Record", Rate, Spread)
 
 _ID = re.compile(r"[A-Za-z0-9][\w.+-]{0,99}", re.ASCII)
 _PLAIN_KEYS = {"id": str, "title": str, "kind": str, "cause": str, "shrunk": bool, "entry_point": str}
@@ -31,13 +35,23 @@ class Finding:
     original: Case
     shrunk: bool
     signatures: tuple[str, ...]
-    evidence: dict[str, Any]  # reason, kernels, observation, and dense: "fails", "passes" or "not run"
+    evidence: dict[str, Any]  # reason, kernels, observation, dense, steps, rate and algorithms
     versions: dict[str, str]
 
     @property
     def kernels(self) -> tuple[str, ...]:
         kernels = self.evidence.get("kernels")
         return tuple(map(str, kernels)) if isinstance(kernels, list) else ()
+
+    @property
+    def rate(self) -> Rate | None:
+        """For a failure that does not show in every run."""
+        return _record(Rate, self.evidence.get("rate"))
+
+    @property
+    def spread(self) -> Spread | None:
+        """For a target with several algorithms."""
+        return _record(Spread, self.evidence.get("algorithms"))
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -91,6 +105,11 @@ def evidence(failure: Failure, dense: str) -> dict[str, Any]:
         "observation": _strict(seen),
         "dense": dense,
     }
+
+
+def _record(kind: type[Record], data: object) -> Record | None:
+    values: list[Any] = [data.get(field) for field in kind._fields] if isinstance(data, dict) else [None]
+    return kind(*values) if all(isinstance(value, int) for value in values) else None
 
 
 def _strict(value: Any) -> Any:

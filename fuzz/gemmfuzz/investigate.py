@@ -3,16 +3,19 @@
 from dataclasses import replace
 from itertools import chain
 
-from gemmfuzz import cause
+from gemmfuzz import algorithms, cause
 from gemmfuzz.failure import Failure, confirm
 from gemmfuzz.finding import Finding, evidence, identify
+from gemmfuzz.rate import measure_rate
 from gemmfuzz.shrink import passes
 from gemmfuzz.shrink.control import controls
+from gemmfuzz.shrink.locate import locate
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.signature import signatures
 from gemmfuzz.threshold import Threshold, measure_threshold, settle_unit
 from gemmharness import casefile, data
 from gemmharness.case import Case
+from gemmharness.domain import Form
 from gemmharness.harness import Harness
 from gemmharness.placement import Placement
 
@@ -33,13 +36,32 @@ class Investigation:
     def best(self) -> Failure:
         return self._shrinker.best
 
+    @property
+    def steps(self) -> int:
+        return self._shrinker.steps
+
+    def gauge(self) -> None:
+        """Gives an intermittent failure enough repeats to be shrunk. One that costs a worker is taken as steady."""
+        if not self._original.verdict.fatal:
+            self._repeat_as_needed()
+
     def confirm(self) -> bool:
         self.confirmed = self.confirmed or confirm(self._harness, self._original)
+        if not self.confirmed and self._original.verdict.kind == "fault" and self._repeat_as_needed():
+            self.confirmed = confirm(self._harness, self._original)
         return self.confirmed is not None
+
+    def _repeat_as_needed(self) -> bool:
+        """Whether the failure was seen again."""
+        rate = measure_rate(self._harness, self._original.case)
+        if rate.failures:
+            self._original = self._original._replace(case=replace(self._original.case, repeats=rate.repeats))
+            self._shrinker = Shrinker(self._harness, self._original)
+        return rate.failures > 0
 
     def locate(self) -> tuple[str, ...]:
         """The bug's signatures if it has a threshold, which can be measured before shrinking."""
-        passes.locate(self._shrinker)
+        locate(self._shrinker)
         self.threshold = measure_threshold(self._shrinker)
         self.located = (self.best, self.threshold)
         return signatures(self.best, self.threshold) if self.threshold else ()
@@ -63,12 +85,21 @@ class Investigation:
         control = self._control()
         explanation = cause.explain(failure, control, self.threshold, only_with_nan=self._only_with_nan(failure))
         finding = self._finding(failure, explanation, self.names, self._under_dense(failure.case))
-        return replace(finding, control=control, shrunk=True)
+        return replace(finding, control=control, shrunk=True, evidence=finding.evidence | self._extent(failure.case))
 
     def cut_short(self, why: str) -> Finding:
         assert self.confirmed
         names = (casefile.to_line(self.confirmed.case),)
         return self._finding(self.confirmed, cause.unshrunk(self.confirmed, why), names, "not run")
+
+    def _extent(self, case: Case) -> dict[str, object]:
+        """How often it fails, and under how many algorithms."""
+        found: dict[str, object] = {"steps": self.steps}
+        if case.repeats > 1 and not self._harness.out_of_faults:
+            found["rate"] = measure_rate(self._harness, case, thorough=True)._asdict()
+        if "id" in case.algo:
+            found["algorithms"] = algorithms.spread(self._harness, case)._asdict()
+        return found
 
     def _control(self) -> Case | None:
         """If a bug needs an aligned ld, the next ld down passes for that reason alone, and the edge is further back."""
@@ -99,7 +130,7 @@ class Investigation:
             kind=failure.verdict.kind,
             cause=explanation.cause,
             target=self._harness.spec,
-            entry_point=description.entry_points[failure.case.dtype],
+            entry_point=description.entry_points[Form.of(failure.case)],
             case=failure.case,
             control=None,
             original=self._original.case,

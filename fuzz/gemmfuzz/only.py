@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from gemmharness.case import TRANSPOSES
+from gemmharness.case import ORDERS, TRANSPOSES
 from gemmharness.domain import Domain
-from gemmharness.dtypes import COMPUTES, DTYPES
+from gemmharness.dtypes import COMPUTES, DTYPES, Types
 from gemmharness.errors import BadInput, shown, unknown
+from gemmharness.layout import EPILOGUES
 
 _CHOICES: dict[str, Collection[str]] = {
     "dtype": DTYPES,
@@ -14,6 +15,9 @@ _CHOICES: dict[str, Collection[str]] = {
     "compute": COMPUTES,
     "transa": TRANSPOSES,
     "transb": TRANSPOSES,
+    "order": ORDERS,
+    "epilogue": EPILOGUES,
+    "batch": ("1",),
 }
 
 
@@ -36,10 +40,34 @@ def parse(clauses: Iterable[str]) -> dict[str, list[str]]:
 
 
 def narrow(domain: Domain, only: dict[str, list[str]]) -> Domain:
-    types = tuple(
-        each for each in domain.types if all(value in only.get(key, [value]) for key, value in each._asdict().items())
+    def kept(key: str, offered: tuple[str, ...]) -> tuple[str, ...]:
+        if values := tuple(value for value in offered if value in only.get(key, offered)):
+            return values
+        raise BadInput(f"--only leaves nothing to test: for {key}, the target takes {', '.join(offered)}")
+
+    narrowed = replace(
+        domain,
+        transa=kept("transa", domain.transa),
+        transb=kept("transb", domain.transb),
+        orders=kept("order", domain.orders),
+        epilogues=kept("epilogue", domain.epilogues),
+        max_batch=1 if "batch" in only else domain.max_batch,
     )
+    types = tuple(each for each in domain.types if _wanted(each, only) and _possible(each, narrowed))
     if not types:
-        raise BadInput(f"--only leaves nothing to test: the target takes {', '.join(map(str, domain.types))}")
-    transa, transb = (tuple(only.get(key, getattr(domain, key))) for key in ("transa", "transb"))
-    return replace(domain, types=types, transa=transa, transb=transb)
+        taken = ", ".join(map(str, domain.types))
+        ruled_out = any(_wanted(each, only) for each in domain.types)
+        why = "does not take those types with that order, transposes or epilogue" if ruled_out else f"takes {taken}"
+        raise BadInput(f"--only leaves nothing to test: the target {why}")
+    return replace(narrowed, types=types)
+
+
+def _wanted(types: Types, only: dict[str, list[str]]) -> bool:
+    return all(value in only.get(key, [value]) for key, value in types._asdict().items())
+
+
+def _possible(types: Types, domain: Domain) -> bool:
+    rule = domain.rule(types.dtype)
+    takes_epilogues = rule.epilogues and DTYPES[types.dtype].kind != "complex" and "col" in domain.orders
+    is_tn = "col" in domain.orders and "T" in domain.transa and "N" in domain.transb
+    return (is_tn or not rule.tn_only) and (takes_epilogues or "none" in domain.epilogues)

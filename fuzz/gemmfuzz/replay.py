@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from gemmfuzz import files
+from gemmfuzz import algorithms, files
 from gemmfuzz.command import command
 from gemmfuzz.failure import Failure, confirm
 from gemmfuzz.finding import Finding
@@ -24,6 +25,7 @@ class Entry(NamedTuple):
     path: Path
     case: Case
     target: Spec | None  # None for a case file, which names no target
+    kernels: tuple[str, ...] = ()  # those that a finding was made with
 
 
 def collect(paths: Sequence[Path], target: Spec | None, verb: str) -> list[Entry]:
@@ -37,7 +39,7 @@ def collect(paths: Sequence[Path], target: Spec | None, verb: str) -> list[Entry
         for file in found:
             entry = files.read(file)
             if isinstance(entry, Finding):
-                entries.append(Entry(file, entry.case, target or _own_target(entry, file, verb)))
+                entries.append(Entry(file, entry.case, target or _own_target(entry, file, verb), entry.kernels))
             else:
                 entries.append(Entry(file, entry, target))
     return entries
@@ -45,10 +47,10 @@ def collect(paths: Sequence[Path], target: Spec | None, verb: str) -> list[Entry
 
 def _own_target(finding: Finding, path: Path, verb: str) -> Spec:
     """Files are data: only the user may name a library to load."""
-    if finding.target.argument:
+    if finding.target.names_a_file:
         again = command(verb, path, "--target", finding.target)
         raise BadInput(f"{path} names a library, which is loaded only if you name it too: {again}")
-    return targets.parse(finding.target.name)
+    return targets.parse(str(finding.target))
 
 
 def replay(
@@ -60,16 +62,24 @@ def replay(
         try:
             with Harness(spec, options, budget) as harness:
                 while waiting:
-                    verdict = _run(harness, waiting[-1].case)
+                    verdict = _run_entry(harness, waiting[-1])
                     yield waiting.pop(), verdict
         except Stopped as stop:
             yield from ((entry, Verdict("skipped", f"{STOPPED} ({stop})")) for entry in reversed(waiting))
 
 
-def _run(harness: Harness, case: Case) -> Verdict:
-    placed = harness.place(case)
+def _run_entry(harness: Harness, entry: Entry) -> Verdict:
+    placed = harness.place(entry.case)
     if isinstance(placed, Verdict):
         return placed
+    cases = algorithms.to_replay(harness, placed, entry.kernels)
+    case, verdict = algorithms.worst((case, _run(harness, case)) for case in cases)
+    if verdict.failed and case.algo != placed.algo:
+        return replace(verdict, reason=f"{verdict.reason}; with algo {case.algo}")
+    return verdict
+
+
+def _run(harness: Harness, placed: Case) -> Verdict:
     alone, lost = harness.is_fresh, len(harness.lost)
     verdict = harness.run(placed)
     if verdict.passed and len(harness.lost) > lost:

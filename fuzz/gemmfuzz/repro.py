@@ -6,13 +6,15 @@ import shlex
 import textwrap
 from typing import Any
 
+from gemmfuzz.conditions import edges
 from gemmfuzz.finding import Finding
 from gemmharness import data, device
 from gemmharness.admission import DENSE_MARGIN
+from gemmharness.case import Case
 from gemmharness.dtypes import COMPUTES, DTYPES
 from gemmharness.errors import BadInput
 from gemmharness.placement import MOAT
-from gemmharness.targets.cublas import WORKSPACE
+from gemmharness.targets.nvidia import USUAL_WORKSPACE
 from gemmharness.units import GIB, show_bytes
 
 _TEMPLATES = {"cublas": "cublas.cu.j2", "openblas": "blas.c.j2", "blas": "blas.c.j2", "demo": "demo.c.j2"}
@@ -31,6 +33,16 @@ def why_not(finding: Finding) -> str | None:
         return f"there is no C reproducer for the {finding.target.name} target"
     if finding.target.device == "cpu" and any(operand.dtype.size == 2 for operand in finding.case.operands):
         return f"C has no {finding.case.dtype} type on the host; shrink the finding first"
+    case = finding.case
+    beyond = {
+        "a batch": case.batch > 1,
+        "a complex type": DTYPES[case.dtype].kind == "complex",
+        "a stated workspace": "workspace" in case.algo,
+        "an operand across a 4 GiB line": any(side == "line" for _, side in edges(case)),
+        "an intermittent failure": case.repeats > 1,
+    }
+    if needed := next((what for what, present in beyond.items() if present), None):
+        return f"there is no C reproducer for a finding that needs {needed}"
     if not _ENTRY_POINT.fullmatch(finding.entry_point):
         return "the finding's entry_point is not the name of a function"
     return None
@@ -65,7 +77,10 @@ def as_c(finding: Finding) -> str:
     )
     environment.filters["comment"] = _comment
     case = finding.case
-    runs = {"control": finding.control, "failing": case}
+    runs = {
+        "control": finding.control if finding.control and _same_call(finding.control, case) else None,
+        "failing": case,
+    }
     return environment.get_template(_TEMPLATES[finding.target.name]).render(
         finding=finding,
         case=case,
@@ -74,18 +89,23 @@ def as_c(finding: Finding) -> str:
         dtype=DTYPES[case.dtype],
         out_dtype=DTYPES[case.out_dtype],
         compute=COMPUTES[case.compute],
-        scalar=DTYPES[COMPUTES[case.compute].scalar],
+        scalar=case.types.scalar,
         order="ab" if case.order == "col" else "ba",  # a row-major product is the transposed column-major one
         poison=data.poison(case),
         why_mapped=_why_mapped(finding),
         memory=show_bytes(case.span),
         margin=DENSE_MARGIN,
         moat=MOAT,
-        workspace=WORKSPACE,
+        workspace=USUAL_WORKSPACE,
         hang_seconds=_HANG_SECONDS if finding.kind == "hang" else 0,
         command=build_command(finding),
         data_source=device.source("data.h").strip(),
     )
+
+
+def _same_call(control: Case, case: Case) -> bool:
+    """Whether the two differ only in the numbers that a reproducer holds for each."""
+    return all(getattr(control, field) == getattr(case, field) for field in ("transa", "transb", "algo", "batch"))
 
 
 def _why_mapped(finding: Finding) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from gemmfuzz import algorithms
 from gemmfuzz.conditions import Conditions
 from gemmfuzz.corpus import Corpus
 from gemmfuzz.failure import Failure
@@ -17,6 +18,7 @@ from gemmharness.budget import Stopped
 from gemmharness.case import Case
 from gemmharness.harness import Harness
 from gemmharness.placement import Placement
+from gemmharness.verdict import Verdict
 
 
 @dataclass
@@ -58,7 +60,7 @@ class Triage:
             if known.met_by(case, name) and not known.due_for_a_look():
                 if not known.edges or not case.placement:
                     return None
-                case = replace(case, placement=Placement("fence", tuple(set(case.placement.flush) - known.edges)))
+                case = replace(case, placement=Placement(case.placement.guard))
         return case
 
     def handle(self, failure: Failure) -> None:
@@ -73,6 +75,7 @@ class Triage:
         started, investigation = time.monotonic(), Investigation(self._harness, failure)
         familiar = any(family(bug.finding.kernels) == failure.family for bug in self.failing)
         try:
+            investigation.gauge()
             # Confirming costs a worker. Where the failure may well be a repeat, it waits until that is ruled out.
             outcome = self._identify(investigation) if familiar or investigation.confirm() else None
         except BaseException as error:
@@ -118,15 +121,22 @@ class Triage:
         if finding in self._unchecked:
             self._unchecked.remove(finding)
         self.not_rechecked[path] = "work stopped first"
-        verdict = self._harness.run(finding.case, fresh=True)
+        case, verdict = self._run_stored(finding)
         if not verdict.failed and not verdict.passed:
             self.not_rechecked[path] = verdict.reason
             return
         if verdict.failed and not finding.shrunk and finding.case.placement:
-            self.examine(Failure(finding.case, verdict, finding.kernels))
+            self.examine(Failure(case, verdict, self._harness.probe(case)))
         else:
             self._report(Bug(finding, path, "new" if verdict.failed else "fixed", set(finding.signatures)))
         del self.not_rechecked[path]
+
+    def _run_stored(self, finding: Finding) -> tuple[Case, Verdict]:
+        placed = self._harness.place(finding.case, exactly=True)
+        if isinstance(placed, Verdict):
+            return finding.case, placed
+        cases = algorithms.to_replay(self._harness, placed, finding.kernels)
+        return algorithms.worst((case, self._harness.run(case, fresh=not index)) for index, case in enumerate(cases))
 
     def _add(self, finding: Finding) -> Bug:
         if any(each.id == finding.id and each.case != finding.case for each in self._corpus.findings):

@@ -6,10 +6,10 @@ from gemmharness.case import Case
 from gemmharness.data import MAX_TERMS
 from gemmharness.domain import Device
 from gemmharness.errors import BadInput, CannotTest, Skipped
-from gemmharness.operand import Operand
+from gemmharness.operand import OPERANDS, Operand, Runs
 from gemmharness.placement import Placement
 from gemmharness.rings import RING_GRANULES, ring_for
-from gemmharness.units import GIB, MIB, TIB, show_bytes
+from gemmharness.units import GIB, KIB, MIB, TIB, show_bytes
 
 DEFAULT_GUARD = {"cpu": "fence", "cuda": "fold"}
 DENSE_MARGIN = MIB
@@ -19,23 +19,30 @@ MAX_HOST_SPAN = 16 * TIB
 MAX_SECONDS = 600
 WORKER_MEMORY = {"cpu": 48 * MIB, "cuda": 768 * MIB}  # an idle worker's: the interpreter, or the CUDA context
 
+_SIDES = ("end", "start", "end", None)
+_ACROSS_A_LINE = ("a", "b", None, "a", "b", "c", "workspace", "workspace")  # None for the output
 
-def is_sparse(operand: Operand, page: int) -> bool:
-    """Whether a fence on the host leaves whole pages between the operand's columns."""
-    return operand.padding * operand.dtype.size > 2 * page + 2 * COLUMN_MARGIN
+
+def fenced_runs(operand: Operand, page: int) -> Runs | None:
+    """The runs that a fence on the host backs with memory, or None if it backs the whole span."""
+    gap = 2 * page + 2 * COLUMN_MARGIN
+    runs = operand.runs(gap)
+    return runs if operand.span - runs.width > gap else None
 
 
 def estimate_seconds(case: Case, device: Device) -> float:
-    """Roughly how long the case takes to run and check. It depends on no clock, so campaigns can be repeated."""
-    elements = sum(operand.elements for operand in case.operands)
-    products = case.m * case.n * case.k
+    """Roughly how long one run of the case takes to check. It depends on no clock, so campaigns can be repeated."""
+    elements = sum(operand.elements * operand.dtype.parts for operand in case.operands if operand.role != "scratch")
+    outputs = case.output.elements * case.output.dtype.parts**2 * (1 + ("aux" in case.epilogue))
     dense = case.placement is not None and case.placement.guard == "dense"
-    swept = case.span if dense else 0
     if device == "cuda":
-        terms = case.m * case.n * min(case.k, MAX_TERMS)
-        return 4e-4 + 5e-11 * elements + 5e-12 * terms + 1e-13 * products + 1e-7 * case.k + 2e-12 * swept
-    sparse = sum(operand.columns for operand in case.operands if is_sparse(operand, 4096))
-    return 5e-4 + 1e-5 * sparse + 2.5e-8 * elements + 1e-9 * products + 1e-9 * swept
+        swept = 3 * case.span if dense else sum(ring_for(operand, 2 * MIB) or 0 for operand in case.operands)
+        work = outputs * (1e-11 * min(case.k, MAX_TERMS) + 1e-12 * case.k) + 2e-7 * case.k
+        return 3e-4 + 5e-11 * elements + work + 6e-13 * swept
+    sparse = [fenced_runs(operand, 4 * KIB) for operand in case.operands]
+    swept = sum(operand.span for operand, runs in zip(case.operands, sparse, strict=True) if dense or not runs)
+    mappings = sum(runs.number for runs in sparse if runs)
+    return 5e-4 + 1e-5 * mappings + 2.5e-8 * elements + 2e-9 * outputs * case.k + 1e-9 * swept
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,7 @@ class Admission:
     page: int
     guard: str  # one of GUARDS, or "auto"
     memory: int  # for all workers together
+    framework: bool = False  # the target makes its own copies of operands
 
     def __post_init__(self) -> None:
         if self.guard == "fold" and self.device == "cpu":
@@ -94,30 +102,42 @@ class Admission:
                 f"needs {show_bytes(needed)}, and --memory {show_bytes(self.memory)} "
                 f"leaves {show_bytes(self.allowance)} for a case"
             )
-        if (seconds := estimate_seconds(case, self.device)) > MAX_SECONDS:
+        if (seconds := case.repeats * estimate_seconds(case, self.device)) > MAX_SECONDS:
             raise Skipped(f"would take about {seconds:,.0f} s to check, and the limit is {MAX_SECONDS} s")
         return case
 
     def memory_needed(self, case: Case) -> int:
+        return self._guarded(case) + self.copies(case)
+
+    def copies(self, case: Case) -> int:
+        """What a case takes outside its guards, where strides make that more than the host's half of the memory."""
+        if self.device == "cpu":
+            return sum(max(operand.elements * operand.dtype.size - operand.span, 0) for operand in case.operands)
+        # A framework may pack each matrix, widen it to f32, and hold the result twice.
+        return sum(2 * operand.elements * max(operand.dtype.size, 4) for operand in case.matrices) * self.framework
+
+    def _guarded(self, case: Case) -> int:
         if case.placement and case.placement.guard == "dense":
             return sum(operand.span + 2 * DENSE_MARGIN for operand in case.operands)
         if self.device == "cuda":
             return sum(self._ring(operand) for operand in case.operands)
-        if sum(operand.columns for operand in case.operands if is_sparse(operand, self.page)) > MAX_SPARSE_COLUMNS:
+        sparse = [fenced_runs(operand, self.page) for operand in case.operands]
+        if sum(runs.number for runs in sparse if runs) > MAX_SPARSE_COLUMNS:
             raise Skipped(f"has over {MAX_SPARSE_COLUMNS:,} far-apart columns, more than Linux will map")
-        return sum(self._fenced(operand) for operand in case.operands)
+        return sum(map(self._fenced, case.operands, sparse))
 
     def _placement(self, case: Case) -> Placement:
-        stored = case.placement
-        if stored and self.guard in ("auto", stored.guard) and (stored.guard, self.device) != ("fold", "cpu"):
-            return stored
+        """The stored one, or else one picked by the seed's bits. An operand's side does not depend on the others."""
+        stored, seed = case.placement, case.seed
+        if stored and self.guard in ("auto", stored.guard):
+            return Placement("fence", stored.flush) if (stored.guard, self.device) == ("fold", "cpu") else stored
         guard = self.plainest.guard
-        if self.guard == "auto" and case.seed >> 7 & 7 == 7:
+        if self.guard == "auto" and seed >> 7 & 7 == 7:
             guard = "fence"  # a share of GPU cases, to see reads whose value is not used
-        if guard != "fence":
-            return Placement(guard)
-        sides = (("end", "start", "end", "")[case.seed >> 1 + 2 * index & 3] for index in range(len(case.operands)))
-        return Placement(guard, tuple((op.name, side) for op, side in zip(case.operands, sides, strict=True) if side))
+        sides = {name: _SIDES[seed >> 1 + 2 * index & 3] for index, name in enumerate(OPERANDS) if guard == "fence"}
+        if guard != "dense" and seed >> 10 & 7 == 7:
+            sides[_ACROSS_A_LINE[seed >> 13 & 7] or case.output.name] = "line"
+        return Placement(guard, tuple((x.name, side) for x in case.operands if (side := sides.get(x.name))))
 
     def _ring(self, operand: Operand) -> int:
         ring = ring_for(operand, self.page)
@@ -125,13 +145,11 @@ class Admission:
             raise Skipped(f"no ring holds {operand.name.upper()}, which spans {show_bytes(operand.span)}")
         return ring
 
-    def _fenced(self, operand: Operand) -> int:
+    def _fenced(self, operand: Operand, runs: Runs | None) -> int:
         if operand.span > MAX_HOST_SPAN:
             raise Skipped(f"{operand.name.upper()} spans {show_bytes(operand.span)}, more address space than there is")
-        if not is_sparse(operand, self.page):
-            return operand.span + 4 * self.page
-        # Each column may straddle two more pages and need two page tables of its own.
-        return operand.columns * (operand.rows * operand.dtype.size + 4 * self.page)
+        # Each run may straddle two more pages and need two page tables of its own.
+        return runs.number * (runs.width + 4 * self.page) if runs else operand.span + 4 * self.page
 
 
 def default_memory(device: Device, free: int) -> int:

@@ -12,7 +12,7 @@ class Trial(Protocol):
     """One case, placed and filled."""
 
     @property
-    def addresses(self) -> Sequence[int]:
+    def bases(self) -> Sequence[int]:
         """Each operand's base."""
 
     def observe(self) -> Observation:
@@ -21,7 +21,6 @@ class Trial(Protocol):
 
 class Backend(Protocol):
     page: int
-    names_kernels: bool
 
     def versions(self) -> dict[str, str]: ...
 
@@ -34,4 +33,7 @@ class Backend(Protocol):
         """Returns when the target's work is done. Raises TargetFault if the device failed."""
 
     def capture(self, case: Case, launch: Callable[[Sequence[int]], None]) -> tuple[str, ...]:
-        """The kernels that `launch` would run, given the operands' addresses, without running them."""
+        """The kernels that `launch` would run, given the operands' bases, without running them."""
+
+    def stand_ins(self, case: Case) -> list[int]:
+        """Bases that have the alignment of the real ones, and must not be read."""

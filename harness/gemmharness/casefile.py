@@ -1,30 +1,26 @@
 """A case as a JSON object."""
 
 import json
-from dataclasses import fields
 from typing import Any
 
-from gemmharness.case import DIMENSIONS, Case
-from gemmharness.dtypes import DTYPES
+from gemmharness.case import DIMENSIONS, FIELDS, Case
+from gemmharness.dtypes import usual_compute
 from gemmharness.errors import BadInput, shown, unknown
 from gemmharness.placement import Placement
 
 FORMAT = 1
 
-_DEFAULTS = {field.name: field.default for field in fields(Case)}
 _ALWAYS_WRITTEN = (*DIMENSIONS, "transa", "transb", "lda", "ldb", "ldc", "batch", "dtype")
-_RESERVED = ("ldd", "epilogue", "algo", *(f"{key}_{name}" for key in ("stride", "bytes") for name in "abcd"))
-_NAMES = {"order": str.lower, "dtype": str.lower, "out_dtype": str.lower, "compute": str.lower}
+_NAMES = dict.fromkeys(("order", "dtype", "dtype_b", "out_dtype", "compute", "epilogue"), str.lower)
 _NAMES |= {"transa": str.upper, "transb": str.upper}
 
 
 def to_json(case: Case) -> dict[str, Any]:
-    defaults = _DEFAULTS | {"out_dtype": case.dtype, "compute": DTYPES[case.dtype].compute}
+    defaults = FIELDS | {"out_dtype": case.dtype, "compute": usual_compute(case.dtype, case.out_dtype)}
     data: dict[str, Any] = {"format": FORMAT}
-    for key, default in defaults.items():
-        value = getattr(case, key)
-        if key in _ALWAYS_WRITTEN or value != default:
-            data[key] = value
+    data |= {key: value for key, value in case.fields().items() if key in _ALWAYS_WRITTEN or value != defaults[key]}
+    if case.algo:
+        data["algo"] = dict(case.algo)
     if case.placement:
         data["placement"] = {"guard": case.placement.guard, **dict(case.placement.flush)}
     return data
@@ -51,17 +47,19 @@ def check_format(data: dict[str, Any]) -> None:
 
 
 def _value(key: str, value: object) -> Any:
-    if key in _RESERVED:
-        raise BadInput(f"key {key!r} is not supported by this version of gemmfuzz")
-    if key not in _DEFAULTS:
-        raise unknown("key", key, ("format", *_DEFAULTS))
+    if key not in FIELDS:
+        raise unknown("key", key, ("format", *FIELDS))
+    if key == "algo" and isinstance(value, dict):
+        return {name: _whole(setting) for name, setting in value.items()}
     if key == "placement":
         return _placement(value)
     if key in _NAMES and isinstance(value, str):
         return _NAMES[key](value.strip())
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1 << 53:
-        return int(value)
-    return value
+    return _whole(value)
+
+
+def _whole(value: object) -> object:
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1 << 53 else value
 
 
 def _placement(data: object) -> Placement | None:

@@ -13,6 +13,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 _PR_SET_PDEATHSIG = 1
@@ -72,6 +73,14 @@ class Child:
         start = max(os.fstat(self._output).st_size - _OUTPUT_TAIL, 0)
         lines = os.pread(self._output, _OUTPUT_TAIL, start).decode(errors="replace").strip().splitlines()
         return lines[-1][:200] if lines else ""
+
+    def resident(self) -> int:
+        """The bytes of host memory that it holds, other than mapped files."""
+        try:
+            _, resident, shared, *_ = Path(f"/proc/{self._process.pid}/statm").read_bytes().split()
+        except (OSError, ValueError):
+            return 0
+        return (int(resident) - int(shared)) * resource.getpagesize()
 
     def forget_output(self) -> None:
         os.ftruncate(self._output, 0)

@@ -1,5 +1,6 @@
 """The parent's handle on one worker: requests, time limits, and the post-mortem."""
 
+import math
 import os
 import signal
 import time
@@ -39,6 +40,7 @@ class Worker:
         os.close(descriptor)
         self.child.send(spec)
         self._started = False
+        self._idle = 0  # the memory that it holds once started
         self.fresh = True  # it has run no case
 
     def wait_until_started(self) -> None:
@@ -51,7 +53,7 @@ class Worker:
             raise CannotTest(f"loading {self._spec} ended the worker with {how} {self.child.last_output()}") from None
         except Lost:
             raise CannotTest(f"{self._spec} did not load within {_START_SECONDS} s") from None
-        self._started = True
+        self._started, self._idle = True, self.child.resident()
 
     def describe(self) -> Any:
         self.child.send(("describe",))
@@ -60,22 +62,24 @@ class Worker:
         except (Died, Lost):
             raise CannotTest(f"the worker was lost while asking {self._spec} for its version") from None
 
-    def ask(self, message: str, case: Case, *arguments: object, seconds: float) -> Any:
-        """The answer to `probe` or `run`. Raises Lost if none comes."""
+    def ask(self, message: str, case: Case, *arguments: object, seconds: float, memory: float) -> Any:
+        """The answer to a message about a case. Raises Lost if none comes, or the worker grows by `memory` bytes."""
         self.fresh &= message != "run"
         self.child.forget_output()
         self.child.send((message, case, *arguments))
         try:
-            return self._await(seconds)
+            return self._await(seconds, case.repeats, memory)
         except Died:
             raise Lost(self._post_mortem(case)) from None
         except HarnessError as error:
             raise Lost(Verdict("error", str(error), fatal=True)) from None
 
-    def _await(self, seconds: float) -> Any:
-        give_up = time.monotonic() + 3 * seconds + _OWN_CODE_SECONDS
+    def _await(self, seconds: float, calls: int = 1, memory: float = math.inf) -> Any:
+        give_up = time.monotonic() + 3 * calls * seconds + _OWN_CODE_SECONDS
         while not self.child.ready(_TICK):
             self._budget.check()
+            if self.child.resident() - self._idle > memory:
+                raise Lost(Verdict("skipped", "the target took more memory than --memory allows", fatal=True))
             if (self._status.seconds_in_target() or 0) > seconds:
                 raise Lost(judge(Observation(hung_for=seconds), fatal=True))
             if time.monotonic() > give_up and not self.child.ready(0):

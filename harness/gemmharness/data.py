@@ -7,13 +7,18 @@ compiled code and `cpu/values.py` for NumPy.
 from typing import NamedTuple
 
 from gemmharness.case import Case
-from gemmharness.dtypes import COMPUTES, DTYPES
+from gemmharness.dtypes import DTYPES, DType
+from gemmharness.errors import Skipped
+from gemmharness.operand import Operand
 from gemmharness.units import ceil_div
 
 NAN_POISON = 0xFF  # NaN in every float type
-FINITE_POISON = 0x6B  # 3,798 as f16 and above 10^26 in the other types: beyond any right result
+FINITE_POISON = 0x6B  # 88 as e4m3, 107 as a byte, 3,798 as f16, and more in the other types: beyond any right result
 MAX_TERMS = 4096  # bounds the oracle's work for each output
 MAX_AMPLITUDE = 3
+POSITION = (0x2545F4914F6CDD1D, 0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F)  # the weights of member, row and column
+
+_COMPLEX_GROWTH = 6  # the three-multiplication form adds parts before it multiplies, and subtracts afterwards
 
 
 class Recipe(NamedTuple):
@@ -28,34 +33,59 @@ class Recipe(NamedTuple):
     thinned: int  # 0 for A, 1 for B
     head: int
     window: int
+    positive: int  # 1 for an unsigned type
+    doubled: int  # which of the fp8 scales is 2 and not 1, or -1 for none
     limit: int  # no partial sum exceeds this
+
+    @property
+    def scale(self) -> int:
+        return 1 if self.doubled < 0 else 2
 
 
 def poison(case: Case) -> int:
     """The byte that fills everything but the elements. The seed's lowest bit picks it, and changes nothing else."""
-    return FINITE_POISON if case.seed & 1 else NAN_POISON
+    return FINITE_POISON if case.seed & 1 or DTYPES[case.dtype].is_integer else NAN_POISON
 
 
-def blank(case: Case) -> int:
-    """The bits of an output before a call with beta = 0.
+def blank(case: Case, dtype: DType) -> int:
+    """The bits of a number that the call must not read: an output, or C when beta = 0.
 
     Its NaN is a signalling one. Arithmetic passes a quiet NaN's bits on, so that one written could pass for unwritten.
     """
-    dtype = DTYPES[case.out_dtype]
-    bits = int.from_bytes(bytes([poison(case)]) * dtype.size)
-    return bits ^ 1 << dtype.quiet_bit if poison(case) == NAN_POISON else bits
+    bits = int.from_bytes(bytes([poison(case)]) * dtype.part.size)
+    return bits ^ 1 << dtype.quiet_bit if dtype.quiet_bit and poison(case) == NAN_POISON else bits
+
+
+def starts_blank(case: Case, operand: Operand) -> bool:
+    return not case.beta if operand.name == "c" else operand.role != "input"
+
+
+def weights(operand: Operand) -> tuple[int, ...]:
+    """An element's key in the hash is its member, row and column, each times a weight.
+
+    Where elements share addresses, the strides are the weights, so that those at one address get one value.
+    """
+    if operand.role == "input" and operand.overlaps:
+        return tuple(stride * POSITION[1] % (1 << 64) for stride in operand.strides)
+    return POSITION if operand.stride else (0, *POSITION[1:])
 
 
 def recipe(case: Case) -> Recipe:
-    limit = min(DTYPES[case.dtype].exact, DTYPES[case.out_dtype].exact, COMPUTES[case.compute].exact, 1 << 24)
+    """Raises Skipped if no data can keep the case exact."""
+    dtype, limit, salt = DTYPES[case.dtype], case.types.limit, case.seed >> 1
+    doubled = salt & 1 if dtype.is_fp8 and not DTYPES[case.out_dtype].is_fp8 else -1
+    growth = max(abs(case.alpha), 1) * (2 if doubled >= 0 else _COMPLEX_GROWTH if dtype.parts == 2 else 1)
     for amplitude in range(MAX_AMPLITUDE, 0, -1):
-        room = (limit - abs(case.beta) * amplitude) // (max(abs(case.alpha), 1) * amplitude**2)
+        room = (limit - (abs(case.beta) + ("bias" in case.epilogue)) * amplitude) // (growth * amplitude**2)
         if room >= min(case.k, MAX_TERMS):
             break
     terms = min(room, MAX_TERMS)
-    head, window = 0, 1
+    thinned, head, window = int(case.n > case.m), 0, 1
     if case.k > terms:
-        tail = terms // 4
+        tail = max(terms // 4, min(terms - 1, 1))
         head = case.k - tail
         window = ceil_div(head, terms - tail)
-    return Recipe(case.seed >> 1, amplitude, int(case.n > case.m), head, window, limit)
+        thinned ^= case.operands[thinned].overlaps
+        if case.operands[thinned].overlaps:
+            raise Skipped(f"A and B both overlap themselves, so neither can be thinned to keep k = {case.k:,} exact")
+    return Recipe(salt, amplitude, thinned, head, window, int(dtype.kind == "uint"), doubled, limit)

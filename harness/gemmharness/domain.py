@@ -1,37 +1,137 @@
 """What a worker says about its target and device, as data."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, Self
 
-from gemmharness.case import Case
+from gemmharness.case import SIZES, Case
 from gemmharness.dtypes import Types
+from gemmharness.layout import VECTOR
+from gemmharness.operand import MATRICES, Operand
 
 INT32_MAX = (1 << 31) - 1
 
 Device = Literal["cpu", "cuda"]
 
 
-@dataclass(frozen=True)
+class Rule(NamedTuple):
+    """What a target demands of cases with one input type."""
+
+    elements: int = 1  # offsets, lds and batch strides are multiples of this many elements
+    bytes: int = 1  # and of this many bytes
+    whole_rows: bool = False  # so are the stored rows
+    tn_only: bool = False  # column-major, with A transposed and B not
+    binary_scalars: bool = False  # alpha and beta are 0 or 1
+    epilogues: bool = True
+
+    def multiple(self, operand: Operand) -> int:
+        if operand.name not in MATRICES:
+            return VECTOR // operand.dtype.size
+        return max(self.elements, self.bytes // operand.dtype.size)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Domain:
     """The cases that a target takes. Generators stay inside it."""
 
     types: tuple[Types, ...]
-    transa: tuple[str, ...] = ("N", "T")
-    transb: tuple[str, ...] = ("N", "T")
-    max_int: int = INT32_MAX  # the largest dimension or ld that its interface carries
+    transa: tuple[str, ...] = ("N", "T", "C")
+    transb: tuple[str, ...] = ("N", "T", "C")
+    orders: tuple[str, ...] = ("col",)  # those worth searching; a row-major case has a column-major equivalent
+    max_int: int = INT32_MAX  # the largest dimension, ld or batch stride that its interface carries
+    max_batch: int = 1
+    broadcast: bool = False  # an input's batch stride may be 0
+    interleaves: bool = True  # a batch stride may be less than `ld × columns`
+    scalars: bool = True  # it takes alpha and beta
+    epilogues: tuple[str, ...] = ("none",)
+    separate_d: bool = False
+    views: Literal["none", "forward", "any"] = "none"  # any strides at all; "forward" if none may be negative
+    rules: dict[str, Rule] = field(default_factory=dict)  # by dtype
+    knobs: dict[str, Sequence[int]] = field(default_factory=dict)  # the settings of `algo`, with values to try
+    algorithms: bool = False  # it lists its algorithms for a case
+
+    def rule(self, dtype: str) -> Rule:
+        return self.rules.get(dtype, _NO_RULE)
 
     def objection(self, case: Case) -> str | None:
         """Why the target cannot be called with this case at all."""
-        if case.types not in self.types:
-            return f"it takes {', '.join(map(str, self.types))}, not {case.types}"
-        for field in ("m", "n", "k", "lda", "ldb", "ldc"):
-            if getattr(case, field) > self.max_int:
-                return f"{field} = {getattr(case, field):,} is past its limit of {self.max_int:,}"
-        return None
+        return next(self._objections(case), None)
 
     def generates(self, case: Case) -> bool:
         """Whether a campaign narrowed to this domain may run the case."""
-        return case.transa in self.transa and case.transb in self.transb and not self.objection(case)
+        in_order = case.order in self.orders or self.orders == ("col",)
+        return in_order and case.transa in self.transa and case.transb in self.transb and not self.objection(case)
+
+    def _objections(self, case: Case) -> Iterator[str]:
+        if case.types not in self.types:
+            alike = [each for each in self.types if each.dtype == case.dtype]
+            taken = map(str, alike) if alike else dict.fromkeys(each.dtype for each in self.types)
+            yield f"it takes {', '.join(taken)}, not {case.types}"
+        if case.batch > self.max_batch:
+            yield "it takes no batches" if self.max_batch == 1 else f"batch is past its limit of {self.max_batch:,}"
+        for name, value in (*((each, getattr(case, each)) for each in SIZES), *(each[1:3] for each in case.axes)):
+            if value > self.max_int:
+                yield f"{name} = {value:,} is past its limit of {self.max_int:,}"
+        if not self.scalars and (case.alpha, case.beta) != (1, 0):
+            yield "it takes no alpha or beta"
+        if case.epilogue not in self.epilogues:
+            yield f"it takes no {case.epilogue} epilogue"
+        if case.ldd is not None and not self.separate_d:
+            yield "it takes no D apart from C"
+        if strange := [name for name in case.algo if name not in self.knobs]:
+            yield f"it has no setting {strange[0]!r} in algo" + f", only {', '.join(self.knobs)}" * bool(self.knobs)
+        yield from self._against_strides(case)
+        yield from self._against_rule(case)
+
+    def _against_strides(self, case: Case) -> Iterator[str]:
+        for operand in case.operands:
+            name = operand.name.upper()
+            if self.views == "none" and getattr(case, f"step_{operand.name}", None) is not None:
+                yield f"it takes no strided views, and {name} has a step"
+            if self.views != "any" and min(operand.strides) < 0:
+                yield f"it takes no negative strides, and {name} has one"
+            if not self.interleaves and any(axis.is_batch and axis.padding < 0 for axis in operand.axes):
+                yield f"it takes no batch stride below ld × columns, or of 0, and {name} has one"
+            if operand.batch > 1 and not operand.stride and operand.elements and not self.broadcast:
+                yield f"it takes no batch stride of 0, and {name} has one"
+
+    def _against_rule(self, case: Case) -> Iterator[str]:
+        rule = self.rule(case.dtype)
+        if rule.tn_only and (case.order, case.transa, case.transb) != ("col", "T", "N"):
+            yield f"it takes {case.dtype} only column-major, with A transposed and B not"
+        if rule.binary_scalars and not {case.alpha, case.beta} <= {0, 1}:
+            yield f"it takes {case.dtype} only with alpha and beta of 0 or 1"
+        if not rule.epilogues and case.epilogue != "none":
+            yield f"it takes no epilogue with {case.dtype}"
+        for operand in case.operands if rule != _NO_RULE or case.epilogue != "none" else ():
+            numbers = {axis.field: axis.stride for axis in operand.axes} | {f"offset_{operand.name}": operand.offset}
+            if rule.whole_rows and operand.name in MATRICES:
+                numbers[operand.dims[1 - operand.outer]] = operand.rows
+            multiple = rule.multiple(operand)
+            yield from (
+                f"{name} must be a multiple of {multiple}" for name, value in numbers.items() if value % multiple
+            )
+
+
+_NO_RULE = Rule()
+
+
+class Form(NamedTuple):
+    """What picks the function that a target calls."""
+
+    dtype: str
+    batched: bool
+    wide: bool  # with 64-bit integers, because a size or an ld needs them or `algo` asks for them
+
+    @classmethod
+    def of(cls, case: Case) -> Self:
+        largest = max(case.m, case.n, case.k, case.batch, case.lda, case.ldb, case.ldc)
+        return cls(case.dtype, case.batch > 1, largest > INT32_MAX or bool(case.algo.get("wide")))
+
+
+def entry_points(types: Iterable[Types], name: Callable[[Form], str]) -> dict[Form, str]:
+    forms = (Form(each.dtype, batched, wide) for each in types for batched in (False, True) for wide in (False, True))
+    return {form: name(form) for form in forms}
 
 
 @dataclass(frozen=True)
@@ -41,5 +141,6 @@ class Description:
     page: int  # the unit in which the device maps memory
     free_memory: int
     names_kernels: bool  # whether `probe` can answer
-    entry_points: dict[str, str]  # the function called, by dtype
+    copies: bool  # whether the target makes its own copies of operands
+    entry_points: dict[Form, str]  # the function called
     versions: dict[str, str]  # of the device, the driver and the library, and settings that change the numerics

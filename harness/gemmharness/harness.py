@@ -1,10 +1,12 @@
 """The harness as its callers see it: cases go in, verdicts come out, and lost workers are replaced."""
 
+import math
 from collections import deque
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from gemmharness.admission import WORKER_MEMORY, Admission, default_memory, estimate_seconds
+from gemmharness.algo import Algo
 from gemmharness.budget import Budget, Stopped
 from gemmharness.case import Case
 from gemmharness.child import Child
@@ -39,7 +41,8 @@ class Harness:
             memory = self.options.memory
             if memory is None:
                 memory = default_memory(spec.device, self.description.free_memory + WORKER_MEMORY[spec.device])
-            self.admission = Admission(spec.device, self.description.page, self.options.guard, memory)
+            page, copies = self.description.page, self.description.copies
+            self.admission = Admission(spec.device, page, self.options.guard, memory, copies)
         except BaseException:
             self.close()
             raise
@@ -74,8 +77,13 @@ class Harness:
         """The kernels that a placed case would launch, or none if the target cannot tell."""
         if not self.description.names_kernels:
             return ()
-        answer = self._ask("probe", case, seconds=self.options.timeout)
+        answer: Verdict | tuple[str, ...] = self._ask("probe", case, seconds=self.options.timeout)
         return () if isinstance(answer, Verdict) else answer
+
+    def algorithms(self, case: Case, *, exactly: bool = False) -> list[tuple[Algo, tuple[str, ...]]]:
+        """The configurations that `Target.algorithms` gives for a placed case, each with its kernels."""
+        answer = self._ask("algorithms", case, exactly, seconds=self.options.timeout)
+        return [] if isinstance(answer, Verdict) else list(answer)
 
     def place(self, case: Case, *, exactly: bool = False) -> Case | Verdict:
         """The case with its placement, or why it cannot run. With `exactly`, a placement it has is never changed."""
@@ -99,8 +107,8 @@ class Harness:
             self.warm_spares()
         seconds = patience * (self.options.timeout + _SLOWEST_TARGET * estimate_seconds(case, self.spec.device))
         was_used = not self.is_fresh
-        verdict = self._ask("run", case, self.admission.allowance, seconds=seconds)
-        assert isinstance(verdict, Verdict)
+        allowance = self.admission.allowance - self.admission.copies(case)
+        verdict: Verdict = self._ask("run", case, allowance, seconds=seconds)
         if verdict.fatal and verdict.failed and self.spec.device == "cuda":
             self.budget.faults += 1
         if verdict.fatal and not verdict.failed and was_used:
@@ -110,15 +118,15 @@ class Harness:
             return again
         return verdict
 
-    def _ask(self, message: str, case: Case, *arguments: object, seconds: float) -> Verdict | tuple[str, ...]:
+    def _ask(self, message: str, case: Case, *arguments: object, seconds: float) -> Any:
         self.budget.check()
         if not self._workers:
             self.warm_spares()
         worker = self._workers[0]
-        answer: Verdict | tuple[str, ...]
+        memory = self.admission.memory if self.spec.device == "cpu" else math.inf
         try:
             worker.wait_until_started()
-            answer = worker.ask(message, case, *arguments, seconds=seconds)
+            answer = worker.ask(message, case, *arguments, seconds=seconds, memory=memory)
         except Lost as lost:
             answer = lost.verdict
         except Stopped:

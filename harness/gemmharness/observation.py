@@ -1,5 +1,6 @@
 """What was seen of one run. Judging it is `verdict`'s job."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from gemmharness.operand import Operand
@@ -15,7 +16,9 @@ class Mismatch:
     operand: str
     count: int
     total: int
-    first: tuple[int, int]  # the one at the lowest address
+    first: tuple[int, int]  # in the order of storage
+    member: int | None  # of the batch, if there is one
+    imaginary: bool  # `expected` and `actual` are imaginary parts
     expected: float
     actual: float
     unwritten: int  # still as they were before the call
@@ -27,9 +30,11 @@ class Mismatch:
     def __str__(self) -> str:
         name, (i, j) = self.operand.upper(), self.first
         unwritten = f" ({self.unwritten:,} never written)" if self.unwritten else ""
+        element = f"{'the imaginary part of ' * self.imaginary}{name}[{i}, {j}]"
+        element += "" if self.member is None else f" of member {self.member:,}"
         return (
             f"{self.count:,} of {self.total:,} elements of {name} differ{unwritten}; "
-            f"{name}[{i}, {j}] is {self.actual:g}, not {self.expected:g}"
+            f"{element} is {self.actual:g}, not {self.expected:g}"
         )
 
 
@@ -89,3 +94,9 @@ class Observation:
     strays: tuple[Stray, ...] = ()
     fault: Fault | None = None
     hung_for: float | None = None
+
+
+def gather(mismatches: Sequence[tuple[Operand, Mismatch]], strays: Iterable[Stray]) -> Observation:
+    """Where both the result and its mask are wrong, the result stands for both."""
+    wrong = next((mismatch for operand, mismatch in mismatches if operand.role == "output"), None)
+    return Observation(wrong, tuple(each for operand, each in mismatches if operand.role == "input"), tuple(strays))

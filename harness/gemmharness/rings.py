@@ -1,6 +1,9 @@
-"""The arithmetic of the fold: which ring holds an operand without two columns meeting."""
+"""The arithmetic of the fold: which ring holds an operand without two of its elements meeting."""
 
-from gemmharness.operand import Operand
+from functools import lru_cache
+from itertools import pairwise
+
+from gemmharness.operand import Operand, Runs
 from gemmharness.units import TIB
 
 # Primes, so that no wrap by a power of two lands on the byte it was meant for. A stride that is a multiple of the
@@ -9,22 +12,35 @@ from gemmharness.units import TIB
 RING_GRANULES = (37, 257, 1031, 4099)
 MAX_SPAN = TIB
 CLEARANCE = 256  # bytes of poison that must follow each column, where the operand itself has that much padding
+_MAX_LISTED = 1 << 14  # runs whose places are compared one by one, where two far strides leave no shorter way
 
 
+@lru_cache(256)
 def ring_for(operand: Operand, granule: int) -> int | None:
     """The size of the smallest ring that holds the operand."""
-    if operand.span > MAX_SPAN:
+    span = operand.span
+    if span > MAX_SPAN:
         return None
-    stride = operand.ld * operand.dtype.size
-    width = operand.rows * operand.dtype.size
-    for granules in RING_GRANULES:
-        ring = granules * granule
-        if operand.span + granule <= ring:
-            return ring
-        room = min(width + CLEARANCE, stride)
-        if room * operand.columns + granule <= ring and closest_approach(stride, operand.columns, ring) >= room:
-            return ring
-    return None
+    rings = (granules * granule for granules in RING_GRANULES)
+    return next(
+        (ring for ring in rings if span + granule <= ring or _apart(operand.runs(CLEARANCE), ring, granule)), None
+    )
+
+
+def _apart(runs: Runs, ring: int, granule: int) -> bool:
+    room = runs.width + CLEARANCE
+    if room * runs.number + granule > ring:
+        return False
+    if not runs.lattice:
+        return True
+    *inner, (count, stride) = runs.lattice
+    whole = room + sum((each - 1) * distance for each, distance in inner)
+    if whole < ring and closest_approach(stride, count, ring) >= whole:
+        return True
+    if not inner or runs.number > _MAX_LISTED:
+        return False
+    places = sorted(start % ring for start in set(runs.starts()))
+    return all(after - before >= room for before, after in pairwise([*places, places[0] + ring]))
 
 
 def closest_approach(stride: int, count: int, ring: int) -> int:

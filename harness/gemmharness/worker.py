@@ -1,16 +1,18 @@
-"""The worker process: the only place where a target is loaded. It answers `describe`, `probe` and `run`."""
+"""The worker process: the only place where a target is loaded. Each method of `Service` answers a message."""
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gemmharness import child, targets
+from gemmharness.algo import Algo
 from gemmharness.case import Case
 from gemmharness.cpu.crash import record_crashes
-from gemmharness.domain import Description
+from gemmharness.domain import Description, entry_points
 from gemmharness.errors import BadInput, CannotTest, HarnessError, Refused, Skipped, TargetFault
 from gemmharness.observation import Fault, Observation
 from gemmharness.status import Status
-from gemmharness.targets.base import Call
+from gemmharness.targets.base import Pointers
 from gemmharness.verdict import Verdict, judge
 
 
@@ -21,33 +23,51 @@ class Service:
         self._backend = self._target.backend
 
     def describe(self) -> Description:
+        domain = self._target.domain()
         return Description(
             device=self._spec.device,
-            domain=self._target.domain,
+            domain=domain,
             page=self._backend.page,
             free_memory=self._backend.free_memory(),
-            names_kernels=self._backend.names_kernels,
-            entry_points=self._target.entry_points,
+            names_kernels=self._target.names_kernels,
+            copies=self._target.copies,
+            entry_points=entry_points(domain.types, self._target.entry_point),
             versions=self._backend.versions() | self._target.versions(),
         )
 
     def probe(self, case: Case) -> tuple[str, ...]:
-        def launch(addresses: Sequence[int]) -> None:
-            with self._status.target_running(addresses):
-                self._target.gemm(Call.of(case, addresses))
+        def launch(bases: Sequence[int]) -> None:
+            with self._status.target_running(bases):
+                self._target.gemm(case, _pointers(case, bases))
 
         try:
-            return self._backend.capture(case, launch)
-        except (Refused, TargetFault, HarnessError):
+            return self._backend.capture(case, launch) if self._target.names_kernels else ()
+        except (Refused, Skipped, TargetFault, HarnessError):
             return ()  # `run` will meet the same, and judge it
 
+    def algorithms(self, case: Case, exactly: bool) -> list[tuple[Algo, tuple[str, ...]]]:
+        """Each with its kernels."""
+        bases = self._backend.stand_ins(case)
+        try:
+            with self._status.target_running(bases):
+                found = self._target.algorithms(case, _pointers(case, bases), exactly)
+        except (Refused, TargetFault, HarnessError):
+            return []  # likewise
+        return [(algo, self.probe(replace(case, algo=algo))) for algo in found]
+
     def run(self, case: Case, allowance: int) -> Verdict:
+        """The first verdict among the case's repeats that is not a pass."""
+        for _ in range(case.repeats):
+            if not (verdict := self._run_once(case, allowance)).passed:
+                break
+        return verdict
+
+    def _run_once(self, case: Case, allowance: int) -> Verdict:
         try:
             with self._backend.prepare(case, allowance) as trial:
-                call = Call.of(case, trial.addresses)
-                with self._status.target_running(trial.addresses):
+                with self._status.target_running(trial.bases):
                     try:
-                        self._target.gemm(call)
+                        self._target.gemm(case, _pointers(case, trial.bases))
                     finally:
                         self._backend.wait()  # a lost device outranks whatever status the call returned
                 return judge(trial.observe())
@@ -57,6 +77,10 @@ class Service:
             return Verdict("skipped", str(skip) or "out of memory")
         except TargetFault as fault:
             return judge(Observation(fault=Fault(str(fault))), fatal=fault.fatal)
+
+
+def _pointers(case: Case, bases: Sequence[int]) -> Pointers:
+    return {operand.name: base + operand.origin for operand, base in zip(case.operands, bases, strict=True)}
 
 
 def main() -> None:

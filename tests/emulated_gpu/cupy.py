@@ -1,6 +1,6 @@
 """The part of CuPy that the harness uses, on the host, so that GPU code is tested where there is no GPU.
 
-It runs the real kernels, for f32 and f64. It says nothing about concurrency or the driver's own behaviour.
+It runs the real kernels. It says nothing about concurrency or the driver's own behaviour.
 """
 
 import ctypes

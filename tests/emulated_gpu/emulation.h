@@ -1,11 +1,10 @@
 /* Lets a grid-stride CUDA kernel compile as host C++ and run as one thread for each blockIdx.y. */
-#include <string.h>
 #define __device__
 #define __global__
+#define __grid_constant__
 struct dim { unsigned x, y; };
 struct ulonglong2 { unsigned long long x, y; };
 static const dim threadIdx = {0, 0}, blockDim = {1, 1}, gridDim = {1, 1};
 dim blockIdx;
 template <class T> static void atomicAdd(T *at, T x) { *at += x; }
 template <class T> static void atomicMin(T *at, T x) { if (x < *at) *at = x; }
-static long long __double_as_longlong(double x) { long long bits; memcpy(&bits, &x, 8); return bits; }

@@ -12,10 +12,11 @@ from gemmfuzz.command import command
 from gemmfuzz.triage import Bug
 from gemmharness import casefile
 from gemmharness.case import Case
+from gemmharness.dtypes import Types
 from gemmharness.harness import Harness
 from gemmharness.units import show_bytes
 
-_NUMBERS = ("m", "n", "k", "lda", "ldb", "ldc", "alpha", "beta", "offset_a", "offset_b", "offset_c")
+_IN_WORDS = ("format", "order", "transa", "transb", *Types._fields, "algo", "placement", "repeats", "seed")
 
 
 class Console:
@@ -46,12 +47,16 @@ class Console:
         folder = bug.path.parent
         if finding.shrunk and repro.why_not(finding) is None:
             following = command("repro", folder, "--as", "c")
+        elif finding.shrunk:
+            following = command("replay", folder, "--target", finding.target)
         else:
             following = command("shrink", folder, "--target", finding.target, "--corpus", folder.parent.parent)
         rows = {
             "case": describe(finding.case),
             "control": finding.control and f"{difference(finding.case, finding.control)} passes",
             "seen": f"{finding.kind}: {finding.evidence.get('reason')}",
+            "rate": finding.rate and str(finding.rate),
+            "algo": finding.spread and f"{finding.case.algo}; {finding.spread}",
             "kernel": finding.kernels and finding.kernels[0][:110],
             "cause": finding.cause,
             "next": following,
@@ -69,15 +74,22 @@ class Console:
 
 def describe(case: Case) -> str:
     written = casefile.to_json(case)
-    numbers = " ".join(f"{key}={written[key]:,}" for key in _NUMBERS if key in written)
+    shown = [key for key in written if key not in _IN_WORDS and (key, written[key]) != ("batch", 1)]
+    fields = [_field(key, written[key]) for key in shown] + [str(case.algo)] * bool(case.algo and "id" not in case.algo)
     order = " row-major" if case.order == "row" else ""
-    return f"{case.types} {case.transa}{case.transb}{order} {numbers} (spans {show_bytes(case.span)})"
+    return f"{case.types} {case.transa}{case.transb}{order} {' '.join(fields)} (spans {show_bytes(case.span)})"
 
 
 def difference(case: Case, control: Case) -> str:
-    return " ".join(
-        f"{key}={getattr(control, key):,}" for key in _NUMBERS if getattr(control, key) != getattr(case, key)
-    )
+    """A workspace that only follows the sizes is left out."""
+    changed = {key: value for key, value in control.fields().items() if value != getattr(case, key)}
+    if "id" in case.algo and control.algo.without("workspace") == case.algo.without("workspace"):
+        changed.pop("algo", None)
+    return " ".join(_field(key, value) for key, value in changed.items())
+
+
+def _field(key: str, value: object) -> str:
+    return f"{key}={value:,}" if isinstance(value, int) else f"{key}={value}" if value else f"the default {key}"
 
 
 def count(number: int, noun: str) -> str:

@@ -40,7 +40,8 @@ def run(
 ) -> Exit:  # fmt: skip
     """Search a target for bugs.
 
-    TARGET is cublas[:PATH], openblas, blas:PATH or demo. The default is cublas if there is a GPU, else openblas.
+    TARGET is cublas[:PATH], cublaslt[:PATH], cupy, torch[:cuda|cpu], numpy, openblas, blas:PATH or demo. The default
+    is cublas if there is a GPU, else openblas.
     """
     console, started = Console(as_json), time.monotonic()
     budget = interruptible(Budget(deadline, max_faults))
@@ -72,6 +73,8 @@ def run(
             if (now := time.monotonic()) >= next_line:
                 next_line = now + _PROGRESS_SECONDS
                 found = count(len(triage.failing), "finding")
+                if campaign.coverage.kernels:
+                    found = f"{count(len(campaign.coverage.kernels), 'kernel')}, {found}"
                 console.progress(
                     f"{now - started:6.0f} s  {tally.cases:,} cases, {len(campaign.coverage):,} features, {found}"
                 )

@@ -1,30 +1,43 @@
 import click
 
-from gemmfuzz import selftest as planted
 from gemmfuzz.cli import Exit
-from gemmfuzz.cli.console import Console, count, describe, difference
+from gemmfuzz.cli.console import Console, count, describe
 from gemmfuzz.cli.options import SEED, interruptible, max_faults_option
+from gemmfuzz.selftest import Outcome, hunt
+from gemmfuzz.selftest.kernels import KERNELS
 from gemmharness import targets
 from gemmharness.budget import Budget
+from gemmharness.errors import unknown
 
 
 @click.command()
+@click.argument("names", metavar="[KERNEL]...", nargs=-1)
+@click.option("--device", type=click.Choice(("cuda", "cpu")), help="Default: both, if there is a GPU.")
 @click.option("--seed", type=SEED, metavar="N", default=0, show_default=True)
 @max_faults_option
-def selftest(seed: int, max_faults: int) -> Exit:
-    """Check that planted faults are found and a correct kernel is not accused."""
+def selftest(names: tuple[str, ...], device: str | None, seed: int, max_faults: int) -> Exit:
+    """Check that planted faults are found and correct kernels are not accused.
+
+    Each KERNEL is a name as printed, such as origin-8. The default is all of them, which takes some minutes.
+    """
+    if strange := [name for name in names if name not in KERNELS]:
+        raise unknown("kernel", strange[0], KERNELS)
     console, budget, problems = Console(), interruptible(Budget(max_faults=max_faults)), 0
-    for device in ("cuda", "cpu") if targets.gpu_present() else ("cpu",):
-        for outcome in planted.selftest(device, seed, budget):
+    for each in [device] if device else ["cuda", "cpu"] if targets.gpu_present() else ["cpu"]:
+        for name in names or KERNELS:
+            outcome = hunt(KERNELS[name], each, seed, budget)
             problems += outcome.problem is not None
-            detail = outcome.problem or "no finding"
-            if outcome.findings and (control := outcome.findings[0].control) and not outcome.problem:
-                case = outcome.findings[0].case
-                detail = f"{describe(case)}; control {difference(case, control)}"
-            state = "FAIL" if outcome.problem else "ok"
-            console.say(
-                f"{state:4} {device:4} {outcome.planted.name:10} after {count(outcome.cases, 'case')}: {detail}"
-            )
-    if not targets.gpu_present():
+            console.say(f"{'FAIL' if outcome.problem else 'ok':4} {each:4} {name:16} {report(outcome)}")
+    if not device and not targets.gpu_present():
         console.say("No NVIDIA GPU is present, so the GPU kernels were not run.")
     return Exit.FAILED if problems else Exit.OK
+
+
+def report(outcome: Outcome) -> str:
+    cases = count(outcome.cases, "case")
+    if not outcome.findings:
+        return f"{outcome.problem or 'no finding'} in {cases}"
+    finding = outcome.findings[0]
+    notes = (finding.spread and f"algo {finding.case.algo}: {finding.spread}", finding.rate, outcome.problem)
+    shrunk = f"{count(finding.evidence.get('steps', 0), 'step')} to shrink: {describe(finding.case)}"
+    return "; ".join((f"{cases} to find, {shrunk}", *(str(note) for note in notes if note)))

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from gemmfuzz import replay
+from gemmfuzz import algorithms, replay
 from gemmfuzz.campaign import Tally
 from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console
@@ -41,7 +41,7 @@ def shrink(
         console.target(harness, why)
         triage = Triage(harness, corpus, console.bug)
         try:
-            if _examine(harness, triage, tally, entry.case).passed:
+            if _examine(harness, triage, tally, entry).passed:
                 console.say("The case passes, so there is nothing to shrink.")
             tally.stop_reason = "done"
         except Stopped as stop:
@@ -51,14 +51,19 @@ def shrink(
     return exit_status(harness, tally, triage, tested=tally.cases > 0)
 
 
-def _examine(harness: Harness, triage: Triage, tally: Tally, case: Case) -> Verdict:
-    placed = harness.place(case)
+def _examine(harness: Harness, triage: Triage, tally: Tally, entry: replay.Entry) -> Verdict:
+    placed = harness.place(entry.case)
     if isinstance(placed, Verdict):
-        tally.count(case, placed)
+        tally.count(entry.case, placed)
         return placed
+    cases = algorithms.to_replay(harness, placed, entry.kernels)
+    return algorithms.worst((case, _examine_one(harness, triage, tally, case)) for case in cases)[1]
+
+
+def _examine_one(harness: Harness, triage: Triage, tally: Tally, placed: Case) -> Verdict:
     kernels = harness.probe(placed)  # first, so that no stop can fall between a failure and its triage
     verdict = harness.run(placed)
-    tally.count(case, verdict)
+    tally.count(placed, verdict)
     if verdict.failed:
         harness.warm_spares()
         triage.examine(Failure(placed, verdict, kernels))

@@ -41,6 +41,7 @@ class Engine:
     def __init__(self, name: str, brief: Brief) -> None:
         self._name = name
         self._guided = name == "atheris"
+        self.turns = 3 if self._guided else 1  # in each round of a campaign; Hypothesis draws more slowly
         self._child = Child(f"{__name__}.{name}_process")
         self._child.send(brief)
 

@@ -5,18 +5,23 @@ calling it is what libFuzzer sees.
 """
 
 import json
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 
 import atheris
 
-from gemmfuzz import generate, mutate
+from gemmfuzz.coverage import Cell, cells
 from gemmfuzz.engines import Brief
+from gemmfuzz.generate import draw_case
+from gemmfuzz.generate.choices import Choices, RandomChoices, one_in
+from gemmfuzz.generate.mutate import cross, mutate
 from gemmharness import casefile, child
 from gemmharness.case import Case
+from gemmharness.domain import Domain
 
 _MAX_STUBS = 200_000  # libFuzzer has room for 2^18 counters; later features share them
 _STUBS_AHEAD = 256
+_CANDIDATES = 4
 _FLAGS = (
     "-max_len=4096",
     "-len_control=0",
@@ -45,6 +50,29 @@ class Stubs:
             self._stubs[feature % _MAX_STUBS]()
 
 
+class Frontier:
+    """The cells that each kernel has met, so that a mutation can be chosen for meeting another."""
+
+    def __init__(self) -> None:
+        self._kernels: dict[bytes, int] = {}  # of the inputs that libFuzzer keeps
+        self._met: defaultdict[int, set[Cell]] = defaultdict(set)
+        self._features: set[int] = set()
+
+    def record(self, line: bytes, case: Case, features: list[int]) -> None:
+        if not self._features.issuperset(features):
+            self._features.update(features)
+            self._kernels[line] = features[0]
+            self._met[features[0]].update(cells(case))
+
+    def mutate(self, choose: Choices, line: bytes, parent: Case, domain: Domain) -> Case:
+        met = self._met[self._kernels.get(line, -1)]
+        for _ in range(_CANDIDATES):
+            case = mutate(choose, parent, domain)
+            if not met.issuperset(cells(case)):
+                break
+        return case
+
+
 def _decode(line: bytes) -> Case | None:
     """None for the empty input with which libFuzzer starts."""
     return casefile.from_json(json.loads(line)) if line.startswith(b"{") else None
@@ -53,28 +81,29 @@ def _decode(line: bytes) -> Case | None:
 def main() -> None:
     connection, _ = child.connect()
     brief: Brief = connection.recv()
-    domain, seeds, stubs = brief.domain, deque(brief.corpus), Stubs()
+    domain, seeds, stubs, frontier = brief.domain, deque(brief.corpus), Stubs(), Frontier()
 
     def changed(line: bytes, max_size: int, seed: int) -> bytes:
-        choose, parent = mutate.RandomChoices(seed), _decode(line)
+        choose, parent = RandomChoices(seed), _decode(line)
         if seeds:
             case = seeds.popleft()
         else:
-            case = mutate.mutate(choose, parent, domain) if parent else generate.draw_case(choose, domain)
+            case = frontier.mutate(choose, bytes(line), parent, domain) if parent else draw_case(choose, domain)
         return casefile.to_line(case).encode()
 
     def crossed(line: bytes, other: bytes, max_size: int, seed: int) -> bytes:
-        choose, first, second = mutate.RandomChoices(seed), _decode(line), _decode(other)
-        if first and second and not seeds and generate.one_in(choose, 4):  # libFuzzer asks for a cross every other time
-            return casefile.to_line(mutate.cross(choose, first, second, domain)).encode()
+        choose, first, second = RandomChoices(seed), _decode(line), _decode(other)
+        if first and second and not seeds and one_in(choose, 8):  # libFuzzer asks for a cross every other time
+            return casefile.to_line(cross(choose, first, second, domain)).encode()
         return changed(line, max_size, seed)
 
     def run(line: bytes) -> None:
-        features = [0]
+        features = []
         if case := _decode(line):
             connection.send(case)
-            features += (number + 1 for number in connection.recv())
-        stubs.reach(features)
+            features = connection.recv()
+            frontier.record(line, case, features)
+        stubs.reach([0, *(number + 1 for number in features)])
 
     flags = ["gemmfuzz", f"-seed={brief.seed % 0x7FFFFFFF + 1}", *_FLAGS]  # to libFuzzer, 0 means the clock
     atheris.Setup(flags, run, custom_mutator=changed, custom_crossover=crossed)

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gemmfuzz.edit import change, reshape
+from gemmfuzz.edit import change, move, reshape
 from gemmfuzz.kernels import family
+from gemmfuzz.shrink.resets import resets
 from gemmfuzz.shrink.shrinker import Shrinker
-from gemmharness.case import DIMENSIONS, Case
+from gemmharness.case import DIMENSIONS, SIZES, Case
 
 _STEPS = (1, 2, 4, 8, 16, 32, 64)
 
@@ -14,18 +15,17 @@ _STEPS = (1, 2, 4, 8, 16, 32, 64)
 def controls(shrinker: Shrinker) -> Iterator[Case]:
     """Best first: a step that keeps the kernel, or else its family. Any other may pass for another reason."""
     best = shrinker.best
-    neighbours = [case for case in _neighbours(shrinker) if shrinker.admit(case) == case]
-    kernels = {case: shrinker.harness.probe(case) for case in neighbours}
-    neighbours.sort(key=lambda case: (family(kernels[case]) != best.family, kernels[case] != best.kernels))
-    return (case for case in neighbours if not shrinker.out_of_time and _passes_soundly(shrinker, case))
+    admitted = filter(None, map(shrinker.admit, _neighbours(shrinker)))
+    neighbours = [each for each in admitted if each.case.placement == best.case.placement and each.case != best.case]
+    neighbours.sort(key=lambda each: (family(each.kernels) != best.family, each.kernels != best.kernels))
+    return (case for case, _ in neighbours if not shrinker.out_of_time and _passes_soundly(shrinker, case))
 
 
-def steps_down(case: Case, name: str) -> list[Case]:
-    """The case with one far ld a step lower, for each alignment that a kernel might need."""
-    operand = case.operand(name)
-    return [
-        change(case, {operand.ld_field: operand.ld - step}) for step in _STEPS if operand.ld % step == 0 or step <= 8
-    ]
+def steps_down(case: Case, field: str) -> list[Case]:
+    """The case with one far stride a step lower, for each alignment that a kernel might need."""
+    axis = case.axis(field)
+    assert axis
+    return [move(case, field, axis.stride - step) for step in _STEPS if axis.stride % step == 0 or step <= 16]
 
 
 def _passes_soundly(shrinker: Shrinker, case: Case) -> bool:
@@ -38,18 +38,18 @@ def _neighbours(shrinker: Shrinker) -> Iterator[Case]:
     if shrinker.far:
         yield from steps_down(case, shrinker.far[0])
         return
-    largest_first = sorted(DIMENSIONS, key=lambda field: -getattr(case, field))
-    for step in _STEPS[:4]:
-        for operand in case.operands:
-            if operand.padding >= step:
-                yield change(case, {operand.ld_field: operand.ld - step})
-            if operand.offset >= step:
-                yield change(case, {operand.offset_field: operand.offset - step})
+    largest_first = sorted(SIZES, key=lambda field: -getattr(case, field))
+    yield from (reshape(case, {field: 1}) for field in DIMENSIONS if not getattr(case, field))
+    for step in _STEPS[:5]:
+        yield from (move(case, axis.field, axis.stride - step) for axis in case.axes if axis.padding >= step)
+        yield from (change(case, {f"offset_{x.name}": x.offset - step}) for x in case.matrices if x.offset >= step)
+        if step == 1:
+            yield from (each for edit in resets(case, ()) if (each := edit(case)).seed == case.seed)
         for field in largest_first:
             if getattr(case, field) > step:
                 yield reshape(case, {field: getattr(case, field) - step})
-    yield replace(case, beta=int(not case.beta))
-    yield replace(case, alpha=1 if case.alpha != 1 else 2)
+    yield change(case, {"beta": int(not case.beta)})
+    yield change(case, {"alpha": 1 if case.alpha != 1 else 2})
     # A bug that shows at the very smallest size has its control above it: the first whole tile.
     for fields in (*([field] for field in largest_first), DIMENSIONS):
         for tile in (*_STEPS[1:], 128):

@@ -14,7 +14,8 @@ def descend(shrinker: Shrinker, field: str, least: int, variants: Callable[[Case
     """Lowers `field` towards `least`. `variants` gives the candidates with that field at some value."""
 
     def current() -> int:
-        value: int = getattr(shrinker.case, field)
+        axis = shrinker.case.axis(field)
+        value: int = axis.stride if axis else getattr(shrinker.case, field)
         return value
 
     def try_values(values: Iterable[int]) -> bool:
@@ -22,7 +23,7 @@ def descend(shrinker: Shrinker, field: str, least: int, variants: Callable[[Case
         return shrinker.adopt_first(each for value in values if least <= value < top for each in variants(case, value))
 
     # Failure is not monotonic and alignment selects the kernel, so each rung is tried in the case's own class too.
-    rungs = thresholds(shrinker.case, field) | {(1 << bits) + extra for bits in range(33) for extra in (0, 1)}
+    rungs = thresholds(shrinker.case, field) | {(1 << bits) + extra for bits in range(35) for extra in (0, 1)}
     rungs |= {congruent(rung, current()) for rung in (least, *rungs)} | set(range(least, least + 17))
     try_values(sorted(rungs))
 

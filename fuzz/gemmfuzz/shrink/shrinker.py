@@ -5,10 +5,12 @@ the first that fails ends the pass.
 """
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
+from gemmfuzz.algorithms import Variant, refit
 from gemmfuzz.edit import relax
-from gemmfuzz.failure import Failure, may_become
+from gemmfuzz.failure import WRONG, Failure, may_become
 from gemmfuzz.kernels import family
 from gemmfuzz.shrink.order import simplicity
 from gemmharness.case import Case
@@ -16,13 +18,17 @@ from gemmharness.harness import Harness
 from gemmharness.verdict import Verdict
 
 MAX_SECONDS = 180
+_FEW_OUTPUTS = 4  # that a wrong sum may equal the right one in all of them
+_OTHER_DATA = (2, 4, 6)  # bits of the seed
 
 
 class Shrinker:
     def __init__(self, harness: Harness, failure: Failure) -> None:
         self.harness = harness
         self.best = failure
-        self.far: tuple[str, ...] = ()  # the operands whose far-apart columns the bug needs
+        self.steps = 0  # moves to a simpler case
+        self.far: tuple[str, ...] = ()  # the lds and batch strides that the bug needs to be far
+        self._admitted: dict[Case, Variant | None] = {}
         self._verdicts: dict[Case, Verdict] = {failure.case: failure.verdict}
         self._give_up = time.monotonic() + MAX_SECONDS
 
@@ -37,18 +43,23 @@ class Shrinker:
     def adopt_first(self, candidates: Iterable[Case], *, any_symptom: bool = False) -> bool:
         """Moves to the first candidate that is simpler and shows the same bug."""
         bar = simplicity(self.case)
-        for candidate in candidates:
+        for candidate in (each for given in candidates for each in self._with_other_data(given)):
             if self.out_of_time:
                 break
-            placed = self.admit(candidate)
-            if placed and simplicity(placed) < bar and (failure := self.same_bug(placed, any_symptom=any_symptom)):
-                self.best = failure
+            admitted = self.admit(candidate) if simplicity(candidate) < bar else None
+            if not admitted or simplicity(admitted.case) >= bar:
+                continue
+            if failure := self.same_bug(admitted, any_symptom=any_symptom):
+                self.best, self.steps = failure, self.steps + 1
                 return True
         return False
 
-    def admit(self, case: Case) -> Case | None:
-        placed = self.harness.place(case)
-        return placed if isinstance(placed, Case) else None
+    def admit(self, case: Case) -> Variant | None:
+        """The case as it would run, with its kernels."""
+        if case not in self._admitted:
+            placed = self.harness.place(case)
+            self._admitted[case] = refit(self.harness, placed) if isinstance(placed, Case) else None
+        return self._admitted[case]
 
     def run(self, placed: Case) -> Verdict:
         if placed not in self._verdicts:
@@ -56,12 +67,12 @@ class Shrinker:
         return self._verdicts[placed]
 
     def fails(self, case: Case) -> bool:
-        placed = self.admit(case)
-        return placed is not None and self.run(placed).failed
+        admitted = self.admit(case)
+        return admitted is not None and self.run(admitted.case).failed
 
-    def same_bug(self, placed: Case, *, any_symptom: bool = False) -> Failure | None:
-        kernels = self.harness.probe(placed)
-        if family(kernels) != self.best.family:
+    def same_bug(self, admitted: Variant, *, any_symptom: bool = False) -> Failure | None:
+        placed, kernels = admitted
+        if family(kernels) != self.best.family or not all(map(placed.axis, self.far)):
             return None
         failure = Failure(placed, self.run(placed), kernels)
         if not failure.verdict.failed or (failure.symptom == "hang") != (self.best.symptom == "hang"):
@@ -70,3 +81,8 @@ class Shrinker:
             # A wild address faults at one size and misreads at the next. It is the same bug while the same cure works.
             return None if self.fails(relax(placed, self.far)) else failure
         return failure if any_symptom or may_become(self.best.symptom, failure.symptom) else None
+
+    def _with_other_data(self, case: Case) -> Iterator[Case]:
+        yield case
+        if case.output.elements <= _FEW_OUTPUTS and self.best.symptom == WRONG:
+            yield from (replace(case, seed=case.seed ^ bits) for bits in _OTHER_DATA)

@@ -11,11 +11,11 @@ import numpy as np
 from gemmharness.case import Case
 from gemmharness.cpu import guards, memory
 from gemmharness.cpu.oracle import HostTrial
+from gemmharness.placement import skew
 
 
 class HostBackend:
     page = memory.PAGE
-    names_kernels = False
 
     def __init__(self) -> None:
         np.seterr(all="ignore")  # poison overflows and makes NaNs by design
@@ -44,3 +44,6 @@ class HostBackend:
 
     def capture(self, case: Case, launch: Callable[[Sequence[int]], None]) -> tuple[str, ...]:
         return ()
+
+    def stand_ins(self, case: Case) -> list[int]:
+        return [skew(operand) for operand in case.operands]

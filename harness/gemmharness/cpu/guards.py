@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmharness.admission import COLUMN_MARGIN, DENSE_MARGIN, is_sparse
+from gemmharness.admission import COLUMN_MARGIN, DENSE_MARGIN, fenced_runs
 from gemmharness.cpu import memory
 from gemmharness.cpu.memory import PAGE
 from gemmharness.errors import Skipped
 from gemmharness.observation import Stray, locate
 from gemmharness.operand import Operand
-from gemmharness.placement import LINE, MOAT, back_from_hole, skew
+from gemmharness.placement import LINE, MOAT, back_from_hole, past_a_line, skew
 from gemmharness.units import round_up
 
 _PAGES_AT_ONCE = 1024
@@ -68,26 +68,28 @@ def fence(operand: Operand, side: str | None, cleanup: ExitStack) -> Guarded:
     The padding between far-apart columns is read-only zeros rather than a hole, since a target may read it. So every
     fault is a broken contract, with no need to run the case again.
     """
-    lead = skew(operand) + (0 if side == "start" else PAGE)
+    low_bits = past_a_line(operand) if side == "line" else skew(operand)
+    lead = low_bits % PAGE + (0 if side == "start" else PAGE)
     size = round_up(lead + operand.span + (1 if side == "end" else PAGE), PAGE)
-    reserved = size + 2 * MOAT + LINE
+    reserved = size + 2 * MOAT + 2 * LINE
     reservation = memory.reserve(reserved)
     cleanup.callback(memory.release, reservation, reserved)
-    start = round_up(reservation + MOAT, LINE)
+    start = round_up(reservation + MOAT, LINE) + ((low_bits - lead) % LINE if side == "line" else 0)
     if side == "end":
         lead = size - back_from_hole(operand, operand.dtype.size)
     guarded = Guarded(operand, start + lead, start, size)
-    if not is_sparse(operand, PAGE):
+    runs = fenced_runs(operand, PAGE)
+    if runs is None:
         memory.protect(start, size, memory.READ_WRITE)
         return guarded
 
     memory.protect(start, size, memory.READ)
-    columns = lead + np.arange(operand.columns, dtype=np.int64) * (operand.ld * operand.dtype.size)
-    first = np.maximum(columns - COLUMN_MARGIN, 0) // PAGE
-    counts = (columns + operand.rows * operand.dtype.size + COLUMN_MARGIN - 1) // PAGE + 1 - first
+    starts = lead + np.array(runs.starts(), np.int64)
+    first = np.maximum(starts - COLUMN_MARGIN, 0) // PAGE
+    counts = np.minimum(starts + runs.width + COLUMN_MARGIN - 1, size - 1) // PAGE + 1 - first
     for page, count in zip(first.tolist(), counts.tolist(), strict=True):
         memory.protect(start + page * PAGE, count * PAGE, memory.READ_WRITE)
-    guarded.pages = np.repeat(first - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+    guarded.pages = np.unique(np.repeat(first - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum()))
     return guarded
 
 

@@ -1,7 +1,7 @@
-"""The host's oracle: fills a placed case, then checks it by integer arithmetic."""
+"""The host's oracle: fills a placed case, then checks every element and every guarded byte."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,104 +11,88 @@ from gemmharness import data
 from gemmharness.case import Case
 from gemmharness.cpu import memory
 from gemmharness.cpu.guards import Guarded
-from gemmharness.cpu.values import blocks, values
-from gemmharness.observation import BANDS, Mismatch, Observation
+from gemmharness.cpu.reference import Reference
+from gemmharness.cpu.values import Block, blocks
+from gemmharness.observation import BANDS, Mismatch, Observation, gather
 from gemmharness.operand import Operand
-
-Block = tuple[slice, slice]
-_TERMS_AT_ONCE = 1 << 20
 
 
 class HostTrial:
     def __init__(self, case: Case, guarded: Sequence[Guarded]) -> None:
         self._case, self._guarded = case, guarded
-        self._recipe, self._poison = data.recipe(case), data.poison(case)
-        self.addresses = [each.base for each in guarded]
-        self._views = [
-            memory.view(each.base, memory.numpy_type(operand.dtype), operand.shape, operand.strides)
-            for each, operand in zip(guarded, case.operands, strict=True)
-        ]
-        filled = case.operands if case.beta else case.operands[:2]
-        self._values = [values(self._recipe, index, operand.shape) for index, operand in enumerate(filled)]
+        self._reference, self._poison = Reference(case), data.poison(case)
+        self.bases = [each.base for each in guarded]
+        self._views = {each.operand.name: _parts(each.operand, each.base) for each in guarded}
+        self._checked = [operand for operand in case.operands if operand.role != "scratch"]
         for each in guarded:
             each.poison(self._poison)
-        for view, elements in zip(self._views, self._values, strict=False):
-            view[...] = elements
-        if not case.beta:
-            _bits(self._views[2])[...] = data.blank(case)
+        for operand in self._checked:
+            if data.starts_blank(case, operand):
+                _bits(self._views[operand.name])[...] = data.blank(case, operand.dtype)
+            else:
+                self._views[operand.name][...] = self._reference.before[operand.name]
 
     def observe(self) -> Observation:
-        changed = [self._changed(index) for index in range(2)]
-        wrong = self._wrong()
-        for view in self._views:
+        mismatches = [
+            (operand, self._describe(operand))
+            for operand in self._checked
+            if any(self._compare(operand, block)[1].any() for block in blocks((operand.batch, *operand.shape)))
+        ]
+        for view in self._views.values():
             _bits(view)[...] = int.from_bytes(bytes([self._poison]) * view.itemsize)
-        strays = [each.strays(self._poison) for each in self._guarded]
-        return Observation(wrong, tuple(filter(None, changed)), tuple(filter(None, strays)))
+        return gather(mismatches, filter(None, (each.strays(self._poison) for each in self._guarded)))
 
-    def _changed(self, index: int) -> Mismatch | None:
-        view, elements = self._views[index], self._values[index]
+    def _initial(self, operand: Operand, block: Block) -> NDArray[Any]:
+        got = self._views[operand.name][:, *block]
+        if data.starts_blank(self._case, operand):
+            return np.full_like(_bits(got), data.blank(self._case, operand.dtype)).view(got.dtype)
+        return self._reference.before[operand.name][:, *block].astype(got.dtype)
 
-        def differs(block: Block) -> NDArray[np.bool_]:
-            return np.not_equal(_bits(view[block]), _bits(elements[block].astype(view.dtype)))  # type: ignore[no-any-return]
+    def _compare(self, operand: Operand, block: Block) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """What a block must hold, and where it does not. An input keeps its bits; an output's zero has any sign."""
+        got = self._views[operand.name][:, *block]
+        if operand.role == "input":
+            expected = self._initial(operand, block)
+            return expected, _bits(got) != _bits(expected)
+        expected = self._reference.mask(block, got) if operand.name == "aux" else self._reference.output(block)
+        return expected, got.astype(np.float64) != expected
 
-        if not any(differs(block).any() for block in blocks(view.shape)):
-            return None
-        return self._describe(self._case.operands[index], view, lambda block: (elements[block], differs(block)))
-
-    def _wrong(self) -> Mismatch | None:
-        view = self._views[2]
-
-        def compare(block: Block) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-            expected = self._product(block)
-            return expected, view[block].astype(np.float64) != expected
-
-        if not any(compare(block)[1].any() for block in blocks(view.shape)):
-            return None
-        return self._describe(self._case.operands[2], view, compare)
-
-    def _product(self, block: Block) -> NDArray[np.int32]:
-        """One block of the right result. einsum on integers never calls a BLAS."""
-        a, b = self._values[0][block[0]], self._values[1][:, block[1]]
-        result = np.zeros((a.shape[0], b.shape[1]), np.int32)
-        step = max(_TERMS_AT_ONCE // max(result.shape), 1)
-        for first in range(0, self._case.k, step):
-            terms = slice(first, first + step)
-            result += np.einsum("il,lj->ij", a[:, terms].astype(np.int32), b[terms].astype(np.int32))
-        result *= self._case.alpha
-        if self._case.beta:
-            result += self._case.beta * self._values[2][block].astype(np.int32)
-        return result
-
-    def _describe(
-        self, operand: Operand, view: NDArray[Any], compare: Callable[[Block], tuple[NDArray[Any], NDArray[np.bool_]]]
-    ) -> Mismatch:
+    def _describe(self, operand: Operand) -> Mismatch:
+        view = self._views[operand.name]
+        limit = 0xFF if operand.name == "aux" else self._reference.recipe.limit
         count = unwritten = wild = 0
         error_squared = norm_squared = 0.0
         bands = np.zeros((2, BANDS), np.int64)
         firsts = []
-        for block in blocks(view.shape):
-            expected, bad = compare(block)
-            norm_squared += float(np.square(expected, dtype=np.float64).sum())
+        for block in blocks(view.shape[1:]):
+            expected, bad = self._compare(operand, block)
+            expected = expected.astype(np.float64)
+            norm_squared += float(np.square(expected).sum())
+            bad[1:] &= ~bad[:1]  # an element counts once, by its first wrong part
             if not bad.any():
                 continue
-            want, got = expected[bad], view[block][bad].astype(np.float64)
-            i, j = (within + axis.start for within, axis in zip(np.nonzero(bad), block, strict=True))
-            untouched = self._untouched(block)[bad] if operand.role == "output" else np.zeros(len(got), np.bool_)
+            want, got = expected[bad], view[:, *block][bad].astype(np.float64)
+            part, *within = np.nonzero(bad)
+            member, i, j = (index + axis.start for index, axis in zip(within, block, strict=True))
+            untouched = (_bits(view[:, *block]) == _bits(self._initial(operand, block)))[bad]
             count += len(got)
             unwritten += int(untouched.sum())
-            wild += int((~untouched & ~(np.abs(got) <= self._recipe.limit)).sum())
+            wild += int((~untouched & ~(np.abs(got) <= limit)).sum())
             error_squared += float(np.square(got - want).sum())
             for axis, positions in enumerate((i, j)):
                 bands[axis] += np.bincount(positions * BANDS // operand.shape[axis], minlength=BANDS)
-            offsets = i * operand.strides[0] + j * operand.strides[1]
-            at = offsets.argmin()
-            firsts.append((int(offsets[at]), (int(i[at]), int(j[at])), float(want[at]), float(got[at])))
-        _, first, first_expected, first_actual = min(firsts)
+            row, column = (i, j) if operand.outer else (j, i)
+            order = (member * operand.columns + column) * operand.rows + row
+            at = order.argmin()
+            firsts.append([each[at].item() for each in (order, member, i, j, part, want, got)])
+        _, first_member, first_i, first_j, first_part, first_expected, first_actual = min(firsts)
         return Mismatch(
             operand=operand.name,
             count=count,
             total=operand.elements,
-            first=first,
+            first=(first_i, first_j),
+            member=first_member if self._case.batch > 1 else None,
+            imaginary=bool(first_part),
             expected=first_expected,
             actual=first_actual,
             unwritten=unwritten,
@@ -118,11 +102,12 @@ class HostTrial:
             column_bands=tuple(bands[1].tolist()),
         )
 
-    def _untouched(self, block: Block) -> Any:
-        output = self._views[2][block]
-        if self._case.beta:
-            return output.astype(np.float64) == self._values[2][block]
-        return _bits(output) == data.blank(self._case)
+
+def _parts(operand: Operand, base: int) -> NDArray[Any]:
+    """The operand's numbers, indexed by part (real or imaginary), member, row and column."""
+    parts = operand.dtype.parts
+    shape, strides = (parts, operand.batch, *operand.shape), (1, *(parts * stride for stride in operand.strides))
+    return memory.view(base + operand.origin, memory.numpy_type(operand.dtype.part), shape, strides)
 
 
 def _bits(array: NDArray[Any]) -> NDArray[Any]:

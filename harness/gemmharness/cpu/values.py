@@ -5,45 +5,64 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmharness.data import Recipe
+from gemmharness import data
+from gemmharness.data import POSITION, Recipe
+from gemmharness.operand import OPERANDS, Operand
+
+Block = tuple[slice, slice, slice]  # members, rows and columns
 
 _BLOCK = 1 << 16  # elements worked on at once: bounds temporaries, and fits the cache
+_THINNING, _IMAGINARY = 3, 8
 _U = np.uint64
 
 
-def blocks(shape: tuple[int, ...]) -> Iterator[tuple[slice, slice]]:
-    """Cuts a matrix into pieces of bounded size, in row-major order."""
-    rows, columns = shape
-    width = max(min(columns, _BLOCK), 1)
-    height = _BLOCK // width
-    for row in range(0, rows, height):
-        for column in range(0, columns, width):
-            yield slice(row, min(row + height, rows)), slice(column, min(column + width, columns))
+def blocks(shape: tuple[int, ...]) -> Iterator[Block]:
+    """Cuts a batch of matrices into pieces of bounded size."""
+    batch, rows, columns = shape
+    if not rows or not columns:
+        return
+    width = min(columns, _BLOCK)
+    height = min(rows, _BLOCK // width)
+    depth = _BLOCK // (width * height)
+    for member in range(0, batch, depth):
+        for row in range(0, rows, height):
+            for column in range(0, columns, width):
+                yield (
+                    slice(member, min(member + depth, batch)),
+                    slice(row, min(row + height, rows)),
+                    slice(column, min(column + width, columns)),
+                )
 
 
-def values(recipe: Recipe, matrix: int, shape: tuple[int, int]) -> NDArray[np.int8]:
-    """op(A), op(B) or the old C, for `matrix` 0, 1 or 2."""
-    result = np.empty(shape, np.int8)
-    for rows, columns in blocks(shape):
-        i = np.arange(rows.start, rows.stop, dtype=_U)[:, None]
-        j = np.arange(columns.start, columns.stop, dtype=_U)[None, :]
-        hashed = _hash(recipe.salt, matrix, i, j)
-        hashed *= _U(2 * recipe.amplitude)
-        hashed >>= _U(32)
-        block = hashed.astype(np.int8)
-        block -= recipe.amplitude
-        block += block >= 0
-        if matrix == recipe.thinned and recipe.head:
-            term, line = (i, j) if matrix else (j, i)
+def values(recipe: Recipe, operand: Operand) -> NDArray[np.int8]:
+    """What the operand holds before the call, indexed by part (real or imaginary), member, row and column."""
+    result = np.empty((operand.dtype.parts, operand.batch, *operand.shape), np.int8)
+    if operand.name == "scales":
+        result[...] = 1 + (np.arange(operand.columns) == recipe.doubled)
+        return result
+    stream, weights = OPERANDS.index(operand.name), [_U(weight) for weight in data.weights(operand)]
+    for block in blocks(result.shape[1:]):
+        member, i, j = (np.arange(each.start, each.stop, dtype=_U) for each in block)
+        i = i[:, None]
+        key = (member[:, None, None] * weights[0] + i * weights[1]) + j * weights[2]
+        for part in range(len(result)):
+            hashed = _hash(recipe.salt, stream + part * _IMAGINARY, key)
+            hashed *= _U(2 * recipe.amplitude)
+            hashed >>= _U(32)
+            numbers = hashed.astype(np.int8)
+            numbers -= recipe.amplitude
+            numbers += numbers >= 0
+            result[part][block] = np.abs(numbers) if recipe.positive else numbers
+        if stream == recipe.thinned and recipe.head:
+            term, line = (i, j) if stream else (j, i)
             window = _U(recipe.window)
-            block *= (term >= recipe.head) | (term % window == _hash(recipe.salt, 3, line, term // window) % window)
-        result[rows, columns] = block
+            survivor = _hash(recipe.salt, _THINNING, line * _U(POSITION[1]) + term // window * _U(POSITION[2]))
+            result[:, *block] *= (term >= recipe.head) | (term % window == survivor % window)
     return result
 
 
-def _hash(salt: int, stream: int, i: NDArray[np.uint64], j: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    start = _U((salt * 4 + stream + 1) * 0xD1B54A32D192ED03 % (1 << 64))
-    x: NDArray[np.uint64] = (i * _U(0x9E3779B97F4A7C15) + start) + j * _U(0xC2B2AE3D27D4EB4F)
+def _hash(salt: int, stream: int, key: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    x: NDArray[np.uint64] = key + _U((salt * 16 + stream + 1) * 0xD1B54A32D192ED03 % (1 << 64))
     x ^= x >> _U(32)
     x *= _U(0xBF58476D1CE4E5B9)
     x ^= x >> _U(29)

@@ -28,7 +28,7 @@ def find_library(name: str) -> str:
 
         return str(load_nvidia_dynamic_lib(name).abs_path)
     except (ImportError, RuntimeError):
-        raise CannotTest(f"{name} was not found; {_INSTALL}, or name the library as {name}:PATH") from None
+        raise CannotTest(f"{name} was not found; {_INSTALL}, or name the library as {name.lower()}:PATH") from None
 
 
 def _first_line(error: Exception) -> str:

@@ -8,11 +8,10 @@ from gemmharness.cuda import capture
 from gemmharness.cuda.gpu import Gpu
 from gemmharness.cuda.guards import Guards, misalignment
 from gemmharness.cuda.oracle import GpuTrial, Oracle
+from gemmharness.placement import PAGE_ALIGNMENT
 
 
 class GpuBackend:
-    names_kernels = True
-
     def __init__(self) -> None:
         self.gpu = Gpu()
         self._oracle = Oracle(self.gpu)
@@ -36,9 +35,13 @@ class GpuBackend:
         self.gpu.wait_for_target()
 
     def capture(self, case: Case, launch: Callable[[Sequence[int]], None]) -> tuple[str, ...]:
+        return capture.kernels(self.gpu.stream, lambda: launch(self.stand_ins(case)))
+
+    def stand_ins(self, case: Case) -> list[int]:
         placement = case.placement
-        addresses = [
-            self._stand_in + index * 4096 + misalignment(operand, placement.side(operand) if placement else None)
+        return [
+            self._stand_in
+            + index * PAGE_ALIGNMENT
+            + misalignment(operand, placement.side(operand) if placement else None)
             for index, operand in enumerate(case.operands)
         ]
-        return capture.kernels(self.gpu.stream, lambda: launch(addresses))

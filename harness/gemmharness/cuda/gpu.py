@@ -27,11 +27,6 @@ def call(function: Any, *arguments: object) -> Any:
     return results[0] if len(results) == 1 else results
 
 
-def by_value(structure: bytes) -> Any:
-    """A kernel argument that is a C structure of 64-bit fields."""
-    return np.frombuffer(structure, _words(len(structure) // 8))
-
-
 @cache
 def _words(count: int) -> np.dtype[Any]:
     return np.dtype([("words", np.int64, count)])
@@ -60,16 +55,16 @@ class Gpu:
         return int(call(driver.cuMemAlloc, size))
 
     def fill(self, address: int, size: int, byte: int) -> None:
-        call(driver.cuMemsetD32Async, address, byte * 0x01010101, size // 4, self.stream)
+        call(driver.cuMemsetD8Async, address, byte, size, self.stream)
 
     def compile(self, source: str, *names: str) -> list[Any]:
         module = cupy.RawModule(code=device.ON_GPU + source, options=("--std=c++17",))
         return [module.get_function(name) for name in names]
 
-    def launch(self, kernel: Any, items: int, rows: int, *arguments: object) -> None:
-        """Starts a grid-stride kernel over `items`, once for each of `rows`."""
+    def launch(self, kernel: Any, items: int, rows: int, structure: bytes, *others: object) -> None:
+        """Starts a grid-stride kernel over `items`, once for each of `rows`. `structure` has 64-bit fields."""
         blocks = max(min(ceil_div(items, _THREADS), self._max_blocks), 1)
-        kernel((blocks, rows), (_THREADS,), arguments)
+        kernel((blocks, rows), (_THREADS,), (np.frombuffer(structure, _words(len(structure) // 8)), *others))
 
     def finish(self) -> None:
         """Waits for the harness's own work."""

@@ -11,11 +11,9 @@ from gemmharness.case import Case
 from gemmharness.cuda.arena import Arena, granule
 from gemmharness.cuda.gpu import Gpu
 from gemmharness.operand import Operand
-from gemmharness.placement import MOAT, back_from_hole, skew
+from gemmharness.placement import KEPT_ALIGNMENT, MOAT, PAGE_ALIGNMENT, back_from_hole, past_a_line, skew
 from gemmharness.rings import RING_GRANULES, ring_for
 from gemmharness.units import round_up
-
-_ALIGNMENT = 16  # kept when an end is put against a hole: it is what selects a kernel
 
 
 class Guarded(NamedTuple):
@@ -29,7 +27,9 @@ class Guarded(NamedTuple):
 
 def misalignment(operand: Operand, side: str | None) -> int:
     """The base's distance from a page boundary."""
-    return -back_from_hole(operand, _ALIGNMENT) % 4096 if side == "end" else skew(operand)
+    if side == "end":
+        return -back_from_hole(operand, KEPT_ALIGNMENT) % PAGE_ALIGNMENT
+    return past_a_line(operand) % PAGE_ALIGNMENT if side == "line" else skew(operand)
 
 
 class Guards:
@@ -75,11 +75,12 @@ class Guards:
 
     def _fold(self, operand: Operand, arena: Arena, side: str | None, poison: int) -> Guarded:
         if side == "end":
-            base = arena.end - back_from_hole(operand, _ALIGNMENT)
+            base = arena.end - back_from_hole(operand, KEPT_ALIGNMENT)
             arena.map_down_to(base - self.granule)
             start = arena.end - arena.ring
         else:
-            base = arena.start + (0 if side == "start" else MOAT) + skew(operand)
+            low_bits = past_a_line(operand) if side == "line" else skew(operand)
+            base = arena.start + (0 if side == "start" else MOAT) + low_bits
             arena.map_up_to(base + operand.span + MOAT)
             start = arena.start
         if arena.poison != poison:

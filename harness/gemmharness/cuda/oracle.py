@@ -10,14 +10,15 @@ import numpy as np
 
 from gemmharness import data, device
 from gemmharness.case import Case
-from gemmharness.cuda.gpu import Gpu, by_value
+from gemmharness.cuda.gpu import Gpu
 from gemmharness.cuda.guards import Guarded
-from gemmharness.observation import BANDS, Mismatch, Observation, Stray, locate
-from gemmharness.operand import Operand
+from gemmharness.observation import BANDS, Mismatch, Observation, Stray, gather, locate
+from gemmharness.operand import OPERANDS, Operand
 
-_JOB = struct.Struct("9q2Q" + "8q" * 3)
+_HEAD, _OPERAND = struct.Struct("14qQ"), struct.Struct("13q4Q2q")
+_JOB_BYTES = _HEAD.size + len(OPERANDS) * _OPERAND.size
 _TALLY = np.dtype(
-    [(name, np.uint64) for name in ("bad", "first_bad", "unwritten", "wild")]
+    [(name, np.uint64) for name in ("bad", "first_bad", "unwritten", "wild", "imaginary")]
     + [(name, (np.uint64, BANDS)) for name in ("row_bands", "column_bands")]
     + [(name, np.uint64) for name in ("strays", "first_stray")]
     + [(name, np.float64) for name in ("expected", "actual", "error_squared", "norm_squared")]
@@ -28,51 +29,78 @@ class Oracle:
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
         source = device.source("data.h", "elements.h", "oracle.cu")
-        self.fill, self.check, self.wipe, self.scan = gpu.compile(source, "fill", "check", "wipe", "scan")
-        self.tallies = cupy.empty(3 * _TALLY.itemsize, cupy.uint8)
+        kernels = gpu.compile(source, "fill", "check", "wipe", "scan", "describe")
+        self.fill, self.check, self.wipe, self.scan, self.describe = kernels
+        self.tallies = cupy.empty(len(OPERANDS) * _TALLY.itemsize, cupy.uint8)
 
 
 class GpuTrial:
     def __init__(self, oracle: Oracle, case: Case, guarded: Sequence[Guarded]) -> None:
         self._oracle, self._case, self._guarded = oracle, case, guarded
-        self.addresses = [each.base for each in guarded]
-        self._elements = max(operand.elements for operand in case.operands)
-        words = [*data.recipe(case), case.k, case.alpha, case.beta]
-        words += (data.poison(case) * 0x0101010101010101, data.blank(case))
-        for op, each in zip(case.operands, guarded, strict=True):
-            words += (each.base, op.dtype.code, op.rows, op.columns, op.ld, op.outer, each.start, each.size)
-        self._job = by_value(_JOB.pack(*words))
+        self.bases = [each.base for each in guarded]
+        self._elements = max(operand.elements for operand in case.operands if operand.role != "scratch")
+        self._job = _job(case, guarded)
         self._launch(oracle.fill, self._elements)
         oracle.gpu.finish()  # so that a fault from here on is the target's
 
     def observe(self) -> Observation:
-        self._launch(self._oracle.check, self._elements)
+        case, oracle, poison = self._case, self._oracle, data.poison(self._case)
+        if case.operands[-1].role == "scratch":
+            oracle.gpu.fill(self.bases[-1], case.operands[-1].span, poison)
+        self._launch(oracle.check, self._elements)
+        tallies = self._wipe_and_scan()
+        mismatches = []
+        if tallies["bad"].any():
+            self._launch(oracle.describe, self._elements)
+            described = zip(case.operands, self._tallies(), strict=True)
+            mismatches = [(operand, _mismatch(case, operand, tally)) for operand, tally in described if tally["bad"]]
+            self._launch(oracle.fill, self._elements)  # which also clears the tallies
+            tallies = self._wipe_and_scan()
+        strays = []
+        for index, (each, count) in enumerate(zip(self._guarded, tallies["strays"].tolist(), strict=True)):
+            if count:
+                strays.append(_stray(case.operands[index], each, tallies[index]))
+            elif each.arena:
+                each.arena.poison = poison
+        return gather(mismatches, strays)
+
+    def _wipe_and_scan(self) -> Any:
         self._launch(self._oracle.wipe, self._elements)
         self._launch(self._oracle.scan, max(each.size for each in self._guarded) // 16)
-        tallies = self._oracle.tallies.get().view(_TALLY)
-        wrong, changed, strays = None, [], []
-        for operand, each, tally in zip(self._case.operands, self._guarded, tallies, strict=True):
-            if tally["bad"] and operand.role == "output":
-                wrong = _mismatch(operand, tally)
-            elif tally["bad"]:
-                changed.append(_mismatch(operand, tally))
-            if tally["strays"]:
-                strays.append(_stray(operand, each, tally))
-            elif each.arena:
-                each.arena.poison = data.poison(self._case)
-        return Observation(wrong, tuple(changed), tuple(strays))
+        return self._tallies()
+
+    def _tallies(self) -> Any:
+        return self._oracle.tallies.get().view(_TALLY)[: len(self._guarded)]
 
     def _launch(self, kernel: Any, items: int) -> None:
         self._oracle.gpu.launch(kernel, items, len(self._guarded), self._job, self._oracle.tallies)
 
 
-def _mismatch(operand: Operand, tally: Any) -> Mismatch:
-    column, row = divmod(int(tally["first_bad"]), operand.rows)
+def _job(case: Case, guarded: Sequence[Guarded]) -> bytes:
+    bias = len(case.matrices) if "bias" in case.epilogue else -1
+    numbers = (case.m, case.k, case.alpha, case.beta, "relu" in case.epilogue, bias)
+    words = [_HEAD.pack(*data.recipe(case), *numbers, data.poison(case) * 0x0101010101010101)]
+    for x, each in zip(case.operands, guarded, strict=True):
+        words.append(
+            _OPERAND.pack(
+                each.base + x.origin, OPERANDS.index(x.name), x.role == "output", data.starts_blank(case, x),
+                x.conjugate, x.dtype.code, x.rows * (x.role != "scratch"), x.columns, x.batch, x.step, x.ld, x.stride,
+                x.outer, data.blank(case, x.dtype), *data.weights(x), each.start, each.size,
+            )
+        )  # fmt: skip
+    return b"".join(words).ljust(_JOB_BYTES, b"\0")
+
+
+def _mismatch(case: Case, operand: Operand, tally: Any) -> Mismatch:
+    line, row = divmod(int(tally["first_bad"]), operand.rows)
+    member, column = divmod(line, operand.columns)
     return Mismatch(
         operand=operand.name,
         count=int(tally["bad"]),
         total=operand.elements,
         first=(row, column) if operand.outer else (column, row),
+        member=member if case.batch > 1 else None,
+        imaginary=bool(tally["imaginary"]),
         expected=float(tally["expected"]),
         actual=float(tally["actual"]),
         unwritten=int(tally["unwritten"]),
@@ -86,6 +114,7 @@ def _mismatch(operand: Operand, tally: Any) -> Mismatch:
 def _stray(operand: Operand, guarded: Guarded, tally: Any) -> Stray:
     offset = guarded.start + int(tally["first_stray"]) - guarded.base
     ring = guarded.arena.ring if guarded.arena else None
-    if ring:  # of all the addresses that alias this byte, take the one nearest the base
-        offset = (offset + ring // 2) % ring - ring // 2
+    if ring:  # of all the addresses that alias this byte, take the one nearest the operand's first ring of bytes
+        middle = operand.span // 2 if operand.span < ring else 0
+        offset = (offset - middle + ring // 2) % ring - ring // 2 + middle
     return Stray(int(tally["strays"]), locate(operand, offset), ring)

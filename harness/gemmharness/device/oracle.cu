@@ -1,121 +1,140 @@
 /* The GPU oracle. Each kernel covers all operands: blockIdx.y picks one. Follows data.h and elements.h. */
-typedef long long i64;
-typedef unsigned long long u64;
+enum { A, B, C, D, BIAS, AUX, SCALES, WORKSPACE, OPERANDS, BANDS = 8 };
 
-enum { OPERANDS = 3, OUTPUT = 2, BANDS = 8 };
-
-/* These three mirror the layouts in cuda/oracle.py. */
-struct operand { char *base; i64 dtype, rows, columns, ld, outer; char *guarded; i64 guarded_bytes; };
-struct job { recipe data; i64 limit, k, alpha, beta; u64 poison, blank; operand operands[OPERANDS]; };
+/* These three mirror the layouts in cuda/oracle.py. `which` is one of the names above. */
+struct operand {
+    char *first;
+    i64 which, output, starts_blank, conjugate, dtype, rows, columns, batch, step, ld, stride, outer;
+    u64 blank, weights[3];
+    char *guarded;
+    i64 guarded_bytes;
+};
+struct job { recipe data; i64 doubled, limit, m, k, alpha, beta, relu, bias; u64 poison; operand operands[OPERANDS]; };
 struct tally {
-    u64 bad, first_bad, unwritten, wild, row_bands[BANDS], column_bands[BANDS], strays, first_stray;
+    u64 bad, first_bad, unwritten, wild, imaginary, row_bands[BANDS], column_bands[BANDS], strays, first_stray;
     double expected, actual, error_squared, norm_squared;
 };
 
+#define JOB const __grid_constant__ job job
 #define EACH(index, count) \
     for (i64 index = blockIdx.x * (i64)blockDim.x + threadIdx.x; index < (count); index += gridDim.x * (i64)blockDim.x)
+#define EACH_ELEMENT(index, x) EACH(index, x.rows * x.columns * x.batch)
+#define EACH_PART(part, x) for (int part = 0; part < parts(x.dtype); part++)
 
-struct element { i64 i, j; char *at; };
+struct element { i64 member, i, j; char *at; };
+struct number { i64 real, imaginary; };
 
 ANYWHERE element locate(const operand &x, i64 index) {
-    i64 column = index / x.rows, row = index - column * x.rows;
-    char *at = x.base + (column * x.ld + row) * element_size(x.dtype);
-    return x.outer ? element{row, column, at} : element{column, row, at};
+    const i64 line = index / x.rows, row = index - line * x.rows;
+    const i64 member = x.batch > 1 ? line / x.columns : 0, column = line - member * x.columns;
+    char *at = x.first + (member * x.stride + column * x.ld + row * x.step) * element_size(x.dtype);
+    return x.outer ? element{member, row, column, at} : element{member, column, row, at};
 }
 
-ANYWHERE int term(const job &job, element e, i64 l) { return value(job.data, 0, e.i, l) * value(job.data, 1, l, e.j); }
+ANYWHERE char *part_at(const operand &x, element e, int part) { return e.at + part * part_size(x.dtype); }
+ANYWHERE i64 part_of(number x, int part) { return part ? x.imaginary : x.real; }
 
-/* What an element must hold after the call, from the hash alone. */
-ANYWHERE i64 expected(const job &job, int which, element e) {
+/* What an element holds before the call, unless it starts blank. */
+ANYWHERE number stored(const job &job, const operand &x, i64 member, i64 i, i64 j) {
+    if (x.which == SCALES) return {j == job.doubled ? 2 : 1, 0};
+    const u64 key = member * x.weights[0] + i * x.weights[1] + j * x.weights[2];
+    return {value(job.data, x.which, key, i, j), parts(x.dtype) == 2 ? value(job.data, x.which + IMAGINARY, key, i, j) : 0};
+}
+
+ANYWHERE u64 initial_bits(const job &job, const operand &x, element e, int part) {
+    return x.starts_blank ? x.blank : encode(x.dtype, part_of(stored(job, x, e.member, e.i, e.j), part));
+}
+
+ANYWHERE void add_term(const job &job, i64 member, i64 i, i64 j, i64 l, int &real, int &imaginary) {
+    const operand &a = job.operands[A], &b = job.operands[B];
+    const number x = stored(job, a, member, i, l), y = stored(job, b, member, l, j);
+    const int xi = a.conjugate ? -x.imaginary : x.imaginary, yi = b.conjugate ? -y.imaginary : y.imaginary;
+    real += (int)x.real * (int)y.real - xi * yi;
+    imaginary += (int)x.real * yi + xi * (int)y.real;
+}
+
+/* The result before ReLU, from the hash alone. */
+ANYWHERE number result(const job &job, i64 member, i64 i, i64 j) {
     const recipe &r = job.data;
-    if (which != OUTPUT) return value(r, which, e.i, e.j);
-    int sum = 0;
+    int real = 0, imaginary = 0;
     for (i64 window = 0; window * r.window < r.head; window++) {
-        i64 l = window * r.window + hash(r.salt, 3, r.thinned ? e.j : e.i, window) % r.window;
-        if (l < r.head) sum += term(job, e, l);
+        i64 l = window * r.window + hash(r.salt, THINNING, position(0, r.thinned ? j : i, window)) % r.window;
+        if (l < r.head) add_term(job, member, i, j, l, real, imaginary);
     }
-    for (i64 l = r.head; l < job.k; l++) sum += term(job, e, l);
-    return job.alpha * sum + job.beta * value(r, OUTPUT, e.i, e.j);
+    for (i64 l = r.head; l < job.k; l++) add_term(job, member, i, j, l, real, imaginary);
+    const i64 alpha = job.alpha * (job.doubled < 0 ? 1 : 2);
+    const i64 bias = job.bias < 0 ? 0 : stored(job, job.operands[job.bias], member, i, 0).real;
+    const number old = stored(job, job.operands[C], member, i, j);
+    return {alpha * real + job.beta * old.real + bias, alpha * imaginary + job.beta * old.imaginary};
 }
 
-/* An input must keep its very bits; an output may give either zero. */
-ANYWHERE bool holds(const operand &x, int which, element e, i64 want) {
-    double got = load(x.dtype, e.at);
-    return which == OUTPUT ? got == (double)want : __double_as_longlong(got) == __double_as_longlong((double)want);
+/* A byte of ReLU's mask. The bit of a zero, or of a row past m, may be either. */
+ANYWHERE i64 mask_byte(const job &job, element e) {
+    i64 byte = *(const unsigned char *)e.at;
+    for (i64 bit = 0, i = e.i * 8; bit < 8 && i < job.m; bit++, i++) {
+        const i64 x = result(job, e.member, i, e.j).real;
+        if (x) byte = (byte & ~(1 << bit)) | (x > 0) << bit;
+    }
+    return byte;
 }
 
-ANYWHERE bool untouched(const job &job, const operand &x, element e) {
-    if (job.beta) return load(x.dtype, e.at) == value(job.data, OUTPUT, e.i, e.j);
-    return (x.dtype == F64 ? *(u64 *)e.at : x.dtype == F32 ? *(unsigned *)e.at : *(unsigned short *)e.at) == job.blank;
+/* What an element must hold after the call. */
+ANYWHERE number expected(const job &job, const operand &x, element e) {
+    if (!x.output) return stored(job, x, e.member, e.i, e.j);
+    if (x.which == AUX) return {mask_byte(job, e), 0};
+    const number want = result(job, e.member, e.i, e.j);
+    return job.relu && want.real < 0 ? number{0, 0} : want;
 }
 
-ANYWHERE void store_bits(const operand &x, element e, u64 bits) {
-    if (x.dtype == F64) *(u64 *)e.at = bits;
-    else if (x.dtype == F32) *(unsigned *)e.at = (unsigned)bits;
-    else *(unsigned short *)e.at = (unsigned short)bits;
+/* The first part that is wrong, or -1. An input must keep its very bits; an output may give either zero. */
+ANYWHERE int wrong_part(const job &job, const operand &x, element e, number want) {
+    EACH_PART(part, x) {
+        const u64 bits = load_bits(x.dtype, part_at(x, e, part));
+        if (x.output ? decode(x.dtype, bits) != (double)part_of(want, part)
+                     : bits != (x.starts_blank ? x.blank : encode(x.dtype, part_of(want, part)))) return part;
+    }
+    return -1;
 }
 
-extern "C" __global__ void fill(const job job, tally *tallies) {
-    const int which = blockIdx.y;
-    const operand x = job.operands[which];
+extern "C" __global__ void fill(JOB, tally *tallies) {
+    const operand &x = job.operands[blockIdx.y];
     if (blockIdx.x == 0 && threadIdx.x == 0) {
-        tallies[which] = tally{};
-        tallies[which].first_bad = tallies[which].first_stray = ~0ULL;
+        tallies[blockIdx.y] = tally{};
+        tallies[blockIdx.y].first_bad = tallies[blockIdx.y].first_stray = ~0ULL;
     }
-    EACH(index, x.rows * x.columns) {
-        element e = locate(x, index);
-        if (which == OUTPUT && !job.beta) store_bits(x, e, job.blank);
-        else store(x.dtype, e.at, value(job.data, which, e.i, e.j));
+    EACH_ELEMENT(index, x) {
+        const element e = locate(x, index);
+        EACH_PART(part, x) store_bits(x.dtype, part_at(x, e, part), initial_bits(job, x, e, part));
     }
 }
 
-extern "C" __global__ void check(const job job, tally *tallies) {
-    const int which = blockIdx.y;
-    const operand x = job.operands[which];
+extern "C" __global__ void check(JOB, tally *tallies) {
+    const operand &x = job.operands[blockIdx.y];
     u64 bad = 0, first = 0;
-    EACH(index, x.rows * x.columns) {
-        element e = locate(x, index);
-        if (!holds(x, which, e, expected(job, which, e)) && !bad++) first = index;
+    EACH_ELEMENT(index, x) {
+        const element e = locate(x, index);
+        if (wrong_part(job, x, e, expected(job, x, e)) >= 0 && !bad++) first = index;
     }
     if (bad) {
-        atomicAdd(&tallies[which].bad, bad);
-        atomicMin(&tallies[which].first_bad, first);
+        atomicAdd(&tallies[blockIdx.y].bad, bad);
+        atomicMin(&tallies[blockIdx.y].first_bad, first);
     }
 }
 
-/* Describes what `check` found, if anything, and poisons the elements again. */
-extern "C" __global__ void wipe(const job job, tally *tallies) {
-    const int which = blockIdx.y;
-    const operand x = job.operands[which];
-    tally &t = tallies[which];
-    const bool describe = t.bad;
-    double error_squared = 0, norm_squared = 0;
-    EACH(index, x.rows * x.columns) {
-        element e = locate(x, index);
-        if (describe) {
-            i64 want = expected(job, which, e);
-            double got = load(x.dtype, e.at);
-            norm_squared += (double)want * want;
-            if (!holds(x, which, e, want)) {
-                error_squared += (got - want) * (got - want);
-                if ((u64)index == t.first_bad) t.expected = want, t.actual = got;
-                if (which == OUTPUT && untouched(job, x, e)) atomicAdd(&t.unwritten, 1ULL);
-                else if (!(got <= job.limit && got >= -job.limit)) atomicAdd(&t.wild, 1ULL);
-                atomicAdd(&t.row_bands[e.i * BANDS / (x.outer ? x.rows : x.columns)], 1ULL);
-                atomicAdd(&t.column_bands[e.j * BANDS / (x.outer ? x.columns : x.rows)], 1ULL);
-            }
-        }
-        store_bits(x, e, job.poison);
-    }
-    if (describe) {
-        atomicAdd(&t.error_squared, error_squared);
-        atomicAdd(&t.norm_squared, norm_squared);
+/* Poisons the elements again, unless `check` found any wrong: those are left for `describe`. */
+extern "C" __global__ void wipe(JOB, tally *tallies) {
+    const operand &x = job.operands[blockIdx.y];
+    if (tallies[blockIdx.y].bad) return;
+    EACH_ELEMENT(index, x) {
+        const element e = locate(x, index);
+        EACH_PART(part, x) store_bits(x.dtype, part_at(x, e, part), job.poison);
     }
 }
 
 /* After `wipe`, every guarded byte must be poison. */
-extern "C" __global__ void scan(const job job, tally *tallies) {
-    const operand x = job.operands[blockIdx.y];
+extern "C" __global__ void scan(JOB, tally *tallies) {
+    const operand &x = job.operands[blockIdx.y];
+    if (tallies[blockIdx.y].bad) return;
     u64 strays = 0, first = 0;
     EACH(index, x.guarded_bytes / 16) {
         const ulonglong2 word = ((const ulonglong2 *)x.guarded)[index];
@@ -126,5 +145,34 @@ extern "C" __global__ void scan(const job job, tally *tallies) {
     if (strays) {
         atomicAdd(&tallies[blockIdx.y].strays, strays);
         atomicMin(&tallies[blockIdx.y].first_stray, first);
+    }
+}
+
+extern "C" __global__ void describe(JOB, tally *tallies) {
+    const operand &x = job.operands[blockIdx.y];
+    tally &t = tallies[blockIdx.y];
+    if (!t.bad) return;
+    double error_squared = 0, norm_squared = 0;
+    u64 unwritten = 0, wild = 0, row_bands[BANDS] = {}, column_bands[BANDS] = {};
+    EACH_ELEMENT(index, x) {
+        const element e = locate(x, index);
+        const number want = expected(job, x, e);
+        norm_squared += (double)want.real * want.real + (double)want.imaginary * want.imaginary;
+        const int part = wrong_part(job, x, e, want);
+        if (part < 0) continue;
+        const double got = load(x.dtype, part_at(x, e, part));
+        const double right = !x.output && x.starts_blank ? decode(x.dtype, x.blank) : part_of(want, part);
+        error_squared += (got - right) * (got - right);
+        if ((u64)index == t.first_bad) t.expected = right, t.actual = got, t.imaginary = part;
+        if (x.output && load_bits(x.dtype, part_at(x, e, part)) == initial_bits(job, x, e, part)) unwritten++;
+        else if (x.which != AUX && !(got <= job.limit && got >= -job.limit)) wild++;
+        row_bands[e.i * BANDS / (x.outer ? x.rows : x.columns)]++;
+        column_bands[e.j * BANDS / (x.outer ? x.columns : x.rows)]++;
+    }
+    atomicAdd(&t.error_squared, error_squared), atomicAdd(&t.norm_squared, norm_squared);
+    atomicAdd(&t.unwritten, unwritten), atomicAdd(&t.wild, wild);
+    for (int band = 0; band < BANDS; band++) {
+        if (row_bands[band]) atomicAdd(&t.row_bands[band], row_bands[band]);
+        if (column_bands[band]) atomicAdd(&t.column_bands[band], column_bands[band]);
     }
 }

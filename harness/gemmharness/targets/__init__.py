@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Kind(NamedTuple):
-    device: Device
+    device: Device | None  # None where the argument names it
     loader: str  # module:function, called with the argument
     path: str = "never"  # whether `:PATH` follows the name: "never", "optional" or "required"
     public: bool = True
@@ -21,10 +21,15 @@ class Kind(NamedTuple):
 
 KINDS = {
     "cublas": Kind("cuda", "cublas:Cublas", path="optional"),
+    "cublaslt": Kind("cuda", "cublaslt:CublasLt", path="optional"),
+    "cupy": Kind("cuda", "frameworks:Cupy"),
+    "torch": Kind(None, "frameworks:Torch"),
+    "numpy": Kind("cpu", "frameworks:Numpy"),
     "openblas": Kind("cpu", "blas:openblas"),
     "blas": Kind("cpu", "blas:Blas", path="required"),
     "demo": Kind("cpu", "demo:Demo"),
-    "planted": Kind("cuda", "planted_cuda:PlantedKernel", public=False),
+    "planted-cuda": Kind("cuda", "planted:OnGpu", path="required", public=False),
+    "planted-cpu": Kind("cpu", "planted:OnHost", path="required", public=False),
 }
 
 
@@ -37,7 +42,11 @@ class Spec(NamedTuple):
 
     @property
     def device(self) -> Device:
-        return KINDS[self.name].device
+        return KINDS[self.name].device or ("cuda" if self.argument == "cuda" else "cpu")
+
+    @property
+    def names_a_file(self) -> bool:
+        return bool(self.argument and KINDS[self.name].device)
 
     @property
     def label(self) -> str:
@@ -46,22 +55,31 @@ class Spec(NamedTuple):
 
 
 def parse(text: str) -> Spec:
-    name, colon, path = text.partition(":")
+    name, colon, argument = text.partition(":")
     public = {key: kind for key, kind in KINDS.items() if kind.public}
     if name not in public:
         if ".so" in Path(text).name:
-            raise BadInput(f"{text!r} is a library, not a target; say which interface it has: blas:PATH or cublas:PATH")
+            raise BadInput(
+                f"{text!r} is a library, not a target; say which interface it has: "
+                "blas:PATH, cublas:PATH or cublaslt:PATH"
+            )
         raise unknown("target", name, public)
+    if not public[name].device:
+        if colon and argument not in ("cuda", "cpu"):
+            raise unknown(f"device for {name}", argument, ("cuda", "cpu"))
+        return Spec(name, argument or ("cuda" if gpu_present() else "cpu"))
     if colon and public[name].path == "never":
         raise BadInput(f"target {name} takes no path")
-    if not path and (colon or public[name].path == "required"):
+    if not argument and (colon or public[name].path == "required"):
         raise BadInput(f"target {name} needs the library's path: {name}:PATH")
-    if not path:
-        return Spec(name)
+    return Spec(name, argument and _library(argument))
+
+
+def _library(path: str) -> str:
     library = os.path.abspath(os.path.expanduser(path))
     if not os.path.isfile(library):
         raise BadInput(f"{path!r} is a folder, not a library" if os.path.isdir(library) else f"no library at {path!r}")
-    return Spec(name, library)
+    return library
 
 
 def load(spec: Spec) -> "Target":

@@ -1,58 +1,61 @@
-"""What a target is, and the column-major call that most of them make."""
+"""What a target is, and what several of them need."""
 
 import ctypes
 import os
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol, Self
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import cache
 
+import numpy as np
+
+from gemmharness.algo import Algo
 from gemmharness.backend import Backend
-from gemmharness.case import Case
-from gemmharness.domain import Domain
-from gemmharness.dtypes import Types
+from gemmharness.case import Case, column_major
+from gemmharness.domain import Domain, Form
+from gemmharness.dtypes import DType
 from gemmharness.errors import BadInput
 
-
-class Call(NamedTuple):
-    """A case as BLAS arguments."""
-
-    types: Types
-    transa: str
-    transb: str
-    m: int
-    n: int
-    k: int
-    alpha: int
-    a: int
-    lda: int
-    b: int
-    ldb: int
-    beta: int
-    c: int
-    ldc: int
-
-    @classmethod
-    def of(cls, case: Case, addresses: Sequence[int]) -> Self:
-        left = (case.transa, case.m, addresses[0], case.lda)
-        right = (case.transb, case.n, addresses[1], case.ldb)
-        if case.order == "row":  # the same memory, read by columns, holds C' = B' × A'
-            left, right = right, left
-        (transa, m, a, lda), (transb, n, b, ldb) = left, right
-        return cls(
-            case.types, transa, transb, m, n, case.k, case.alpha, a, lda, b, ldb, case.beta, addresses[2], case.ldc
-        )
+Pointers = Mapping[str, int]  # the address of each operand's first element, by name
 
 
-class Target(Protocol):
-    @property
-    def backend(self) -> Backend: ...
+class Target(ABC):
+    backend: Backend
+    names_kernels = False  # its calls can be captured
+    copies = False  # it makes its own copies of operands, outside the guards
 
-    domain: Domain
-    entry_points: dict[str, str]
+    @abstractmethod
+    def domain(self) -> Domain: ...
 
+    @abstractmethod
+    def entry_point(self, form: Form) -> str:
+        """The function that it calls."""
+
+    @abstractmethod
     def versions(self) -> dict[str, str]: ...
 
-    def gemm(self, call: Call) -> None:
-        """May raise Refused or TargetFault."""
+    @abstractmethod
+    def gemm(self, case: Case, pointers: Pointers) -> None:
+        """May raise Refused, Skipped or TargetFault."""
+
+    def algorithms(self, case: Case, pointers: Pointers, exactly: bool) -> list[Algo]:
+        """Configurations that can compute the case, each with the workspace that it needs. Reads no memory.
+
+        If `case.algo` has no `id`, these are all that the library recommends. Otherwise it is at most one: that very
+        configuration, or unless `exactly`, a legal one near it.
+        """
+        return [case.algo]
+
+
+def by_columns(case: Case, pointers: Pointers) -> tuple[Case, Pointers]:
+    """The same call for an interface that knows only column-major matrices."""
+    turned = column_major(case)
+    return (case, pointers) if turned is case else (turned, {**pointers, "a": pointers["b"], "b": pointers["a"]})
+
+
+@cache
+def scalar(value: int, dtype: DType) -> bytes:
+    """alpha or beta, to be passed by address."""
+    return np.array(value, dtype.numpy).tobytes()
 
 
 def load_library(path: str, mode: int = ctypes.RTLD_LOCAL) -> ctypes.CDLL:

@@ -1,44 +1,70 @@
-"""A host BLAS, through whichever `cblas_?gemm` or `?gemm_` symbols it exports."""
+"""A host BLAS, through whichever `cblas_?gemm` or `?gemm_` symbols it exports, with 32-bit or 64-bit integers."""
 
 import ctypes
+import mmap
+import os
+import signal
 from ctypes import byref, c_char_p, c_int64, c_size_t, c_void_p
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
+from gemmharness.case import MAX_INT, Case
+from gemmharness.cpu import memory
 from gemmharness.cpu.backend import HostBackend
-from gemmharness.domain import Domain
-from gemmharness.dtypes import plain
-from gemmharness.errors import BadInput, CannotTest
-from gemmharness.targets.base import Call, load_library, settings
+from gemmharness.domain import INT32_MAX, Domain, Form
+from gemmharness.dtypes import DTYPES, plain
+from gemmharness.errors import BadInput, CannotTest, Refused
+from gemmharness.targets.base import Pointers, Target, by_columns, load_library, scalar, settings
 
-CBLAS_COLUMN_MAJOR = 102
+CBLAS_ORDER = {"row": 101, "col": 102}
 CBLAS_TRANSPOSE = {"N": 111, "T": 112, "C": 113}
 
-_LETTERS = {"f32": "s", "f64": "d"}
-_SCALARS = {"f32": ctypes.c_float, "f64": ctypes.c_double}
-_SYMBOLS = ("cblas_{}gemm", "{}gemm_", "scipy_cblas_{}gemm")
-_VERSION_FUNCTIONS = ("openblas_get_config", "scipy_openblas_get_config", "bli_info_get_version_str")
+_LETTERS = {"f32": "s", "f64": "d", "c64": "c", "c128": "z"}
+_BY_VALUE: dict[str, Any] = {"f32": ctypes.c_float, "f64": ctypes.c_double}
+_PREFIXES = ("", "scipy_")
+_SUFFIXES = {False: ("",), True: ("64_", "_64", "64")}  # by whether they mark 64-bit integers
+_VERSION_FUNCTIONS = ("openblas_get_config", "bli_info_get_version_str")
+_MAP_NORESERVE = 0x4000
+_EXPERIMENT_SECONDS = 20
 
 
-class Blas:
+class Blas(Target):
     def __init__(self, path: str) -> None:
         self.backend = HostBackend()
         self._path, self._library = path, load_library(path)
-        self.entry_points: dict[str, str] = {}
+        self._symbols: dict[Form, str] = {}
         for dtype, letter in _LETTERS.items():
-            names = (pattern.format(letter) for pattern in _SYMBOLS)
-            if name := next((name for name in names if hasattr(self._library, name)), None):
-                self.entry_points[dtype] = name
-        if not self.entry_points:
-            raise BadInput(f"{path!r} exports none of cblas_sgemm, cblas_dgemm, sgemm_ and dgemm_")
-        self.domain = Domain(tuple(map(plain, self.entry_points)))
+            for wide in (False, True):
+                single = self._find(wide, f"cblas_{letter}gemm", f"{letter}gemm_")
+                batched = self._find(wide, f"cblas_{letter}gemm_batch_strided")
+                found = {Form(dtype, False, wide): single, Form(dtype, True, wide): single and batched}
+                self._symbols |= {form: name for form, name in found.items() if name}
+        if not self._symbols:
+            raise BadInput(f"{path!r} exports no GEMM: neither cblas_sgemm nor sgemm_, nor their d, c, z or 64_ forms")
+
+    def domain(self) -> Domain:
+        dtypes = list(dict.fromkeys(form.dtype for form in self._symbols))
+        narrow, wide = (all(Form(dtype, False, wide) in self._symbols for dtype in dtypes) for wide in (False, True))
+        largest = MAX_INT if wide or self._reads_64_bits(dtypes[0]) else INT32_MAX
+        return Domain(
+            types=plain(*dtypes),
+            orders=("col", "row") if all("cblas" in name for name in self._symbols.values()) else ("col",),
+            max_int=largest,
+            max_batch=largest if any(form.batched for form in self._symbols) else 1,
+            interleaves=False,
+            knobs={"wide": (0, 1)} if narrow and wide else {},
+        )
+
+    def entry_point(self, form: Form) -> str:
+        return self._symbols.get(form) or self._symbols.get(form._replace(wide=not form.wide), "")
 
     def versions(self) -> dict[str, str]:
         versions = {"library": self._path}
-        for name in _VERSION_FUNCTIONS:
-            if function := getattr(self._library, name, None):
-                function.restype = c_char_p
-                versions["version"] = " ".join(function().decode(errors="replace").split())
+        if name := self._find(False, *_VERSION_FUNCTIONS) or self._find(True, *_VERSION_FUNCTIONS):
+            function = getattr(self._library, name)
+            function.restype = c_char_p
+            versions["version"] = " ".join(function().decode(errors="replace").split())
         if hasattr(self._library, "bli_arch_string"):  # BLIS runs plain C on a processor that it does not know
             self._library.bli_init()
             self._library.bli_arch_string.restype = c_char_p
@@ -47,19 +73,59 @@ class Blas:
             versions["version"] = f"BLIS {versions.get('version', '')} with its {kernels} kernels{hint}"
         return versions | settings("OPENBLAS_", "BLIS_", "MKL_", "OMP_NUM_THREADS")
 
-    def gemm(self, call: Call) -> None:
-        name = self.entry_points[call.types.dtype]
-        function, scalar = getattr(self._library, name), _SCALARS[call.types.dtype]
-        # On a little-endian machine a 64-bit integer reads the same to a library that expects 32 bits, so a build
-        # with 64-bit integers is not fed garbage and then accused.
-        m, n, k, lda, ldb, ldc = map(c_int64, (call.m, call.n, call.k, call.lda, call.ldb, call.ldc))
-        a, b, c = map(c_void_p, (call.a, call.b, call.c))
-        numbers = (m, n, k, scalar(call.alpha), a, lda, b, ldb, scalar(call.beta), c, ldc)
+    def gemm(self, case: Case, pointers: Pointers) -> None:
+        name = self._symbol(case)
+        if "cblas" not in name:
+            case, pointers = by_columns(case, pointers)
+        # On a little-endian machine a 64-bit integer reads the same to a library that expects 32 bits.
+        batched = case.batch > 1
+        a, b, c = ((c_void_p(pointers[x.name]), c_int64(x.ld), *[c_int64(x.stride)] * batched) for x in case.operands)
+        by_value = _BY_VALUE.get(case.dtype)
+        alpha, beta = (by_value(x) if by_value else scalar(x, DTYPES[case.dtype]) for x in (case.alpha, case.beta))
+        numbers = (*map(c_int64, (case.m, case.n, case.k)), alpha, *a, *b, beta, *c, *[c_int64(case.batch)] * batched)
+        function = getattr(self._library, name)
         if "cblas" in name:
-            function(CBLAS_COLUMN_MAJOR, CBLAS_TRANSPOSE[call.transa], CBLAS_TRANSPOSE[call.transb], *numbers)
+            function(CBLAS_ORDER[case.order], CBLAS_TRANSPOSE[case.transa], CBLAS_TRANSPOSE[case.transb], *numbers)
         else:
-            references = (each if isinstance(each, c_void_p) else byref(each) for each in numbers)
-            function(call.transa.encode(), call.transb.encode(), *references, c_size_t(1), c_size_t(1))
+            references = (each if isinstance(each, c_void_p | bytes) else byref(each) for each in numbers)
+            function(case.transa.encode(), case.transb.encode(), *references, c_size_t(1), c_size_t(1))
+
+    def _symbol(self, case: Case) -> str:
+        form = Form.of(case)
+        form = form._replace(wide=form.wide or any(axis.stride > INT32_MAX for axis in case.axes))
+        if form.wide and form not in self._symbols and form._replace(batched=False) in self._symbols:
+            raise Refused("the library has no strided batch function with 64-bit integers")
+        if name := self.entry_point(form):
+            return name
+        raise Refused(f"the library has no strided batch function for {case.dtype}")
+
+    def _find(self, wide: bool, *stems: str) -> str | None:
+        names = (prefix + stem + suffix for stem in stems for prefix in _PREFIXES for suffix in _SUFFIXES[wide])
+        return next((name for name in names if hasattr(self._library, name)), None)
+
+    def _reads_64_bits(self, dtype: str) -> bool:
+        """A build with 64-bit integers may use the usual names, so ask it for a product that shows how it reads lda.
+
+        The call is valid either way. It is made in a process of its own, in case the library fails over it.
+        """
+        if child := os.fork():
+            return os.waitpid(child, 0)[1] == 0
+        try:
+            for number in (signal.SIGSEGV, signal.SIGBUS):
+                signal.signal(number, signal.SIG_DFL)
+            signal.alarm(_EXPERIMENT_SECONDS)
+            case, page = Case(m=1, n=1, k=2, lda=(1 << 32) + 1, dtype=dtype), mmap.PAGESIZE
+            region = mmap.mmap(-1, case.span + 4 * page, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
+            start = ctypes.addressof(ctypes.c_char.from_buffer(region))
+            pointers = {"c": start + page, "b": start + 2 * page, "a": start + 3 * page}
+            a, b, c = (
+                memory.view(pointers[x.name], memory.numpy_type(x.dtype), x.shape, x.strides[1:]) for x in case.operands
+            )
+            a[0, 1] = b[1, 0] = 1
+            self.gemm(case, pointers)
+            os._exit(int(c[0, 0] != 1))
+        finally:
+            os._exit(1)
 
 
 def openblas(_: str) -> Blas:

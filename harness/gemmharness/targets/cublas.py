@@ -1,89 +1,69 @@
-"""cuBLAS, through `cublasGemmEx`."""
+"""cuBLAS, through `cublasGemmEx`, `cublasGemmStridedBatchedEx` and their `_64` forms."""
 
-import ctypes
-from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
-from pathlib import Path
+from collections.abc import Iterator
+from ctypes import byref, c_int, c_int64, c_size_t, c_void_p
+from typing import Any
 
 from gemmharness import cuda
-from gemmharness.domain import Domain
-from gemmharness.dtypes import ALL_TYPES, COMPUTES, DTYPES
-from gemmharness.errors import BadInput, CannotTest, HarnessError, Refused, TargetFault
-from gemmharness.targets.base import Call, load_library, settings
-from gemmharness.units import MIB
+from gemmharness.case import MAX_INT, Case
+from gemmharness.domain import Domain, Form, Rule
+from gemmharness.dtypes import COMPUTES
+from gemmharness.targets.base import Pointers, Target, by_columns, scalar
+from gemmharness.targets.nvidia import OPERATIONS, USUAL_WORKSPACE, WORKSPACES, Library
 
-WORKSPACE = 32 * MIB  # cuBLAS's own default on Hopper; given explicitly so that a captured call allocates nothing
-
-_OPERATIONS = {"N": 0, "T": 1, "C": 2}
-_SCALARS = {"f32": ctypes.c_float, "f64": ctypes.c_double}
 _DEFAULT_ALGORITHM = -1
-_REFUSALS = (3, 8, 15)  # ALLOC_FAILED, ARCH_MISMATCH, NOT_SUPPORTED
-_FAULTS = (13, 14)  # EXECUTION_FAILED, INTERNAL_ERROR
-_MATRIX = (c_void_p, c_int, c_int)  # pointer, dtype, ld
-_SIGNATURES = {
-    "cublasCreate_v2": (c_void_p,),
-    "cublasSetStream_v2": (c_void_p, c_void_p),
-    "cublasSetWorkspace_v2": (c_void_p, c_void_p, c_size_t),
-    "cublasGetProperty": (c_int, c_void_p),
-    "cublasGetStatusName": (c_int,),
-    "cublasGemmEx": (c_void_p, *[c_int] * 5, c_void_p, *_MATRIX, *_MATRIX, c_void_p, *_MATRIX, c_int, c_int),
-}
 
 
-class Cublas:
+def _name(batched: bool, wide: bool) -> str:
+    return f"Gemm{'StridedBatched' * batched}Ex{'_64' * wide}"
+
+
+def _signatures() -> Iterator[tuple[str, tuple[Any, ...]]]:
+    yield "Create_v2", (c_void_p,)
+    yield "SetStream_v2", (c_void_p, c_void_p)
+    yield "SetWorkspace_v2", (c_void_p, c_void_p, c_size_t)
+    for batched in (False, True):
+        for wide, size in ((False, c_int), (True, c_int64)):
+            matrix = (c_void_p, c_int, size, *[c_int64] * batched)  # pointer, dtype, ld, batch stride
+            head = (c_void_p, c_int, c_int, size, size, size)
+            tail = (*[size] * batched, c_int, c_int)
+            yield _name(batched, wide), (*head, c_void_p, *matrix, *matrix, c_void_p, *matrix, *tail)
+
+
+class Cublas(Target):
+    names_kernels = True
+
     def __init__(self, path: str) -> None:
-        self._path = path or cuda.find_library("cublas")
-        self._library = _load(self._path)  # before CuPy, which might load another version
-        self.backend = cuda.open_backend()
-        self.domain = Domain(ALL_TYPES)
-        self.entry_points = dict.fromkeys(DTYPES, "cublasGemmEx")
+        self._library = Library("cublas", path, dict(_signatures()))  # before CuPy, which might load another version
+        self.backend = backend = cuda.open_backend()
         self._handle = c_void_p()
-        self._set_up("cublasCreate_v2", byref(self._handle))
-        self._set_up("cublasSetStream_v2", self._handle, self.backend.gpu.stream)
-        self._set_up("cublasSetWorkspace_v2", self._handle, self.backend.gpu.allocate(WORKSPACE), WORKSPACE)
+        self._library.set_up("Create_v2", byref(self._handle))
+        self._library.set_up("SetStream_v2", self._handle, backend.gpu.stream)
+        self._usual_workspace = backend.gpu.allocate(USUAL_WORKSPACE)  # so that a captured call allocates nothing
+
+    def domain(self) -> Domain:
+        return Domain(
+            types=tuple(self._library.types()),
+            max_int=MAX_INT,
+            max_batch=MAX_INT,
+            rules={"i8": Rule(elements=4)},
+            knobs={"wide": (0, 1), "workspace": WORKSPACES},
+        )
+
+    def entry_point(self, form: Form) -> str:
+        return f"cublas{_name(form.batched, form.wide)}"
 
     def versions(self) -> dict[str, str]:
-        parts = [c_int() for _ in range(3)]
-        for index, part in enumerate(parts):
-            self._set_up("cublasGetProperty", index, byref(part))
-        version = ".".join(str(part.value) for part in parts)
-        return {"library": self._path, "version": f"cuBLAS {version}"} | settings("NVIDIA_TF32_", "CUBLAS_EMULAT")
+        return self._library.versions()
 
-    def gemm(self, call: Call) -> None:
-        compute = COMPUTES[call.types.compute]
-        dtype, out_dtype = DTYPES[call.types.dtype].code, DTYPES[call.types.out_dtype].code
-        scalar = _SCALARS[compute.scalar]
-        status = self._library.cublasGemmEx(
-            self._handle, _OPERATIONS[call.transa], _OPERATIONS[call.transb], call.m, call.n, call.k,
-            byref(scalar(call.alpha)), call.a, dtype, call.lda, call.b, dtype, call.ldb,
-            byref(scalar(call.beta)), call.c, out_dtype, call.ldc, compute.code, _DEFAULT_ALGORITHM,
+    def gemm(self, case: Case, pointers: Pointers) -> None:
+        case, pointers = by_columns(case, pointers)
+        _, batched, wide = Form.of(case)
+        workspace = pointers.get("workspace", self._usual_workspace), case.algo.get("workspace", USUAL_WORKSPACE)
+        self._library.call("SetWorkspace_v2", self._handle, *workspace)
+        a, b, c = ((pointers[x.name], x.dtype.code, x.ld, *[x.stride] * batched) for x in case.matrices)
+        alpha, beta = (scalar(value, case.types.scalar) for value in (case.alpha, case.beta))
+        self._library.call(
+            _name(batched, wide), self._handle, OPERATIONS[case.transa], OPERATIONS[case.transb], case.m, case.n,
+            case.k, alpha, *a, *b, beta, *c, *[case.batch] * batched, COMPUTES[case.compute].code, _DEFAULT_ALGORITHM,
         )  # fmt: skip
-        if status == 0:
-            return
-        message = self._returned("cublasGemmEx", status)
-        if status in _REFUSALS:
-            raise Refused(message)
-        if status in _FAULTS:
-            raise TargetFault(message, fatal=False)
-        raise HarnessError(message)  # INVALID_VALUE is our own mistake until shown otherwise
-
-    def _set_up(self, function: str, *arguments: object) -> None:
-        if status := getattr(self._library, function)(*arguments):
-            raise CannotTest(self._returned(function, status))
-
-    def _returned(self, function: str, status: int) -> str:
-        return f"{function} returned {self._library.cublasGetStatusName(status).decode()}"
-
-
-def _load(path: str) -> ctypes.CDLL:
-    """cuBLAS, with the cuBLASLt that lies beside it rather than whichever the loader would find."""
-    real = Path(path).resolve()
-    beside = real.with_name(real.name.replace("libcublas.", "libcublasLt."))
-    if beside != real and beside.exists():
-        load_library(str(beside), ctypes.RTLD_GLOBAL)
-    library = load_library(path)
-    for name, arguments in _SIGNATURES.items():
-        if not hasattr(library, name):
-            raise BadInput(f"{path!r} does not export {name}; it must be cuBLAS 12 or later")
-        getattr(library, name).argtypes = arguments
-    library.cublasGetStatusName.restype = c_char_p
-    return library

@@ -8,48 +8,56 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gemmharness.case import Case
 from gemmharness.cpu import memory
 from gemmharness.cpu.backend import HostBackend
 from gemmharness.cpu.values import blocks
-from gemmharness.domain import Domain
-from gemmharness.dtypes import ALL_TYPES, DTYPES
-from gemmharness.targets.base import Call
+from gemmharness.domain import Domain, Form
+from gemmharness.dtypes import Types, plain
+from gemmharness.operand import Operand
+from gemmharness.targets.base import Pointers, Target, by_columns
 
 _TERMS_AT_ONCE = 1 << 20
 
 
-class Demo:
+class Demo(Target):
     def __init__(self, _: str) -> None:
         self.backend = HostBackend()
-        self.domain = Domain(ALL_TYPES)
-        self.entry_points = dict.fromkeys(DTYPES, "demo_gemm")
+
+    def domain(self) -> Domain:
+        mixed = (Types("f32", "f32", "tf32"), Types("f16", "f32", "f32"), Types("bf16", "f32", "f32"))
+        return Domain(types=(*plain("f32", "f64", "f16", "bf16"), *mixed))
+
+    def entry_point(self, form: Form) -> str:
+        return "demo_gemm"
 
     def versions(self) -> dict[str, str]:
         return {"version": "with a planted overflow"}
 
-    def gemm(self, call: Call) -> None:
-        dtype, out_dtype = (memory.numpy_type(DTYPES[name]) for name in call.types[:2])
-        b = memory.view(call.b, dtype, (call.k, call.n), (1, call.ldb) if call.transb == "N" else (call.ldb, 1))
-        c = memory.view(call.c, out_dtype, (call.m, call.n), (1, call.ldc))
-        for rows, columns in blocks(c.shape):
+    def gemm(self, case: Case, pointers: Pointers) -> None:
+        case, pointers = by_columns(case, pointers)
+        a = case.operand("a")
+        b, c = (
+            memory.view(pointers[x.name], memory.numpy_type(x.dtype), x.shape, x.strides[1:]) for x in case.operands[1:]
+        )
+        for _, rows, columns in blocks((1, *c.shape)):
             total = np.zeros(c[rows, columns].shape)
             step = max(_TERMS_AT_ONCE // max(total.shape), 1)
-            for first in range(0, call.k, step):
-                terms = slice(first, min(first + step, call.k))
-                a = _read_a(call, dtype, rows, terms).T if call.transa == "N" else _read_a(call, dtype, terms, rows)
-                total += np.einsum("il,lj->ij", a.astype(np.float64), b[terms, columns].astype(np.float64))
-            total *= call.alpha
-            if call.beta:
-                total += call.beta * c[rows, columns].astype(np.float64)
+            for first in range(0, case.k, step):
+                terms = slice(first, min(first + step, case.k))
+                part = _read(a, pointers["a"], rows, terms).T if a.outer else _read(a, pointers["a"], terms, rows)
+                total += np.einsum("il,lj->ij", part.astype(np.float64), b[terms, columns].astype(np.float64))
+            total *= case.alpha
+            if case.beta:
+                total += case.beta * c[rows, columns].astype(np.float64)
             c[rows, columns] = total
 
 
-def _read_a(call: Call, dtype: np.dtype[Any], rows: slice, columns: slice) -> NDArray[Any]:
+def _read(a: Operand, pointer: int, rows: slice, columns: slice) -> NDArray[Any]:
     """Some stored columns of A, one in each row of the result."""
-    size, half = dtype.itemsize, 1 << 31
-    offsets = (np.arange(columns.start, columns.stop) * call.lda * size).astype(np.int32)  # the planted bug
-    reachable = memory.view(
-        call.a - half + rows.start * size, dtype, (2 * half // size, rows.stop - rows.start), (1, 1)
-    )
+    size, half = a.dtype.size, 1 << 31
+    offsets = (np.arange(columns.start, columns.stop) * a.ld * size).astype(np.int32)  # the planted bug
+    shape = (2 * half // size, rows.stop - rows.start)
+    reachable = memory.view(pointer - half + rows.start * size, memory.numpy_type(a.dtype), shape, (1, 1))
     gathered: NDArray[Any] = reachable[(offsets.astype(np.int64) + half) // size]
     return gathered

@@ -1,50 +1,127 @@
-"""The planted kernels that `gemmfuzz selftest` hunts in: what each holds, and building it for the host."""
+"""The GEMM of `device/planted.h` as a target, on the host or the GPU, around any function for one output."""
 
+import itertools
 import os
 import shlex
+import struct
 import subprocess
+from abc import abstractmethod
 from pathlib import Path
-from typing import NamedTuple
 
-from gemmharness import device
-from gemmharness.errors import CannotTest
+from gemmharness import cuda, device
+from gemmharness.algo import Algo
+from gemmharness.case import MAX_INT, Case
+from gemmharness.cpu.backend import HostBackend
+from gemmharness.domain import Domain, Form
+from gemmharness.dtypes import Types, plain
+from gemmharness.errors import CannotTest, Refused
+from gemmharness.layout import EPILOGUES
+from gemmharness.operand import OPERANDS
 from gemmharness.targets import Spec
+from gemmharness.targets.base import Pointers, Target, by_columns, load_library
+from gemmharness.units import MIB
+
+_HEAD, _MATRIX = struct.Struct("11q"), struct.Struct("7q")
+_LEAST_K = (0, 32, 96, 128, 256)  # from which each algorithm is recommended
+_SPLIT_K, _MOST_SPLITS, _SLOT, _MOST_WORKSPACE = 4, 16, 16, 4 * MIB
+
+DOMAIN = Domain(
+    types=(
+        *plain("f32", "f64", "f16", "bf16", "c64", "c128", "i32"),
+        *(Types("f32", "f32", "tf32"), Types("f16", "f16", "f16"), Types("f16", "f32", "f32")),
+        *(Types("i8", "i32", "i32"), Types("e4m3", "bf16", "f32"), Types("e5m2", "e4m3", "f32", "e4m3")),
+    ),
+    max_int=MAX_INT,
+    max_batch=MAX_INT,
+    broadcast=True,
+    epilogues=EPILOGUES,
+    separate_d=True,
+    views="any",
+    knobs={"id": range(len(_LEAST_K)), "splitk": range(2, _MOST_SPLITS + 1), "workspace": (0,)},
+    algorithms=True,
+)
 
 
-class Planted(NamedTuple):
-    name: str
-    defines: dict[str, int]
-    shrinks_to: dict[str, int] | None  # None for a correct kernel
+class Planted(Target):
+    def __init__(self, path: str) -> None:
+        self._name, self._calls = Path(path).stem, itertools.count()
 
-    @property
-    def source(self) -> str:
-        """Code that defines `planted_output`."""
-        return "".join(f"#define {name} {value}\n" for name, value in self.defines.items()) + device.source("planted.h")
+    def domain(self) -> Domain:
+        return DOMAIN
+
+    def entry_point(self, form: Form) -> str:
+        return "planted_gemm"
+
+    def versions(self) -> dict[str, str]:
+        return {"version": self._name}
+
+    def algorithms(self, case: Case, pointers: Pointers, exactly: bool) -> list[Algo]:
+        ids = [case.algo["id"]] if "id" in case.algo else [id_ for id_, k in enumerate(_LEAST_K) if case.k >= k]
+        return [algo for id_ in ids if (algo := _configured(case, id_))]
+
+    def gemm(self, case: Case, pointers: Pointers) -> None:
+        algo = _configured(case, case.algo.get("id", 0))
+        if not algo or algo.get("workspace", 0) > case.algo.get("workspace", 0):
+            raise Refused("no such algorithm, or too small a workspace for it")
+        case, pointers = by_columns(case, pointers)
+        operands = {"d": case.output} | {x.name: x for x in case.operands}
+        matrices = (
+            _MATRIX.pack(pointers[x.name], x.dtype.code, 1 - x.outer, x.conjugate, x.ld, x.step, x.stride)
+            if (x := operands.get(name))
+            else bytes(_MATRIX.size)
+            for name in OPERANDS
+        )
+        head = _HEAD.pack(
+            case.m, case.n, case.k, case.batch, case.alpha, case.beta, "relu" in case.epilogue, case.ldd is not None,
+            algo["id"], algo.get("splitk", 1), next(self._calls),
+        )  # fmt: skip
+        self._launch(head + b"".join(matrices), case.output.elements)
+
+    @abstractmethod
+    def _launch(self, arguments: bytes, outputs: int) -> None: ...
 
 
-def _origin(depth: int, k: int, lda: int) -> Planted:
-    return Planted(f"origin-{depth}", {"DEPTH": depth, "SIGNED_STAGGER": 1}, {"m": 1, "n": 65, "k": k, "lda": lda})
+class OnHost(Planted):
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
+        self.backend = HostBackend()
+        self._function = load_library(path).planted_gemm
+
+    def _launch(self, arguments: bytes, outputs: int) -> None:
+        self._function(arguments)
 
 
-PLANTED = {
-    row.name: row
-    for row in (
-        Planted("correct", {"DEPTH": 8, "SIGNED_STAGGER": 0}, None),
-        _origin(8, k=32, lda=67_108_864),
-        _origin(24, k=96, lda=22_369_622),
-        _origin(32, k=128, lda=16_777_216),
-    )
-}
+class OnGpu(Planted):
+    names_kernels = True
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
+        self.backend = backend = cuda.open_backend()
+        self._gpu = backend.gpu
+        (self._kernel,) = self._gpu.compile(Path(path).read_text(encoding="utf-8"), "planted_gemm")
+
+    def _launch(self, arguments: bytes, outputs: int) -> None:
+        self._gpu.launch(self._kernel, outputs, 1, arguments)
 
 
-def build(name: str, source: str, on: str, folder: Path) -> Spec:
-    """A target in `folder`: a CBLAS library for the host, or source code that a GPU worker compiles."""
-    source = device.source("elements.h") + source
+def _configured(case: Case, id_: int) -> Algo | None:
+    if id_ != _SPLIT_K:
+        return Algo({"id": id_}) if id_ < _SPLIT_K else None
+    splits = case.algo.get("splitk", 4)
+    workspace = case.output.elements * splits * _SLOT
+    if 2 <= splits <= _MOST_SPLITS and 0 < workspace <= _MOST_WORKSPACE:
+        return Algo({"id": id_, "splitk": splits, "workspace": workspace})
+    return None
+
+
+def build(function: str, on: str, folder: Path, source: str = "") -> Spec:
+    """A target in `folder`, around a function of `device/faults.h` or of `source`."""
+    source = f"{device.source('elements.h', 'planted.h', 'faults.h')}{source}\n#define PLANTED {function}\n"
     if on == "cuda":
-        path = folder / f"{name}.cu"
+        path = folder / f"{function}.cu"
         path.write_text(source + device.source("planted.cu"), encoding="utf-8")
-        return Spec("planted", str(path))
-    path = folder / f"lib{name}.so"
+        return Spec("planted-cuda", str(path))
+    path = folder / f"{function}.so"
     command = [*c_compiler(), "-x", "c", "-O2", "-shared", "-fPIC", "-o", str(path), "-"]
     try:
         done = subprocess.run(
@@ -54,7 +131,7 @@ def build(name: str, source: str, on: str, folder: Path) -> Spec:
         raise CannotTest(f"the planted kernels need a C compiler, and {command[0]!r} cannot be run") from None
     if done.returncode:
         raise CannotTest(f"{command[0]} could not build the planted kernels: {' '.join(done.stderr.split())[:200]}")
-    return Spec("blas", str(path))
+    return Spec("planted-cpu", str(path))
 
 
 def c_compiler() -> list[str]:

@@ -55,8 +55,8 @@ def cuMemFree(address):
     return cuMemAddressFree(address, allocations.pop(address))
 
 
-def cuMemsetD32Async(address, word, count, stream):
-    ctypes.memset(address, word & 0xFF, count * 4)
+def cuMemsetD8Async(address, byte, count, stream):
+    ctypes.memset(address, byte, count)
     return (OK,)
 
 

@@ -1,0 +1,24 @@
+"""Drawing a case. Both engines draw through here, each with its own source of choices."""
+
+from gemmfuzz.edit import change
+from gemmfuzz.generate import parts
+from gemmfuzz.generate.aim import aim
+from gemmfuzz.generate.choices import Choices, pick
+from gemmfuzz.generate.fit import fit
+from gemmharness.case import Case
+from gemmharness.domain import Domain
+
+_BLANK = Case(m=1, n=1, k=1)
+
+
+def draw_case(choose: Choices, domain: Domain) -> Case:
+    alignment = parts.alignment(choose)
+    changes = pick(choose, domain.types)._asdict() | parts.shape(choose, alignment) | parts.trial(choose)
+    for part in (parts.batch, parts.operations, parts.scalars, parts.outputs, parts.algo):
+        changes |= part(choose, domain)
+    case = fit(change(_BLANK, changes), domain)
+    aims = pick(choose, (1, 1, 1, 1, 1, 0, 0, 2))  # tails and padding break too, so some cases are not aimed
+    case = change(case, parts.layout(choose, case, domain, alignment))
+    for _ in range(aims):
+        case = aim(choose, case, domain, alignment)
+    return fit(case, domain)

@@ -1,0 +1,74 @@
+"""Moving a case to a boundary."""
+
+from gemmfuzz import boundaries as b
+from gemmfuzz.edit import move, reshape
+from gemmfuzz.generate.choices import Choices, any_magnitude, one_in, pick
+from gemmharness.case import DIMENSIONS, Case
+from gemmharness.domain import Domain
+from gemmharness.operand import Axis
+from gemmharness.units import round_up
+
+_LD_AIMS = (
+    *[b.STRIDE] * 4,
+    *[b.TILE_STRIDE] * 6,
+    *(b.LAST_START, b.LAST_ELEMENT, b.SPAN) * 2,
+    *(b.SIZE_BY_WIDTH, b.SIZE_BY_COUNT, b.WIDTH_BLOCKS, b.COUNT_BLOCKS),
+)
+_BATCH_AIMS = (*[b.STRIDE] * 3, *[b.LAST_START] * 2, b.LAST_ELEMENT, b.SPAN, b.SIZE_BY_COUNT, *[b.COUNT_BLOCKS] * 2)
+_DISTANCES = ("on", "on", "below", "above", "inside", "inside")
+
+
+def aim(choose: Choices, case: Case, domain: Domain, alignment: int, *, keep_shape: bool = False) -> Case:
+    """Moves one stride or size so that a product along one axis lies at a chosen distance from an edge."""
+    axis = pick(choose, case.axes)
+    products = [each for each in (_BATCH_AIMS if axis.is_batch else _LD_AIMS) if each.field(axis)]
+    product = pick(choose, [each for each in products if each.free == "stride"] if keep_shape else products)
+    edge, tile = pick(choose, product.edges), _draw_tile(choose, product, axis)
+    if not keep_shape:
+        case = _make_room(choose, case, axis, product, tile)
+    axis = case.axis(axis.field) or axis
+    threshold = product.solve(axis, edge, tile)
+    if threshold is None:
+        return case
+    if product.free == "stride" and one_in(choose, 16):
+        threshold = any_magnitude(choose, 12, 30)  # not every limit is one of our edges
+    if product.field(axis) == "batch":
+        alignment = 1
+    value = min(_at_distance(choose, threshold, alignment), domain.max_int // alignment * alignment)
+    if product.free != "stride":
+        return reshape(case, {product.field(axis): value})
+    return move(case, axis.field, max(value, axis.width))
+
+
+def _make_room(choose: Choices, case: Case, axis: Axis, product: b.Product, tile: int) -> Case:
+    """Sets the other sizes so that the product matters and the case stays cheap."""
+    if product.scope == "shape":
+        small = {field: pick(choose, (1, 1, 1, 2, 2, 3, 4, 8)) for field in DIMENSIONS}
+        if product.edges is not b.GRID:
+            small |= {field: any_magnitude(choose, 8, 15) for field in axis.operand.dims if field}
+        return reshape(case, small | {"batch": 2 if axis.is_batch else 1})
+    if product.tiled and not one_in(choose, 3):  # enough columns to take the step, and to take it again
+        return reshape(case, {axis.count_field: tile * choose.integer(1, 8) + pick(choose, (0, 0, 1, 4))})
+    if product.scope == "extent" and axis.number < 2:
+        return reshape(case, {axis.count_field: choose.integer(2, 16)})
+    return case
+
+
+def _draw_tile(choose: Choices, product: b.Product, axis: Axis) -> int:
+    if not product.tiled:
+        return 1
+    if product.edges is b.GRID:
+        return 1 if axis.is_batch and not one_in(choose, 4) else 1 << choose.integer(0, 8)
+    return choose.integer(2, b.MAX_TILE) if one_in(choose, 8) else pick(choose, b.TILES)
+
+
+def _at_distance(choose: Choices, threshold: int, alignment: int) -> int:
+    on = round_up(threshold, alignment)
+    distance = pick(choose, _DISTANCES)
+    if distance == "below":
+        return max(on - alignment, alignment)
+    if distance == "above":
+        return on + choose.integer(1, 16) * alignment
+    if distance == "inside":  # a signed product is negative up to twice the edge
+        return round_up(threshold + threshold * choose.integer(1, 96) // 97, alignment)
+    return on

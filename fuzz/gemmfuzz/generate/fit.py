@@ -1,0 +1,69 @@
+"""Bringing a case within a target's domain, and within the address space that a guard covers."""
+
+from gemmfuzz.edit import Changes, change, move, reshape
+from gemmharness.case import DIMENSIONS, Case
+from gemmharness.domain import Domain, Rule
+from gemmharness.operand import MATRICES, Axis
+from gemmharness.units import GIB, round_up
+
+MAX_SPAN = 512 * GIB  # room for a hundred wraps, and well within what a guard can map
+_ROUNDS = 4
+
+
+def fit(case: Case, domain: Domain) -> Case:
+    """Each step may undo a little of another, so they go round until the case is still."""
+    for _ in range(_ROUNDS):
+        before, case = case, _within_limits(_by_the_rule(case, domain), domain)
+        if case is before:
+            break
+    return case
+
+
+def _by_the_rule(case: Case, domain: Domain) -> Case:
+    rule = domain.rule(case.dtype)
+    wanted: Changes = {"order": "col", "transa": "T", "transb": "N"} if rule.tn_only else {}
+    if rule.binary_scalars:
+        wanted |= {"alpha": int(case.alpha != 0), "beta": int(case.beta != 0)}
+    if "none" not in domain.epilogues:
+        wanted |= {"order": "col", "epilogue": case.epilogue if case.epilogue != "none" else domain.epilogues[0]}
+    elif not rule.epilogues or wanted.get("order", case.order) == "row":
+        wanted["epilogue"] = "none"
+    case = _with(case, wanted)
+    if rule == Rule() and case.epilogue == "none":
+        return case
+    for name in [operand.name for operand in case.operands]:
+        operand = case.operand(name)
+        multiple = rule.multiple(operand)
+        if name in MATRICES and multiple > 1:
+            rows = {operand.dims[1 - operand.outer]: round_up(operand.rows, multiple)} if rule.whole_rows else {}
+            case = _with(case, rows | {f"offset_{name}": round_up(operand.offset, multiple)})
+        for field in [axis.field for axis in operand.axes if multiple > 1]:
+            if (axis := case.axis(field)) and axis.stride % multiple:
+                case = move(case, field, round_up(axis.stride, multiple))
+    return case
+
+
+def _within_limits(case: Case, domain: Domain) -> Case:
+    largest = domain.max_int
+    sizes = {field: min(getattr(case, field), largest) for field in DIMENSIONS}
+    case = _with(case, sizes | {"batch": min(case.batch, domain.max_batch)})
+    for field in [axis.field for axis in case.axes]:
+        axis = case.axis(field)
+        if axis and axis.stride > largest:
+            cut = axis.at(largest - largest % 16) if axis.width < largest - 16 else {axis.count_field: 1}
+            case = reshape(case, cut)
+        elif axis and axis.number > 1 and axis.operand.span > MAX_SPAN:
+            room = (MAX_SPAN // axis.size - (axis.width if axis.is_batch else 0)) // max(axis.stride, 1) + axis.is_batch
+            case = _with(case, {axis.count_field: min(max(room, 1), axis.number)})
+        elif axis and axis.is_batch and axis.padding < 0 and not _takes_close_members(axis, domain):
+            case = change(case, axis.at(axis.width))
+    return case
+
+
+def _takes_close_members(axis: Axis, domain: Domain) -> bool:
+    return domain.interleaves and (domain.broadcast or bool(axis.stride) or not axis.operand.elements)
+
+
+def _with(case: Case, wanted: Changes) -> Case:
+    changes = {field: value for field, value in wanted.items() if getattr(case, field) != value}
+    return reshape(case, changes) if changes else case

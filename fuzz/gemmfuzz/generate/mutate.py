@@ -1,0 +1,90 @@
+"""Changing a case a little, for the coverage-guided engine. A mutation is a plain function."""
+
+from collections.abc import Callable
+
+from gemmfuzz.edit import ALIGNMENT, Changes, change, far_fields, is_far, move, relax, reshape, retype
+from gemmfuzz.generate import draw_case, parts
+from gemmfuzz.generate.aim import aim
+from gemmfuzz.generate.choices import Choices, one_in, pick
+from gemmfuzz.generate.fit import fit
+from gemmharness.case import DIMENSIONS, Case
+from gemmharness.domain import Domain
+from gemmharness.units import round_up
+
+Mutation = Callable[[Choices, Case, Domain], Case]
+
+
+def _aim_again(choose: Choices, case: Case, domain: Domain) -> Case:
+    """Mostly with the shape and the alignment kept, so that the same kernel meets another boundary."""
+    alignment = min(axis.stride & -axis.stride or ALIGNMENT for axis in case.axes)
+    keep_shape = not one_in(choose, 4)
+    case = case if one_in(choose, 4) else relax(case, far_fields(case))
+    for _ in range(choose.integer(1, 3) if keep_shape else 1):
+        case = aim(choose, case, domain, min(alignment, ALIGNMENT), keep_shape=keep_shape)
+    return case
+
+
+def _step_stride(choose: Choices, case: Case, domain: Domain) -> Case:
+    axis = pick(choose, case.axes)
+    step = pick(choose, (-1, 1)) << choose.integer(0, 6)
+    stride = pick(choose, (axis.stride + step, axis.stride + step, axis.stride * 2, axis.stride // 2))
+    return move(case, axis.field, max(stride, axis.width))
+
+
+def _new_dimension(choose: Choices, case: Case, domain: Domain) -> Case:
+    return reshape(case, {pick(choose, DIMENSIONS): parts.dimension(choose)})
+
+
+def _step_dimension(choose: Choices, case: Case, domain: Domain) -> Case:
+    field = pick(choose, DIMENSIONS)
+    size = getattr(case, field)
+    size = pick(choose, (size + 1, size - 1, size + 8, size - 8, size * 2, size // 2))
+    return reshape(case, {field: max(size, 1)}, hold=one_in(choose, 2))
+
+
+def _new_types(choose: Choices, case: Case, domain: Domain) -> Case:
+    return retype(case, pick(choose, domain.types), keep_bytes=one_in(choose, 2))
+
+
+def _new_layout(choose: Choices, case: Case, domain: Domain) -> Case:
+    alignment = parts.alignment(choose)
+    changed = change(case, parts.layout(choose, case, domain, alignment))
+    for axis in filter(is_far, case.axes):
+        changed = move(changed, axis.field, round_up(axis.stride, alignment))
+    return changed
+
+
+def _step_algo(choose: Choices, case: Case, domain: Domain) -> Case:
+    if "id" not in case.algo or one_in(choose, 3):
+        return change(case, parts.algo(choose, domain))
+    name = pick(choose, list(domain.knobs))
+    return change(case, {"algo": {**case.algo, name: pick(choose, domain.knobs[name])}})
+
+
+def _redraw(part: Callable[[Choices, Domain], Changes]) -> Mutation:
+    return lambda choose, case, domain: reshape(case, part(choose, domain))
+
+
+def _start_again(choose: Choices, case: Case, domain: Domain) -> Case:
+    return draw_case(choose, domain)
+
+
+def _mutations(domain: Domain) -> list[Mutation]:
+    mutations = [*[_aim_again] * 6, *[_new_dimension] * 2, *[_start_again] * 3]
+    mutations += [_step_stride, _step_dimension, _new_types, _new_layout]
+    redrawn = [parts.operations] + [parts.scalars] * domain.scalars + [parts.batch] * (domain.max_batch > 1)
+    redrawn += [parts.outputs] * (domain.separate_d or len(domain.epilogues) > 1)
+    return [*mutations, *map(_redraw, redrawn), *[_step_algo] * (3 if domain.algorithms else bool(domain.knobs))]
+
+
+def mutate(choose: Choices, case: Case, domain: Domain) -> Case:
+    mutations = _mutations(domain)
+    for _ in range(pick(choose, (1, 1, 2, 3))):
+        case = pick(choose, mutations)(choose, case, domain)
+    return fit(change(case, parts.trial(choose)), domain)
+
+
+def cross(choose: Choices, first: Case, second: Case, domain: Domain) -> Case:
+    """The types and strides of one case, with some dimensions of another."""
+    fields = [field for field in DIMENSIONS if one_in(choose, 2)] or [pick(choose, DIMENSIONS)]
+    return fit(reshape(first, {field: getattr(second, field) for field in fields} | parts.trial(choose)), domain)

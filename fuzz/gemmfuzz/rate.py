@@ -1,0 +1,42 @@
+"""How often a case fails."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+from gemmharness.admission import estimate_seconds
+from gemmharness.case import Case
+from gemmharness.harness import Harness
+
+_STEADY = 8  # failures in a row from the first run
+_MOST_RUNS, _MOST_SECONDS = 400, 5
+_MOST_LOST_WORKERS = 2
+_MISSED = 1e-4  # the chance that a failing case passes all its repeats
+
+
+class Rate(NamedTuple):
+    failures: int
+    runs: int
+
+    def __str__(self) -> str:
+        return f"{self.failures:,} of {self.runs:,} runs failed"
+
+    @property
+    def repeats(self) -> int:
+        """Enough to see the failure again, even if its rate is half of what was measured."""
+        if self.failures == self.runs:
+            return 1
+        return min(math.ceil(math.log(_MISSED) / math.log1p(-self.failures / self.runs / 2)), 5 * _MOST_RUNS)
+
+
+def measure_rate(harness: Harness, placed: Case, *, thorough: bool = False) -> Rate:
+    """Unless `thorough`, it stops at the first few failures."""
+    once = replace(placed, repeats=1)
+    most = min(max(int(_MOST_SECONDS / estimate_seconds(once, harness.spec.device)), 2), _MOST_RUNS)
+    failures = runs = lost = 0
+    while runs < most and lost < _MOST_LOST_WORKERS and (thorough or failures < _STEADY):
+        if runs and harness.out_of_faults:
+            break
+        verdict = harness.run(once)
+        failures, runs, lost = failures + verdict.failed, runs + 1, lost + verdict.fatal
+    return Rate(failures, runs)

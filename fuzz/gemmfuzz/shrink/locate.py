@@ -1,0 +1,101 @@
+"""The passes that find out just enough to recognise a bug: its placement, the stride at fault, and its threshold."""
+
+from dataclasses import replace
+from itertools import combinations
+
+from gemmfuzz.edit import change, far_fields, move, relax, reshape
+from gemmfuzz.shrink.control import steps_down
+from gemmfuzz.shrink.descend import descend
+from gemmfuzz.shrink.resets import pack
+from gemmfuzz.shrink.shrinker import Shrinker
+from gemmharness.case import OWN_FIELDS, Case, column_major
+from gemmharness.placement import Placement
+
+
+def locate(shrinker: Shrinker) -> None:
+    for step in (restate, loosen_placement, isolate, lower_far_strides, isolate, rank_far):
+        step(shrinker)
+
+
+def restate(shrinker: Shrinker) -> None:
+    """Takes a failure to the plainest call that does the same: column-major, with no D, and a batch of one."""
+    for plainer in (column_major, _d_as_c, _without_d, _unbatched) if not shrinker.far else ():
+        shrinker.adopt_first([plainer(shrinker.case)], any_symptom=plainer is column_major)
+
+
+def _d_as_c(case: Case) -> Case:
+    if case.ldd is None or case.output.dtype != case.types.c:
+        return case
+    assert case.placement
+    placement = case.placement.only([each.name for each in case.operands if each.name != "c"]).renamed(d="c")
+    layout = {c: getattr(case, d) for c, d in zip(OWN_FIELDS["c"], OWN_FIELDS["d"], strict=True)}
+    return change(case, layout | {"ldd": None, "placement": placement})
+
+
+def _without_d(case: Case) -> Case:
+    return change(case, {"ldd": None})
+
+
+def _unbatched(case: Case) -> Case:
+    return change(case, {"batch": 1})
+
+
+def loosen_placement(shrinker: Shrinker) -> None:
+    """Keeps as few edges against a hole, and as few operands across a line, as the bug needs."""
+    case, fault, plainest = shrinker.case, shrinker.best.verdict.observation.fault, shrinker.harness.admission.plainest
+    assert case.placement
+    single = (Placement(plainest.guard if each[1] == "line" else "fence", (each,)) for each in case.placement.flush)
+    placements = [plainest, *(single if plainest.guard != "dense" else ())]
+    if shrinker.adopt_first((replace(case, placement=each) for each in placements), any_symptom=fault is not None):
+        case, fault = shrinker.case, shrinker.best.verdict.observation.fault
+    if fault and fault.at and fault.at.region == "past":
+        # A read of one column too many clears the margin when the ld is large. An edge shows it at any ld.
+        name = fault.at.operand
+        far, shrinker.far = shrinker.far, ()
+        edge = replace(pack(case, f"ld{name}"), placement=Placement("fence", ((name, "end"),)))
+        if not shrinker.adopt_first([edge]):
+            shrinker.far = far
+
+
+def isolate(shrinker: Shrinker) -> None:
+    """Finds the fewest strides that must stay far, and brings the others close."""
+    case = shrinker.case
+    far = far_fields(case)
+    if far and set(far) == set(shrinker.far) and case.batch == 1:
+        return
+    # A far ld puts the members of a batch far apart too, and that may be what matters.
+    carried = [x.field for x in case.axes if x.is_batch and f"ld{x.operand.name}" in far and x.field not in far]
+    for kept in (kept for count in range(len(far) + 1) for kept in combinations([*carried, *far], count)):
+        held = {
+            field: value for axis in case.axes if axis.field in kept for field, value in axis.at(axis.stride).items()
+        }
+        loose = [field for field in far if field not in kept]
+        shrinker.far = kept
+        if loose and shrinker.adopt_first([reshape(relax(case, loose), held)]):
+            return
+    # If the case fails in another way even with all strides close, their distance cannot be shown to matter.
+    shrinker.far = () if far and shrinker.fails(relax(case, far)) else tuple(far)
+
+
+def lower_far_strides(shrinker: Shrinker) -> None:
+    for field in shrinker.far:
+        lower_stride(shrinker, field)
+
+
+def lower_stride(shrinker: Shrinker, field: str) -> None:
+    axis = shrinker.case.axis(field)
+    if axis and axis.padding:
+        least = axis.width if axis.padding > 0 else 0
+        descend(shrinker, field, least, lambda case, stride: [move(case, field, stride)])
+
+
+def rank_far(shrinker: Shrinker) -> None:
+    """Puts first the stride at which the kernel itself goes wrong. Another may be large only to select that kernel."""
+
+    def selects_only(field: str) -> bool:
+        steps = filter(None, map(shrinker.admit, steps_down(shrinker.case, field)))
+        same_kernel = next((case for case, kernels in steps if kernels == shrinker.best.kernels), None)
+        return same_kernel is None or not shrinker.run(same_kernel).passed
+
+    if len(shrinker.far) > 1:
+        shrinker.far = tuple(sorted(shrinker.far, key=selects_only))

@@ -1,0 +1,76 @@
+"""From a case's fields to its operands."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from gemmharness.dtypes import DTYPES, DType, Types
+from gemmharness.operand import Operand, Role, member_extent
+from gemmharness.units import ceil_div, round_up
+
+Fields = Mapping[str, Any]
+
+EPILOGUES = ("none", "bias", "relu", "relu_bias", "relu_aux", "relu_aux_bias")
+VECTOR = 16  # bytes: each bias vector, each scale and each column of the mask starts on such a boundary
+SCALES = ("a", "b", "d")
+
+_DIMS = {"a": ("m", "k"), "b": ("k", "n"), "c": ("m", "n"), "d": ("m", "n"), "aux": ("", "n")}
+
+
+def outer_axis(fields: Fields, name: str) -> int:
+    """The logical axis along which a matrix's ld steps."""
+    return int(name == "aux" or (fields.get(f"trans{name}", "N") == "N") == (fields["order"] == "col"))
+
+
+def stored_dims(fields: Fields, name: str) -> tuple[str, str]:
+    """The fields that give a matrix's stored rows and columns."""
+    first, second = _DIMS[name]
+    return (first, second) if outer_axis(fields, name) else (second, first)
+
+
+def stored_shape(fields: Fields, name: str) -> tuple[int, int]:
+    rows, columns = stored_dims(fields, name)
+    return fields[rows] if rows else _mask_rows(fields["m"]), fields[columns]
+
+
+def with_an_ld(fields: Fields) -> tuple[str, ...]:
+    """The names of the case's operands that have one."""
+    separate = fields["ldd"] is not None or DTYPES[fields["out_dtype"]].is_fp8
+    return ("a", "b", "c") + ("d",) * separate + ("aux",) * ("aux" in fields["epilogue"])
+
+
+def operands(fields: Fields, types: Types) -> Iterator[Operand]:
+    separate = fields["ldd"] is not None
+    yield _matrix(fields, "a", "input", DTYPES[types.dtype])
+    yield _matrix(fields, "b", "input", DTYPES[types.dtype_b or types.dtype])
+    yield _matrix(fields, "c", "input" if separate else "output", types.c)
+    if separate:
+        yield _matrix(fields, "d", "output", DTYPES[types.out_dtype])
+    if "bias" in fields["epilogue"]:
+        m, stride = fields["m"], fields["stride_bias"]
+        ld = round_up(max(m, 1), VECTOR // types.bias.size)
+        yield Operand(
+            "bias", "input", types.bias, ("m", ""), (m, 1), 1, ld, 1, fields["batch"], ld if stride is None else stride
+        )
+    if "aux" in fields["epilogue"]:
+        yield _matrix(fields, "aux", "output", DTYPES["u8"])
+    if DTYPES[types.dtype].is_fp8:
+        yield Operand("scales", "input", DTYPES["f32"], ("", ""), (1, len(SCALES)), 1, VECTOR // 4)
+    if size := fields["algo"].get("workspace"):
+        yield Operand("workspace", "scratch", DTYPES["u8"], ("", ""), (size, 1), 1, size)
+
+
+def _mask_rows(m: int) -> int:
+    """The auxiliary output is ReLU's mask: a bit for each output, lowest first, in columns of whole 128-bit words."""
+    return ceil_div(m, 8 * VECTOR) * VECTOR
+
+
+def _matrix(fields: Fields, name: str, role: Role, dtype: DType) -> Operand:
+    rows, columns = stored_shape(fields, name)
+    outer, ld = outer_axis(fields, name), fields[f"ld{name}"]
+    step, stride = fields.get(f"step_{name}"), fields[f"stride_{name}"]
+    step = 1 if step is None else step
+    return Operand(
+        name, role, dtype, _DIMS[name], (rows, columns) if outer else (columns, rows), outer, ld, step, fields["batch"],
+        member_extent(rows, columns, ld, step) if stride is None else stride, fields.get(f"offset_{name}", 0),
+        dtype.kind == "complex" and fields.get(f"trans{name}") == "C",
+    )  # fmt: skip

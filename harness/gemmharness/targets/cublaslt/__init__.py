@@ -1,0 +1,87 @@
+"""cuBLASLt, through `cublasLtMatmul` with a stated configuration."""
+
+from collections.abc import Iterator
+from ctypes import byref, c_void_p
+
+from gemmharness import cuda
+from gemmharness.algo import Algo
+from gemmharness.case import MAX_INT, ORDERS, Case
+from gemmharness.domain import INT32_MAX, Domain, Form, Rule
+from gemmharness.dtypes import Types
+from gemmharness.errors import Refused
+from gemmharness.layout import EPILOGUES
+from gemmharness.targets.base import Pointers, Target, scalar
+from gemmharness.targets.cublaslt.api import CLUSTER_SHAPES, SIGNATURES
+from gemmharness.targets.cublaslt.problem import Problem
+from gemmharness.targets.cublaslt.space import Space
+from gemmharness.targets.nvidia import USUAL_WORKSPACE, WORKSPACES, Library
+
+_FP8 = Rule(bytes=16, whole_rows=True, tn_only=True)
+_INT8 = Rule(elements=4, whole_rows=True, tn_only=True, binary_scalars=True)
+_ANY = range(1 << 10)  # an index into whatever the algorithm offers
+
+
+def _own_types() -> Iterator[Types]:
+    yield Types("i8", "i8", "i32")
+    for dtype, dtype_b in (("e4m3", None), ("e4m3", "e5m2"), ("e5m2", "e4m3")):
+        for out_dtype in ("f32", "f16", "bf16", "e4m3", *["e5m2"] * bool(dtype_b)):
+            yield Types(dtype, out_dtype, "f32", dtype_b)
+
+
+class CublasLt(Target):
+    names_kernels = True
+
+    def __init__(self, path: str) -> None:
+        self._library = Library("cublasLt", path, SIGNATURES)  # before CuPy, which might load another version
+        self.backend = backend = cuda.open_backend()
+        self._handle, self._stream = c_void_p(), backend.gpu.stream
+        self._library.set_up("Create", byref(self._handle))
+        self._space = Space(self._library, self._handle)
+
+    def domain(self) -> Domain:
+        return Domain(
+            types=(*self._library.types(), *_own_types()),
+            orders=ORDERS,
+            max_int=MAX_INT,
+            max_batch=INT32_MAX,
+            broadcast=True,
+            epilogues=EPILOGUES,
+            separate_d=True,
+            rules={"i8": _INT8, "e4m3": _FP8, "e5m2": _FP8},
+            knobs=dict.fromkeys(("id", "tile", "stages", "reduction", "swizzle", "custom"), _ANY)
+            | {"inner": (0,), "cluster": range(CLUSTER_SHAPES), "splitk": range(1, 65), "workspace": WORKSPACES},
+            algorithms=True,
+        )
+
+    def entry_point(self, form: Form) -> str:
+        return "cublasLtMatmul"
+
+    def versions(self) -> dict[str, str]:
+        return self._library.versions()
+
+    def algorithms(self, case: Case, pointers: Pointers, exactly: bool) -> list[Algo]:
+        limit = case.algo.get("workspace", USUAL_WORKSPACE)
+        with Problem(self._library, case, pointers) as problem:
+            if "id" not in case.algo:
+                return self._space.recommended(problem, limit)
+            if exactly:
+                found = self._space.checked(problem, case.algo)
+            else:
+                found = self._space.near(problem, case.algo, max(limit, USUAL_WORKSPACE))
+            return [found] if found else []
+
+    def gemm(self, case: Case, pointers: Pointers) -> None:
+        held = case.algo.get("workspace", 0)
+        with Problem(self._library, case, pointers) as problem:
+            configs = [case.algo] if "id" in case.algo else self._space.recommended(problem, held)
+            if not configs:
+                raise Refused("cuBLASLt's heuristic has no algorithm for the case")
+            algo, needed = self._space.build(problem, configs[0])
+            if needed > held:
+                raise Refused(f"the configuration needs a workspace of {needed:,} bytes, not {held:,}")
+            a, b, c, d = ((pointers[x.name], each) for x, each in zip(problem.matrices, problem.layouts, strict=True))
+            alpha, beta = (scalar(value, case.types.scalar) for value in (case.alpha, case.beta))
+            self._library.call(
+                "Matmul", self._handle, problem.operation, alpha, *a, *b, beta, *c, *d, algo,
+                pointers.get("workspace"), held, self._stream,
+            )  # fmt: skip

@@ -1,0 +1,78 @@
+"""A case as cuBLASLt's descriptors."""
+
+import math
+from contextlib import ExitStack
+from ctypes import byref, c_int32, c_int64, c_uint32, c_void_p, sizeof
+from typing import Any
+
+from gemmharness.case import Case
+from gemmharness.domain import INT32_MAX
+from gemmharness.dtypes import COMPUTES
+from gemmharness.errors import Refused
+from gemmharness.layout import SCALES, VECTOR
+from gemmharness.operand import Operand
+from gemmharness.targets.base import Pointers
+from gemmharness.targets.cublaslt.api import EPILOGUES, ROW_ORDER, Desc, Layout, Pref
+from gemmharness.targets.nvidia import OPERATIONS, Library
+
+_BEST_ALIGNMENT = 256
+
+
+class Problem(ExitStack):
+    """Leaving it destroys the descriptors."""
+
+    def __init__(self, library: Library, case: Case, pointers: Pointers) -> None:
+        super().__init__()
+        self._library, self.case = library, case
+        self.matrices = (*case.operands[:3], case.output)  # A, B, C and D
+        self.codes = (COMPUTES[case.compute].code, case.types.scalar.code, *(x.dtype.code for x in self.matrices))
+        self.alignments = [
+            math.gcd(pointers[x.name], x.stride * x.dtype.size * (x.batch > 1), _BEST_ALIGNMENT) for x in self.matrices
+        ]  # of every member of the batch
+        if max(case.m, case.n, case.k) > INT32_MAX:
+            raise Refused("cuBLASLt takes no dimension past 2^31 - 1")
+        self.operation = self._operation(pointers)
+        layouts = {x.name: self._layout(x) for x in case.matrices}
+        self.layouts = [layouts[x.name] for x in self.matrices]
+
+    def preference(self, workspace: int) -> c_void_p:
+        settings: dict[int, Any] = {Pref.MAX_WORKSPACE_BYTES: c_int64(workspace)}
+        settings |= dict(enumerate(map(c_uint32, self.alignments), Pref.MIN_ALIGNMENT_A_BYTES))
+        return self._create("MatmulPreference", (), settings)
+
+    def _layout(self, x: Operand) -> c_void_p:
+        settings: dict[int, Any] = {}
+        if x.batch > 1:
+            settings = {Layout.BATCH_COUNT: c_int32(x.batch), Layout.STRIDED_BATCH_OFFSET: c_int64(x.stride)}
+        shape = (x.rows, x.columns)
+        if self.case.order == "row":
+            settings[Layout.ORDER], shape = c_int32(ROW_ORDER), (x.columns, x.rows)
+        return self._create("MatrixLayout", (x.dtype.code, *shape, x.ld), settings)
+
+    def _operation(self, pointers: Pointers) -> c_void_p:
+        case = self.case
+        settings: dict[int, Any] = {
+            Desc.TRANSA: c_int32(OPERATIONS[case.transa]),
+            Desc.TRANSB: c_int32(OPERATIONS[case.transb]),
+            Desc.EPILOGUE: c_uint32(EPILOGUES[case.epilogue]),
+        }
+        wide: dict[int, int] = {}
+        if "bias" in pointers:
+            stride = case.operand("bias").stride * (case.batch > 1)
+            wide |= {Desc.BIAS_POINTER: pointers["bias"], Desc.BIAS_BATCH_STRIDE: stride}
+        if "aux" in pointers:
+            aux = case.operand("aux")  # whose ld and stride cuBLASLt counts in bits
+            stride = 8 * aux.stride * (case.batch > 1)
+            wide |= {Desc.AUX_POINTER: pointers["aux"], Desc.AUX_LD: 8 * aux.ld, Desc.AUX_BATCH_STRIDE: stride}
+        for index, name in enumerate(SCALES if "scales" in pointers else ()):
+            if name != "d" or case.output.dtype.is_fp8:
+                wide[Desc[f"{name.upper()}_SCALE_POINTER"]] = pointers["scales"] + index * VECTOR
+        return self._create("MatmulDesc", self.codes[:2], settings | {key: c_int64(x) for key, x in wide.items()})
+
+    def _create(self, kind: str, arguments: tuple[int, ...], settings: dict[int, Any]) -> c_void_p:
+        made = c_void_p()
+        self._library.call(f"{kind}Create", byref(made), *arguments)
+        self.callback(self._library.call, f"{kind}Destroy", made)
+        for attribute, value in settings.items():
+            self._library.call(f"{kind}SetAttribute", made, attribute, byref(value), sizeof(value))
+        return made

@@ -1,0 +1,154 @@
+"""cuBLASLt's configurations: those that its heuristic recommends, and all others that it accepts.
+
+A configuration is held as its attributes, because the library's own structure does not survive a change of version.
+"""
+
+import math
+import random
+from collections.abc import Mapping, Sequence
+from ctypes import byref, c_int, c_size_t, c_uint32, c_void_p, sizeof
+from typing import Any, NamedTuple
+
+from gemmharness.algo import Algo
+from gemmharness.errors import Refused
+from gemmharness.targets.cublaslt.api import CLUSTER_SHAPES, CONFIG, EPILOGUES, AlgoStruct, Cap, Result
+from gemmharness.targets.cublaslt.problem import Problem
+from gemmharness.targets.nvidia import Library
+
+_MOST_RESULTS = 128
+_MOST_VALUES = 2048  # of a capability that is a list
+_ATTEMPTS = 48
+_REDUCTIONS = (1, 2, 4)  # in place, in the compute type, in the output type
+
+
+class Family(NamedTuple):
+    """What one algorithm id says that it can do."""
+
+    choices: dict[str, Sequence[int]]
+    splits: bool
+    batches: bool
+    separate_d: bool
+    epilogues: int
+    alignments: list[int]
+
+    def suits(self, problem: Problem) -> bool:
+        case, epilogue = problem.case, EPILOGUES[problem.case.epilogue]
+        pairs = zip(problem.matrices, problem.alignments, self.alignments, strict=True)
+        return (
+            (self.batches or case.batch == 1)
+            and (self.separate_d or case.ldd is None)
+            and (case.epilogue == "none" or self.epilogues & epilogue == epilogue)
+            and all(math.gcd(has, x.ld * x.dtype.size) >= needs for x, has, needs in pairs)
+        )
+
+
+class Space:
+    def __init__(self, library: Library, handle: c_void_p) -> None:
+        self._library, self._handle = library, handle
+        self._families: dict[tuple[int, ...], dict[int, Family]] = {}
+
+    def recommended(self, problem: Problem, workspace: int) -> list[Algo]:
+        results, count = (Result * _MOST_RESULTS)(), c_int()
+        self._library.call(
+            "MatmulAlgoGetHeuristic", self._handle, problem.operation, *problem.layouts, problem.preference(workspace),
+            _MOST_RESULTS, results, byref(count),
+        )  # fmt: skip
+        found = (_algo(self._read(each.algo), each.workspace) for each in results[: count.value] if not each.state)
+        return list(dict.fromkeys(found))
+
+    def near(self, problem: Problem, wish: Mapping[str, int], limit: int) -> Algo | None:
+        """A configuration that the library accepts, with as much of `wish` as a few attempts can keep."""
+        families = {id_: each for id_, each in self._all(problem).items() if each.suits(problem)}
+        chance, wish = random.Random(hash(tuple(wish.values()))), dict(wish)
+        for _ in range(_ATTEMPTS if families else 0):
+            id_ = _snap(wish["id"], list(families))
+            family = families[id_]
+            config = {"id": id_} | {name: _snap(wish.get(name, 0), each) for name, each in family.choices.items()}
+            config["splitk"] = wish.get("splitk", 1) if family.splits and config["reduction"] else 1
+            if config["splitk"] <= 1:
+                config |= {"splitk": 1, "reduction": 0}
+            if (algo := self.checked(problem, config)) and algo.get("workspace", 0) <= limit:
+                return algo
+            for name in chance.sample((*family.choices, "id", "splitk"), 3):
+                plain = name == "splitk" or (name in ("cluster", "custom", "swizzle") and chance.random() < 0.6)
+                wish[name] = 0 if plain else chance.randrange(1 << 16)
+        return None
+
+    def checked(self, problem: Problem, config: Mapping[str, int]) -> Algo | None:
+        try:
+            return _algo(config, self.build(problem, config)[1])
+        except Refused:
+            return None
+
+    def build(self, problem: Problem, config: Mapping[str, int]) -> tuple[Any, int]:
+        """The library's structure, and the workspace that it needs. Raises Refused unless it suits the problem."""
+        family = self._all(problem).get(config["id"])
+        if not family:
+            raise Refused(f"this cuBLASLt has no algorithm {config['id']} for {problem.case.types}")
+        # cublasLtMatmulAlgoCheck does not see the pointers.
+        if any(has < needs for has, needs in zip(problem.alignments, family.alignments, strict=True)):
+            raise Refused(f"algorithm {config['id']} needs better aligned operands")
+        algo, result, functions = self._initial(problem.codes, config["id"]), Result(), self._library.functions
+        for attribute, (name, (kind, _)) in enumerate(CONFIG.items()):
+            if attribute and name in config:
+                value = kind(config[name])
+                changed = functions["MatmulAlgoConfigSetAttribute"](algo, attribute, byref(value), sizeof(value))
+                if changed != 0 or value.value != config[name]:
+                    raise Refused(f"cuBLASLt does not accept {name} = {config[name]:,}")
+        if functions["MatmulAlgoCheck"](self._handle, problem.operation, *problem.layouts, algo, byref(result)):
+            raise Refused("cublasLtMatmulAlgoCheck does not accept the configuration for this case")
+        return algo, result.workspace
+
+    def _all(self, problem: Problem) -> dict[int, Family]:
+        if (codes := problem.codes) not in self._families:
+            ids, count = (c_int * _MOST_VALUES)(), c_int()
+            self._library.call("MatmulAlgoGetIds", self._handle, *codes, _MOST_VALUES, ids, byref(count))
+            self._families[codes] = {id_: self._family(self._initial(codes, id_)) for id_ in sorted(ids[: count.value])}
+        return self._families[codes]
+
+    def _initial(self, codes: tuple[int, ...], id_: int) -> Any:
+        algo = AlgoStruct()
+        self._library.call("MatmulAlgoInit", self._handle, *codes, id_, algo)
+        return algo
+
+    def _family(self, algo: Any) -> Family:
+        def values(cap: int) -> list[int]:
+            size, get = c_size_t(), "MatmulAlgoCapGetAttribute"
+            self._library.call(get, algo, cap, None, 0, byref(size))
+            found = (c_uint32 * (size.value // 4))()
+            if size.value:
+                self._library.call(get, algo, cap, found, size.value, byref(size))
+            return list(found) or [0]
+
+        def value(cap: int) -> int:
+            return values(cap)[0]
+
+        choices: dict[str, Sequence[int]] = {
+            "tile": values(Cap.TILE_IDS),
+            "stages": values(Cap.STAGES_IDS),
+            "reduction": [each for each in _REDUCTIONS if each & value(Cap.REDUCTION_SCHEME_MASK)] or [0],
+            "swizzle": range(value(Cap.CTA_SWIZZLING_SUPPORT) + 1),
+            "custom": range(value(Cap.CUSTOM_OPTION_MAX) + 1),
+            "cluster": range(CLUSTER_SHAPES),
+        }
+        flags = (Cap.SPLITK_SUPPORT, Cap.STRIDED_BATCH_SUPPORT, Cap.OUT_OF_PLACE_RESULT_SUPPORT)
+        splits, batches, separate_d = (bool(value(cap)) for cap in flags)
+        alignments = [value(Cap.MIN_ALIGNMENT_A_BYTES + index) for index in range(4)]
+        return Family(choices, splits, batches, separate_d, value(Cap.EPILOGUE_MASK), alignments)
+
+    def _read(self, algo: Any) -> dict[str, int]:
+        config = {}
+        for attribute, (name, (kind, _)) in enumerate(CONFIG.items()):
+            value, size = kind(), c_size_t()
+            self._library.call("MatmulAlgoConfigGetAttribute", algo, attribute, byref(value), sizeof(kind), byref(size))
+            config[name] = value.value
+        return config
+
+
+def _snap(wish: int, choices: Sequence[int]) -> int:
+    return wish if wish in choices else choices[wish % len(choices)]
+
+
+def _algo(config: Mapping[str, int], workspace: int) -> Algo:
+    given = {name: config[name] for name, (_, default) in CONFIG.items() if config.get(name, default) != default}
+    return Algo(given | ({"workspace": workspace} if workspace else {}))
