@@ -61,7 +61,7 @@ def view(address: int, dtype: np.dtype[Any], shape: tuple[int, ...], strides: tu
     interface = {
         "version": 3,
         "data": (address, False),
-        "typestr": f"=u{size}",
+        "typestr": f"|V{size}",
         "shape": shape,
         "strides": tuple(stride * size for stride in strides),
     }
