@@ -1,30 +1,50 @@
-"""How often each engine alone finds each planted fault from an empty corpus, and shrinks it to the stated case.
-
-python benchmarks/discovery.py cpu|cuda [SEEDS [NAME...]]
-"""
+"""How often each planted fault is found from an empty corpus, as one finding that shrinks to the stated case."""
 
 import statistics
 import sys
+from concurrent.futures import ProcessPoolExecutor
 
-from gemmfuzz import engines
-from gemmfuzz.selftest import hunt
+import click
+
+from gemmfuzz.cli.selftest import report
+from gemmfuzz.selftest import Outcome, hunt
+from gemmfuzz.selftest.kernels import KERNELS
 from gemmharness.budget import Budget
-from gemmharness.targets.planted import PLANTED
 
 
-def main() -> None:
-    device, seeds = sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 10
-    budget = Budget()
-    for name in sys.argv[3:] or [name for name, planted in PLANTED.items() if planted.shrinks_to]:
-        for engine in engines.select("both"):
-            outcomes = [hunt(PLANTED[name], device, seed, budget, engine=engine) for seed in range(seeds)]
-            cases = [outcome.cases for outcome in outcomes]
+def attempt(name: str, device: str, seed: int, engine: str) -> tuple[Outcome, int]:
+    budget = Budget(max_faults=40)
+    return hunt(KERNELS[name], device, seed, budget, engine=engine), budget.faults
+
+
+@click.command()
+@click.argument("device", type=click.Choice(("cpu", "cuda")))
+@click.argument("names", nargs=-1)
+@click.option("--seeds", default=10)
+@click.option("--first-seed", default=0)
+@click.option("--engine", default="both")
+@click.option("--jobs", default=1)
+def main(device: str, names: tuple[str, ...], seeds: int, first_seed: int, engine: str, jobs: int) -> None:
+    names = names or tuple(name for name, kernel in KERNELS.items() if kernel.shrinks_to)
+    numbers, sound = range(first_seed, first_seed + seeds), True
+    with ProcessPoolExecutor(jobs) as pool:
+        runs = {name: [pool.submit(attempt, name, device, seed, engine) for seed in numbers] for name in names}
+        for name, futures in runs.items():
+            outcomes, faults = zip(*(each.result() for each in futures), strict=True)
+            cases, good = [each.cases for each in outcomes], sum(each.problem is None for each in outcomes)
             print(
-                f"{name:10} {engine:10} found on {sum(bool(outcome.findings) for outcome in outcomes)} and shrunk as "
-                f"stated on {sum(outcome.problem is None for outcome in outcomes)} of {seeds} seeds; "
-                f"cases: median {statistics.median(cases):,.0f}, most {max(cases):,}",
+                f"{name:16} as stated on {good} of {seeds} seeds; cases to find: median "
+                f"{statistics.median(cases):,.0f}, most {max(cases):,}; {sum(faults)} GPU faults",
+                *(
+                    f"  seed {seed}: {report(each)}"
+                    for seed, each in zip(numbers, outcomes, strict=True)
+                    if each.problem
+                ),
+                sep="\n",
                 flush=True,
             )
+            sound &= good >= 0.9 * seeds
+    sys.exit(not sound)
 
 
 if __name__ == "__main__":

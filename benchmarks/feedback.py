@@ -1,22 +1,30 @@
 """How many kernel × boundary features atheris reaches with coverage feedback, and without it.
 
-The kernel for each case is learnt as in a campaign, but no case is launched, so the target's crashes play no part.
+Without feedback it keeps no input, so it draws each case afresh. A second baseline keeps every input, and so mutates
+as much as with feedback, but blindly. The kernel for each case is learnt as in a campaign, but no case is launched, so
+the target's crashes play no part.
 """
 
+import itertools
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest import mock
 
 import click
 
 from gemmfuzz.campaign import Campaign, Plan
 from gemmfuzz.corpus import Corpus
+from gemmfuzz.engines import Engine
 from gemmfuzz.triage import Triage
 from gemmharness import targets
 from gemmharness.case import Case
 from gemmharness.harness import Harness
 from gemmharness.verdict import Verdict
+
+MODES = ("on", "off", "blind")
 
 
 class Unlaunched(Harness):
@@ -29,12 +37,15 @@ class Unlaunched(Harness):
         return Verdict("pass")
 
 
-def reach(target: str, cases: int, seed: int, feedback: bool) -> tuple[int, int]:
+def reach(target: str, cases: int, seed: int, mode: str) -> tuple[int, int]:
+    credit, numbers = Engine.credit, itertools.count()
     with TemporaryDirectory() as folder, Unlaunched(targets.parse(target)) as harness:
         corpus = Corpus(Path(folder))
-        plan = Plan(harness.description.domain, ("atheris",), seed, cases=cases, feedback=feedback)
+        plan = Plan(harness.description.domain, ("atheris",), seed, cases=cases, feedback=mode != "off")
         campaign = Campaign(harness, corpus, Triage(harness, corpus, print), plan)
-        campaign.run()
+        blind = mock.patch.object(Engine, "credit", lambda engine, _: credit(engine, [next(numbers)]))
+        with blind if mode == "blind" else nullcontext():
+            campaign.run()
     if campaign.tally.cases != cases:
         raise click.ClickException(f"the campaign stopped on {campaign.tally.stop_reason}")
     return campaign.coverage.at_boundaries(), len(campaign.coverage.kernels)
@@ -48,12 +59,14 @@ def reach(target: str, cases: int, seed: int, feedback: bool) -> tuple[int, int]
 def main(target: str, cases: int, seeds: int, jobs: int) -> None:
     with ProcessPoolExecutor(jobs) as pool:
         start = partial(pool.submit, reach, target, cases)
-        for seed, pair in enumerate([(start(seed, True), start(seed, False)) for seed in range(seeds)]):
-            (on, kernels_on), (off, kernels_off) = (each.result() for each in pair)
-            print(
-                f"seed {seed}: {on:,} features in {kernels_on:,} kernels with feedback, "
-                f"{off:,} in {kernels_off:,} without: {on / off:.2f} times"
+        for seed, runs in enumerate([[start(seed, mode) for mode in MODES] for seed in range(seeds)]):
+            results = [each.result() for each in runs]
+            counts = (
+                f"{mode} {features:,} in {kernels:,} kernels"
+                for mode, (features, kernels) in zip(MODES, results, strict=True)
             )
+            on, off, blind = (features for features, _ in results)
+            print(f"seed {seed}: {'; '.join(counts)}; on/off {on / off:.2f}, on/blind {on / blind:.2f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from gemmharness import data, targets
 from gemmharness.case import Case
 from gemmharness.cpu.values import values
 from gemmharness.harness import Harness, Options
-from gemmharness.targets.base import Call, Target
+from gemmharness.targets.base import Target
 from gemmharness.units import show_bytes
 
 ORIGIN = Case(m=2048, n=1, k=32, lda=1 << 26)
@@ -35,14 +35,15 @@ def milliseconds(work: Callable[[int], None], repeats: int) -> list[float]:
 def host_filled(target: Target, on_gpu: bool, seed: int) -> None:
     """The usual test: poison and fill whole buffers on the host, upload them, run, and compare C."""
     case = replace(ORIGIN, seed=seed)
-    a, b = (values(data.recipe(case), index, case.operands[index].shape) for index in range(2))
+    a, b = (values(data.recipe(case), operand)[0, 0] for operand in case.operands[:2])
     buffers: list[Any] = [np.full((each.columns, each.ld), np.nan, np.float32) for each in case.operands]
     buffers[0][:, : case.m], buffers[1][:, : case.k] = a.T, b.T
     if on_gpu:
         import cupy
 
         buffers = [cupy.asarray(buffer) for buffer in buffers]
-    target.gemm(Call.of(case, [buffer.data.ptr if on_gpu else buffer.ctypes.data for buffer in buffers]))
+    addresses = (buffer.data.ptr if on_gpu else buffer.ctypes.data for buffer in buffers)
+    target.gemm(case, dict(zip("abc", addresses, strict=True)))
     target.backend.wait()
     result = buffers[2].get() if on_gpu else buffers[2]
     if not np.array_equal(result.T, a.astype(np.int32) @ b.astype(np.int32)):

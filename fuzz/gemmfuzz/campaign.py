@@ -17,6 +17,7 @@ from gemmfuzz.failure import Failure
 from gemmfuzz.timeshare import TimeShare
 from gemmfuzz.triage import Triage
 from gemmharness.admission import estimate_seconds
+from gemmharness.algo import NO_ALGO
 from gemmharness.budget import Stopped
 from gemmharness.case import Case
 from gemmharness.domain import Domain
@@ -141,7 +142,7 @@ class Campaign:
         elif found := harness.algorithms(placed):
             variants = [Variant(replace(case, algo=algo), kernels) for algo, kernels in found]
         else:  # the run gives the target's reason
-            return [Variant(case, ())]
+            return [Variant(replace(case, algo=NO_ALGO), ())]
         self._timeshare.charge(seconds, len(variants))
         return variants
 

@@ -1,6 +1,6 @@
 """Choosing a case's placement, and deciding before any allocation whether it fits."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from gemmharness.case import Case
 from gemmharness.data import MAX_TERMS
@@ -83,13 +83,13 @@ class Admission:
     def admit(self, case: Case) -> Case:
         """The case with the placement it will run under. Raises Skipped if there is none."""
         placement = self._placement(case)
-        placed = case if placement == case.placement else replace(case, placement=placement)
+        placed = case if placement == case.placement else case.placed(placement)
         try:
             return self.check(placed)
         except Skipped:
             if self.guard != "auto" or placement.guard == "dense":
                 raise
-            dense = replace(case, placement=Placement("dense"))
+            dense = case.placed(Placement("dense"))
             if self.memory_needed(dense) > self.allowance:
                 raise
             return self.check(dense)

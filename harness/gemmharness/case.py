@@ -132,6 +132,12 @@ class Case:
         """The bytes that plain allocations of all the operands would take."""
         return sum(operand.span for operand in self.operands)
 
+    def placed(self, placement: Placement) -> "Case":
+        """`replace`, without checking all the other fields again."""
+        twin = object.__new__(Case)
+        twin.__dict__.update(self.__dict__, placement=placement.only([operand.name for operand in self.operands]))
+        return twin
+
     def operand(self, name: str) -> Operand:
         return next(operand for operand in self.operands if operand.name == name)
 

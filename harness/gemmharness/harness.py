@@ -34,6 +34,7 @@ class Harness:
         self.budget = budget or Budget()
         self._workers = deque([Worker(spec, self.budget)])  # the one in use, then the spares
         self._dying: list[Child] = []
+        self._last_placed: Case | None = None  # which the next `run` need not check again
         self.lost: list[str] = []  # how each worker ended whose death no case accounts for
         try:
             self._workers[0].wait_until_started()
@@ -87,12 +88,17 @@ class Harness:
 
     def place(self, case: Case, *, exactly: bool = False) -> Case | Verdict:
         """The case with its placement, or why it cannot run. With `exactly`, a placement it has is never changed."""
+        if case is self._last_placed:
+            return case
         if objection := self.description.domain.objection(case):
             return Verdict("refused", f"{self.spec.name} was not called: {objection}")
         try:
-            return self.admission.check(case) if exactly and case.placement else self.admission.admit(case)
+            if exactly and case.placement:
+                return self.admission.check(case)
+            self._last_placed = self.admission.admit(case)
         except Skipped as skip:
             return Verdict("skipped", str(skip))
+        return self._last_placed
 
     def run(self, case: Case, *, fresh: bool = False, patience: float = 1) -> Verdict:
         """Runs a case, under its own placement if it has one. Raises Stopped once the budget is spent."""

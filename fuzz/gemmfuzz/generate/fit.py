@@ -7,7 +7,7 @@ from gemmharness.operand import MATRICES, Axis
 from gemmharness.units import GIB, round_up
 
 MAX_SPAN = 512 * GIB  # room for a hundred wraps, and well within what a guard can map
-_ROUNDS = 4
+_ROUNDS = 8
 
 
 def fit(case: Case, domain: Domain) -> Case:

@@ -63,12 +63,10 @@ def outputs(choose: Choices, domain: Domain) -> Changes:
 
 
 def algo(choose: Choices, domain: Domain) -> Changes:
-    """Half the time a whole configuration, if the target has algorithms. Otherwise at most a few settings."""
+    """Half the time a configuration, if the target has algorithms. Otherwise at most a few settings."""
     if domain.algorithms and one_in(choose, 2):
-        settings = {name: pick(choose, values) for name, values in domain.knobs.items() if name != "workspace"}
-        if "splitk" in settings and not one_in(choose, 3):
-            del settings["splitk"]
-        return {"algo": settings}
+        given = (name for name in domain.knobs if name == "id" or (name != "workspace" and one_in(choose, 2)))
+        return {"algo": {name: pick(choose, domain.knobs[name]) for name in given}}
     free = [name for name in domain.knobs if name == "workspace" or not domain.algorithms]
     return {"algo": {name: pick(choose, domain.knobs[name]) for name in free if one_in(choose, 4)}}
 

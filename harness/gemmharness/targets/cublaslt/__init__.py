@@ -18,6 +18,7 @@ from gemmharness.targets.nvidia import USUAL_WORKSPACE, WORKSPACES, Library
 
 _FP8 = Rule(bytes=16, whole_rows=True, tn_only=True)
 _INT8 = Rule(elements=4, whole_rows=True, tn_only=True, binary_scalars=True)
+_INNER_SHAPES = 5
 _ANY = range(1 << 10)  # an index into whatever the algorithm offers
 
 
@@ -49,7 +50,12 @@ class CublasLt(Target):
             separate_d=True,
             rules={"i8": _INT8, "e4m3": _FP8, "e5m2": _FP8},
             knobs=dict.fromkeys(("id", "tile", "stages", "reduction", "swizzle", "custom"), _ANY)
-            | {"inner": (0,), "cluster": range(CLUSTER_SHAPES), "splitk": range(1, 65), "workspace": WORKSPACES},
+            | {
+                "inner": range(_INNER_SHAPES),
+                "cluster": range(CLUSTER_SHAPES),
+                "splitk": range(1, 65),
+                "workspace": WORKSPACES,
+            },
             algorithms=True,
         )
 

@@ -5,7 +5,7 @@ A configuration is held as its attributes, because the library's own structure d
 
 import math
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from ctypes import byref, c_int, c_size_t, c_uint32, c_void_p, sizeof
 from typing import Any, NamedTuple
 
@@ -17,7 +17,8 @@ from gemmharness.targets.nvidia import Library
 
 _MOST_RESULTS = 128
 _MOST_VALUES = 2048  # of a capability that is a list
-_ATTEMPTS = 48
+_ATTEMPTS = 24
+_VARIED = ("tile", "stages", "splitk", "reduction", "swizzle", "custom", "cluster")
 _REDUCTIONS = (1, 2, 4)  # in place, in the compute type, in the output type
 
 
@@ -30,6 +31,13 @@ class Family(NamedTuple):
     separate_d: bool
     epilogues: int
     alignments: list[int]
+
+    def snap(self, wish: Mapping[str, int]) -> dict[str, int]:
+        """Keeps each value that is legal. Any other is taken as an index into the legal ones."""
+        config = {"id": wish["id"], "inner": wish.get("inner", 0)}
+        config |= {name: _snap(wish.get(name, 0), values) for name, values in self.choices.items()}
+        splits = wish.get("splitk", 1)
+        return config | ({"splitk": splits} if self.splits and config["reduction"] and splits > 1 else {"reduction": 0})
 
     def suits(self, problem: Problem) -> bool:
         case, epilogue = problem.case, EPILOGUES[problem.case.epilogue]
@@ -57,22 +65,37 @@ class Space:
         return list(dict.fromkeys(found))
 
     def near(self, problem: Problem, wish: Mapping[str, int], limit: int) -> Algo | None:
-        """A configuration that the library accepts, with as much of `wish` as a few attempts can keep."""
+        """The first configuration that the library accepts, among those ever further from `wish`."""
         families = {id_: each for id_, each in self._all(problem).items() if each.suits(problem)}
-        chance, wish = random.Random(hash(tuple(wish.values()))), dict(wish)
-        for _ in range(_ATTEMPTS if families else 0):
-            id_ = _snap(wish["id"], list(families))
-            family = families[id_]
-            config = {"id": id_} | {name: _snap(wish.get(name, 0), each) for name, each in family.choices.items()}
-            config["splitk"] = wish.get("splitk", 1) if family.splits and config["reduction"] else 1
-            if config["splitk"] <= 1:
-                config |= {"splitk": 1, "reduction": 0}
-            if (algo := self.checked(problem, config)) and algo.get("workspace", 0) <= limit:
-                return algo
-            for name in chance.sample((*family.choices, "id", "splitk"), 3):
-                plain = name == "splitk" or (name in ("cluster", "custom", "swizzle") and chance.random() < 0.6)
-                wish[name] = 0 if plain else chance.randrange(1 << 16)
+        for attempt in self._attempts(problem, wish, families, limit) if families else ():
+            if family := families.get(attempt["id"]):
+                algo = self.checked(problem, family.snap(attempt))
+                if algo and algo.get("workspace", 0) <= limit:
+                    return algo
         return None
+
+    def _attempts(
+        self, problem: Problem, wish: Mapping[str, int], families: Mapping[int, Family], limit: int
+    ) -> Iterator[dict[str, int]]:
+        """Legal configurations are sparse, so those that fail are followed by ones beside a recommended one."""
+        chance = random.Random(hash(tuple(wish.values())))
+        attempt = {**wish, "id": _snap(wish["id"], list(families))}
+        for _ in range(_ATTEMPTS):
+            yield attempt
+            for name in chance.sample(_VARIED, 3):
+                attempt[name] = chance.randrange(1 << 16) if name in ("tile", "stages") or chance.random() < 0.3 else 0
+            attempt["splitk"] = min(attempt.get("splitk", 1), wish.get("splitk", 1))
+        recommended = self.recommended(problem, limit)
+        for _ in range(4 * _ATTEMPTS if recommended else 0):
+            varied = {name: chance.randrange(1 << 16) for name in chance.sample(_VARIED, chance.randint(1, 2))}
+            start = chance.choice(recommended)
+            attempt = {
+                **start,
+                **varied,
+                "splitk": wish.get("splitk", 1) if "splitk" in varied else start.get("splitk", 1),
+            }
+            if (family := families.get(start["id"])) and _algo(family.snap(attempt), 0) != start.without("workspace"):
+                yield attempt
 
     def checked(self, problem: Problem, config: Mapping[str, int]) -> Algo | None:
         try:
