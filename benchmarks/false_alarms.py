@@ -36,7 +36,7 @@ def search(kernel: Kernel, device: str, seed: int, seconds: float, cases: float,
         for path in (*triage.flaky, *triage.unexamined):
             print(path.read_text())
     tally = campaign.tally
-    alarms = sum(map(len, (triage.bugs, triage.flaky, triage.unexamined, harness.lost))) + tally.unchecked["error"]
+    alarms = len([*triage.bugs, *triage.flaky, *triage.unexamined, *harness.lost]) + tally.unchecked["error"]
     print(
         f"{kernel.name:14} seed {seed}: {tally.cases:,} cases ({tally.boundary_cases:,} at a boundary) in "
         f"{time.monotonic() - start:.0f} s; {alarms} alarms; not checked: {dict(tally.unchecked)}",

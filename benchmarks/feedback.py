@@ -8,7 +8,6 @@ the target's crashes play no part.
 import itertools
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
@@ -58,8 +57,9 @@ def reach(target: str, cases: int, seed: int, mode: str) -> tuple[int, int]:
 @click.option("--jobs", default=2)
 def main(target: str, cases: int, seeds: int, jobs: int) -> None:
     with ProcessPoolExecutor(jobs) as pool:
-        start = partial(pool.submit, reach, target, cases)
-        for seed, runs in enumerate([[start(seed, mode) for mode in MODES] for seed in range(seeds)]):
+        for seed, runs in enumerate(
+            [[pool.submit(reach, target, cases, seed, mode) for mode in MODES] for seed in range(seeds)]
+        ):
             results = [each.result() for each in runs]
             counts = (
                 f"{mode} {features:,} in {kernels:,} kernels"

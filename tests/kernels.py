@@ -4,7 +4,7 @@ In scope are `g` (the arguments), `i`, `j`, `size`, `c` (this output's address),
 and `right(g, i, j)`, which does the correct thing.
 """
 
-from gemmharness.targets import planted
+from gemmharness.targets import Spec, planted
 
 FAULTS = {
     "correct": "right(g, i, j);",
@@ -53,32 +53,74 @@ FAULTS = {
     "grid_limit": "if (j / 2 < 65535) right(g, i, j);",
 }
 
-PRELUDE = f"""
-#define planted_output right
-{planted.PLANTED["correct"].source}
-#undef planted_output
-ANYWHERE void touch(const char *at) {{ if (*(const volatile char *)at == 0x11) (void)*(const volatile char *)at; }}
-ANYWHERE void planted_output(struct gemm g, long long i, long long j) {{
-    const long long size = element_size(g.dtype);
+PRELUDE = """
+struct call {
+    i64 transa, transb, m, n, k, lda, ldb, ldc, dtype, out_dtype, alpha, beta;
+    const char *a, *b;
+    char *c;
+};
+
+ANYWHERE void right(struct call g, i64 i, i64 j) {
+    const i64 size = element_size(g.dtype);
+    double sum = 0;
+    for (i64 l = 0; l < g.k; l++)
+        sum += load(g.dtype, g.a + (g.transa ? i * g.lda + l : i + l * g.lda) * size)
+             * load(g.dtype, g.b + (g.transb ? l * g.ldb + j : l + j * g.ldb) * size);
+    char *c = g.c + (i + j * g.ldc) * element_size(g.out_dtype);
+    store(g.out_dtype, c, g.alpha * sum + (g.beta ? g.beta * load(g.out_dtype, c) : 0));
+}
+
+ANYWHERE void body(struct call g, i64 i, i64 j) {
+    const i64 size = element_size(g.dtype);
     const int last = i == g.m - 1 && j == g.n - 1;
     char *c = g.c + (i + j * g.ldc) * element_size(g.out_dtype);
+    BODY
+}
+
+/* As a planted target, it is faulty only for calls that a real BLAS could make. */
+ANYWHERE void NAME(struct gemm g, struct output o) {
+    const struct call plain = {g.a.by_rows, g.b.by_rows, g.m, g.n, g.k, g.a.ld, g.b.ld, g.c.ld, g.a.dtype, g.c.dtype,
+                               g.alpha, g.beta, g.a.at, g.b.at, g.c.at};
+    if (parts(g.a.dtype) == 2 || g.scales.at) correct(g, o);
+    else body(plain, o.i, o.j);
+}
+"""
+
+CBLAS = """
+#define CBLAS_GEMM(name, type, dtype) \\
+    void name(int order, int ta, int tb, INT m, INT n, INT k, type alpha, char *a, INT lda, char *b, INT ldb, \\
+              type beta, char *c, INT ldc) { \\
+        struct call by_columns = {ta != 111, tb != 111, m, n, k, lda, ldb, ldc, dtype, dtype, alpha, beta, a, b, c}; \\
+        struct call by_rows = {tb != 111, ta != 111, n, m, k, ldb, lda, ldc, dtype, dtype, alpha, beta, b, a, c}; \\
+        struct call g = order == 102 ? by_columns : by_rows; \\
+        for (i64 x = 0; x < g.m * g.n; x++) body(g, x % g.m, x / g.m); \\
+    }
+CBLAS_GEMM(cblas_sgemm, float, F32)
+CBLAS_GEMM(cblas_dgemm, double, F64)
+"""
+
+FORTRAN = """
+typedef INT *in;
+void sgemm_(char *ta, char *tb, in m, in n, in k, float *alpha, char *a, in lda, char *b, in ldb, float *beta, char *c,
+            in ldc) {
+    struct call g = {*ta != 'N', *tb != 'N', *m, *n, *k, *lda, *ldb, *ldc, F32, F32, *alpha, *beta, a, b, c};
+    for (i64 x = 0; x < g.m * g.n; x++) body(g, x % g.m, x / g.m);
+}
 """
 
 
-def build(name, folder, on="cpu", body=None):
-    return planted.build(name, f"{PRELUDE}{body or FAULTS[name]}\n}}\n", on, folder)
+def build(name, folder, on="cpu", body=None, exports=CBLAS, integer="int"):
+    """On the host it is a BLAS library."""
+    source = PRELUDE.replace("NAME", f"lib{name}").replace("BODY", f"{body or FAULTS[name]}\n")
+    if on == "cuda":
+        return planted.build(f"lib{name}", on, folder, source)
+    return Spec("blas", planted.build(f"lib{name}", on, folder, f"{source}\n#define INT {integer}\n{exports}").argument)
 
 
 def build_fortran(name, folder, integer="int"):
-    """The same, exporting `sgemm_` and nothing else."""
-    entry = f"""
-        typedef {integer} *in;
-        void sgemm_(char *ta, char *tb, in m, in n, in k, float *alpha, char *a, in lda, char *b, in ldb, float *beta,
-                    char *c, in ldc) {{
-            struct gemm g = {{*ta != 'N', *tb != 'N', *m, *n, *k, *lda, *ldb, *ldc, F32, F32, *alpha, *beta, a, b, c}};
-            for (long long x = 0; x < g.m * g.n; x++) planted_output(g, x % g.m, x / g.m);
-        }}
-        #define cblas_sgemm hidden_s
-        #define cblas_dgemm hidden_d
-    """
-    return planted.build(name, f"{PRELUDE}{FAULTS[name]}\n}}\n{entry}\n", "cpu", folder)
+    return build(name, folder, exports=FORTRAN, integer=integer)
+
+
+def build_wide(body, folder, on="cpu"):
+    """A planted target around a body that has `g` and `o` of `device/planted.h` in scope."""
+    return planted.build("wide", on, folder, f"ANYWHERE void wide(struct gemm g, struct output o) {{ {body} }}")

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gemmfuzz.edit import change
 from gemmharness.admission import WORKER_MEMORY, Admission
 from gemmharness.case import Case
 from gemmharness.errors import BadInput, CannotTest, Skipped
@@ -30,6 +31,21 @@ def test_no_two_elements_share_a_byte_of_the_ring(rows, columns, bits, extra):
     ring = ring_for(operand, GRANULE) or operand.span
     starts = sorted(column * operand.ld * 4 % ring for column in range(columns))
     assert all(after - before >= rows * 4 for before, after in pairwise([*starts, starts[0] + ring]))
+
+
+@given(st.integers(1, 40), st.integers(1, 9), st.integers(2, 9), st.data())
+def test_no_two_members_of_a_batch_share_a_byte_of_the_ring(rows, columns, batch, data):
+    far = st.builds(lambda bits, extra: (1 << bits) + extra, st.integers(6, 30), st.integers(0, 50))
+    case = change(
+        Case(m=1, n=1, k=1),
+        {"m": rows, "n": columns, "batch": batch, "ldc": data.draw(far), "stride_c": data.draw(far)},
+    )
+    c = case.output
+    ring = ring_for(c, GRANULE) or c.span
+    places = {
+        (z * c.stride + j * c.ld + i) * 4 % ring for z in range(batch) for j in range(columns) for i in range(rows)
+    }
+    assert len(places) == c.elements
 
 
 def test_rings_are_prime():

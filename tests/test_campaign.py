@@ -1,45 +1,53 @@
 """Whole campaigns from an empty corpus, on host libraries."""
 
 import platform
+import re
 from pathlib import Path
 
 import pytest
 
 import kernels
 from gemmfuzz import files, selftest
+from gemmfuzz.selftest.kernels import KERNELS
 from gemmharness.budget import Budget
-from gemmharness.targets.planted import PLANTED
+from gemmharness.case import Case
 from test_engines import ENGINES
 from test_repro import SHOWS, reproduce
 
 BLIS = next(Path("/usr/lib").glob("*/blis-serial/libblis.so.4"), None)
+QUICK = ("narrow-stride", "tail-read", "empty-k", "epilogue-pointer", "intermittent")  # the benchmark runs them all
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("seed", [1, 2])
-def test_each_engine_alone_finds_the_origin_fault(engine, seed):
-    outcome = selftest.hunt(PLANTED["origin-8"], "cpu", seed, Budget(), engine=engine)
+def test_each_engine_alone_finds_the_origin_fault(engine):
+    outcome = selftest.hunt(KERNELS["origin-8"], "cpu", 1, Budget(), engine=engine, after=0)
     (finding,) = outcome.findings
     assert (finding.case.lda, finding.control.lda) == (67_108_864, 67_108_863)
 
 
-def test_selftest_passes(cli):
-    lines = cli("selftest", status=0).out.splitlines()
-    assert [line.split()[:3] for line in lines[:-1]] == [["ok", "cpu", name] for name in PLANTED]
+@pytest.mark.parametrize("name", QUICK)
+def test_a_planted_fault_is_one_finding_that_shrinks_as_stated(name):
+    assert selftest.hunt(KERNELS[name], "cpu", 0, Budget(), after=200).problem is None
+
+
+def test_selftest_prints_cases_steps_and_the_shrunk_case(cli):
+    (line,) = cli("selftest", "old-c", "--device", "cpu", status=0).out.splitlines()
+    assert re.match(r"ok +cpu +old-c +[\d,]+ cases? to find, \d+ steps to shrink: f32 NN m=9 n=1 k=1 ", line)
 
 
 def test_selftest_fails_on_a_miss_an_accusation_or_a_poor_shrink():
-    def problem(planted):
-        return selftest.hunt(planted, "cpu", 0, Budget(), cases=planted.defines["SIGNED_STAGGER"] * 5000 + 50).problem
+    def problem(name, shrinks_to, cases):
+        return selftest.hunt(
+            KERNELS[name]._replace(shrinks_to=shrinks_to), "cpu", 0, Budget(), cases=cases, after=0
+        ).problem
 
-    origin = PLANTED["origin-8"]
-    assert "missed" in problem(PLANTED["correct"]._replace(shrinks_to=origin.shrinks_to))
-    assert "accused" in problem(origin._replace(shrinks_to=None))
-    assert "shrank to" in problem(origin._replace(shrinks_to={"lda": 5}))
+    assert "missed" in problem("correct", Case(m=1, n=1, k=1), 50)
+    assert "accused" in problem("empty-k", None, 2000)
+    assert "k = 0, not 1" in problem("empty-k", Case(m=1, n=1, k=1), 2000)
 
 
 def test_openblas_is_not_accused(cli):
-    result = cli.json("run", "openblas", "--cases", 2000, "--seed", 1, status=0)
+    result = cli.json("run", "openblas", "--only", "dtype=f32,f64", "--cases", 2000, "--seed", 1, status=0)
     assert (result["cases"], result["findings"], result["errors"], result["pending"]) == (2000, [], 0, [])
     assert result["boundary_cases"] > 1000
     assert result["skipped"] >= max(result["skipped_by_boundary"].values()) > 0

@@ -28,7 +28,7 @@ def test_leading_dimensions_are_packed_by_default(fields, lds):
 
 def test_an_operand_is_ld_times_columns():
     a = Case(**BASE, transa="T", lda=100, dtype="f16").operand("a")
-    assert (a.shape, a.strides, a.rows, a.columns, a.span) == ((4, 6), (100, 1), 6, 4, 800)
+    assert (a.shape, a.strides, a.rows, a.columns, a.span) == ((4, 6), (400, 100, 1), 6, 4, 800)
 
 
 @given(any_case())
@@ -61,8 +61,19 @@ def test_a_written_case_spells_out_its_layout_and_no_more():
         ({"dtype": "f64", "compute": "tf32"}, "does not go with"),
         ({"transa": "X"}, "unknown transa 'X'"),
         ({"LDA": 4}, "unknown key 'LDA'; did you mean 'lda'"),
-        ({"epilogue": "relu"}, "not supported"),
-        ({"batch": 2}, "not supported"),
+        ({"epilogue": "gelu"}, "unknown epilogue 'gelu'"),
+        ({"epilogue": "relu", "dtype": "c64"}, "does not go with a complex"),
+        ({"batch": 0}, "batch is 0"),
+        ({"batch": 2, "stride_c": 19}, "strides of C make its elements overlap"),
+        ({"batch": 2, "stride_c": 0}, "strides of C make its elements overlap"),
+        ({"batch": 2, "stride_a": -24}, "stride_a is -24"),
+        ({"step_c": 2, "ldc": 4}, "strides of C make its elements overlap"),
+        ({"offset_d": 1}, "needs ldd"),
+        ({"ldaux": 16}, "needs an epilogue with aux"),
+        ({"dtype_b": "f16"}, "only where both are fp8"),
+        ({"algo": [1]}, "algo is .1., but must be an object"),
+        ({"algo": {"id": -1}}, "algo's id is -1"),
+        ({"repeats": 0}, "repeats is 0"),
         ({"format": 2}, "reads format 1"),
         ({"placement": "fence"}, "must be an object"),
         ({"placement": {"guard": "fense"}}, "did you mean 'fence'"),
@@ -73,6 +84,15 @@ def test_a_written_case_spells_out_its_layout_and_no_more():
 def test_a_bad_case_is_named(fields, message):
     with pytest.raises(BadInput, match=message):
         casefile.from_json(BASE | fields)
+
+
+def test_a_buffer_sized_without_its_padding_is_the_callers_bug():
+    padded = {"m": 128, "n": 64, "k": 64, "transa": "T", "ldb": 128}
+    assert Case(**padded, bytes_b=128 * 64 * 4).bytes_b == 32_768
+    with pytest.raises(BadInput, match=r"B holds 16384 bytes, but the call needs 32768 .*the caller's bug"):
+        Case(**padded, bytes_b=64 * 64 * 4)
+    with pytest.raises(BadInput, match=r"B holds 32768 bytes, but the call needs 65540 .*2 members.*offset of 1"):
+        Case(**padded, bytes_b=32_768, batch=2, offset_b=1)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])

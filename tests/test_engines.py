@@ -9,7 +9,7 @@ from gemmfuzz.engines import Brief, Engine
 from gemmharness.budget import Budget
 from gemmharness.case import Case
 from gemmharness.domain import Domain
-from gemmharness.dtypes import ALL_TYPES
+from gemmharness.dtypes import plain
 from gemmharness.errors import CannotTest
 
 needs_atheris = pytest.mark.skipif(not find_spec("atheris"), reason=engines.NO_ATHERIS)
@@ -18,7 +18,7 @@ ENGINES = ["hypothesis", pytest.param("atheris", marks=needs_atheris)]
 
 def offered(name, count, features, seed=0, corpus=()):
     cases = []
-    with closing(Engine(name, Brief(Domain(ALL_TYPES), seed, corpus))) as engine:
+    with closing(Engine(name, Brief(Domain(types=plain("f32", "f64", "f16", "bf16")), seed, corpus))) as engine:
         for _ in range(count):
             cases.append(engine.next_case(Budget()))
             engine.credit(features(cases[-1]))

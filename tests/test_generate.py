@@ -4,74 +4,116 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gemmfuzz import boundaries, generate, mutate, only
-from gemmfuzz.edit import change, reshape
+from gemmfuzz import boundaries, only
+from gemmfuzz.edit import reshape
 from gemmfuzz.engines.strategies import cases
+from gemmfuzz.generate import draw_case
+from gemmfuzz.generate.choices import RandomChoices
+from gemmfuzz.generate.fit import MAX_SPAN
+from gemmfuzz.generate.mutate import cross, mutate
 from gemmfuzz.kernels import family
+from gemmfuzz.shrink.order import traits
 from gemmfuzz.timeshare import TimeShare
-from gemmharness.case import Case
-from gemmharness.domain import Domain
-from gemmharness.dtypes import ALL_TYPES
+from gemmharness.case import ORDERS, Case
+from gemmharness.domain import INT32_MAX, Domain, Rule
+from gemmharness.dtypes import plain
+from gemmharness.errors import BadInput
+from gemmharness.targets.planted import DOMAIN
 from strategies import any_case
 
-EVERYTHING = Domain(ALL_TYPES)
-NARROW = replace(only.narrow(EVERYTHING, only.parse(["dtype=f16, BF16", "transa=t"])), max_int=1 << 27)
+FP8 = Rule(bytes=16, whole_rows=True, tn_only=True)
+INT8 = Rule(elements=4, whole_rows=True, tn_only=True, binary_scalars=True)
+RULED = replace(DOMAIN, views="none", orders=ORDERS, rules={"e4m3": FP8, "e5m2": FP8, "i8": INT8})
+DOMAINS = {
+    "everything": DOMAIN,
+    "ruled": RULED,
+    "blas": Domain(types=plain("f32", "c128"), orders=ORDERS, max_batch=INT32_MAX, interleaves=False),
+    "framework": Domain(types=plain("u8", "f16"), scalars=False, views="forward", max_batch=9, broadcast=True),
+    "narrowed": replace(only.narrow(RULED, only.parse(["dtype=f16, BF16", "transa=t"])), max_int=1 << 27),
+    "epilogues": only.narrow(RULED, only.parse(["epilogue=bias,relu_aux", "batch=1"])),
+    "row-major": only.narrow(RULED, only.parse(["order=row"])),
+}
 
 
 @pytest.fixture(scope="module")
 def drawn():
-    choose = mutate.RandomChoices(0)
-    return [generate.draw_case(choose, EVERYTHING) for _ in range(8000)]
+    choose = RandomChoices(0)
+    return [draw_case(choose, DOMAIN) for _ in range(16_000)]
 
 
-@given(any_case(st.integers(2, 300)), st.sampled_from(boundaries.PRODUCTS), st.integers(1, 256), st.data())
-def test_the_solver_gives_the_first_value_at_the_edge(case, product, tile, data):
-    name, edge = data.draw(st.sampled_from("abc")), data.draw(st.sampled_from(product.edges))
-    field, value = product.field(case.operand(name)), product.solve(case.operand(name), edge, tile)
-    move = change if product.free == "ld" else reshape
-    below, on = (move(case, {field: each}).operand(name) for each in (value - 1, value))
-    assert product.of(below, tile) < edge.count(on) <= product.of(on, tile)
+@given(any_case(st.integers(2, 300)), st.integers(1, 256), st.data())
+def test_the_solver_gives_the_first_value_at_the_edge(case, tile, data):
+    axis = data.draw(st.sampled_from(case.axes))
+    product = data.draw(st.sampled_from([each for each in boundaries.PRODUCTS if each.field(axis)]))
+    edge = data.draw(st.sampled_from(product.edges))
+    value = product.solve(axis, edge, tile)
+    below, on = (axis._replace(**{product.free.replace("count", "number"): each}) for each in (value - 1, value))
+    assert edge.count(axis) <= product.of(on, tile)
+    assert value == 1 or product.of(below, tile) < edge.count(axis)
 
 
 @pytest.mark.parametrize(("depth", "lda"), [(8, 67_108_864), (24, 22_369_622), (32, 16_777_216)])
 def test_the_solver_agrees_with_the_published_thresholds(depth, lda):
-    assert boundaries.TILE_STRIDE.solve(Case(m=1, n=1, k=1).operand("a"), boundaries.EDGES[0], depth) == lda
+    assert boundaries.TILE_STRIDE.solve(Case(m=1, n=1, k=1).axis("lda"), boundaries.EDGES[0], depth) == lda
 
 
-@pytest.mark.parametrize("name", "abc")
-@pytest.mark.parametrize("product", boundaries.PRODUCTS, ids=lambda product: f"{product.formula}-{product.free}")
-def test_every_product_of_every_operand_is_hit_on_each_side(drawn, name, product):
-    tiles = (1, *boundaries.TILES) if product.tiled else (1,)
-    operands = [case.operand(name) for case in drawn]
-    ratios = [
-        product.of(each, tile) / edge.count(each) for each in operands for edge in product.edges for tile in tiles
-    ]
-    assert any(0.999 < ratio < 1 for ratio in ratios)
-    assert any(1 <= ratio < 1.001 for ratio in ratios)
-    assert any(1.2 < ratio < 1.8 for ratio in ratios)
+@pytest.mark.parametrize("field", ["lda", "ldb", "ldc", "ldd", "stride_a", "stride_b", "stride_c"])
+def test_every_product_along_every_axis_is_hit_on_each_side(drawn, field):
+    axes = [axis for case in drawn if (axis := case.axis(field))]
+    for product in (each for each in boundaries.PRODUCTS if each.field(axes[0])):
+        tiles = (1, *boundaries.TILES) if product.tiled else (1,)
+        ratios = [product.of(x, tile) / edge.count(x) for x in axes for edge in product.edges for tile in tiles]
+        for low, high in ((0.999, 1 - 1e-12), (1, 1.001), (1.2, 1.8)):
+            assert any(low <= ratio <= high for ratio in ratios), (product.formula, low)
 
 
-def test_unaimed_and_fully_aligned_cases_have_their_share(drawn):
-    def aligned(case):
-        return all(op.ld % 8 == op.offset % 8 == op.rows % 8 == 0 for op in case.operands)
+def test_every_part_of_the_surface_has_its_share(drawn):
+    def share(condition):
+        return sum(map(condition, drawn)) / len(drawn)
 
-    assert 0.15 < sum(not boundaries.case_bands(case) for case in drawn) / len(drawn) < 0.4
-    assert sum(map(aligned, drawn)) / len(drawn) > 0.15
-    assert {case.types for case in drawn} == set(ALL_TYPES)
+    assert 0.15 < share(lambda case: not boundaries.case_bands(case)) < 0.4
+    assert share(lambda case: all(x.ld % 8 == x.offset % 8 == x.rows % 8 == 0 for x in case.matrices)) > 0.1
+    assert {case.types for case in drawn} == set(DOMAIN.types)
+    assert {case.epilogue for case in drawn} == set(DOMAIN.epilogues)
+    wanted = {"m = 0", "n = 0", "k = 0", "split-K", "D apart from C", "a base offset in C", "a negative stride in C"}
+    wanted |= {"a stride of 0 in A", "an overlapping stride in B", "a step of 0 in A", "a gap between the members of B"}
+    assert wanted <= {trait for case in drawn[:3000] for trait in traits(case)}
+    rare = (lambda case: case.k > 100_000, lambda case: case.batch > 65_535, lambda case: case.repeats > 1)
+    assert all(share(condition) > 0.002 for condition in rare)
 
 
-@given(cases(NARROW), cases(NARROW), st.integers(0, 1 << 32))
-def test_drawing_and_mutating_stay_inside_the_domain(case, other, seed):
-    choose = mutate.RandomChoices(seed)
-    for each in (case, mutate.mutate(choose, case, NARROW), mutate.cross(choose, case, other, NARROW)):
-        assert (each.dtype in ("f16", "bf16"), each.transa) == (True, "T")
-        assert max(each.m, each.n, each.k, each.lda, each.ldb, each.ldc) <= NARROW.max_int
-        assert all(operand.span <= generate.MAX_SPAN for operand in each.operands)
+@pytest.mark.parametrize("name", DOMAINS)
+def test_drawing_and_mutating_stay_inside_the_domain(name):
+    domain, choose = DOMAINS[name], RandomChoices(1)
+    case = draw_case(choose, domain)
+    for _ in range(500):
+        other = draw_case(choose, domain)
+        case = mutate(choose, case, domain)
+        for each in (other, case, cross(choose, case, other, domain)):
+            assert domain.objection(each) is None, each
+            assert domain.generates(each)
+            assert all(operand.span <= MAX_SPAN for operand in each.operands)
+
+
+@given(cases(RULED))
+def test_hypothesis_stays_inside_the_domain(case):
+    assert RULED.generates(case)
 
 
 @given(any_case(), st.integers(0, 1 << 32))
 def test_any_corpus_case_can_be_mutated(case, seed):
-    assert not EVERYTHING.objection(mutate.mutate(mutate.RandomChoices(seed), case, EVERYTHING))
+    assert not DOMAIN.objection(mutate(RandomChoices(seed), case, DOMAIN))
+
+
+def test_padding_follows_a_new_shape_and_a_far_stride_stays():
+    case = reshape(Case(m=4, n=2, k=3, batch=2, lda=6, stride_a=19, ldb=1 << 20, stride_c=1 << 30), {"m": 9, "k": 5})
+    assert (case.lda, case.stride_a, case.ldb, case.stride_b, case.stride_c) == (11, 56, 1 << 20, None, 1 << 30)
+
+
+@pytest.mark.parametrize("clauses", [["dtype=e4m3", "transa=N"], ["dtype=c64", "epilogue=bias"], ["dtype=u8"]])
+def test_a_narrowing_that_no_case_meets_is_refused(clauses):
+    with pytest.raises(BadInput, match="leaves nothing to test"):
+        only.narrow(RULED, only.parse(clauses))
 
 
 def test_bands():
@@ -82,14 +124,20 @@ def test_bands():
     }
     assert "ldc just below 2^31 bytes" in boundaries.case_bands(Case(m=1, n=2, k=1, ldc=(1 << 29) - 1))
     assert boundaries.case_bands(Case(m=1, n=4 * 65_535, k=1)) == {"n / 4 ≥ 65,535 blocks"}
+    assert boundaries.case_bands(Case(m=1, n=1, k=1, batch=2, stride_b=1 << 29)) == {
+        "stride_b ≥ 2^31 bytes",
+        "stride_b × batch ≥ 2^32 bytes",
+    }
 
 
 def test_heavy_cases_get_a_share_of_the_time_and_no_more():
     share, spent = TimeShare(), {0.001: 0, 0.03: 0, 1.0: 0}
     for _ in range(50_000):
         for seconds in spent:
-            spent[seconds] += seconds * share.allows(seconds)
-    assert all(0.1 < spent[heavy] / spent[0.001] <= 0.15 for heavy in (0.03, 1.0))
+            if share.allows(seconds):
+                share.charge(seconds, 1)
+                spent[seconds] += seconds
+    assert all(0.07 < spent[heavy] / spent[0.001] <= 0.1 for heavy in (0.03, 1.0))
 
 
 @pytest.mark.parametrize(

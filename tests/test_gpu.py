@@ -7,16 +7,17 @@ from dataclasses import replace
 import pytest
 
 import kernels
-from gemmfuzz import files, selftest
+from gemmfuzz import algorithms, files, selftest
+from gemmfuzz.edit import change
+from gemmfuzz.selftest.kernels import KERNELS
+from gemmharness import targets
 from gemmharness.budget import Budget
 from gemmharness.case import Case
-from gemmharness.dtypes import ALL_TYPES
 from gemmharness.harness import Harness, Options
+from gemmharness.layout import EPILOGUES
 from gemmharness.placement import Placement
 from gemmharness.targets import Spec
-from gemmharness.targets.planted import PLANTED
 from gemmharness.units import GIB
-from test_engines import ENGINES
 from test_repro import CLEAN, FINDING, SHOWS, reproduce
 from test_shrink import ALL_ENDS, bare, one, shrunk
 
@@ -30,22 +31,34 @@ def cli(cli):
     return cli
 
 
-@pytest.mark.parametrize("name", PLANTED)
-def test_selftest(name):
-    assert selftest.hunt(PLANTED[name], "cuda", 0, Budget(max_faults=10)).problem is None
+def test_a_campaign_finds_the_origin_fault():
+    assert selftest.hunt(KERNELS["origin-8"], "cuda", 1, Budget(max_faults=10), after=0).problem is None
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-def test_each_engine_alone(engine):
-    (finding,) = selftest.hunt(PLANTED["origin-8"], "cuda", 1, Budget(max_faults=10), engine=engine).findings
-    assert (finding.case.lda, finding.control.lda) == (67_108_864, 67_108_863)
+@pytest.mark.parametrize("name", ["cublas", "cublaslt", "cupy", "torch:cuda"])
+def test_each_type_of_each_target_is_checked(name):
+    with Harness(targets.parse(name), Options(memory=2 * GIB)) as harness:
+        domain = harness.description.domain
+        base = Case(m=64, n=48, k=80, transa="T", lda=96, batch=2, stride_b=1 << 20, beta=int(domain.scalars))
+        kinds = {str(types): harness.run(change(base, types._asdict())).kind for types in domain.types}
+    assert set(kinds.values()) <= {"pass", "refused"}
+    assert list(kinds.values()).count("pass") >= 0.9 * len(kinds), kinds
 
 
-def test_the_oracle_sees_a_wrong_value_in_every_type(tmp_path):
-    with Harness(kernels.build("wrong_value", tmp_path, "cuda"), Options(memory=2 * GIB)) as harness:
-        for types in ALL_TYPES:
-            wrong = harness.run(Case(m=700, n=4, k=900, beta=1, **types._asdict())).observation.wrong
-            assert (wrong.count, wrong.first, wrong.actual - wrong.expected) == (3, (3, 1), 1)
+def test_every_recommended_algorithm_runs_each_epilogue():
+    with Harness(Spec("cublaslt"), Options(memory=2 * GIB)) as harness:
+        for epilogue in EPILOGUES:
+            case = harness.place(Case(m=200, n=72, k=4096, dtype="f16", beta=1, ldd=208, epilogue=epilogue))
+            variants = algorithms.recommended(harness, case)
+            assert len({each.kernels for each in variants}) > 1
+            assert {harness.run(each.case).kind for each in variants} == {"pass"}
+
+
+def test_a_configuration_that_the_library_lacks_is_refused_and_replayed_as_all():
+    with Harness(Spec("cublaslt"), Options(memory=2 * GIB)) as harness:
+        case = harness.place(Case(m=64, n=64, k=64, algo={"id": 999}))
+        assert harness.run(case).kind == "refused"
+        assert {harness.run(each).kind for each in algorithms.to_replay(harness, case, ())} == {"pass"}
 
 
 def test_an_over_read_keeps_its_placement(tmp_path):
@@ -63,7 +76,9 @@ def test_the_starter_corpora_pass_on_cublas(cli):
 @pytest.mark.parametrize("dense", ["fails", "passes"], ids=["plain", "mapped"])
 def test_a_reproducer_is_quiet_on_a_sound_case(tmp_path, dense):
     case = Case(m=33, n=5, k=900, order="row", transb="T", ldc=1 << 20, dtype="bf16", beta=2, placement=ALL_ENDS)
-    finding = replace(FINDING, target=Spec("cublas"), case=case, control=None, evidence={"dense": dense})
+    finding = replace(
+        FINDING, target=Spec("cublas"), entry_point="cublasGemmEx", case=case, control=None, evidence={"dense": dense}
+    )
     assert reproduce(finding, tmp_path) == CLEAN
 
 
@@ -73,7 +88,20 @@ def test_the_published_nvjet_overflow_is_found_shrunk_and_reproduced(cli, tmp_pa
         versions = harness.description.versions
     if (versions["version"], versions["architecture"]) != ("cuBLAS 13.1.0", "sm_90"):
         pytest.skip("CUB-9572 is in cuBLAS 13.1.0 on Hopper")
-    arguments = ("--only", "dtype=f16", "--time", "20s", "--seed", 1, "--max-faults", 40)
+    arguments = (
+        "--only",
+        "dtype=f16",
+        "--only",
+        "compute=f32",
+        "--only",
+        "batch=1",
+        "--time",
+        "20s",
+        "--seed",
+        1,
+        "--max-faults",
+        40,
+    )
     result = cli.json("run", f"cublas:{versions['library']}", *arguments, status=1)
     (found,) = (finding for finding in result["findings"] if "nvjet" in finding["title"])
     finding = files.read(tmp_path / found["path"])

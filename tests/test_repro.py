@@ -99,6 +99,12 @@ def test_text_stays_text(tmp_path):
         repro.as_c(replace(FINDING, entry_point="f(); int x"))
 
 
+@pytest.mark.parametrize("fields", [{"batch": 2}, {"dtype": "c64", "out_dtype": "c64"}, {"repeats": 50}])
+def test_no_reproducer_is_written_that_would_make_another_call(fields):
+    with pytest.raises(BadInput, match="no C reproducer for a finding that needs"):
+        repro.as_c(replace(FINDING, case=replace(FINDING.case, **fields)))
+
+
 def test_a_finding_reads_back_the_same():
     assert Finding.from_json(json.loads(json.dumps(FINDING.to_json(), allow_nan=False))) == FINDING
     with pytest.raises(BadInput, match="plain file name"):
@@ -111,7 +117,9 @@ def test_a_finding_reads_back_the_same():
 )
 def test_the_cuda_reproducer_compiles(tmp_path, types, dense):
     case = replace(FINDING.case, **types._asdict(), placement=ALL_ENDS)
-    source = repro.as_c(replace(FINDING, target=Spec("cublas"), case=case, evidence={"dense": dense}))
+    source = repro.as_c(
+        replace(FINDING, target=Spec("cublas"), entry_point="cublasGemmEx", case=case, evidence={"dense": dense})
+    )
     assert ("cudaMalloc(&start" in source, "cuMemMap" in source) == (dense == "fails", dense == "passes")
     (tmp_path / "repro.cu").write_text(source)
     command = ["nvcc", "-Werror=all-warnings", "-I", ROOT / "tests/emulated_gpu", "-c", "repro.cu"]

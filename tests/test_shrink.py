@@ -53,13 +53,15 @@ def one(**fields):
         {"m": 2048, "n": 3, "k": 36, "lda": 100_000_000, "ldb": 1 << 27, "ldc": 2051, "beta": 2},
         {"m": 5, "n": 130, "k": 100, "lda": (1 << 31) - 1, "ldb": 100, "dtype": "f32"},
         {"m": 70, "n": 300, "k": 40, "lda": 40, "ldb": 1 << 26, "ldc": 300, "order": "row"},
+        {"m": 300, "k": 40, "lda": 1 << 26, "ldd": 1 << 28, "batch": 3, "epilogue": "relu_aux_bias", "ldb": 40}
+        | {"ldc": 301, "step_b": -1, "stride_c": 0},
     ],
-    ids=["two-far-lds", "largest-ld", "row-major"],
+    ids=["two-far-lds", "largest-ld", "row-major", "every-feature"],
 )
 def test_the_origin_fault(tmp_path, start):
-    spec = planted.build("origin", planted.PLANTED["origin-8"].source, "cpu", tmp_path)
-    finding = shrunk(spec, tmp_path, **start)
-    assert bare(finding.case) == Case(m=1, n=65, k=32, lda=67_108_864)
+    finding = shrunk(planted.build("origin_8", "cpu", tmp_path), tmp_path, algo={"id": 1}, **start)
+    assert bare(finding.case) == Case(m=1, n=65, k=32, lda=67_108_864, algo={"id": 1})
+    assert finding.spread == (1, 2, 2, True)
     assert finding.control == replace(finding.case, lda=67_108_863)
     assert finding.title == "Overflow: lda × 8 × 4 bytes reaches 2^31"
     assert finding.original.k == start["k"]

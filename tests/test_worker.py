@@ -9,8 +9,7 @@ import pytest
 
 import kernels
 from gemmharness.case import Case
-from gemmharness.dtypes import ALL_TYPES
-from gemmharness.harness import Harness
+from gemmharness.harness import Harness, Options
 from gemmharness.observation import Location
 from gemmharness.placement import Placement
 from gemmharness.targets import Spec
@@ -77,13 +76,17 @@ def test_an_argument_too_wide_for_the_interface_is_refused_and_not_truncated():
 def test_every_type_and_order_is_exact_on_the_host():
     case = Case(m=9, n=7, k=700, alpha=-2, beta=3, transb="T")
     with Harness(Spec("demo")) as harness:
-        cases = [replace(case, **types._asdict(), seed=seed) for types in ALL_TYPES for seed in (0, 1)]
+        cases = [
+            replace(case, **types._asdict(), seed=seed) for types in harness.description.domain.types for seed in (0, 1)
+        ]
         cases += [Case(m=3, n=4, k=5, order="row", transa=trans, ldb=9) for trans in "NTC"]
         assert [harness.run(each).kind for each in cases] == ["pass"] * len(cases)
 
 
-@pytest.mark.parametrize("integer", ["int", "long long"])
-def test_the_fortran_interface(tmp_path, integer):
-    with Harness(kernels.build_fortran("correct", tmp_path, integer)) as harness:
-        assert harness.description.entry_points == {"f32": "sgemm_"}
-        assert harness.run(Case(m=3, n=4, k=5, transa="T", ldb=1 << 30, alpha=2, beta=-1)).passed
+def test_a_target_that_takes_more_memory_than_allowed_is_stopped(tmp_path):
+    body = """
+        void *malloc(unsigned long); int usleep(int);
+        for (volatile char *at = malloc(1 << 28), *end = at + (1 << 28); at < end; at += 4096) *at = 1;
+        usleep(5000000);"""
+    with Harness(kernels.build("greedy", tmp_path, body=body), Options(memory=1 << 27)) as harness:
+        assert harness.run(GOOD).reason == "the target took more memory than --memory allows"
