@@ -18,7 +18,7 @@ from gemmfuzz.selftest.kernels import KERNELS, Kernel
 from gemmfuzz.triage import Triage
 from gemmharness.budget import Budget
 from gemmharness.harness import Harness, Options
-from gemmharness.targets.planted import build
+from gemmharness.targets.planted_build import build
 
 
 def search(kernel: Kernel, device: str, seed: int, seconds: float, cases: float, memory: int | None) -> tuple[int, int]:

@@ -4,13 +4,13 @@ In scope are `g` (the arguments), `i`, `j`, `size`, `c` (this output's address),
 and `right(g, i, j)`, which does the correct thing.
 """
 
-from gemmharness.targets import Spec, planted
+from gemmharness.targets import Spec, planted_build
 
 FAULTS = {
     "correct": "right(g, i, j);",
     "reads_padding": """
         right(g, i, j);
-        if (last) touch(g.a + (g.lda * (g.transa ? g.m : g.k) - 1) * size), touch(g.a + (g.lda - 1) * size);""",
+        if (last && g.k) touch(g.a + (g.lda * (g.transa ? g.m : g.k) - 1) * size), touch(g.a + (g.lda - 1) * size);""",
     "wrong_value": "right(g, i, j); if (i == 3 && j >= 1) store(g.out_dtype, c, load(g.out_dtype, c) + 1);",
     "unwritten": "if (i < g.m - 1) right(g, i, j);",
     "reads_old_c": """
@@ -113,8 +113,10 @@ def build(name, folder, on="cpu", body=None, exports=CBLAS, integer="int"):
     """On the host it is a BLAS library."""
     source = PRELUDE.replace("NAME", f"lib{name}").replace("BODY", f"{body or FAULTS[name]}\n")
     if on == "cuda":
-        return planted.build(f"lib{name}", on, folder, source)
-    return Spec("blas", planted.build(f"lib{name}", on, folder, f"{source}\n#define INT {integer}\n{exports}").argument)
+        return planted_build.build(f"lib{name}", on, folder, source)
+    return Spec(
+        "blas", planted_build.build(f"lib{name}", on, folder, f"{source}\n#define INT {integer}\n{exports}").argument
+    )
 
 
 def build_fortran(name, folder, integer="int"):
@@ -123,4 +125,4 @@ def build_fortran(name, folder, integer="int"):
 
 def build_wide(body, folder, on="cpu"):
     """A planted target around a body that has `g` and `o` of `device/planted.h` in scope."""
-    return planted.build("wide", on, folder, f"ANYWHERE void wide(struct gemm g, struct output o) {{ {body} }}")
+    return planted_build.build("wide", on, folder, f"ANYWHERE void wide(struct gemm g, struct output o) {{ {body} }}")

@@ -11,7 +11,7 @@ from gemmfuzz.triage import Triage
 from gemmharness.budget import Budget
 from gemmharness.case import Case
 from gemmharness.harness import Harness, Options
-from gemmharness.targets import planted
+from gemmharness.targets import planted_build
 from test_shrink import shrunk
 
 DEEP = {"k": 300, "ldb": 300}
@@ -64,7 +64,7 @@ def test_a_finding_whose_algorithm_is_gone_is_not_taken_for_fixed(tmp_path):
 
 
 def test_an_intermittent_failure_is_shrunk_and_given_its_rate(tmp_path):
-    spec = planted.build("intermittent", "cpu", tmp_path)
+    spec = planted_build.build("intermittent", "cpu", tmp_path)
     finding = shrunk(spec, tmp_path, m=90, lda=90, ldc=90, repeats=40)
     assert (finding.case.m, finding.case.n, finding.case.k, finding.control.m) == (33, 1, 1, 32)
     assert finding.rate.failures / finding.rate.runs == pytest.approx(1 / 8, abs=0.02)

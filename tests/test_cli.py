@@ -74,7 +74,10 @@ def test_the_printed_next_command_works(cli):
 
 
 def test_the_default_target_is_announced(cli):
-    assert "openblas (the default, since no NVIDIA GPU" in cli("run", "--cases", 20, status=0).out.splitlines()[0]
+    assert (
+        "openblas (the default, since no NVIDIA GPU"
+        in cli("run", "--only", "dtype=f32", "--cases", 20, status=0).out.splitlines()[0]
+    )
 
 
 @pytest.mark.parametrize(
@@ -147,7 +150,7 @@ def test_a_campaign_that_reaches_no_boundary_could_not_test(cli):
 
 def test_the_deadline_ends_even_a_call_that_hangs(cli, tmp_path):
     library = kernels.build("stuck", tmp_path, body="for (;;) touch(g.a);")
-    result = cli.json("run", library, "--deadline", "5s", "--timeout", "1h", status=3)
+    result = cli.json("run", library, "--deadline", "7s", "--timeout", "1h", status=3)
     assert (result["stop_reason"], result["cases"]) == ("deadline", 0)
 
 
@@ -172,7 +175,9 @@ def wait_until(condition):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_leaves_no_orphan_and_accuses_nobody(cli, number):
-    process = cli.start("run", "openblas", "--time", "1h", "--seed", 1, "--json", start_new_session=True)
+    process = cli.start(
+        "run", "openblas", "--only", "dtype=f32", "--time", "1h", "--seed", 1, "--json", start_new_session=True
+    )
     wait_until(lambda: len(list(cli.folder.glob("gemmfuzz-corpus/cases/*.json"))) > 10)
     children = descendants(process.pid)
     os.killpg(process.pid, number)

@@ -31,10 +31,10 @@ def test_a_corpus_that_cannot_be_written_still_gives_a_summary(cli):
 
 
 def test_a_finding_interrupted_while_shrinking_is_kept_and_taken_up_again(cli, tmp_path):
-    # Given a case other than the first, which shows that shrinking has begun, the library signals the campaign.
+    # Given a k of 1, which shows that shrinking has begun, the library signals the campaign.
     body = """
         int kill(int, int), getppid(void), unlink(const char *), usleep(int);
-        if (g.k != 4 && !unlink("interrupt")) kill(getppid(), 2), usleep(500000);
+        if (g.k == 1 && !unlink("interrupt")) kill(getppid(), 2), usleep(500000);
         if (g.m < 3) right(g, i, j);"""
     library = kernels.build("interrupts", tmp_path, body=body)
     (tmp_path / "interrupt").touch()

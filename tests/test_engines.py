@@ -50,7 +50,8 @@ def test_atheris_climbs_nested_conditions_only_with_feedback():
             case.dtype == "bf16",
             case.transa == "T",
             case.beta == 2,
-            case.m == 17,
+            case.alpha == 3,
+            case.m % 8 == 1,
             case.n == 1,
             case.ldb > 1 << 28,
         )
@@ -60,8 +61,8 @@ def test_atheris_climbs_nested_conditions_only_with_feedback():
     def reward(case):
         return [300 * depth(case)]
 
-    assert max(map(depth, offered("atheris", 8000, reward))) == 6
-    assert max(map(depth, offered("atheris", 8000, lambda case: []))) < 6
+    assert max(map(depth, offered("atheris", 5000, reward))) == 7
+    assert max(map(depth, offered("atheris", 5000, lambda case: []))) < 7
 
 
 def test_without_atheris_hypothesis_runs_alone(monkeypatch):

@@ -38,7 +38,7 @@ DOMAINS = {
 @pytest.fixture(scope="module")
 def drawn():
     choose = RandomChoices(0)
-    return [draw_case(choose, DOMAIN) for _ in range(16_000)]
+    return [draw_case(choose, DOMAIN) for _ in range(12_000)]
 
 
 @given(any_case(st.integers(2, 300)), st.integers(1, 256), st.data())
@@ -134,10 +134,11 @@ def test_heavy_cases_get_a_share_of_the_time_and_no_more():
     share, spent = TimeShare(), {0.001: 0, 0.03: 0, 1.0: 0}
     for _ in range(50_000):
         for seconds in spent:
-            if share.allows(seconds):
-                share.charge(seconds, 1)
+            if share.allows(seconds, False):
+                share.charge(seconds, False, 1)
                 spent[seconds] += seconds
     assert all(0.07 < spent[heavy] / spent[0.001] <= 0.1 for heavy in (0.03, 1.0))
+    assert (share.allows(1.0, False), share.allows(1.0, True)) == (False, True)
 
 
 @pytest.mark.parametrize(

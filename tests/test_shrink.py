@@ -12,7 +12,7 @@ from gemmharness.budget import Budget, Stopped
 from gemmharness.case import Case
 from gemmharness.harness import Harness, Options
 from gemmharness.placement import Placement
-from gemmharness.targets import planted
+from gemmharness.targets import planted_build
 
 ALL_ENDS = Placement("fence", tuple((name, "end") for name in "abc"))
 UNTIDY = {
@@ -59,7 +59,7 @@ def one(**fields):
     ids=["two-far-lds", "largest-ld", "row-major", "every-feature"],
 )
 def test_the_origin_fault(tmp_path, start):
-    finding = shrunk(planted.build("origin_8", "cpu", tmp_path), tmp_path, algo={"id": 1}, **start)
+    finding = shrunk(planted_build.build("origin_8", "cpu", tmp_path), tmp_path, algo={"id": 1}, **start)
     assert bare(finding.case) == Case(m=1, n=65, k=32, lda=67_108_864, algo={"id": 1})
     assert finding.spread == (1, 2, 2, True)
     assert finding.control == replace(finding.case, lda=67_108_863)

@@ -10,7 +10,7 @@ from gemmharness.harness import Harness, Options
 from gemmharness.layout import EPILOGUES
 from gemmharness.observation import Location
 from gemmharness.placement import Placement
-from gemmharness.targets import planted
+from gemmharness.targets import planted, planted_build
 from gemmharness.units import GIB
 
 FULL = Case(m=9, n=3, k=40, batch=2, ldd=10, beta=2, epilogue="relu_aux_bias")
@@ -33,7 +33,7 @@ def test_a_correct_kernel_passes_across_the_surface(device, tmp_path):
         {"m": 0},
     ]
     cases += [change(FULL, layout) for layout in layouts]
-    with Harness(planted.build("correct", device, tmp_path), OPTIONS) as harness:
+    with Harness(planted_build.build("correct", device, tmp_path), OPTIONS) as harness:
         verdicts = {case: harness.run(harness.place(case)) for case in cases}
     assert [(case, verdict.reason) for case, verdict in verdicts.items() if not verdict.passed] == []
 
@@ -57,7 +57,9 @@ def test_a_fault_in_each_buffer_is_seen(device, tmp_path):
     with Harness(kernels.build_wide(FAULTS, tmp_path, device), OPTIONS) as harness:
 
         def seen(alpha, **fields):
-            return harness.run(change(FULL, {"alpha": alpha, **fields})).observation
+            return harness.run(
+                change(FULL, {"alpha": alpha, "placement": harness.admission.plainest, **fields})
+            ).observation
 
         for types in planted.DOMAIN.types:
             wrong = seen(2, epilogue="relu", **types._asdict()).wrong

@@ -26,6 +26,7 @@ from gemmharness.verdict import Verdict
 
 _MAX_IDLE = 20_000  # offers in a row of which none could be checked
 _MAX_ERRORS = 20
+_NOVEL = 3  # a boundary is novel until this many cases have been checked at it
 
 
 @dataclass(frozen=True)
@@ -134,8 +135,10 @@ class Campaign:
         if placed is None:
             return []
         seconds = placed.repeats * estimate_seconds(placed, harness.spec.device)
-        if case not in self._seeds and not self._timeshare.allows(seconds):
-            self.tally.offered_bands |= case_bands(case)
+        bands = case_bands(case)
+        novel = any(self.tally.checked_bands[band] < _NOVEL for band in bands)
+        if not self._timeshare.allows(seconds, novel) and case not in self._seeds:
+            self.tally.offered_bands |= bands
             return []
         if not self._plan.domain.algorithms:
             variants = [Variant(case, harness.probe(placed))]
@@ -143,7 +146,7 @@ class Campaign:
             variants = [Variant(replace(case, algo=algo), kernels) for algo, kernels in found]
         else:  # the run gives the target's reason
             return [Variant(replace(case, algo=NO_ALGO), ())]
-        self._timeshare.charge(seconds, len(variants))
+        self._timeshare.charge(seconds, novel, len(variants))
         return variants
 
     def _launch(self, variant: Variant, features: list[int]) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gemmfuzz.failure import Failure, may_become
+from gemmfuzz.failure import BAD_VALUES, Failure, may_become
 from gemmfuzz.shrink.order import traits
 from gemmfuzz.threshold import Threshold
 from gemmharness.case import SIZES, Case, column_major
@@ -19,6 +19,7 @@ class Conditions:
     edges: frozenset[tuple[str, str]]  # those against a hole or across a line
     threshold: Threshold | None
     fatal: bool
+    intermittent: bool
     hits: int = 0
     last_look: int = 1
 
@@ -31,7 +32,9 @@ class Conditions:
             needs = frozenset()
         least = tuple(min(getattr(case, field), getattr(shrunk, field)) for field in SIZES)
         both = edges(case) & edges(shrunk)
-        return cls(failure.family, failure.symptom, needs, least, both, threshold, failure.verdict.fatal)
+        return cls(
+            failure.family, failure.symptom, needs, least, both, threshold, failure.verdict.fatal, shrunk.repeats > 1
+        )
 
     def met_by(self, case: Case, family: str) -> bool:
         return family == self.family and any(map(self._met_by, {case, column_major(case)}))
@@ -45,8 +48,8 @@ class Conditions:
         )
 
     def explains(self, failure: Failure) -> bool:
-        alike = self.threshold is not None or may_become(failure.symptom, self.symptom)
-        return alike and self.met_by(failure.case, failure.family)
+        alike = may_become(failure.symptom, self.symptom) or {failure.symptom, self.symptom} <= set(BAD_VALUES)
+        return (alike or self.threshold is not None) and self.met_by(failure.case, failure.family)
 
     @property
     def worth_avoiding(self) -> bool:
@@ -56,8 +59,8 @@ class Conditions:
     def due_for_a_look(self) -> bool:
         """Counts a hit. Ever more rarely, one is examined in full, in case another bug hides behind this one."""
         self.hits += 1
-        # Least often where a look costs workers; most often where the conditions say least.
-        spacing = 16 if self.fatal else 4 if self.threshold else 1.5
+        # Least often where a look costs workers or repeats; most often where the conditions say least.
+        spacing = 16 if self.fatal or self.intermittent else 4 if self.threshold else 2
         if self.hits < spacing * self.last_look:
             return False
         self.last_look = self.hits

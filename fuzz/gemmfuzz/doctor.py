@@ -13,7 +13,7 @@ from gemmharness.case import Case
 from gemmharness.errors import BadInput, CannotTest, HarnessError
 from gemmharness.harness import Harness
 from gemmharness.targets import Spec
-from gemmharness.targets.planted import c_compiler
+from gemmharness.targets.planted_build import c_compiler
 from gemmharness.units import show_bytes
 
 

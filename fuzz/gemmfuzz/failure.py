@@ -15,6 +15,7 @@ _TRIES = 3
 _HANG_PATIENCE = 3
 WRONG = "wrong result"
 _POISONED = "poison in the result"
+BAD_VALUES = (WRONG, _POISONED)  # a narrow type or a finite poison makes the second look like the first
 _TRANSITIONS = (
     (_POISONED, WRONG),  # packing an operand turns a read of its padding into a read of its data
     ("read past the end of C", "stray write near C"),  # a tile that overhangs C is read first, unless beta is 0

@@ -54,10 +54,10 @@ class Investigation:
     def _repeat_as_needed(self) -> bool:
         """Whether the failure was seen again."""
         rate = measure_rate(self._harness, self._original.case)
-        if rate.failures:
+        if rate.recurs:
             self._original = self._original._replace(case=replace(self._original.case, repeats=rate.repeats))
             self._shrinker = Shrinker(self._harness, self._original)
-        return rate.failures > 0
+        return rate.recurs
 
     def locate(self) -> tuple[str, ...]:
         """The bug's signatures if it has a threshold, which can be measured before shrinking."""

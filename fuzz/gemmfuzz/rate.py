@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gemmharness.admission import estimate_seconds
-from gemmharness.case import Case
+from gemmharness.case import MAX_REPEATS, Case
 from gemmharness.harness import Harness
 
 _STEADY = 8  # failures in a row from the first run
-_MOST_RUNS, _MOST_SECONDS = 400, 5
+_MOST_RUNS, _MOST_SECONDS = 800, 5
 _MOST_LOST_WORKERS = 2
-_MISSED = 1e-4  # the chance that a failing case passes all its repeats
+_MISSED = 0.01  # the chance that a failing case passes all its repeats, if its rate is half of what was measured
 
 
 class Rate(NamedTuple):
@@ -22,11 +22,15 @@ class Rate(NamedTuple):
         return f"{self.failures:,} of {self.runs:,} runs failed"
 
     @property
+    def recurs(self) -> bool:
+        """One failure more could be what the first left behind."""
+        return self.failures > 1
+
+    @property
     def repeats(self) -> int:
-        """Enough to see the failure again, even if its rate is half of what was measured."""
         if self.failures == self.runs:
             return 1
-        return min(math.ceil(math.log(_MISSED) / math.log1p(-self.failures / self.runs / 2)), 5 * _MOST_RUNS)
+        return min(math.ceil(math.log(_MISSED) / math.log1p(-self.failures / self.runs / 2)), MAX_REPEATS)
 
 
 def measure_rate(harness: Harness, placed: Case, *, thorough: bool = False) -> Rate:

@@ -3,7 +3,7 @@
 import math
 
 from gemmfuzz import boundaries
-from gemmfuzz.failure import Failure
+from gemmfuzz.failure import BAD_VALUES, WRONG, Failure
 from gemmfuzz.shrink.order import traits
 from gemmfuzz.threshold import Threshold
 from gemmharness.case import SIZES
@@ -26,4 +26,5 @@ def signatures(failure: Failure, threshold: Threshold | None) -> tuple[str, ...]
         needs.add(failure.stray.region)
     else:  # the symptom alone says too little
         needs |= traits(case) | {f"{field} > 1" for field in SIZES if getattr(case, field) > 1}
-    return (", ".join([f"{failure.family or 'any kernel'}: {failure.symptom}", *sorted(needs)]),)
+    symptom = WRONG if failure.symptom in BAD_VALUES else failure.symptom
+    return (", ".join([f"{failure.family or 'any kernel'}: {symptom}", *sorted(needs)]),)

@@ -8,6 +8,7 @@ from gemmharness.units import GIB, round_up
 
 MAX_SPAN = 512 * GIB  # room for a hundred wraps, and well within what a guard can map
 _ROUNDS = 8
+_MULTIPLE = 16  # meets every rule
 
 
 def fit(case: Case, domain: Domain) -> Case:
@@ -50,14 +51,26 @@ def _within_limits(case: Case, domain: Domain) -> Case:
     for field in [axis.field for axis in case.axes]:
         axis = case.axis(field)
         if axis and axis.stride > largest:
-            cut = axis.at(largest - largest % 16) if axis.width < largest - 16 else {axis.count_field: 1}
+            cut = axis.at(largest - largest % _MULTIPLE) if axis.width < largest - _MULTIPLE else {axis.count_field: 1}
             case = reshape(case, cut)
         elif axis and axis.number > 1 and axis.operand.span > MAX_SPAN:
-            room = (MAX_SPAN // axis.size - (axis.width if axis.is_batch else 0)) // max(axis.stride, 1) + axis.is_batch
-            case = _with(case, {axis.count_field: min(max(room, 1), axis.number)})
+            case = _within_span(case, axis, domain)
         elif axis and axis.is_batch and axis.padding < 0 and not _takes_close_members(axis, domain):
             case = change(case, axis.at(axis.width))
     return case
+
+
+def _within_span(case: Case, axis: Axis, domain: Domain) -> Case:
+    """Fewer columns or members, in a number that no rule will round up again."""
+    most = MAX_SPAN // axis.size
+    if axis.is_batch:
+        return _with(case, {"batch": min(max((most - axis.width) // max(axis.stride, 1) + 1, 1), axis.number)})
+    room = max(most // max(axis.stride, 1), 1)
+    if room >= axis.number:
+        return case
+    if room < _MULTIPLE and domain.rule(case.dtype).whole_rows:
+        return _with(case, {axis.count_field: min(axis.number, _MULTIPLE)} | axis.at(most // _MULTIPLE))
+    return _with(case, {axis.count_field: room - room % _MULTIPLE or room})
 
 
 def _takes_close_members(axis: Axis, domain: Domain) -> bool:

@@ -85,7 +85,7 @@ def layout(choose: Choices, case: Case, domain: Domain, alignment: int) -> Chang
     for operand in case.operands:
         name, may_overlap = operand.name, operand.name == overlapping
         if name in MATRICES:
-            changes[f"offset_{name}"] = choose.integer(1, 15) * alignment if one_in(choose, 5) else 0
+            changes[f"offset_{name}"] = _offset(choose, alignment)
             changes[f"step_{name}"] = None
         if name in MATRICES or name == "aux":
             changes[f"ld{name}"] = _padded(choose, max(operand.rows, 1), alignment)
@@ -94,6 +94,11 @@ def layout(choose: Choices, case: Case, domain: Domain, alignment: int) -> Chang
         if operand.batch > 1:
             changes |= _members(choose, operand, changes, domain, alignment)
     return changes
+
+
+def _offset(choose: Choices, alignment: int) -> int:
+    """Sometimes the base alone breaks the case's alignment, which a library that looks only at lds will miss."""
+    return choose.integer(1, 15) * pick(choose, (alignment, 1)) if one_in(choose, 5) else 0
 
 
 def _padded(choose: Choices, width: int, alignment: int) -> int:

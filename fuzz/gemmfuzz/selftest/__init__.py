@@ -13,7 +13,7 @@ from gemmfuzz.triage import Triage
 from gemmharness.budget import Budget, Stopped
 from gemmharness.errors import HarnessError
 from gemmharness.harness import Harness, Options
-from gemmharness.targets.planted import build
+from gemmharness.targets.planted_build import build
 
 CASES_TO_FIND = 20_000
 CASES_TO_CLEAR = 2_000

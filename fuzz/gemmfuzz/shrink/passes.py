@@ -150,13 +150,14 @@ def _with_size(shrinker: Shrinker, field: str, case: Case, size: int) -> Iterato
 
 
 def _resized(shrinker: Shrinker, case: Case, sizes: dict[str, int]) -> Iterator[Case]:
-    """The case at another size: with its padding, with its strides, and with the extent along each far axis."""
+    """The case at another size: with its padding, with its strides, and with the extent wherever that matters."""
     following, held = reshape(case, sizes), reshape(case, sizes, hold=True)
     yield following
     if held != following:
         yield held
     stretched: dict[str, int] = {}
-    for field in shrinker.far:
+    across_a_line = (f"ld{x.name}" for x in case.matrices if case.placement and case.placement.side(x) == "line")
+    for field in (*shrinker.far, *across_a_line):
         old, new = case.axis(field), following.axis(field)
         if old and new and new.number > 1:
             least = ceil_div(LAST_ELEMENT.of(old) - (new.width - 1), new.number - 1)

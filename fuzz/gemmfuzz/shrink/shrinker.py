@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from gemmfuzz.algorithms import Variant, refit
 from gemmfuzz.edit import relax
-from gemmfuzz.failure import WRONG, Failure, may_become
+from gemmfuzz.failure import BAD_VALUES, WRONG, Failure, may_become
 from gemmfuzz.kernels import family
 from gemmfuzz.shrink.order import simplicity
 from gemmharness.case import Case
@@ -80,9 +80,16 @@ class Shrinker:
         if self.far:
             # A wild address faults at one size and misreads at the next. It is the same bug while the same cure works.
             return None if self.fails(relax(placed, self.far)) else failure
+        if {failure.symptom, self.best.symptom} <= set(BAD_VALUES) and _layout(placed) == _layout(self.case):
+            return failure
         return failure if any_symptom or may_become(self.best.symptom, failure.symptom) else None
 
     def _with_other_data(self, case: Case) -> Iterator[Case]:
         yield case
         if case.output.elements <= _FEW_OUTPUTS and self.best.symptom == WRONG:
             yield from (replace(case, seed=case.seed ^ bits) for bits in _OTHER_DATA)
+
+
+def _layout(case: Case) -> list[object]:
+    """All that says which elements a call touches, whatever they hold."""
+    return [(x.name, x.shape, x.strides, x.batch) for x in case.matrices[:2]] + [case.epilogue, case.beta == 0]

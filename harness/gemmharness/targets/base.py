@@ -2,11 +2,10 @@
 
 import ctypes
 import os
+import struct
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cache
-
-import numpy as np
 
 from gemmharness.algo import Algo
 from gemmharness.backend import Backend
@@ -16,6 +15,8 @@ from gemmharness.dtypes import DType
 from gemmharness.errors import BadInput
 
 Pointers = Mapping[str, int]  # the address of each operand's first element, by name
+
+_STRUCT_CODES = {"f16": "e", "f32": "f", "f64": "d", "i32": "i"}
 
 
 class Target(ABC):
@@ -55,7 +56,7 @@ def by_columns(case: Case, pointers: Pointers) -> tuple[Case, Pointers]:
 @cache
 def scalar(value: int, dtype: DType) -> bytes:
     """alpha or beta, to be passed by address."""
-    return np.array(value, dtype.numpy).tobytes()
+    return struct.pack(_STRUCT_CODES[dtype.part.name] * dtype.parts, *(value, 0)[: dtype.parts])
 
 
 def load_library(path: str, mode: int = ctypes.RTLD_LOCAL) -> ctypes.CDLL:

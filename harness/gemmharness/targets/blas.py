@@ -26,7 +26,7 @@ _PREFIXES = ("", "scipy_")
 _SUFFIXES = {False: ("",), True: ("64_", "_64", "64")}  # by whether they mark 64-bit integers
 _VERSION_FUNCTIONS = ("openblas_get_config", "bli_info_get_version_str")
 _MAP_NORESERVE = 0x4000
-_EXPERIMENT_SECONDS = 20
+_EXPERIMENT_SECONDS = 2
 
 
 class Blas(Target):

@@ -1,23 +1,19 @@
 """The GEMM of `device/planted.h` as a target, on the host or the GPU, around any function for one output."""
 
 import itertools
-import os
-import shlex
 import struct
-import subprocess
 from abc import abstractmethod
 from pathlib import Path
 
-from gemmharness import cuda, device
+from gemmharness import cuda
 from gemmharness.algo import Algo
 from gemmharness.case import MAX_INT, Case
 from gemmharness.cpu.backend import HostBackend
 from gemmharness.domain import Domain, Form
 from gemmharness.dtypes import Types, plain
-from gemmharness.errors import CannotTest, Refused
+from gemmharness.errors import Refused
 from gemmharness.layout import EPILOGUES
 from gemmharness.operand import OPERANDS
-from gemmharness.targets import Spec
 from gemmharness.targets.base import Pointers, Target, by_columns, load_library
 from gemmharness.units import MIB
 
@@ -112,27 +108,3 @@ def _configured(case: Case, id_: int) -> Algo | None:
     if 2 <= splits <= _MOST_SPLITS and 0 < workspace <= _MOST_WORKSPACE:
         return Algo({"id": id_, "splitk": splits, "workspace": workspace})
     return None
-
-
-def build(function: str, on: str, folder: Path, source: str = "") -> Spec:
-    """A target in `folder`, around a function of `device/faults.h` or of `source`."""
-    source = f"{device.source('elements.h', 'planted.h', 'faults.h')}{source}\n#define PLANTED {function}\n"
-    if on == "cuda":
-        path = folder / f"{function}.cu"
-        path.write_text(source + device.source("planted.cu"), encoding="utf-8")
-        return Spec("planted-cuda", str(path))
-    path = folder / f"{function}.so"
-    command = [*c_compiler(), "-x", "c", "-O2", "-shared", "-fPIC", "-o", str(path), "-"]
-    try:
-        done = subprocess.run(
-            command, input=device.ON_HOST + source + device.source("planted.c"), text=True, capture_output=True
-        )
-    except OSError:
-        raise CannotTest(f"the planted kernels need a C compiler, and {command[0]!r} cannot be run") from None
-    if done.returncode:
-        raise CannotTest(f"{command[0]} could not build the planted kernels: {' '.join(done.stderr.split())[:200]}")
-    return Spec("planted-cpu", str(path))
-
-
-def c_compiler() -> list[str]:
-    return shlex.split(os.environ.get("CC", "")) or ["cc"]

@@ -1,0 +1,34 @@
+"""Building a planted target, which loads nothing."""
+
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+from gemmharness import device
+from gemmharness.errors import CannotTest
+from gemmharness.targets import Spec
+
+
+def build(function: str, on: str, folder: Path, source: str = "") -> Spec:
+    """A target in `folder`, around a function of `device/faults.h` or of `source`."""
+    source = f"{device.source('elements.h', 'planted.h', 'faults.h')}{source}\n#define PLANTED {function}\n"
+    if on == "cuda":
+        path = folder / f"{function}.cu"
+        path.write_text(source + device.source("planted.cu"), encoding="utf-8")
+        return Spec("planted-cuda", str(path))
+    path = folder / f"{function}.so"
+    command = [*c_compiler(), "-x", "c", "-O2", "-shared", "-fPIC", "-o", str(path), "-"]
+    try:
+        done = subprocess.run(
+            command, input=device.ON_HOST + source + device.source("planted.c"), text=True, capture_output=True
+        )
+    except OSError:
+        raise CannotTest(f"the planted kernels need a C compiler, and {command[0]!r} cannot be run") from None
+    if done.returncode:
+        raise CannotTest(f"{command[0]} could not build the planted kernels: {' '.join(done.stderr.split())[:200]}")
+    return Spec("planted-cpu", str(path))
+
+
+def c_compiler() -> list[str]:
+    return shlex.split(os.environ.get("CC", "")) or ["cc"]
