@@ -13,7 +13,7 @@ from gemmharness.budget import Budget
 
 
 def attempt(name: str, device: str, seed: int, engine: str) -> tuple[Outcome, int]:
-    budget = Budget(max_faults=40)
+    budget = Budget(max_faults=25)
     return hunt(KERNELS[name], device, seed, budget, engine=engine), budget.faults
 
 

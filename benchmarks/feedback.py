@@ -27,9 +27,6 @@ MODES = ("on", "off", "blind")
 
 
 class Unlaunched(Harness):
-    def warm_spares(self) -> None:
-        """No worker is ever lost."""
-
     def run(self, case: Case, *, fresh: bool = False, patience: float = 1) -> Verdict:
         if self.description.names_kernels and not self.probe(case):
             return Verdict("refused", "it has no kernel")

@@ -10,7 +10,7 @@ from gemmharness.admission import WORKER_MEMORY, Admission
 from gemmharness.case import Case
 from gemmharness.errors import BadInput, CannotTest, Skipped
 from gemmharness.placement import Placement
-from gemmharness.rings import RING_GRANULES, closest_approach, ring_for
+from gemmharness.rings import RING_GRANULES, closest_approach, ring_for, rings_for
 from gemmharness.units import GIB, MIB
 
 GRANULE = 2 * MIB
@@ -55,6 +55,12 @@ def test_rings_are_prime():
 def test_a_power_of_two_stride_needs_a_granule_for_each_column():
     rings = [ring_for(replace(ORIGIN, k=k, ldb=k).operand("a"), GRANULE) // GRANULE for k in (37, 38, 257, 258)]
     assert rings == [37, 257, 257, 1031]
+
+
+def test_a_long_span_gets_a_larger_ring_only_if_memory_allows():
+    operands = Case(m=1, n=1, k=30, lda=1 << 30).operands
+    granules = [[ring // GRANULE for ring in rings_for(operands, GRANULE, memory)] for memory in (GIB, GIB // 2)]
+    assert granules == [[257, 37, 37], [37, 37, 37]]
 
 
 def test_the_origin_case_takes_megabytes():

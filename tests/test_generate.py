@@ -75,7 +75,7 @@ def test_every_part_of_the_surface_has_its_share(drawn):
     assert share(lambda case: all(x.ld % 8 == x.offset % 8 == x.rows % 8 == 0 for x in case.matrices)) > 0.1
     assert {case.types for case in drawn} == set(DOMAIN.types)
     assert {case.epilogue for case in drawn} == set(DOMAIN.epilogues)
-    wanted = {"m = 0", "n = 0", "k = 0", "split-K", "D apart from C", "a base offset in C", "a negative stride in C"}
+    wanted = {"an empty output", "k = 0", "split-K", "D apart from C", "a base offset in C", "a negative stride in C"}
     wanted |= {"a stride of 0 in A", "an overlapping stride in B", "a step of 0 in A", "a gap between the members of B"}
     assert wanted <= {trait for case in drawn[:3000] for trait in traits(case)}
     rare = (lambda case: case.k > 100_000, lambda case: case.batch > 65_535, lambda case: case.repeats > 1)

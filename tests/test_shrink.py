@@ -31,7 +31,6 @@ UNTIDY = {
 
 def shrunk(spec, folder, options=None, **fields):
     with Harness(spec, options) as harness:
-        harness.warm_spares()
         triage = Triage(harness, Corpus(folder), lambda bug: None)
         case = harness.admission.admit(Case(**UNTIDY | fields))
         triage.examine(Failure(case, harness.run(case), harness.probe(case)))

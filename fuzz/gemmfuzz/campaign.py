@@ -88,7 +88,6 @@ class Campaign:
         try:
             with ExitStack() as stack:
                 engines = [stack.enter_context(closing(each)) for each in start(self._plan.engines, brief)]
-                self._harness.warm_spares()
                 self._triage.recheck_corpus()
                 self._recall()
                 self._search(engines, tick)

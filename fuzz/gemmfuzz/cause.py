@@ -1,5 +1,6 @@
 """Saying why a shrunk case fails, claiming no more than it and its control show."""
 
+import re
 from typing import NamedTuple
 
 from gemmfuzz import boundaries
@@ -85,7 +86,7 @@ def _fits_the_shape(crossing: Crossing, failure: Failure) -> bool:
 
 def _by_symptom(failure: Failure, only_with_nan: bool) -> Explanation:
     case = failure.case
-    symptom = failure.symptom[0].upper() + failure.symptom[1:]
+    symptom = re.sub(r"^[a-z]+\b", lambda word: word[0].title(), failure.symptom)  # but not a function's name
     needs = [f"{field} = {getattr(case, field):,}" for field in SIZES if getattr(case, field) > 1]
     needs += sorted(traits(case))
     sentences = [f"{symptom}."]

@@ -34,6 +34,7 @@ class Harness:
         self.budget = budget or Budget()
         self._workers = deque([Worker(spec, self.budget)])  # the one in use, then the spares
         self._dying: list[Child] = []
+        self._retired = 0
         self._last_placed: Case | None = None  # which the next `run` need not check again
         self.lost: list[str] = []  # how each worker ended whose death no case accounts for
         try:
@@ -70,8 +71,9 @@ class Harness:
         """Whether no more may be launched: on a GPU, any launch may fault."""
         return self.spec.device == "cuda" and self.budget.faults >= self.budget.max_faults
 
-    def warm_spares(self) -> None:
-        while len(self._workers) <= self.admission.spares:
+    def _warm_spares(self) -> None:
+        """One for each worker lost so far, since starting them slows every process on a GPU."""
+        while len(self._workers) <= min(self.admission.spares, self._retired):
             self._workers.append(Worker(self.spec, self.budget))
 
     def probe(self, case: Case) -> tuple[str, ...]:
@@ -110,7 +112,7 @@ class Harness:
             raise Stopped("max-faults")
         if fresh and not self.is_fresh:
             self._retire()
-            self.warm_spares()
+            self._warm_spares()
         seconds = patience * (self.options.timeout + _SLOWEST_TARGET * estimate_seconds(case, self.spec.device))
         was_used = not self.is_fresh
         allowance = self.admission.allowance - self.admission.copies(case)
@@ -127,7 +129,7 @@ class Harness:
     def _ask(self, message: str, case: Case, *arguments: object, seconds: float) -> Any:
         self.budget.check()
         if not self._workers:
-            self.warm_spares()
+            self._warm_spares()
         worker = self._workers[0]
         memory = self.admission.memory if self.spec.device == "cpu" else math.inf
         try:
@@ -140,7 +142,7 @@ class Harness:
             raise
         if isinstance(answer, Verdict) and answer.fatal:
             self._retire()
-            self.warm_spares()
+            self._warm_spares()
         return answer
 
     def _retire(self) -> None:
@@ -151,3 +153,4 @@ class Harness:
         child = self._workers.popleft().child
         child.kill()
         self._dying.append(child)
+        self._retired += 1

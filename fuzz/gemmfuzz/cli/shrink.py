@@ -65,6 +65,5 @@ def _examine_one(harness: Harness, triage: Triage, tally: Tally, placed: Case) -
     verdict = harness.run(placed)
     tally.count(placed, verdict)
     if verdict.failed:
-        harness.warm_spares()
         triage.examine(Failure(placed, verdict, kernels))
     return verdict

@@ -27,7 +27,8 @@ def traits(case: Case) -> frozenset[str]:
         "an auxiliary output": "aux" in case.epilogue,
         "split-K": case.algo.get("splitk", 1) > 1,
         "the 64-bit entry point": bool(case.algo.get("wide")),
-        **{f"{field} = 0": not getattr(case, field) for field in DIMENSIONS},
+        "an empty output": not case.m or not case.n,
+        "k = 0": not case.k,
     }
     of_operands = (trait for operand in case.operands for trait in _operand_traits(case, operand))
     return frozenset((*(trait for trait, present in found.items() if present), *of_operands))

@@ -12,7 +12,7 @@ from gemmharness.cuda.arena import Arena, granule
 from gemmharness.cuda.gpu import Gpu
 from gemmharness.operand import Operand
 from gemmharness.placement import KEPT_ALIGNMENT, MOAT, PAGE_ALIGNMENT, back_from_hole, past_a_line, skew
-from gemmharness.rings import RING_GRANULES, ring_for
+from gemmharness.rings import RING_GRANULES, rings_for
 from gemmharness.units import round_up
 
 
@@ -56,7 +56,8 @@ class Guards:
             sizes = [round_up(skew(operand) + operand.span + 2 * DENSE_MARGIN, 16) for operand in case.operands]
             self._make_room(allowance - sum(sizes), keep=[])
             return [self._dense(op, size, poison, cleanup) for op, size in zip(case.operands, sizes, strict=True)]
-        rings = [(operand.name, ring_for(operand, self.granule) or 0) for operand in case.operands]
+        names = (operand.name for operand in case.operands)
+        rings = list(zip(names, rings_for(case.operands, self.granule, allowance), strict=True))
         self._make_room(allowance - sum(ring for _, ring in rings), keep=rings)
         return [
             self._fold(operand, self._arena(*key), case.placement.side(operand), poison)
