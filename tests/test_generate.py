@@ -131,13 +131,13 @@ def test_bands():
 
 
 def test_heavy_cases_get_a_share_of_the_time_and_no_more():
-    share, spent = TimeShare(), {0.001: 0, 0.03: 0, 1.0: 0}
-    for _ in range(50_000):
+    share, spent = TimeShare("cpu"), {0.001: 0, 0.03: 0, 1.0: 0}
+    for _ in range(100_000):
         for seconds in spent:
             if share.allows(seconds, False):
                 share.charge(seconds, False, 1)
                 spent[seconds] += seconds
-    assert all(0.07 < spent[heavy] / spent[0.001] <= 0.1 for heavy in (0.03, 1.0))
+    assert all(0.03 < spent[heavy] / spent[0.001] <= 0.05 for heavy in (0.03, 1.0))
     assert (share.allows(1.0, False), share.allows(1.0, True)) == (False, True)
 
 

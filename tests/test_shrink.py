@@ -180,6 +180,12 @@ def test_a_hang(tmp_path):
     assert (finding.kind, bare(finding.case), bare(finding.control)) == ("hang", one(m=5), one(m=4))
 
 
+def test_shrinking_stops_when_simpler_cases_keep_hanging(tmp_path):
+    body = "while (g.k < 22) touch(g.c); if (g.m < 5) right(g, i, j);"
+    finding = shrunk(kernels.build("two", tmp_path, body=body), tmp_path, Options(timeout=0.3))
+    assert (finding.kind, finding.shrunk, finding.cause) == ("wrong-result", False, "Unknown: simpler cases hang.")
+
+
 def test_shrinking_does_not_slip_to_a_simpler_bug(tmp_path):
     body = f"if (g.m == 1) return; {kernels.FAULTS['b_elements_wrap']}"
     finding = shrunk(kernels.build("two", tmp_path, body=body), tmp_path, ldb=1 << 28)

@@ -9,7 +9,7 @@ from gemmharness.case import Case
 from gemmharness.harness import Harness
 from gemmharness.verdict import Verdict
 
-_MOST_LOST_WORKERS = 3
+_MOST_LOST_WORKERS = 2
 
 
 class Variant(NamedTuple):
@@ -63,14 +63,14 @@ def worst(results: Iterable[tuple[Case, Verdict]]) -> tuple[Case, Verdict]:
     return min(seen, key=lambda result: ("error", "skipped", "pass", "refused").index(result[1].kind))
 
 
-def spread(harness: Harness, failing: Case) -> Spread:
+def spread(harness: Harness, failing: Case, patience: float) -> Spread:
     offered = [each.case for each in recommended(harness, failing)]
     others = [case for case in offered if case.algo != failing.algo]
     affected, tried, lost = 1, 1, 0
     for case in others:
         if lost >= _MOST_LOST_WORKERS or harness.out_of_faults:
             break
-        verdict = harness.run(case)
+        verdict = harness.run(case, patience=patience)
         affected, tried, lost = (
             affected + verdict.failed,
             tried + (verdict.failed or verdict.passed),

@@ -16,7 +16,6 @@ from gemmfuzz.engines import Brief, Engine, start
 from gemmfuzz.failure import Failure
 from gemmfuzz.timeshare import TimeShare
 from gemmfuzz.triage import Triage
-from gemmharness.admission import estimate_seconds
 from gemmharness.algo import NO_ALGO
 from gemmharness.budget import Stopped
 from gemmharness.case import Case
@@ -78,7 +77,7 @@ class Campaign:
     def __init__(self, harness: Harness, corpus: Corpus, triage: Triage, plan: Plan) -> None:
         self._harness, self._corpus, self._triage, self._plan = harness, corpus, triage, plan
         self._seeds = dict.fromkeys(case for case in (*corpus.pending, *corpus.cases) if plan.domain.generates(case))
-        self._timeshare = TimeShare()
+        self._timeshare = TimeShare(harness.spec.device)
         self._end, self._idle = math.inf, 0
         self.tally = Tally()
         self.coverage = Coverage()
@@ -133,7 +132,7 @@ class Campaign:
         harness, placed = self._harness, self._place(case)
         if placed is None:
             return []
-        seconds = placed.repeats * estimate_seconds(placed, harness.spec.device)
+        seconds = placed.repeats * harness.estimate(placed)
         bands = case_bands(case)
         novel = any(self.tally.checked_bands[band] < _NOVEL for band in bands)
         if not self._timeshare.allows(seconds, novel) and case not in self._seeds:

@@ -54,7 +54,7 @@ class Conditions:
     @property
     def worth_avoiding(self) -> bool:
         """Only conditions that leave most of the space open, or the search would stop testing anything."""
-        return self.fatal and (self.threshold is not None or bool(self.edges))
+        return self.fatal and bool(self.threshold or self.edges or (self.family and self.needs))
 
     def due_for_a_look(self) -> bool:
         """Counts a hit. Ever more rarely, one is examined in full, in case another bug hides behind this one."""

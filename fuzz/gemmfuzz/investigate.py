@@ -37,8 +37,8 @@ class Investigation:
         return self._shrinker.best
 
     @property
-    def steps(self) -> int:
-        return self._shrinker.steps
+    def gave_up(self) -> str | None:
+        return self._shrinker.gave_up
 
     def gauge(self) -> None:
         """Gives an intermittent failure enough repeats to be shrunk. One that costs a worker is taken as steady."""
@@ -80,8 +80,8 @@ class Investigation:
         if failure is None:
             return self.cut_short("the shrunk case did not fail again in a fresh worker")
         self.confirmed = failure
-        if self._shrinker.out_of_time:
-            return self.cut_short("shrinking ran out of time")
+        if self.gave_up:
+            return self.cut_short(self.gave_up)
         control = self._control()
         explanation = cause.explain(failure, control, self.threshold, only_with_nan=self._only_with_nan(failure))
         finding = self._finding(failure, explanation, self.names, self._under_dense(failure.case))
@@ -94,11 +94,11 @@ class Investigation:
 
     def _extent(self, case: Case) -> dict[str, object]:
         """How often it fails, and under how many algorithms."""
-        found: dict[str, object] = {"steps": self.steps}
+        found: dict[str, object] = {"steps": self._shrinker.steps}
         if case.repeats > 1 and not self._harness.out_of_faults:
             found["rate"] = measure_rate(self._harness, case, thorough=True)._asdict()
         if "id" in case.algo:
-            found["algorithms"] = algorithms.spread(self._harness, case)._asdict()
+            found["algorithms"] = algorithms.spread(self._harness, case, self._shrinker.patience)._asdict()
         return found
 
     def _control(self) -> Case | None:

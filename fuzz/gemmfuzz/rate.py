@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-from gemmharness.admission import estimate_seconds
 from gemmharness.case import MAX_REPEATS, Case
 from gemmharness.harness import Harness
 
@@ -36,7 +35,7 @@ class Rate(NamedTuple):
 def measure_rate(harness: Harness, placed: Case, *, thorough: bool = False) -> Rate:
     """Unless `thorough`, it stops at the first few failures."""
     once = replace(placed, repeats=1)
-    most = min(max(int(_MOST_SECONDS / estimate_seconds(once, harness.spec.device)), 2), _MOST_RUNS)
+    most = min(max(int(_MOST_SECONDS / harness.estimate(once)), 2), _MOST_RUNS)
     failures = runs = lost = 0
     while runs < most and lost < _MOST_LOST_WORKERS and (thorough or failures < _STEADY):
         if runs and harness.out_of_faults:

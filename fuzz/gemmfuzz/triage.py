@@ -73,7 +73,7 @@ class Triage:
     def examine(self, failure: Failure) -> None:
         """Takes a failure as far as it needs: until it is recognised, proves flaky, or is a new finding."""
         started, investigation = time.monotonic(), Investigation(self._harness, failure)
-        familiar = any(family(bug.finding.kernels) == failure.family for bug in self.failing)
+        familiar = self._relative(failure) is not None
         try:
             investigation.gauge()
             # Confirming costs a worker. Where the failure may well be a repeat, it waits until that is ruled out.
@@ -97,9 +97,19 @@ class Triage:
     def _identify(self, investigation: Investigation) -> Bug | Finding | None:
         """A bug already found, a new finding, or None if the failure does not recur."""
         bug = self._lookup(investigation.locate()) or self._lookup(investigation.shrink())
+        if (
+            bug is None
+            and investigation.gave_up
+            and investigation.best.family
+            and (bug := self._relative(investigation.best))
+        ):
+            self.unexamined.append(self._corpus.add_pending(investigation.best.case))  # it may or may not be that bug
         if bug is None and investigation.confirm():
             return investigation.conclude()
         return bug
+
+    def _relative(self, failure: Failure) -> Bug | None:
+        return next((bug for bug in self.failing if family(bug.finding.kernels) == failure.family), None)
 
     def _lookup(self, names: tuple[str, ...]) -> Bug | None:
         """Only a finding whose own case fails can stand for a failure."""

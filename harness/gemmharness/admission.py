@@ -37,7 +37,7 @@ def estimate_seconds(case: Case, device: Device) -> float:
     dense = case.placement is not None and case.placement.guard == "dense"
     if device == "cuda":
         swept = 3 * case.span if dense else sum(ring_for(operand, 2 * MIB) or 0 for operand in case.operands)
-        work = outputs * (1e-11 * min(case.k, MAX_TERMS) + 1e-12 * case.k) + 2e-7 * case.k
+        work = outputs * (1e-11 * min(case.k, MAX_TERMS) + 1e-12 * case.k) + 2e-8 * case.k
         return 3e-4 + 5e-11 * elements + work + 6e-13 * swept
     sparse = [fenced_runs(operand, 4 * KIB) for operand in case.operands]
     swept = sum(operand.span for operand, runs in zip(case.operands, sparse, strict=True) if dense or not runs)

@@ -15,6 +15,12 @@ class Trial(Protocol):
     def bases(self) -> Sequence[int]:
         """Each operand's base."""
 
+    def settle(self) -> None:
+        """Waits until the operands are filled."""
+
+    def start_checks(self) -> None:
+        """Queues the checks behind a target that works on the harness's own stream."""
+
     def observe(self) -> Observation:
         """Checks every element and every guarded byte, after the target has run."""
 

@@ -141,6 +141,7 @@ class Description:
     page: int  # the unit in which the device maps memory
     free_memory: int
     names_kernels: bool  # whether `probe` can answer
+    term_seconds: float  # what each step along k adds to a call, however small m and n are
     copies: bool  # whether the target makes its own copies of operands
     entry_points: dict[Form, str]  # the function called
     versions: dict[str, str]  # of the device, the driver and the library, and settings that change the numerics

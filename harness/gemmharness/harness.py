@@ -76,6 +76,10 @@ class Harness:
         while len(self._workers) <= min(self.admission.spares, self._retired):
             self._workers.append(Worker(self.spec, self.budget))
 
+    def estimate(self, case: Case) -> float:
+        """The seconds that one run of a placed case takes, roughly."""
+        return estimate_seconds(case, self.spec.device) + self.description.term_seconds * case.k
+
     def probe(self, case: Case) -> tuple[str, ...]:
         """The kernels that a placed case would launch, or none if the target cannot tell."""
         if not self.description.names_kernels:
@@ -113,7 +117,7 @@ class Harness:
         if fresh and not self.is_fresh:
             self._retire()
             self._warm_spares()
-        seconds = patience * (self.options.timeout + _SLOWEST_TARGET * estimate_seconds(case, self.spec.device))
+        seconds = patience * (self.options.timeout + _SLOWEST_TARGET * self.estimate(case))
         was_used = not self.is_fresh
         allowance = self.admission.allowance - self.admission.copies(case)
         verdict: Verdict = self._ask("run", case, allowance, seconds=seconds)

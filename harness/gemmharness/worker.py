@@ -21,6 +21,7 @@ class Service:
         self._spec, self._status = spec, status
         self._target = targets.load(spec)
         self._backend = self._target.backend
+        self._has_run = False
 
     def describe(self) -> Description:
         domain = self._target.domain()
@@ -30,6 +31,7 @@ class Service:
             page=self._backend.page,
             free_memory=self._backend.free_memory(),
             names_kernels=self._target.names_kernels,
+            term_seconds=self._target.term_seconds,
             copies=self._target.copies,
             entry_points=entry_points(domain.types, self._target.entry_point),
             versions=self._backend.versions() | self._target.versions(),
@@ -57,17 +59,24 @@ class Service:
 
     def run(self, case: Case, allowance: int) -> Verdict:
         """The first verdict among the case's repeats that is not a pass."""
+        # A worker's first case waits after each step, so that a fault is surely the target's. Findings are confirmed
+        # that way. Later ones wait once, where the target can be captured and so must be on our stream.
+        queued, self._has_run = self._has_run and self._target.names_kernels, True
         for _ in range(case.repeats):
-            if not (verdict := self._run_once(case, allowance)).passed:
+            if not (verdict := self._run_once(case, allowance, queued)).passed:
                 break
         return verdict
 
-    def _run_once(self, case: Case, allowance: int) -> Verdict:
+    def _run_once(self, case: Case, allowance: int, queued: bool) -> Verdict:
         try:
             with self._backend.prepare(case, allowance) as trial:
+                if not queued:
+                    trial.settle()
                 with self._status.target_running(trial.bases):
                     try:
                         self._target.gemm(case, _pointers(case, trial.bases))
+                        if queued:
+                            trial.start_checks()
                     finally:
                         self._backend.wait()  # a lost device outranks whatever status the call returned
                 return judge(trial.observe())

@@ -3,7 +3,7 @@
 from gemmfuzz.edit import change
 from gemmfuzz.generate import parts
 from gemmfuzz.generate.aim import aim
-from gemmfuzz.generate.choices import Choices, pick
+from gemmfuzz.generate.choices import Choices, one_in, pick
 from gemmfuzz.generate.fit import fit
 from gemmharness.case import Case
 from gemmharness.domain import Domain
@@ -16,6 +16,8 @@ def draw_case(choose: Choices, domain: Domain) -> Case:
     changes = pick(choose, domain.types)._asdict() | parts.shape(choose, alignment) | parts.trial(choose)
     for part in (parts.batch, parts.operations, parts.scalars, parts.outputs, parts.algo):
         changes |= part(choose, domain)
+    if (splits := changes["algo"].get("splitk", 1)) > 1 and not one_in(choose, 8):
+        changes["k"] = parts.split_depth(choose, splits)
     case = fit(change(_BLANK, changes), domain)
     aims = pick(choose, (1, 1, 1, 1, 1, 0, 0, 2))  # tails and padding break too, so some cases are not aimed
     case = change(case, parts.layout(choose, case, domain, alignment))

@@ -40,6 +40,12 @@ def shape(choose: Choices, alignment: int) -> Changes:
     return {field: round_up(dimension(choose), multiple) for field in DIMENSIONS}
 
 
+def split_depth(choose: Choices, splits: int) -> int:
+    """A k at or near a whole number of stages for each split."""
+    stage = pick(choose, (8, 16, 32, 64, 64, 128, 128))
+    return splits * stage * choose.integer(1, 3) + pick(choose, (0, 0, 1, -1, 8, -8, stage, -stage))
+
+
 def batch(choose: Choices, domain: Domain) -> Changes:
     if domain.max_batch == 1 or not one_in(choose, 4):
         return {"batch": 1}

@@ -18,7 +18,7 @@ def controls(shrinker: Shrinker) -> Iterator[Case]:
     admitted = filter(None, map(shrinker.admit, _neighbours(shrinker)))
     neighbours = [each for each in admitted if each.case.placement == best.case.placement and each.case != best.case]
     neighbours.sort(key=lambda each: (family(each.kernels) != best.family, each.kernels != best.kernels))
-    return (case for case, _ in neighbours if not shrinker.out_of_time and _passes_soundly(shrinker, case))
+    return (case for case, _ in neighbours if not shrinker.gave_up and _passes_soundly(shrinker, case))
 
 
 def steps_down(case: Case, field: str) -> list[Case]:

@@ -18,6 +18,8 @@ from gemmharness.harness import Harness
 from gemmharness.verdict import Verdict
 
 MAX_SECONDS = 180
+_PATIENCE = 0.2  # of the timeout, but a second at least; the shrunk case is confirmed with the whole of it
+_MOST_OTHER_HANGS = 3
 _FEW_OUTPUTS = 4  # that a wrong sum may equal the right one in all of them
 _OTHER_DATA = (2, 4, 6)  # bits of the seed
 
@@ -30,6 +32,8 @@ class Shrinker:
         self.far: tuple[str, ...] = ()  # the lds and batch strides that the bug needs to be far
         self._admitted: dict[Case, Variant | None] = {}
         self._verdicts: dict[Case, Verdict] = {failure.case: failure.verdict}
+        self.patience = min(max(_PATIENCE, 1 / harness.options.timeout), 1)
+        self._other_hangs = 0
         self._give_up = time.monotonic() + MAX_SECONDS
 
     @property
@@ -37,14 +41,17 @@ class Shrinker:
         return self.best.case
 
     @property
-    def out_of_time(self) -> bool:
-        return time.monotonic() > self._give_up
+    def gave_up(self) -> str | None:
+        """Why no more candidates are tried, once that is so."""
+        if self._other_hangs >= _MOST_OTHER_HANGS:
+            return "simpler cases hang"
+        return "shrinking ran out of time" if time.monotonic() > self._give_up else None
 
     def adopt_first(self, candidates: Iterable[Case], *, any_symptom: bool = False) -> bool:
         """Moves to the first candidate that is simpler and shows the same bug."""
         bar = simplicity(self.case)
         for candidate in (each for given in candidates for each in self._with_other_data(given)):
-            if self.out_of_time:
+            if self.gave_up:
                 break
             admitted = self.admit(candidate) if simplicity(candidate) < bar else None
             if not admitted or simplicity(admitted.case) >= bar:
@@ -63,7 +70,8 @@ class Shrinker:
 
     def run(self, placed: Case) -> Verdict:
         if placed not in self._verdicts:
-            self._verdicts[placed] = self.harness.run(placed)
+            self._verdicts[placed] = self.harness.run(placed, patience=self.patience)
+            self._other_hangs += self._verdicts[placed].kind == "hang" != self.best.symptom
         return self._verdicts[placed]
 
     def fails(self, case: Case) -> bool:

@@ -32,6 +32,12 @@ class HostTrial:
             else:
                 self._views[operand.name][...] = self._reference.before[operand.name]
 
+    def settle(self) -> None:
+        """Nothing is queued on the host."""
+
+    def start_checks(self) -> None:
+        """Nothing is queued on the host."""
+
     def observe(self) -> Observation:
         mismatches = [
             (operand, self._describe(operand))

@@ -41,21 +41,32 @@ class GpuTrial:
         self._elements = max(operand.elements for operand in case.operands if operand.role != "scratch")
         self._job = _job(case, guarded)
         self._launch(oracle.fill, self._elements)
-        oracle.gpu.finish()  # so that a fault from here on is the target's
+        self._checks_started = False
+
+    def settle(self) -> None:
+        self._oracle.gpu.finish()
+
+    def start_checks(self) -> None:
+        case = self._case
+        if case.operands[-1].role == "scratch":
+            self._oracle.gpu.fill(self.bases[-1], case.operands[-1].span, data.poison(case))
+        self._launch(self._oracle.check, self._elements)
+        self._wipe_and_scan()
+        self._checks_started = True
 
     def observe(self) -> Observation:
         case, oracle, poison = self._case, self._oracle, data.poison(self._case)
-        if case.operands[-1].role == "scratch":
-            oracle.gpu.fill(self.bases[-1], case.operands[-1].span, poison)
-        self._launch(oracle.check, self._elements)
-        tallies = self._wipe_and_scan()
+        if not self._checks_started:
+            self.start_checks()
+        tallies = self._tallies()
         mismatches = []
         if tallies["bad"].any():
             self._launch(oracle.describe, self._elements)
             described = zip(case.operands, self._tallies(), strict=True)
             mismatches = [(operand, _mismatch(case, operand, tally)) for operand, tally in described if tally["bad"]]
             self._launch(oracle.fill, self._elements)  # which also clears the tallies
-            tallies = self._wipe_and_scan()
+            self._wipe_and_scan()
+            tallies = self._tallies()
         strays = []
         for index, (each, count) in enumerate(zip(self._guarded, tallies["strays"].tolist(), strict=True)):
             if count:
@@ -64,10 +75,9 @@ class GpuTrial:
                 each.arena.poison = poison
         return gather(mismatches, strays)
 
-    def _wipe_and_scan(self) -> Any:
+    def _wipe_and_scan(self) -> None:
         self._launch(self._oracle.wipe, self._elements)
         self._launch(self._oracle.scan, max(each.size for each in self._guarded) // 16)
-        return self._tallies()
 
     def _tallies(self) -> Any:
         return self._oracle.tallies.get().view(_TALLY)[: len(self._guarded)]

@@ -22,6 +22,7 @@ _STRUCT_CODES = {"f16": "e", "f32": "f", "f64": "d", "i32": "i"}
 class Target(ABC):
     backend: Backend
     names_kernels = False  # its calls can be captured
+    term_seconds = 0.0  # for a target that takes k one step at a time on a GPU
     copies = False  # it makes its own copies of operands, outside the guards
 
     @abstractmethod

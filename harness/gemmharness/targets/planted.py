@@ -89,6 +89,7 @@ class OnHost(Planted):
 
 class OnGpu(Planted):
     names_kernels = True
+    term_seconds = 1e-6
 
     def __init__(self, path: str) -> None:
         super().__init__(path)

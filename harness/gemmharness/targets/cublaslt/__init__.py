@@ -53,7 +53,7 @@ class CublasLt(Target):
             | {
                 "inner": range(_INNER_SHAPES),
                 "cluster": range(CLUSTER_SHAPES),
-                "splitk": range(1, 65),
+                "splitk": (*range(2, 9), *range(2, 17), 24, 32, 64),
                 "workspace": WORKSPACES,
             },
             algorithms=True,
