@@ -31,6 +31,12 @@ def test_a_finding_says_how_many_algorithms_are_affected(tmp_path):
     assert (finding.case.algo, str(finding.spread)) == ({"id": 1}, "2 of the 5 tried are affected")
 
 
+def test_a_recommended_configuration_that_fails_is_preferred(tmp_path):
+    algo = {"id": 4, "splitk": 2, "workspace": 1 << 20}
+    finding = shrunk(faulty_in("g.splits > 1", tmp_path), tmp_path, algo=algo, **DEEP)
+    assert (finding.case.algo["splitk"], finding.spread) == (4, (1, 5, 5, True))
+
+
 def test_a_configuration_beyond_the_recommended_ones_is_shrunk_and_named_as_that(tmp_path):
     algo = {"id": 4, "splitk": 13, "workspace": 1 << 20}
     finding = shrunk(faulty_in("g.splits > 6", tmp_path), tmp_path, algo=algo, **DEEP)

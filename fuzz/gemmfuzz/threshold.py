@@ -18,15 +18,14 @@ class Threshold(NamedTuple):
         return axis.stride * (max(axis.number - 1, 1) if self.scope == "extent" else 1)
 
     def reached(self, case: Case) -> bool:
-        """In every unit that it may be counted in."""
+        """In every unit that it may be counted in. C and D stand for each other."""
         own, least = self.axis, self.measure(self.axis)
-        operand = case.output.name if own.operand.role == "output" and own.operand.name != "aux" else own.operand.name
-        axis = case.axis(f"{'stride_' if own.is_batch else 'ld'}{operand}")
-        return (
-            axis is not None
-            and axis.count_field == own.count_field
-            and ("elements" not in self.units or self.measure(axis) >= least)
+        names = ("c", "d") if own.operand.name in ("c", "d") else (own.operand.name,)
+        return any(
+            ("elements" not in self.units or self.measure(axis) >= least)
             and ("bytes" not in self.units or self.measure(axis) * axis.size >= least * own.size)
+            for axis in case.axes
+            if axis.operand.name in names and axis.count_field == own.count_field
         )
 
 

@@ -24,7 +24,9 @@ _PROGRESS_SECONDS = 10
 
 @click.command()
 @click.argument("target", required=False)
-@click.option("--time", "seconds", type=DURATION, help="How long to search. Default: 60s, or no limit with --cases.")
+@click.option(
+    "--time", "seconds", type=DURATION, help="How long to search. Default: 60s; none with --cases or --deadline."
+)
 @click.option("--deadline", type=DURATION, help="A limit on everything, start-up and shrinking included.")
 @click.option("--cases", type=click.IntRange(1), help="Stop after checking this many cases.")
 @click.option("--seed", type=SEED, metavar="N", help="Default: random, and printed.")
@@ -53,7 +55,7 @@ def run(
             only.narrow(harness.description.domain, narrowing),
             names,
             seed,
-            seconds=seconds or (math.inf if cases else _DEFAULT_SECONDS),
+            seconds=seconds or (math.inf if cases or deadline else _DEFAULT_SECONDS),
             cases=cases or math.inf,
             max_findings=max_findings or math.inf,
         )

@@ -20,7 +20,7 @@ def locate(shrinker: Shrinker) -> None:
 def restate(shrinker: Shrinker) -> None:
     """Takes a failure to the plainest call that does the same: column-major, with no D, and a batch of one."""
     for plainer in (column_major, _d_as_c, _without_d, _unbatched) if not shrinker.far else ():
-        shrinker.adopt_first([plainer(shrinker.case)], any_symptom=plainer is column_major)
+        shrinker.adopt_first([plainer(shrinker.case)], any_symptom=plainer in (column_major, _d_as_c))
 
 
 def _d_as_c(case: Case) -> Case:

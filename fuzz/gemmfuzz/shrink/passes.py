@@ -96,15 +96,18 @@ def simplify_types(shrinker: Shrinker) -> None:
 
 
 def simplify_algorithm(shrinker: Shrinker) -> None:
-    """Moves to a plainer one of those recommended, then drops and lowers settings."""
+    """Takes the plainest recommended one that fails, since users will meet it. If none does, lowers the settings."""
     if "id" not in shrinker.case.algo:
         return
-    shrinker.adopt_first(sorted((each.case for each in recommended(shrinker.harness, shrinker.case)), key=simplicity))
+    offered = sorted(recommended(shrinker.harness, shrinker.case), key=lambda each: simplicity(each.case))
+    if any(each.case == shrinker.case or shrinker.adopt(each) for each in offered if not shrinker.gave_up):
+        return
     knobs = shrinker.harness.description.domain.knobs
     for name in shrinker.case.algo.without("workspace"):
         case = shrinker.case
         dropped = [case.algo.without(name), case.algo.without(name, "reduction")] if name != "id" else []
-        lower = ({**case.algo, name: value} for value in knobs[name][:_SMALL_VALUES] if value < case.algo.get(name, 0))
+        values = sorted(value for value in {*knobs[name][:_SMALL_VALUES]} if value < case.algo.get(name, 0))
+        lower = ({**case.algo, name: value} for value in values)
         shrinker.adopt_first(change(case, {"algo": algo}) for algo in (*dropped, *lower))
     case = shrinker.case
     # The k at which a split goes wrong moves with the number of splits, so the two are lowered together.

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from gemmfuzz.algorithms import Variant, refit
+from gemmfuzz.algorithms import Variant, recommended, refit
 from gemmfuzz.edit import relax
 from gemmfuzz.failure import BAD_VALUES, WRONG, Failure, may_become
 from gemmfuzz.kernels import family
@@ -53,13 +53,16 @@ class Shrinker:
         for candidate in (each for given in candidates for each in self._with_other_data(given)):
             if self.gave_up:
                 break
-            admitted = self.admit(candidate) if simplicity(candidate) < bar else None
-            if not admitted or simplicity(admitted.case) >= bar:
-                continue
-            if failure := self.same_bug(admitted, any_symptom=any_symptom):
-                self.best, self.steps = failure, self.steps + 1
+            options = self._configured(candidate) if simplicity(candidate) < bar else []
+            if any(self.adopt(each, any_symptom=any_symptom) for each in options if simplicity(each.case) < bar):
                 return True
         return False
+
+    def adopt(self, admitted: Variant, *, any_symptom: bool = False) -> bool:
+        """Moves to a case if it shows the same bug, simpler or not."""
+        if failure := self.same_bug(admitted, any_symptom=any_symptom):
+            self.best, self.steps = failure, self.steps + 1
+        return failure is not None
 
     def admit(self, case: Case) -> Variant | None:
         """The case as it would run, with its kernels."""
@@ -91,6 +94,13 @@ class Shrinker:
         if {failure.symptom, self.best.symptom} <= set(BAD_VALUES) and _layout(placed) == _layout(self.case):
             return failure
         return failure if any_symptom or may_become(self.best.symptom, failure.symptom) else None
+
+    def _configured(self, case: Case) -> list[Variant]:
+        """A change may rule out the case's algorithm. Those recommended then take its place."""
+        if admitted := self.admit(case):
+            return [admitted]
+        placed = self.harness.place(case) if "id" in case.algo and case.algo == self.case.algo else None
+        return recommended(self.harness, placed) if isinstance(placed, Case) else []
 
     def _with_other_data(self, case: Case) -> Iterator[Case]:
         yield case

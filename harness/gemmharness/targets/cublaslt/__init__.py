@@ -71,7 +71,7 @@ class CublasLt(Target):
             if "id" not in case.algo:
                 return self._space.recommended(problem, limit)
             if exactly:
-                found = self._space.checked(problem, case.algo)
+                found = self._space.exactly(problem, case.algo, USUAL_WORKSPACE)
             else:
                 found = self._space.near(problem, case.algo, max(limit, USUAL_WORKSPACE))
             return [found] if found else []

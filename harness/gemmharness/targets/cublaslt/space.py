@@ -69,7 +69,7 @@ class Space:
         families = {id_: each for id_, each in self._all(problem).items() if each.suits(problem)}
         for attempt in self._attempts(problem, wish, families, limit) if families else ():
             if family := families.get(attempt["id"]):
-                algo = self.checked(problem, family.snap(attempt))
+                algo = self._checked(problem, family.snap(attempt))
                 if algo and algo.get("workspace", 0) <= limit:
                     return algo
         return None
@@ -97,7 +97,14 @@ class Space:
             if (family := families.get(start["id"])) and _algo(family.snap(attempt), 0) != start.without("workspace"):
                 yield attempt
 
-    def checked(self, problem: Problem, config: Mapping[str, int]) -> Algo | None:
+    def exactly(self, problem: Problem, config: Algo, limit: int) -> Algo | None:
+        """cublasLtMatmulAlgoCheck lets through some values that an algorithm does not list, so it is not enough."""
+        family, algo = self._all(problem).get(config["id"]), self._checked(problem, config)
+        if family and algo and _algo(family.snap(config), 0) == algo.without("workspace"):
+            return algo
+        return algo if algo and algo in self.recommended(problem, max(limit, algo.get("workspace", 0))) else None
+
+    def _checked(self, problem: Problem, config: Mapping[str, int]) -> Algo | None:
         try:
             return _algo(config, self.build(problem, config)[1])
         except Refused:
