@@ -59,6 +59,11 @@ def test_replay_falls_back_to_all_algorithms(tmp_path, algo, names, kind):
     assert (verdict.kind, verdict.reason.endswith("with algo id=2")) == (kind, kind != "pass")
 
 
+def test_settings_without_an_algorithm_are_not_passed_over(tmp_path):
+    verdict = replayed(faulty_in("0", tmp_path), Case(m=2, n=2, k=300, algo={"splitk": 4}))
+    assert (verdict.kind, "need the id" in verdict.reason) == ("refused", True)
+
+
 def test_a_finding_whose_algorithm_is_gone_is_not_taken_for_fixed(tmp_path):
     spec = faulty_in("g.algorithm == 2", tmp_path)
     finding = shrunk(spec, tmp_path, algo={"id": 2}, **DEEP)

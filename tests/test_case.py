@@ -86,6 +86,16 @@ def test_a_bad_case_is_named(fields, message):
         casefile.from_json(BASE | fields)
 
 
+@pytest.mark.parametrize(
+    ("fields", "key", "needed"),
+    [({"epilogue": "bias"}, "bytes_bias", 20), ({"step_a": -2, "lda": 12}, "bytes_a", 84)],
+)
+def test_a_bias_or_a_view_ends_with_its_last_element(fields, key, needed):
+    assert Case(m=5, n=1, k=2, **fields, **{key: needed})
+    with pytest.raises(BadInput, match=f"needs {needed} "):
+        Case(m=5, n=1, k=2, **fields, **{key: needed - 1})
+
+
 def test_a_buffer_sized_without_its_padding_is_the_callers_bug():
     padded = {"m": 128, "n": 64, "k": 64, "transa": "T", "ldb": 128}
     assert Case(**padded, bytes_b=128 * 64 * 4).bytes_b == 32_768

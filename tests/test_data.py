@@ -33,7 +33,9 @@ def test_no_partial_sum_can_leave_the_narrowest_type(case):
     a, b, c = (np.abs(parts(case, operand)).sum(0) for operand in case.operands[:3])
     bias = np.abs(parts(case, case.operand("bias"))[0]) if "bias" in case.epilogue else 0
     limit = min(NARROWEST_OUTPUT.get(case.out_dtype, 1 << 24), *(NARROWEST_SUM.get(x, 1 << 24) for x in case.types))
-    assert (max(abs(case.alpha), 1) * data.recipe(case).scale * (a @ b) + abs(case.beta) * c + bias).max() <= limit
+    assert (
+        max(abs(case.alpha), 1) * data.recipe(case).scale * (a @ b) + abs(case.beta) * c + bias
+    ).max() * data.recipe(case).output_scale <= limit
 
 
 @given(long_cases)

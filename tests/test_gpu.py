@@ -40,8 +40,12 @@ def test_each_type_of_each_target_is_checked(name):
     with Harness(targets.parse(name), Options(memory=2 * GIB)) as harness:
         domain = harness.description.domain
         base = Case(m=64, n=48, k=80, transa="T", lda=96, batch=2, stride_b=1 << 20, beta=int(domain.scalars))
-        kinds = {str(types): harness.run(change(base, types._asdict())).kind for types in domain.types}
-    assert set(kinds.values()) <= {"pass", "refused"}
+        kinds = {
+            (str(types), seed): harness.run(change(base, types._asdict() | {"seed": seed})).kind
+            for types in domain.types
+            for seed in (0, 2, 4)
+        }
+    assert set(kinds.values()) <= {"pass", "refused"}, kinds
     assert list(kinds.values()).count("pass") >= 0.9 * len(kinds), kinds
 
 

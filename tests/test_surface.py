@@ -72,6 +72,16 @@ def test_a_fault_in_each_buffer_is_seen(device, tmp_path):
         assert strays == [Location("workspace", "past", 0), Location("aux", "past", 0), Location("d", "inside", 196)]
 
 
+def test_each_fp8_scale_is_seen_to_be_ignored(device, tmp_path):
+    body = "if (g.scales.at && load(F32, address(g.scales, 0, 0, g.m - 8)) == 2) g.scales.at = 0; correct(g, o);"
+    with Harness(kernels.build_wide(body, tmp_path, device), OPTIONS) as harness:
+        fields = {"n": 4, "k": 16, "dtype": "e5m2", "dtype_b": "e4m3", "out_dtype": "e4m3", "beta": 1}
+        failed = [
+            [harness.run(Case(m=8 + scale, seed=seed, **fields)).failed for seed in (0, 2, 4)] for scale in range(3)
+        ]
+    assert failed == [[True, False, False], [False, True, False], [False, False, True]]
+
+
 def test_each_stated_case_shows_its_fault_and_passes_without_it(tmp_path):
     """Under some seed, since a few faults need a placement or a poison."""
     faults = [kernel for kernel in KERNELS.values() if kernel.shrinks_to and kernel.name != "hang"]

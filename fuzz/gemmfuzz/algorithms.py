@@ -27,7 +27,7 @@ class Spread(NamedTuple):
 
     def __str__(self) -> str:
         untried = f" ({self.offered - self.tried:,} more were not)" * (self.offered > self.tried)
-        beyond = "; this one is legal, but not among those that the library recommends" * (not self.recommended)
+        beyond = "; the library accepts this one, but does not recommend it" * (not self.recommended)
         return f"{self.affected:,} of the {self.tried:,} tried are affected{untried}{beyond}"
 
 

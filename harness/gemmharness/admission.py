@@ -19,6 +19,7 @@ MAX_HOST_SPAN = 16 * TIB
 MAX_SECONDS = 600
 WORKER_MEMORY = {"cpu": 48 * MIB, "cuda": 768 * MIB}  # an idle worker's: the interpreter, or the CUDA context
 
+_MAX_STRIDE = 1 << 58  # elements; in bytes it must fit 63 bits, even where it is never taken
 _SIDES = ("end", "start", "end", None)
 _ACROSS_A_LINE = ("a", "b", None, "a", "b", "c", "workspace", "workspace")  # None for the output
 
@@ -35,14 +36,16 @@ def estimate_seconds(case: Case, device: Device) -> float:
     elements = sum(operand.elements * operand.dtype.parts for operand in case.operands if operand.role != "scratch")
     outputs = case.output.elements * case.output.dtype.parts**2 * (1 + ("aux" in case.epilogue))
     dense = case.placement is not None and case.placement.guard == "dense"
+    # A library may still loop over the other sizes of an empty product.
+    idle = 0 if outputs else 2e-9 * case.batch * max(case.m, 1) * max(case.n, 1) * max(case.k, 1)
     if device == "cuda":
         swept = 3 * case.span if dense else sum(ring_for(operand, 2 * MIB) or 0 for operand in case.operands)
         work = outputs * (1e-11 * min(case.k, MAX_TERMS) + 1e-12 * case.k) + 2e-8 * case.k
-        return 3e-4 + 5e-11 * elements + work + 6e-13 * swept
+        return 3e-4 + idle + 5e-11 * elements + work + 6e-13 * swept
     sparse = [fenced_runs(operand, 4 * KIB) for operand in case.operands]
     swept = sum(operand.span for operand, runs in zip(case.operands, sparse, strict=True) if dense or not runs)
     mappings = sum(runs.number for runs in sparse if runs)
-    return 5e-4 + 1e-5 * mappings + 2.5e-8 * elements + 2e-9 * outputs * case.k + 1e-9 * swept
+    return 5e-4 + idle + 1e-5 * mappings + 2.5e-8 * elements + 2e-9 * outputs * case.k + 1e-9 * swept
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,8 @@ class Admission:
 
     def check(self, case: Case) -> Case:
         """The case itself, if it fits under its own placement."""
+        if any(abs(stride) > _MAX_STRIDE for operand in case.operands for stride in operand.strides):
+            raise Skipped("has a stride that is longer than any address space")
         needed = self.memory_needed(case)
         if needed > self.allowance:
             raise Skipped(

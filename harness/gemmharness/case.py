@@ -237,7 +237,10 @@ class Case:
             raise BadInput(f"the strides of {name.upper()} make its elements overlap, which an output's may not")
         if (held := values.get(f"bytes_{name}")) is not None:
             self._check_int(f"bytes_{name}", 0, MAX_INT)
-            if held < (needed := operand.offset * operand.dtype.size + operand.span):
+            if held < (
+                needed := operand.offset * operand.dtype.size
+                + _needed(operand, is_view=values.get(f"step_{name}") is not None)
+            ):
                 raise BadInput(_too_small(operand, held, needed, "columns" if self.order == "col" else "rows"))
 
 
@@ -270,9 +273,19 @@ def column_major(case: Case) -> Case:
     return replace(case, **changes)
 
 
+def _needed(operand: Operand, *, is_view: bool) -> int:
+    """A BLAS matrix is `ld × columns`. A view or a bias ends with its last element."""
+    if not is_view and operand.name != "bias":
+        return operand.span
+    reach = sum(
+        abs(stride) * (size - 1) for stride, size in zip(operand.strides, (operand.batch, *operand.shape), strict=True)
+    )
+    return (reach + 1) * operand.dtype.size if operand.elements else 0
+
+
 def _too_small(operand: Operand, held: int, needed: int, lines: str) -> str:
     name = operand.name
-    why = f"ld{name} = {operand.ld:,} × {operand.columns:,} {lines}" if name != "bias" else f"{operand.ld:,} elements"
+    why = f"ld{name} = {operand.ld:,} × {operand.columns:,} {lines}" if name != "bias" else f"{operand.rows:,} elements"
     why += f" × {operand.dtype.size} bytes"
     why += f", for {operand.batch:,} members that lie {operand.stride:,} elements apart" * (operand.batch > 1)
     why += f", after an offset of {operand.offset:,} elements" * (operand.offset > 0)

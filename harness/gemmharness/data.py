@@ -39,7 +39,12 @@ class Recipe(NamedTuple):
 
     @property
     def scale(self) -> int:
-        return 1 if self.doubled < 0 else 2
+        """Of the product."""
+        return 2 if self.doubled in (0, 1) else 1
+
+    @property
+    def output_scale(self) -> int:
+        return 2 if self.doubled == 2 else 1
 
 
 def poison(case: Case) -> int:
@@ -70,13 +75,22 @@ def weights(operand: Operand) -> tuple[int, ...]:
     return POSITION if operand.stride else (0, *POSITION[1:])
 
 
+def _doubled(case: Case, salt: int) -> int:
+    """Only an fp8 output has a scale of its own. None is doubled unless two terms still fit."""
+    if not DTYPES[case.dtype].is_fp8 or 2 * (2 * max(abs(case.alpha), 1) + abs(case.beta) + 1) > case.types.limit:
+        return -1
+    return salt % (3 if DTYPES[case.out_dtype].is_fp8 else 2)
+
+
 def recipe(case: Case) -> Recipe:
     """Raises Skipped if no data can keep the case exact."""
     dtype, limit, salt = DTYPES[case.dtype], case.types.limit, case.seed >> 1
-    doubled = salt & 1 if dtype.is_fp8 and not DTYPES[case.out_dtype].is_fp8 else -1
-    growth = max(abs(case.alpha), 1) * (2 if doubled >= 0 else _COMPLEX_GROWTH if dtype.parts == 2 else 1)
+    doubled = _doubled(case, salt)
+    growth = max(abs(case.alpha), 1) * (2 if doubled in (0, 1) else _COMPLEX_GROWTH if dtype.parts == 2 else 1)
     for amplitude in range(MAX_AMPLITUDE, 0, -1):
-        room = (limit - (abs(case.beta) + ("bias" in case.epilogue)) * amplitude) // (growth * amplitude**2)
+        room = (limit // (2 if doubled == 2 else 1) - (abs(case.beta) + ("bias" in case.epilogue)) * amplitude) // (
+            growth * amplitude**2
+        )
         if room >= min(case.k, MAX_TERMS):
             break
     terms = min(room, MAX_TERMS)

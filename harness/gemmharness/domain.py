@@ -22,7 +22,6 @@ class Rule(NamedTuple):
     whole_rows: bool = False  # so are the stored rows
     tn_only: bool = False  # column-major, with A transposed and B not
     binary_scalars: bool = False  # alpha and beta are 0 or 1
-    epilogues: bool = True
 
     def multiple(self, operand: Operand) -> int:
         if operand.name not in MATRICES:
@@ -80,6 +79,8 @@ class Domain:
             yield "it takes no D apart from C"
         if strange := [name for name in case.algo if name not in self.knobs]:
             yield f"it has no setting {strange[0]!r} in algo" + f", only {', '.join(self.knobs)}" * bool(self.knobs)
+        if self.algorithms and "id" not in case.algo and case.algo.without("workspace"):
+            yield "settings in algo need the id of an algorithm"
         yield from self._against_strides(case)
         yield from self._against_rule(case)
 
@@ -101,8 +102,6 @@ class Domain:
             yield f"it takes {case.dtype} only column-major, with A transposed and B not"
         if rule.binary_scalars and not {case.alpha, case.beta} <= {0, 1}:
             yield f"it takes {case.dtype} only with alpha and beta of 0 or 1"
-        if not rule.epilogues and case.epilogue != "none":
-            yield f"it takes no epilogue with {case.dtype}"
         for operand in case.operands if rule != _NO_RULE or case.epilogue != "none" else ():
             numbers = {axis.field: axis.stride for axis in operand.axes} | {f"offset_{operand.name}": operand.offset}
             if rule.whole_rows and operand.name in MATRICES:

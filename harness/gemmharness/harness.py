@@ -5,6 +5,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any, Self
 
+from gemmharness import casefile
 from gemmharness.admission import WORKER_MEMORY, Admission, default_memory, estimate_seconds
 from gemmharness.algo import Algo
 from gemmharness.budget import Budget, Stopped
@@ -90,7 +91,10 @@ class Harness:
     def algorithms(self, case: Case, *, exactly: bool = False) -> list[tuple[Algo, tuple[str, ...]]]:
         """The configurations that `Target.algorithms` gives for a placed case, each with its kernels."""
         answer = self._ask("algorithms", case, exactly, seconds=self.options.timeout)
-        return [] if isinstance(answer, Verdict) else list(answer)
+        if isinstance(answer, Verdict):
+            self.lost.append(f"{answer.reason}, while listing algorithms for {casefile.to_line(case)}")
+            return []
+        return list(answer)
 
     def place(self, case: Case, *, exactly: bool = False) -> Case | Verdict:
         """The case with its placement, or why it cannot run. With `exactly`, a placement it has is never changed."""

@@ -54,7 +54,7 @@ class Service:
             with self._status.target_running(bases):
                 found = self._target.algorithms(case, _pointers(case, bases), exactly)
         except (Refused, TargetFault, HarnessError):
-            return []  # likewise
+            return []  # the caller runs the case with no algorithm named, which asks again
         return [(algo, self.probe(replace(case, algo=algo))) for algo in found]
 
     def run(self, case: Case, allowance: int) -> Verdict:

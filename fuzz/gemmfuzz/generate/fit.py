@@ -27,7 +27,7 @@ def _by_the_rule(case: Case, domain: Domain) -> Case:
         wanted |= {"alpha": int(case.alpha != 0), "beta": int(case.beta != 0)}
     if "none" not in domain.epilogues:
         wanted |= {"order": "col", "epilogue": case.epilogue if case.epilogue != "none" else domain.epilogues[0]}
-    elif not rule.epilogues or wanted.get("order", case.order) == "row":
+    elif wanted.get("order", case.order) == "row":
         wanted["epilogue"] = "none"
     case = _with(case, wanted)
     if rule == Rule() and case.epilogue == "none":

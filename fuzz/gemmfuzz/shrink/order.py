@@ -1,4 +1,4 @@
-"""What "simpler" means. Every shrink pass obeys it, which is also why shrinking ends."""
+"""What "simpler" means. Every move obeys it, but for one to a recommended algorithm, so shrinking ends."""
 
 import math
 from collections.abc import Iterator

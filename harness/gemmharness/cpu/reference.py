@@ -47,4 +47,4 @@ class Reference:
             result += case.beta * self.before["c"][:, *block].astype(np.int32)
         if "bias" in self.before:
             result += self.before["bias"][:, members, rows]
-        return result
+        return result * np.int32(self.recipe.output_scale)

@@ -62,10 +62,10 @@ ANYWHERE number result(const job &job, i64 member, i64 i, i64 j) {
         if (l < r.head) add_term(job, member, i, j, l, real, imaginary);
     }
     for (i64 l = r.head; l < job.k; l++) add_term(job, member, i, j, l, real, imaginary);
-    const i64 alpha = job.alpha * (job.doubled < 0 ? 1 : 2);
+    const i64 alpha = job.alpha * (job.doubled == 0 || job.doubled == 1 ? 2 : 1), scale = job.doubled == 2 ? 2 : 1;
     const i64 bias = job.bias < 0 ? 0 : stored(job, job.operands[job.bias], member, i, 0).real;
     const number old = stored(job, job.operands[C], member, i, j);
-    return {alpha * real + job.beta * old.real + bias, alpha * imaginary + job.beta * old.imaginary};
+    return {scale * (alpha * real + job.beta * old.real + bias), alpha * imaginary + job.beta * old.imaginary};
 }
 
 /* A byte of ReLU's mask. The bit of a zero, or of a row past m, may be either. */

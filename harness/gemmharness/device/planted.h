@@ -80,6 +80,7 @@ ANYWHERE struct number before_relu(struct gemm g, struct output o, struct number
         sum.real += g.beta * old.real, sum.imaginary += g.beta * old.imaginary;
     }
     if (g.bias.at) sum.real += load(g.bias.dtype, address(g.bias, o.member, o.i, 0));
+    if (g.scales.at) sum.real *= load(F32, address(g.scales, 0, 0, 2));
     return sum;
 }
 

@@ -8,7 +8,7 @@ from gemmharness.algo import Algo
 from gemmharness.case import MAX_INT, ORDERS, Case
 from gemmharness.domain import INT32_MAX, Domain, Form, Rule
 from gemmharness.dtypes import Types
-from gemmharness.errors import Refused
+from gemmharness.errors import Refused, TargetFault
 from gemmharness.layout import EPILOGUES
 from gemmharness.targets.base import Pointers, Target, scalar
 from gemmharness.targets.cublaslt.api import CLUSTER_SHAPES, SIGNATURES
@@ -54,6 +54,7 @@ class CublasLt(Target):
                 "inner": range(_INNER_SHAPES),
                 "cluster": range(CLUSTER_SHAPES),
                 "splitk": (*range(2, 9), *range(2, 17), 24, 32, 64),
+                "spare": WORKSPACES[:-1],
                 "workspace": WORKSPACES,
             },
             algorithms=True,
@@ -71,7 +72,7 @@ class CublasLt(Target):
             if "id" not in case.algo:
                 return self._space.recommended(problem, limit)
             if exactly:
-                found = self._space.exactly(problem, case.algo, USUAL_WORKSPACE)
+                found = self._space.checked(problem, case.algo)
             else:
                 found = self._space.near(problem, case.algo, max(limit, USUAL_WORKSPACE))
             return [found] if found else []
@@ -87,7 +88,12 @@ class CublasLt(Target):
                 raise Refused(f"the configuration needs a workspace of {needed:,} bytes, not {held:,}")
             a, b, c, d = ((pointers[x.name], each) for x, each in zip(problem.matrices, problem.layouts, strict=True))
             alpha, beta = (scalar(value, case.types.scalar) for value in (case.alpha, case.beta))
-            self._library.call(
-                "Matmul", self._handle, problem.operation, alpha, *a, *b, beta, *c, *d, algo,
-                pointers.get("workspace"), held, self._stream,
-            )  # fmt: skip
+            try:
+                self._library.call(
+                    "Matmul", self._handle, problem.operation, alpha, *a, *b, beta, *c, *d, algo,
+                    pointers.get("workspace"), held, self._stream,
+                )  # fmt: skip
+            except TargetFault as fault:  # a configuration that passes the check is not promised to launch
+                if self._space.recommends(problem, configs[0], needed):
+                    raise
+                raise Refused(f"{fault}, for a configuration that it does not recommend") from None

@@ -31,8 +31,14 @@ class Problem(ExitStack):
         ]  # of every member of the batch
         if max(case.m, case.n, case.k) > INT32_MAX:
             raise Refused("cuBLASLt takes no dimension past 2^31 - 1")
-        self.operation = self._operation(pointers)
-        layouts = {x.name: self._layout(x) for x in case.matrices}
+        if case.order == "row" and case.epilogue not in ("none", "relu"):
+            raise Refused("cuBLASLt takes no bias or auxiliary output with row-major matrices")
+        try:
+            self.operation = self._operation(pointers)
+            layouts = {x.name: self._layout(x) for x in case.matrices}
+        except BaseException:
+            self.close()
+            raise
         self.layouts = [layouts[x.name] for x in self.matrices]
 
     def preference(self, workspace: int) -> c_void_p:

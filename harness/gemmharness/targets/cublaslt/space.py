@@ -6,6 +6,7 @@ A configuration is held as its attributes, because the library's own structure d
 import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from ctypes import byref, c_int, c_size_t, c_uint32, c_void_p, sizeof
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from gemmharness.algo import Algo
 from gemmharness.errors import Refused
 from gemmharness.targets.cublaslt.api import CLUSTER_SHAPES, CONFIG, EPILOGUES, AlgoStruct, Cap, Result
 from gemmharness.targets.cublaslt.problem import Problem
-from gemmharness.targets.nvidia import Library
+from gemmharness.targets.nvidia import USUAL_WORKSPACE, WORKSPACES, Library
 
 _MOST_RESULTS = 128
 _MOST_VALUES = 2048  # of a capability that is a list
@@ -34,7 +35,7 @@ class Family(NamedTuple):
 
     def snap(self, wish: Mapping[str, int]) -> dict[str, int]:
         """Keeps each value that is legal. Any other is taken as an index into the legal ones."""
-        config = {"id": wish["id"], "inner": wish.get("inner", 0)}
+        config = {"id": wish["id"], "inner": wish.get("inner", 0), "spare": wish.get("spare", 0)}
         config |= {name: _snap(wish.get(name, 0), values) for name, values in self.choices.items()}
         splits = wish.get("splitk", 1)
         return config | ({"splitk": splits} if self.splits and config["reduction"] and splits > 1 else {"reduction": 0})
@@ -69,8 +70,8 @@ class Space:
         families = {id_: each for id_, each in self._all(problem).items() if each.suits(problem)}
         for attempt in self._attempts(problem, wish, families, limit) if families else ():
             if family := families.get(attempt["id"]):
-                algo = self._checked(problem, family.snap(attempt))
-                if algo and algo.get("workspace", 0) <= limit:
+                algo = self.checked(problem, family.snap(attempt))
+                if algo and algo.get("workspace", 0) - algo.get("spare", 0) <= limit:
                     return algo
         return None
 
@@ -97,18 +98,19 @@ class Space:
             if (family := families.get(start["id"])) and _algo(family.snap(attempt), 0) != start.without("workspace"):
                 yield attempt
 
-    def exactly(self, problem: Problem, config: Algo, limit: int) -> Algo | None:
-        """cublasLtMatmulAlgoCheck lets through some values that an algorithm does not list, so it is not enough."""
-        family, algo = self._all(problem).get(config["id"]), self._checked(problem, config)
-        if family and algo and _algo(family.snap(config), 0) == algo.without("workspace"):
-            return algo
-        return algo if algo and algo in self.recommended(problem, max(limit, algo.get("workspace", 0))) else None
-
-    def _checked(self, problem: Problem, config: Mapping[str, int]) -> Algo | None:
+    def checked(self, problem: Problem, config: Mapping[str, int]) -> Algo | None:
         try:
-            return _algo(config, self.build(problem, config)[1])
+            return _algo(config, self.build(problem, config)[1] + config.get("spare", 0))
         except Refused:
             return None
+
+    def recommends(self, problem: Problem, config: Mapping[str, int], needed: int) -> bool:
+        """Under any of the usual limits on the workspace."""
+        algo = _algo(config, needed).without("spare")
+        limits = (max(needed, USUAL_WORKSPACE), *(limit for limit in WORKSPACES if limit >= needed))
+        with suppress(Refused):
+            return any(algo in self.recommended(problem, limit) for limit in dict.fromkeys(limits))
+        return False
 
     def build(self, problem: Problem, config: Mapping[str, int]) -> tuple[Any, int]:
         """The library's structure, and the workspace that it needs. Raises Refused unless it suits the problem."""
@@ -127,6 +129,10 @@ class Space:
                     raise Refused(f"cuBLASLt does not accept {name} = {config[name]:,}")
         if functions["MatmulAlgoCheck"](self._handle, problem.operation, *problem.layouts, algo, byref(result)):
             raise Refused("cublasLtMatmulAlgoCheck does not accept the configuration for this case")
+        # Nor does it hold a configuration to all that the algorithm lists.
+        listed = family.suits(problem) and _algo(family.snap(config), 0) == _algo(config, 0)
+        if not listed and not self.recommends(problem, config, result.workspace):
+            raise Refused(f"algorithm {config['id']} does not list those settings, or does not take such a case")
         return algo, result.workspace
 
     def _all(self, problem: Problem) -> dict[int, Family]:
@@ -181,4 +187,5 @@ def _snap(wish: int, choices: Sequence[int]) -> int:
 
 def _algo(config: Mapping[str, int], workspace: int) -> Algo:
     given = {name: config[name] for name, (_, default) in CONFIG.items() if config.get(name, default) != default}
-    return Algo(given | ({"workspace": workspace} if workspace else {}))
+    sizes = {"spare": config.get("spare", 0), "workspace": workspace}
+    return Algo(given | {name: size for name, size in sizes.items() if size})
