@@ -180,6 +180,15 @@ def test_a_hang(tmp_path):
     assert (finding.kind, bare(finding.case), bare(finding.control)) == ("hang", one(m=5), one(m=4))
 
 
+@pytest.mark.parametrize(
+    ("function", "far", "field"), [("element_offset", "ldb", "ldb"), ("unsigned_offset", "ldd", "ldc")]
+)
+def test_a_d_that_only_the_first_type_needed_is_merged_into_c(tmp_path, function, far, field):
+    fp8 = {"dtype": "e5m2", "dtype_b": "e4m3", "out_dtype": "e4m3", "algo": {"id": 0}, far: 1 << 30}
+    finding = shrunk(planted_build.build(function, "cpu", tmp_path), tmp_path, **fp8)
+    assert (finding.case.ldd, finding.title.split()[1]) == (None, field)
+
+
 def test_shrinking_stops_when_simpler_cases_keep_hanging(tmp_path):
     body = "while (g.k < 22) touch(g.c); if (g.m < 5) right(g, i, j);"
     finding = shrunk(kernels.build("two", tmp_path, body=body), tmp_path, Options(timeout=0.3))

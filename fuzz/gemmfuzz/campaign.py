@@ -138,12 +138,11 @@ class Campaign:
         if not self._timeshare.allows(seconds, novel) and case not in self._seeds:
             self.tally.offered_bands |= bands
             return []
-        if not self._plan.domain.algorithms:
-            variants = [Variant(case, harness.probe(placed))]
-        elif found := harness.algorithms(placed):
-            variants = [Variant(replace(case, algo=algo), kernels) for algo, kernels in found]
-        else:  # the run gives the target's reason
-            return [Variant(replace(case, algo=NO_ALGO), ())]
+        found = harness.algorithms(placed) if self._plan.domain.algorithms else []
+        if not found and "id" in case.algo:
+            return self._variants(replace(case, algo=NO_ALGO))
+        variants = [Variant(replace(case, algo=algo), kernels) for algo, kernels in found]
+        variants = variants or [Variant(case, harness.probe(placed))]  # if it has none, the run gives the reason
         self._timeshare.charge(seconds, novel, len(variants))
         return variants
 

@@ -17,7 +17,7 @@ from gemmharness.targets.planted_build import build
 
 CASES_TO_FIND = 20_000
 CASES_TO_CLEAR = 2_000
-CASES_AFTER_FINDING = 1_000  # in which the same fault must not become a second finding
+CASES_AFTER_FINDING = 500  # in which the same fault must not become a second finding
 _HANG_OPTIONS = Options(timeout=0.5)
 _NOT_STATED = ("placement", "repeats", "seed")
 

@@ -11,6 +11,9 @@ from gemmfuzz.shrink.shrinker import Shrinker
 from gemmharness.case import OWN_FIELDS, Case, column_major
 from gemmharness.placement import Placement
 
+_SWAPPED = dict(zip((*OWN_FIELDS["a"], *OWN_FIELDS["b"]), (*OWN_FIELDS["b"], *OWN_FIELDS["a"]), strict=True))
+_MERGED = dict(zip(OWN_FIELDS["d"], OWN_FIELDS["c"], strict=True))
+
 
 def locate(shrinker: Shrinker) -> None:
     for step in (restate, loosen_placement, isolate, lower_far_strides, isolate, rank_far):
@@ -19,8 +22,11 @@ def locate(shrinker: Shrinker) -> None:
 
 def restate(shrinker: Shrinker) -> None:
     """Takes a failure to the plainest call that does the same: column-major, with no D, and a batch of one."""
-    for plainer in (column_major, _d_as_c, _without_d, _unbatched) if not shrinker.far else ():
-        shrinker.adopt_first([plainer(shrinker.case)], any_symptom=plainer in (column_major, _d_as_c))
+    for plainer, renamed in ((column_major, _SWAPPED), (_d_as_c, _MERGED), (_without_d, {}), (_unbatched, {})):
+        far = shrinker.far
+        shrinker.far = tuple(renamed.get(field, field) for field in far)
+        if not shrinker.adopt_first([plainer(shrinker.case)], any_symptom=bool(renamed)):
+            shrinker.far = far
 
 
 def _d_as_c(case: Case) -> Case:
@@ -28,7 +34,7 @@ def _d_as_c(case: Case) -> Case:
         return case
     assert case.placement
     placement = case.placement.only([each.name for each in case.operands if each.name != "c"]).renamed(d="c")
-    layout = {c: getattr(case, d) for c, d in zip(OWN_FIELDS["c"], OWN_FIELDS["d"], strict=True)}
+    layout = {c: getattr(case, d) for d, c in _MERGED.items()}
     return change(case, layout | {"ldd": None, "placement": placement})
 
 
