@@ -1,14 +1,16 @@
 """The passes that find out just enough to recognise a bug: its placement, the stride at fault, and its threshold."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import combinations
 
-from gemmfuzz.edit import change, far_fields, move, relax, reshape
+from gemmfuzz.edit import change, far_fields, move, relax, reshape, retype
 from gemmfuzz.shrink.control import steps_down
 from gemmfuzz.shrink.descend import descend
 from gemmfuzz.shrink.resets import pack
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmharness.case import OWN_FIELDS, Case, column_major
+from gemmharness.dtypes import type_rank
 from gemmharness.placement import Placement
 
 _SWAPPED = dict(zip((*OWN_FIELDS["a"], *OWN_FIELDS["b"]), (*OWN_FIELDS["b"], *OWN_FIELDS["a"]), strict=True))
@@ -22,11 +24,20 @@ def locate(shrinker: Shrinker) -> None:
 
 def restate(shrinker: Shrinker) -> None:
     """Takes a failure to the plainest call that does the same: column-major, with no D, and a batch of one."""
-    for plainer, renamed in ((column_major, _SWAPPED), (_d_as_c, _MERGED), (_without_d, {}), (_unbatched, {})):
-        far = shrinker.far
-        shrinker.far = tuple(renamed.get(field, field) for field in far)
-        if not shrinker.adopt_first([plainer(shrinker.case)], any_symptom=bool(renamed)):
-            shrinker.far = far
+    _restate(shrinker, [column_major(shrinker.case)], _SWAPPED)
+    case = shrinker.case
+    # An fp8 output must go to D, so its type has to change in the same step.
+    others = sorted(shrinker.harness.description.domain.types, key=type_rank) if case.output.dtype.is_fp8 else []
+    _restate(shrinker, map(_d_as_c, (case, *(retype(case, types, keep_bytes=False) for types in others))), _MERGED)
+    for changes in ({"ldd": None}, {"batch": 1}):
+        shrinker.adopt_first([change(shrinker.case, changes)])
+
+
+def _restate(shrinker: Shrinker, candidates: Iterable[Case], renamed: dict[str, str]) -> None:
+    far = shrinker.far
+    shrinker.far = tuple(renamed.get(field, field) for field in far)
+    if not shrinker.adopt_first(candidates, any_symptom=True):
+        shrinker.far = far
 
 
 def _d_as_c(case: Case) -> Case:
@@ -36,14 +47,6 @@ def _d_as_c(case: Case) -> Case:
     placement = case.placement.only([each.name for each in case.operands if each.name != "c"]).renamed(d="c")
     layout = {c: getattr(case, d) for d, c in _MERGED.items()}
     return change(case, layout | {"ldd": None, "placement": placement})
-
-
-def _without_d(case: Case) -> Case:
-    return change(case, {"ldd": None})
-
-
-def _unbatched(case: Case) -> Case:
-    return change(case, {"batch": 1})
 
 
 def loosen_placement(shrinker: Shrinker) -> None:
