@@ -189,6 +189,12 @@ def test_a_d_that_only_the_first_type_needed_is_merged_into_c(tmp_path, function
     assert (finding.case.ldd, finding.title.split()[1]) == (None, field)
 
 
+def test_a_lost_carry_keeps_its_line_while_the_type_narrows(tmp_path):
+    line = Placement("fence", (("b", "line"),))
+    finding = shrunk(planted_build.build("lost_carry", "cpu", tmp_path), tmp_path, placement=line, algo={"id": 0})
+    assert finding.case == one(n=2, ldb=4, placement=line, algo={"id": 0})
+
+
 def test_shrinking_stops_when_simpler_cases_keep_hanging(tmp_path):
     body = "while (g.k < 22) touch(g.c); if (g.m < 5) right(g, i, j);"
     finding = shrunk(kernels.build("two", tmp_path, body=body), tmp_path, Options(timeout=0.3))

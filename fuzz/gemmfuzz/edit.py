@@ -21,6 +21,10 @@ def is_far(axis: Axis) -> bool:
     return axis.padding > _FAR
 
 
+def crosses_a_line(case: Case, axis: Axis) -> bool:
+    return not axis.is_batch and case.placement is not None and case.placement.side(axis.operand) == "line"
+
+
 def far_fields(case: Case) -> list[str]:
     return [axis.field for axis in case.axes if is_far(axis)]
 
@@ -61,10 +65,10 @@ def move(case: Case, field: str, stride: int) -> Case:
 
 
 def retype(case: Case, types: Types, *, keep_bytes: bool) -> Case:
-    """Changes the types. With `keep_bytes`, each far stride keeps its length in bytes."""
+    """Changes the types. With `keep_bytes`, a stride that is far or crosses a line keeps its length in bytes."""
     retyped = change(case, types._asdict())
-    for old in filter(is_far, case.axes if keep_bytes else ()):
-        if new := retyped.axis(old.field):
+    for old in case.axes if keep_bytes else ():
+        if (is_far(old) or crosses_a_line(case, old)) and (new := retyped.axis(old.field)):
             retyped = move(retyped, old.field, max(ceil_div(old.stride * old.size, new.size), new.width))
     return retyped
 

@@ -7,7 +7,7 @@ from itertools import combinations
 
 from gemmfuzz.algorithms import recommended
 from gemmfuzz.boundaries import LAST_ELEMENT, thresholds
-from gemmfuzz.edit import change, congruent, move, reshape, retype
+from gemmfuzz.edit import change, congruent, crosses_a_line, move, reshape, retype
 from gemmfuzz.generate.fit import fit
 from gemmfuzz.shrink.descend import descend
 from gemmfuzz.shrink.locate import locate, lower_stride
@@ -159,7 +159,7 @@ def _resized(shrinker: Shrinker, case: Case, sizes: dict[str, int]) -> Iterator[
     if held != following:
         yield held
     stretched: dict[str, int] = {}
-    across_a_line = (f"ld{x.name}" for x in case.matrices if case.placement and case.placement.side(x) == "line")
+    across_a_line = (axis.field for axis in case.axes if crosses_a_line(case, axis))
     for field in (*shrinker.far, *across_a_line):
         old, new = case.axis(field), following.axis(field)
         if old and new and new.number > 1:
