@@ -118,8 +118,10 @@ class Admission:
         """What a case takes outside its guards, where strides make that more than the host's half of the memory."""
         if self.device == "cpu":
             return sum(max(operand.elements * operand.dtype.size - operand.span, 0) for operand in case.operands)
+        if not self.framework:
+            return 0
         # A framework may pack each matrix, widen it to f32, and hold the result twice.
-        return sum(2 * operand.elements * max(operand.dtype.size, 4) for operand in case.matrices) * self.framework
+        return sum(2 * operand.elements * max(operand.dtype.size, 4) for operand in case.matrices)
 
     def _guarded(self, case: Case) -> int:
         if case.placement and case.placement.guard == "dense":

@@ -37,6 +37,12 @@ class Algo(Mapping[str, int]):
     def __hash__(self) -> int:
         return hash(tuple(self._settings.items()))
 
+    def __eq__(self, other: object) -> bool:
+        return self._settings == (other._settings if type(other) is Algo else other)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._settings
+
     def __repr__(self) -> str:
         return repr(self._settings)
 

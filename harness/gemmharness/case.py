@@ -2,7 +2,8 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
+from operator import itemgetter
 from typing import Any
 
 from gemmharness import layout
@@ -95,17 +96,21 @@ class Case:
         self._check_absent({*names, "bias"} if "bias" in self.epilogue else names)
         for name in (*MATRICES, "bias", "aux"):
             self._check_stride(name)
+        self._check_sizes()
         for operand in self.operands:
             self._check_operand(operand)
         if self.placement and self.placement.flush:
             self._set("placement", self.placement.only([operand.name for operand in self.operands]))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.fields()
+    def __getstate__(self) -> tuple[Any, ...]:
+        state: tuple[Any, ...] = _VALUES(self.__dict__)
+        return state
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.__dict__.update(zip(FIELDS, state, strict=True))
 
     def fields(self) -> dict[str, Any]:
-        values = self.__dict__
-        return {name: values[name] for name in FIELDS}
+        return dict(zip(FIELDS, self.__getstate__(), strict=True))
 
     @property
     def types(self) -> Types:
@@ -113,11 +118,11 @@ class Case:
 
     @cached_property
     def operands(self) -> tuple[Operand, ...]:
-        return tuple(layout.operands(self.__dict__, self.types))
+        return _operands(_LAYOUT_VALUES(self.__dict__))
 
     @cached_property
     def axes(self) -> tuple[Axis, ...]:
-        return tuple(axis for operand in self.operands for axis in operand.axes)
+        return _axes(_LAYOUT_VALUES(self.__dict__))
 
     @property
     def matrices(self) -> tuple[Operand, ...]:
@@ -211,9 +216,10 @@ class Case:
 
     def _check_absent(self, present: Collection[str]) -> None:
         for name, needs in _NEEDS.items():
-            for field in () if name in present else OWN_FIELDS[name]:
-                if getattr(self, field) != FIELDS[field]:
-                    raise BadInput(f"{field} is given, but it needs {needs}")
+            given, defaults = _ABSENT[name]
+            if name not in present and given(self.__dict__) != defaults:
+                field = next(field for field in OWN_FIELDS[name] if getattr(self, field) != FIELDS[field])
+                raise BadInput(f"{field} is given, but it needs {needs}")
 
     def _check_stride(self, name: str) -> None:
         """A stride that is packed, or never taken, is held as None, so that equal calls are equal cases."""
@@ -229,6 +235,11 @@ class Case:
         ):
             self._set(field, None)
 
+    def _check_sizes(self) -> None:
+        for field in _STATED_SIZES:
+            if self.__dict__[field] is not None:
+                self._check_int(field, 0, MAX_INT)
+
     def _check_operand(self, operand: Operand) -> None:
         name, values = operand.name, self.__dict__
         odd = values.get(f"stride_{name}") is not None or values.get(f"step_{name}") is not None
@@ -236,11 +247,8 @@ class Case:
         if odd and operand.role == "output" and (shared or operand.overlaps):
             raise BadInput(f"the strides of {name.upper()} make its elements overlap, which an output's may not")
         if (held := values.get(f"bytes_{name}")) is not None:
-            self._check_int(f"bytes_{name}", 0, MAX_INT)
-            if held < (
-                needed := operand.offset * operand.dtype.size
-                + _needed(operand, is_view=values.get(f"step_{name}") is not None)
-            ):
+            is_view = values.get(f"step_{name}") is not None
+            if held < (needed := operand.offset * operand.dtype.size + _needed(operand, is_view=is_view)):
                 raise BadInput(_too_small(operand, held, needed, "columns" if self.order == "col" else "rows"))
 
 
@@ -255,6 +263,25 @@ OWN_FIELDS = {
 }
 
 
+_LAYOUT = [name for name in FIELDS if name not in ("alpha", "beta", "placement", "repeats", "seed")]
+_STATED_SIZES = [name for name in FIELDS if name.startswith("bytes_")]
+_VALUES, _LAYOUT_VALUES = itemgetter(*FIELDS), itemgetter(*_LAYOUT)
+_ABSENT = {name: (itemgetter(*own), itemgetter(*own)(FIELDS)) for name, own in OWN_FIELDS.items()}
+
+
+# A layout is asked for again under each placement and seed, and by the worker for `probe` and then for `run`.
+@lru_cache(256)
+def _operands(values: tuple[Any, ...]) -> tuple[Operand, ...]:
+    fields = dict(zip(_LAYOUT, values, strict=True))
+    return tuple(layout.operands(fields, Types(*(fields[name] for name in Types._fields))))
+
+
+@lru_cache(256)
+def _axes(values: tuple[Any, ...]) -> tuple[Axis, ...]:
+    return tuple(axis for operand in _operands(values) for axis in operand.axes)
+
+
+@cache
 def scalar_range(types: Types) -> tuple[int, int]:
     """The values of alpha and beta that leave room for one term and a bias."""
     most = min(MAX_SCALAR, (types.limit - 1) // 2)

@@ -57,8 +57,9 @@ def blank(case: Case, dtype: DType) -> int:
 
     Its NaN is a signalling one. Arithmetic passes a quiet NaN's bits on, so that one written could pass for unwritten.
     """
-    bits = int.from_bytes(bytes([poison(case)]) * dtype.part.size)
-    return bits ^ 1 << dtype.quiet_bit if dtype.quiet_bit and poison(case) == NAN_POISON else bits
+    byte = poison(case)
+    bits = byte * 0x0101010101010101 >> 64 - 8 * dtype.size // dtype.parts
+    return bits ^ 1 << dtype.quiet_bit if dtype.quiet_bit and byte == NAN_POISON else bits
 
 
 def starts_blank(case: Case, operand: Operand) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
-from gemmharness.case import SIZES, Case
+from gemmharness.case import MAX_INT, SIZES, Case
 from gemmharness.dtypes import Types
 from gemmharness.layout import VECTOR
 from gemmharness.operand import MATRICES, Operand
@@ -68,9 +68,10 @@ class Domain:
             yield f"it takes {', '.join(taken)}, not {case.types}"
         if case.batch > self.max_batch:
             yield "it takes no batches" if self.max_batch == 1 else f"batch is past its limit of {self.max_batch:,}"
-        for name, value in (*((each, getattr(case, each)) for each in SIZES), *(each[1:3] for each in case.axes)):
-            if value > self.max_int:
-                yield f"{name} = {value:,} is past its limit of {self.max_int:,}"
+        if self.max_int < MAX_INT:
+            for name, value in (*((each, getattr(case, each)) for each in SIZES), *(each[1:3] for each in case.axes)):
+                if value > self.max_int:
+                    yield f"{name} = {value:,} is past its limit of {self.max_int:,}"
         if not self.scalars and (case.alpha, case.beta) != (1, 0):
             yield "it takes no alpha or beta"
         if case.epilogue not in self.epilogues:

@@ -32,6 +32,8 @@ def ring_for(operand: Operand, granule: int, least: int = 0) -> int | None:
 def rings_for(operands: Sequence[Operand], granule: int, allowance: int) -> list[int]:
     """For an admitted case. If memory allows, a long span gets a larger ring than it needs, which takes fewer calls."""
     least, second = [ring_for(each, granule) or 0 for each in operands], RING_GRANULES[1]
+    if sum(least) >= allowance:
+        return least
     quicker = [
         second * granule if each.span > _LONG_SPAN and ring_for(each, granule, second) == second * granule else ring
         for each, ring in zip(operands, least, strict=True)
