@@ -63,7 +63,8 @@ def test_every_product_along_every_axis_is_hit_on_each_side(drawn, field):
     for product in (each for each in boundaries.PRODUCTS if each.field(axes[0])):
         tiles = (1, *boundaries.TILES) if product.tiled else (1,)
         ratios = [product.of(x, tile) / edge.count(x) for x in axes for edge in product.edges for tile in tiles]
-        for low, high in ((0.999, 1 - 1e-12), (1, 1.001), (1.2, 1.8)):
+        near = 0.1 if product.free == "count" and axes[0].is_batch else 0.001  # a batch moves by whole members
+        for low, high in ((1 - near, 1 - 1e-12), (1, 1 + near), (1.2, 1.8)):
             assert any(low <= ratio <= high for ratio in ratios), (product.formula, low)
 
 
