@@ -4,16 +4,16 @@ from collections.abc import Iterable
 from typing import Any
 
 from gemmharness import layout
-from gemmharness.case import FIELDS, OWN_FIELDS, Case, scalar_range
+from gemmharness.case import FIELDS, OWN_FIELDS, STATED_SIZES, Case, scalar_range
 from gemmharness.dtypes import DTYPES, Types
 from gemmharness.operand import Axis, member_extent, overlap, packed_ld
-from gemmharness.units import ceil_div, round_up
+from gemmharness.units import ceil_div
 
 Changes = dict[str, Any]
 
 ALIGNMENT = 64  # strides that agree modulo this many elements are in the same alignment class
 _FAR = 4096
-_NO_SIZES: Changes = dict.fromkeys(field for field in FIELDS if field.startswith("bytes_"))
+_NO_SIZES: Changes = dict.fromkeys(STATED_SIZES)
 
 
 def is_far(axis: Axis) -> bool:
@@ -32,7 +32,7 @@ def far_fields(case: Case) -> list[str]:
 def change(case: Case, changes: Changes) -> Case:
     """`replace`, and then the least repair that makes a valid case. Stated buffer sizes are dropped."""
     fields: Changes = case.fields() | _NO_SIZES | changes
-    low, high = scalar_range(Types(*(fields[name] for name in Types._fields)))
+    low, high = scalar_range(layout.types_of(fields))
     fields |= {name: min(max(fields[name], low), high) for name in ("alpha", "beta")}
     if DTYPES[fields["dtype"]].kind == "complex":
         fields["epilogue"] = "none"
@@ -86,22 +86,17 @@ def relax(case: Case, fields: Iterable[str]) -> Case:
     return case
 
 
-def _step(fields: Changes, name: str) -> int:
-    step: int | None = fields.get(f"step_{name}")
-    return 1 if step is None else step
-
-
 def _width(fields: Changes, axis: Axis) -> int:
     name = axis.operand.name
     if name == "bias":
-        return round_up(max(fields["m"], 1), layout.VECTOR // axis.size)
-    (rows, columns), step = layout.stored_shape(fields, name), _step(fields, name)
+        return layout.bias_ld(fields["m"], axis.operand.dtype)
+    (rows, columns), step = layout.stored_shape(fields, name), layout.step_of(fields, name)
     packed = packed_ld(rows, step)
     return max(member_extent(rows, columns, fields[f"ld{name}"] or packed, step), 1) if axis.is_batch else packed
 
 
 def _repair_strides(fields: Changes, name: str, *, is_output: bool) -> None:
-    (rows, columns), step = layout.stored_shape(fields, name), _step(fields, name)
+    (rows, columns), step = layout.stored_shape(fields, name), layout.step_of(fields, name)
     ld, stride = fields[f"ld{name}"], fields[f"stride_{name}"]
     if is_output and not step:
         step = fields[f"step_{name}"] = 1

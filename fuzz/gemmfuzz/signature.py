@@ -6,9 +6,7 @@ from gemmfuzz import boundaries
 from gemmfuzz.failure import BAD_VALUES, WRONG, Failure
 from gemmfuzz.shrink.order import traits
 from gemmfuzz.threshold import Threshold
-from gemmharness.case import SIZES
-
-_AS_C = {"ldd": "ldc", "stride_d": "stride_c"}
+from gemmharness.case import D_AS_C, SIZES
 
 
 def signatures(failure: Failure, threshold: Threshold | None) -> tuple[str, ...]:
@@ -18,7 +16,7 @@ def signatures(failure: Failure, threshold: Threshold | None) -> tuple[str, ...]
         axis = threshold.axis
         # One kernel family with one formula is one bug, whichever operand shows it. Without names, only the operand
         # can keep two bugs apart.
-        where = f"{failure.family}{' batch' * axis.is_batch}" if failure.family else _AS_C.get(axis.field, axis.field)
+        where = f"{failure.family}{' batch' * axis.is_batch}" if failure.family else D_AS_C.get(axis.field, axis.field)
         bits = math.log2(threshold.measure(axis))
         bits = round(bits) if threshold.scope == "extent" else round(bits, 2)
         values = {"bytes": bits + math.log2(axis.size), "elements": bits}

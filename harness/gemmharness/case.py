@@ -231,12 +231,12 @@ class Case:
         if self.batch == 1 or (
             name != "bias"
             and values[field]
-            == member_extent(*layout.stored_shape(values, name), values[f"ld{name}"], 1 if step is None else step)
+            == member_extent(*layout.stored_shape(values, name), values[f"ld{name}"], layout.step_of(values, name))
         ):
             self._set(field, None)
 
     def _check_sizes(self) -> None:
-        for field in _STATED_SIZES:
+        for field in STATED_SIZES:
             if self.__dict__[field] is not None:
                 self._check_int(field, 0, MAX_INT)
 
@@ -261,10 +261,13 @@ OWN_FIELDS = {
     )
     for name in (*MATRICES, "bias", "aux")
 }
-
+D_AS_C = dict(zip(OWN_FIELDS["d"], OWN_FIELDS["c"], strict=True))
+# The fields that trade places when a case is read in the other order.
+SWAPPED = dict(zip(("m", "transa", *OWN_FIELDS["a"]), ("n", "transb", *OWN_FIELDS["b"]), strict=True))
+SWAPPED |= {other: one for one, other in SWAPPED.items()}
 
 _LAYOUT = [name for name in FIELDS if name not in ("alpha", "beta", "placement", "repeats", "seed")]
-_STATED_SIZES = [name for name in FIELDS if name.startswith("bytes_")]
+STATED_SIZES = [name for name in FIELDS if name.startswith("bytes_")]
 _VALUES, _LAYOUT_VALUES = itemgetter(*FIELDS), itemgetter(*_LAYOUT)
 _ABSENT = {name: (itemgetter(*own), itemgetter(*own)(FIELDS)) for name, own in OWN_FIELDS.items()}
 
@@ -272,8 +275,7 @@ _ABSENT = {name: (itemgetter(*own), itemgetter(*own)(FIELDS)) for name, own in O
 # A layout is asked for again under each placement and seed, and by the worker for `probe` and then for `run`.
 @lru_cache(256)
 def _operands(values: tuple[Any, ...]) -> tuple[Operand, ...]:
-    fields = dict(zip(_LAYOUT, values, strict=True))
-    return tuple(layout.operands(fields, Types(*(fields[name] for name in Types._fields))))
+    return tuple(layout.operands(dict(zip(_LAYOUT, values, strict=True))))
 
 
 @lru_cache(256)
@@ -293,8 +295,7 @@ def column_major(case: Case) -> Case:
     if case.order == "col" or "bias" in case.epilogue or "aux" in case.epilogue:
         return case
     changes: dict[str, Any] = {"order": "col", "placement": case.placement and case.placement.renamed(a="b", b="a")}
-    for one, other in (("m", "n"), ("transa", "transb"), *zip(OWN_FIELDS["a"], OWN_FIELDS["b"], strict=True)):
-        changes |= {one: getattr(case, other), other: getattr(case, one)}
+    changes |= {one: getattr(case, other) for one, other in SWAPPED.items()}
     if case.dtype_b:
         changes |= {"dtype": case.dtype_b, "dtype_b": case.dtype}
     return replace(case, **changes)

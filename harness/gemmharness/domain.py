@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
-from gemmharness.case import MAX_INT, SIZES, Case
+from gemmharness.case import MAX_INT, SIZES, TRANSPOSES, Case
 from gemmharness.dtypes import Types
 from gemmharness.layout import VECTOR
 from gemmharness.operand import MATRICES, Operand
@@ -34,8 +34,8 @@ class Domain:
     """The cases that a target takes. Generators stay inside it."""
 
     types: tuple[Types, ...]
-    transa: tuple[str, ...] = ("N", "T", "C")
-    transb: tuple[str, ...] = ("N", "T", "C")
+    transa: tuple[str, ...] = TRANSPOSES
+    transb: tuple[str, ...] = TRANSPOSES
     orders: tuple[str, ...] = ("col",)  # those worth searching; a row-major case has a column-major equivalent
     max_int: int = INT32_MAX  # the largest dimension, ld or batch stride that its interface carries
     max_batch: int = 1

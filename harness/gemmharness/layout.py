@@ -32,13 +32,28 @@ def stored_shape(fields: Fields, name: str) -> tuple[int, int]:
     return fields[rows] if rows else _mask_rows(fields["m"]), fields[columns]
 
 
+def step_of(fields: Fields, name: str) -> int:
+    """The distance between the elements of a stored column, which is 1 unless the matrix is a view."""
+    step: int | None = fields.get(f"step_{name}")
+    return 1 if step is None else step
+
+
+def bias_ld(m: int, dtype: DType) -> int:
+    return round_up(max(m, 1), VECTOR // dtype.size)
+
+
+def types_of(fields: Fields) -> Types:
+    return Types(*(fields[name] for name in Types._fields))
+
+
 def with_an_ld(fields: Fields) -> tuple[str, ...]:
     """The names of the case's operands that have one."""
     separate = fields["ldd"] is not None or DTYPES[fields["out_dtype"]].is_fp8
     return ("a", "b", "c") + ("d",) * separate + ("aux",) * ("aux" in fields["epilogue"])
 
 
-def operands(fields: Fields, types: Types) -> Iterator[Operand]:
+def operands(fields: Fields) -> Iterator[Operand]:
+    types = types_of(fields)
     separate = fields["ldd"] is not None
     yield _matrix(fields, "a", "input", DTYPES[types.dtype])
     yield _matrix(fields, "b", "input", DTYPES[types.dtype_b or types.dtype])
@@ -47,7 +62,7 @@ def operands(fields: Fields, types: Types) -> Iterator[Operand]:
         yield _matrix(fields, "d", "output", DTYPES[types.out_dtype])
     if "bias" in fields["epilogue"]:
         m, stride = fields["m"], fields["stride_bias"]
-        ld = round_up(max(m, 1), VECTOR // types.bias.size)
+        ld = bias_ld(m, types.bias)
         yield Operand(
             "bias", "input", types.bias, ("m", ""), (m, 1), 1, ld, 1, fields["batch"], ld if stride is None else stride
         )
@@ -67,8 +82,7 @@ def _mask_rows(m: int) -> int:
 def _matrix(fields: Fields, name: str, role: Role, dtype: DType) -> Operand:
     rows, columns = stored_shape(fields, name)
     outer, ld = outer_axis(fields, name), fields[f"ld{name}"]
-    step, stride = fields.get(f"step_{name}"), fields[f"stride_{name}"]
-    step = 1 if step is None else step
+    step, stride = step_of(fields, name), fields[f"stride_{name}"]
     return Operand(
         name, role, dtype, _DIMS[name], (rows, columns) if outer else (columns, rows), outer, ld, step, fields["batch"],
         member_extent(rows, columns, ld, step) if stride is None else stride, fields.get(f"offset_{name}", 0),

@@ -9,12 +9,9 @@ from gemmfuzz.shrink.control import steps_down
 from gemmfuzz.shrink.descend import descend
 from gemmfuzz.shrink.resets import pack
 from gemmfuzz.shrink.shrinker import Shrinker
-from gemmharness.case import OWN_FIELDS, Case, column_major
+from gemmharness.case import D_AS_C, SWAPPED, Case, column_major
 from gemmharness.dtypes import type_rank
 from gemmharness.placement import Placement
-
-_SWAPPED = dict(zip((*OWN_FIELDS["a"], *OWN_FIELDS["b"]), (*OWN_FIELDS["b"], *OWN_FIELDS["a"]), strict=True))
-_MERGED = dict(zip(OWN_FIELDS["d"], OWN_FIELDS["c"], strict=True))
 
 
 def locate(shrinker: Shrinker) -> None:
@@ -24,11 +21,11 @@ def locate(shrinker: Shrinker) -> None:
 
 def restate(shrinker: Shrinker) -> None:
     """Takes a failure to the plainest call that does the same: column-major, with no D, and a batch of one."""
-    _restate(shrinker, [column_major(shrinker.case)], _SWAPPED)
+    _restate(shrinker, [column_major(shrinker.case)], SWAPPED)
     case = shrinker.case
     # An fp8 output must go to D, so its type has to change in the same step.
     others = sorted(shrinker.harness.description.domain.types, key=type_rank) if case.output.dtype.is_fp8 else []
-    _restate(shrinker, map(_d_as_c, (case, *(retype(case, types, keep_bytes=False) for types in others))), _MERGED)
+    _restate(shrinker, map(_d_as_c, (case, *(retype(case, types, keep_bytes=False) for types in others))), D_AS_C)
     for changes in ({"ldd": None}, {"batch": 1}):
         shrinker.adopt_first([change(shrinker.case, changes)])
 
@@ -45,7 +42,7 @@ def _d_as_c(case: Case) -> Case:
         return case
     assert case.placement
     placement = case.placement.only([each.name for each in case.operands if each.name != "c"]).renamed(d="c")
-    layout = {c: getattr(case, d) for d, c in _MERGED.items()}
+    layout = {c: getattr(case, d) for d, c in D_AS_C.items()}
     return change(case, layout | {"ldd": None, "placement": placement})
 
 

@@ -109,5 +109,5 @@ class Shrinker:
 
 
 def _layout(case: Case) -> list[object]:
-    """All that says which elements a call touches, whatever they hold."""
+    """Which elements of its inputs a call reads, whatever they hold."""
     return [(x.name, x.shape, x.strides, x.batch) for x in case.matrices[:2]] + [case.epilogue, case.beta == 0]

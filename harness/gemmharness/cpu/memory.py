@@ -17,7 +17,7 @@ PAGE = mmap.PAGESIZE
 READ = mmap.PROT_READ
 READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
 _NO_ACCESS = 0
-_MAP_NORESERVE = 0x4000
+MAP_NORESERVE = 0x4000
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_ssize_t
@@ -29,7 +29,7 @@ _libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 def reserve(size: int) -> int:
     """Address space that faults on any access and costs no memory."""
-    address: int = _libc.mmap(None, size, _NO_ACCESS, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE, -1, 0)
+    address: int = _libc.mmap(None, size, _NO_ACCESS, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)
     if address == -1:
         raise _out_of_memory("mmap")
     _libc.madvise(address, size, mmap.MADV_NOHUGEPAGE)

@@ -25,7 +25,6 @@ _BY_VALUE: dict[str, Any] = {"f32": ctypes.c_float, "f64": ctypes.c_double}
 _PREFIXES = ("", "scipy_")
 _SUFFIXES = {False: ("",), True: ("64_", "_64", "64")}  # by whether they mark 64-bit integers
 _VERSION_FUNCTIONS = ("openblas_get_config", "bli_info_get_version_str")
-_MAP_NORESERVE = 0x4000
 _EXPERIMENT_SECONDS = 2
 
 
@@ -115,7 +114,7 @@ class Blas(Target):
                 signal.signal(number, signal.SIG_DFL)
             signal.alarm(_EXPERIMENT_SECONDS)
             case, page = Case(m=1, n=1, k=2, lda=(1 << 32) + 1, dtype=dtype), mmap.PAGESIZE
-            region = mmap.mmap(-1, case.span + 4 * page, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
+            region = mmap.mmap(-1, case.span + 4 * page, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | memory.MAP_NORESERVE)
             start = ctypes.addressof(ctypes.c_char.from_buffer(region))
             pointers = {"c": start + page, "b": start + 2 * page, "a": start + 3 * page}
             a, b, c = (

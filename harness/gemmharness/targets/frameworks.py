@@ -32,6 +32,9 @@ class Framework(Target):
         except ImportError as error:
             raise CannotTest(f"the {module} target needs {module} installed: {error}".splitlines()[0]) from None
 
+    def domain(self) -> Domain:
+        return Domain(types=plain(*_FLOATS, *_INTEGERS), scalars=False, views="any", **_ANY_SIZE)
+
     def entry_point(self, form: Form) -> str:
         return f"{self._module.__name__}.matmul"
 
@@ -65,9 +68,6 @@ class Numpy(Framework):
         super().__init__("numpy")
         self.backend = HostBackend()
 
-    def domain(self) -> Domain:
-        return Domain(types=plain(*_FLOATS, *_INTEGERS), scalars=False, views="any", **_ANY_SIZE)
-
     def _view(self, operand: Operand, pointer: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
         return memory.view(pointer, memory.numpy_type(operand.dtype), shape, strides)
 
@@ -76,9 +76,6 @@ class Cupy(Framework):
     def __init__(self, _: str) -> None:
         self.backend = cuda.open_backend()
         super().__init__("cupy")
-
-    def domain(self) -> Domain:
-        return Domain(types=plain(*_FLOATS, *_INTEGERS), scalars=False, views="any", **_ANY_SIZE)
 
     def gemm(self, case: Case, pointers: Pointers) -> None:
         super().gemm(case, pointers)
