@@ -12,21 +12,19 @@ from gemmharness.case import Case
 from gemmharness.errors import BadInput
 
 DEFAULT = Path("gemmfuzz-corpus")
+IMPORTED = "imported-"  # starts the file name of a case that came from a user's log
 
 
 class Corpus:
     """Reads everything on opening, so that a bad file is named before any work is done. Writes nothing until asked."""
 
     def __init__(self, root: Path) -> None:
+        check_root(root)
         self.root = root
-        nearest = next(folder for folder in (root, *root.absolute().parents) if os.path.lexists(folder))
-        if not nearest.is_dir():
-            raise BadInput(f"cannot keep a corpus in {root}: {nearest} is not a folder")
-        if not os.access(nearest, os.W_OK | os.X_OK):
-            raise BadInput(f"cannot keep a corpus in {root}: {nearest} is not writable")
-        self.cases, self.pending = (
-            [entry for _, entry in self._read(folder) if isinstance(entry, Case)] for folder in ("cases", "pending")
-        )
+        cases = [(path, entry) for path, entry in self._read("cases") if isinstance(entry, Case)]
+        self.cases = [case for _, case in cases]
+        self.imported = [case for path, case in cases if path.name.startswith(IMPORTED)]
+        self.pending = [entry for _, entry in self._read("pending") if isinstance(entry, Case)]
         stored = [(path, entry) for path, entry in self._read("findings") if isinstance(entry, Finding)]
         self.findings = [finding for _, finding in stored]
         self._folders = {finding.id: path.parent for path, finding in stored}
@@ -35,11 +33,11 @@ class Corpus:
         return self._folders.get(finding.id, self.root / "findings" / finding.id) / files.FINDING_FILE
 
     def add_case(self, case: Case) -> Path:
-        return self._write_case("cases", case)
+        return _write_case(case_path(self.root, case), case)
 
     def add_pending(self, case: Case) -> Path:
         """Keeps a failure that is not a finding: it did not recur, or work stopped before it was looked into."""
-        return self._write_case("pending", case)
+        return _write_case(case_path(self.root, case, folder="pending"), case)
 
     def add_finding(self, finding: Finding) -> None:
         path = self.path(finding)
@@ -60,8 +58,28 @@ class Corpus:
         paths = files.json_files(self.root / folder) if (self.root / folder).exists() else ()
         return [(path, files.read(path)) for path in paths if folder != "findings" or path.name == files.FINDING_FILE]
 
-    def _write_case(self, folder: str, case: Case) -> Path:
-        line = casefile.to_line(case)
-        path = self.root / folder / f"{hashlib.sha256(line.encode()).hexdigest()[:16]}.json"
-        files.write(path, line + "\n")
-        return path
+
+def check_root(root: Path) -> None:
+    nearest = next(folder for folder in (root, *root.absolute().parents) if os.path.lexists(folder))
+    if not nearest.is_dir():
+        raise BadInput(f"cannot keep a corpus in {root}: {nearest} is not a folder")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise BadInput(f"cannot keep a corpus in {root}: {nearest} is not writable")
+
+
+def case_path(root: Path, case: Case, *, folder: str = "cases", prefix: str = "") -> Path:
+    return root / folder / f"{prefix}{hashlib.sha256(casefile.to_line(case).encode()).hexdigest()[:16]}.json"
+
+
+def add_imported(root: Path, case: Case) -> bool:
+    """Whether the case is new. It needs no open corpus, so an import holds nothing in memory."""
+    path = case_path(root, case, prefix=IMPORTED)
+    if path.exists():
+        return False
+    _write_case(path, case)
+    return True
+
+
+def _write_case(path: Path, case: Case) -> Path:
+    files.write(path, casefile.to_line(case) + "\n")
+    return path
