@@ -8,11 +8,11 @@ import pytest
 
 import kernels
 from gemmfuzz import files, selftest
+from gemmfuzz.repro import verify
 from gemmfuzz.selftest.kernels import KERNELS
 from gemmharness.budget import Budget
 from gemmharness.case import Case
 from test_engines import ENGINES
-from test_repro import SHOWS, reproduce
 
 BLIS = next(Path("/usr/lib").glob("*/blis-serial/libblis.so.4"), None)
 QUICK = ("narrow-stride", "tail-read", "empty-k", "epilogue-pointer", "intermittent")  # the benchmark runs them all
@@ -66,9 +66,9 @@ def test_three_bugs_are_three_findings_however_often_they_are_hit(cli, tmp_path)
         if (last && g.m % 4 == 3) touch(g.c + g.ldc * g.n * size);"""
     result = cli.json("run", kernels.build("three", tmp_path, body=body), "--cases", 1500, "--seed", 1, status=1)
     assert sorted(finding["title"] for finding in result["findings"]) == [
-        "Overflow: ldb × (n − 1) reaches 2^31 elements",
+        "Overflow: ldb × (columns − 1) ≥ 2^31 elements",
         "Read past the end of C",
-        "Wrong result at 1 × 1 × 41",
+        "Wrong result that depends on k, with beta ≠ 0",
     ]
     assert result["avoided"] > 0
     assert len(list(tmp_path.glob("gemmfuzz-corpus/findings/*/finding.json"))) == 3
@@ -96,5 +96,5 @@ def test_the_over_read_in_blis(cli):
     arguments = ("--cases", 5000, "--seed", 1, "--max-findings", 1)
     (finding,) = cli.json("run", f"blas:{BLIS}", *arguments, status=1)["findings"]
     assert finding["title"].startswith("Read past the end of")
-    assert "overflow" not in finding["cause"].lower()
-    assert reproduce(files.read(cli.folder / finding["path"]), cli.folder) == SHOWS
+    assert finding["cause"].startswith("This is no 32-bit overflow")
+    assert verify.is_verified(verify.best(files.read(cli.folder / finding["path"])))

@@ -86,4 +86,4 @@ def test_a_near_and_a_far_stray_write_are_two_findings(cli, tmp_path):
     body = f"{kernels.FAULTS['writes_past_c']} if (last && g.alpha == 2) store(g.out_dtype, g.c - (1LL << 33), 0);"
     library = kernels.build("lib", tmp_path, body=body)
     titles = [find(cli, library, SMALL | fields)["title"] for fields in ({"m": 7}, {"alpha": 2})]
-    assert titles == ["Stray write near C", "Stray write far from C"]
+    assert titles == ["Stray write past the end of C", "Stray write far from C"]

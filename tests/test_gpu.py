@@ -2,25 +2,27 @@
 
 import os
 import shutil
-from dataclasses import replace
 
 import pytest
 
 import kernels
 from gemmfuzz import algorithms, files, selftest
 from gemmfuzz.edit import change
+from gemmfuzz.repro import verify
 from gemmfuzz.selftest.kernels import KERNELS
 from gemmharness import targets
 from gemmharness.budget import Budget
 from gemmharness.case import Case
+from gemmharness.domain import Form
 from gemmharness.harness import Harness, Options
 from gemmharness.layout import EPILOGUES
 from gemmharness.placement import Placement
 from gemmharness.targets import Spec
 from gemmharness.units import GIB
-from test_repro import CLEAN, FINDING, SHOWS, reproduce
+from test_repro import ODD, on, said
 from test_shrink import ALL_ENDS, bare, one, shrunk
 
+ALIGNED = {"m": 8, "k": 8, "lda": 8, "ldb": 8, "ldc": 8, "offset_b": 0}
 pytestmark = pytest.mark.gpu
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 
@@ -77,13 +79,22 @@ def test_the_starter_corpora_pass_on_cublas(cli):
 
 
 @needs_nvcc
-@pytest.mark.parametrize("dense", ["fails", "passes"], ids=["plain", "mapped"])
-def test_a_reproducer_is_quiet_on_a_sound_case(tmp_path, dense):
-    case = Case(m=33, n=5, k=900, order="row", transb="T", ldc=1 << 20, dtype="bf16", beta=2, placement=ALL_ENDS)
-    finding = replace(
-        FINDING, target=Spec("cublas"), entry_point="cublasGemmEx", case=case, control=None, evidence={"dense": dense}
-    )
-    assert reproduce(finding, tmp_path) == CLEAN
+@pytest.mark.parametrize("mapped", ["", "of a test"], ids=["plain", "mapped"])
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        ("cublas", {"dtype": "bf16", "order": "row", "k": 900, "lda": 900, "ldb": 900, "ldc": 1 << 22}),
+        ("cublaslt", ALIGNED | {"dtype": "f16", "epilogue": "relu_aux_bias"}),
+        ("cupy", {"dtype": "c64", "transa": "C", "alpha": 1, "beta": 0, "batch": 2, "stride_c": 1 << 24}),
+        ("torch:cuda", {"dtype": "f16", "ldd": 1 << 24}),
+    ],
+)  # fmt: skip
+def test_a_reproducer_is_quiet_on_a_sound_case(name, fields, mapped):
+    with Harness(targets.parse(name), Options(memory=2 * GIB)) as harness:
+        case, description = harness.place(Case(**ODD | fields)), harness.description
+        case = next((each.case for each in algorithms.recommended(harness, case)), case)
+    finding = on(harness.spec, case, description.entry_points[Form.of(case)], **description.versions)
+    assert said(finding, "c" if "cublas" in name else "python", mapped) == verify.CLEAN
 
 
 @needs_nvcc
@@ -110,4 +121,5 @@ def test_the_published_nvjet_overflow_is_found_shrunk_and_reproduced(cli, tmp_pa
     (found,) = (finding for finding in result["findings"] if "nvjet" in finding["title"])
     finding = files.read(tmp_path / found["path"])
     assert [max(case.lda, case.ldb, case.ldc) for case in (finding.control, finding.case)] == [(1 << 30) - 8, 1 << 30]
-    assert reproduce(finding, tmp_path) == SHOWS
+    assert finding.title == "Overflow in nvjet: ld × element size ≥ 2^31"
+    assert verify.is_verified(verify.best(finding)), finding.reproducers

@@ -1,5 +1,6 @@
 """Each kind of fault shrinks from an untidy case to a stated one, with its control and a true cause."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -42,6 +43,10 @@ def bare(case):
     return case and replace(case, placement=None)
 
 
+def formula(finding):
+    return re.split(r" \([\d(]", finding.cause)[0]
+
+
 def one(**fields):
     return Case(**{"m": 1, "n": 1, "k": 1} | fields)
 
@@ -62,12 +67,12 @@ def test_the_origin_fault(tmp_path, start):
     assert bare(finding.case) == Case(m=1, n=65, k=32, lda=67_108_864, algo={"id": 1})
     assert finding.spread == (1, 2, 2, True)
     assert finding.control == replace(finding.case, lda=67_108_863)
-    assert finding.title == "Overflow: lda × 8 × 4 bytes reaches 2^31"
+    assert finding.cause.startswith("Overflow: lda × 8 × 4 bytes reaches 2^31 (")
     assert finding.original.k == start["k"]
 
 
 @pytest.mark.parametrize(
-    ("name", "start", "case", "control", "title"),
+    ("name", "start", "case", "control", "true"),
     [
         (
             "b_elements_wrap",
@@ -99,21 +104,21 @@ def test_the_origin_fault(tmp_path, start):
         ),
     ],
 )
-def test_overflows(tmp_path, name, start, case, control, title):
+def test_overflows(tmp_path, name, start, case, control, true):
     finding = shrunk(kernels.build(name, tmp_path), tmp_path, **start)
-    assert (bare(finding.case), finding.title) == (case, f"Overflow: {title}")
+    assert (bare(finding.case), formula(finding)) == (case, f"Overflow: {true}")
     assert finding.control == replace(finding.case, **control)
 
 
 @pytest.mark.parametrize(
     ("name", "start", "case", "control", "title"),
     [
-        ("wrong_value", {"lda": 1 << 30}, one(m=4, n=2), one(m=3, n=2), "Wrong result"),
-        ("loses_remainder", {"k": 999, "ldb": 1000}, one(k=301), one(k=300), "Wrong result"),
-        ("padding_times_zero", {"ldb": 1 << 29}, one(ldb=2), one(), "Poison in the result"),
-        ("reads_old_c", {}, one(), one(beta=1), "Poison in the result"),
-        ("writes_past_c", {"placement": ALL_ENDS}, one(m=3), one(m=2), "Stray write near C"),
-        ("changes_b", {}, one(), None, "Stray write near B"),
+        ("wrong_value", {"lda": 1 << 30}, one(m=4, n=2), one(m=3, n=2), "Wrong result that depends on m and n"),
+        ("loses_remainder", {"k": 999, "ldb": 1000}, one(k=301), one(k=300), "Wrong result that depends on k"),
+        ("padding_times_zero", {"ldb": 1 << 29}, one(ldb=2), one(), "NaN from unused memory with padding in B"),
+        ("reads_old_c", {}, one(), one(beta=1), "NaN from unused memory"),
+        ("writes_past_c", {"placement": ALL_ENDS}, one(m=3), one(m=2), "Stray write past the end of C"),
+        ("changes_b", {}, one(), None, "Write to the elements of B"),
         ("reads_past_b", {"placement": ALL_ENDS, "ldb": 1 << 29}, one(k=2), one(), "Read past the end of B"),
         (
             "reads_extra_column",
@@ -126,21 +131,21 @@ def test_overflows(tmp_path, name, start, case, control, title):
 )
 def test_other_faults_are_not_called_overflows(tmp_path, name, start, case, control, title):
     finding = shrunk(kernels.build(name, tmp_path), tmp_path, **start)
-    assert (bare(finding.case), bare(finding.control), finding.title.partition(" at ")[0]) == (case, control, title)
-    assert "overflow" not in finding.cause.lower()
-    assert ("multiplied by zero" in finding.cause) == (title == "Poison in the result")
+    assert (bare(finding.case), bare(finding.control), finding.title) == (case, control, title)
+    assert finding.cause.startswith("This is no 32-bit overflow")
+    assert ("multiplied by zero" in finding.cause) == title.startswith("NaN")
     needs_edge = title.startswith("Read")
     assert finding.case.placement == Placement("fence", (("b", "end"),) if needs_edge else ())
     assert finding.evidence["dense"] == ("passes" if needs_edge else "fails")
 
 
 @pytest.mark.parametrize(
-    ("cast", "formula"), [("int", "lda × 16 reaches 2^31 elements"), ("unsigned", "lda × 16 reaches 2^32 elements")]
+    ("cast", "true"), [("int", "lda × 16 reaches 2^31 elements"), ("unsigned", "lda × 16 reaches 2^32 elements")]
 )
-def test_the_shrunk_shape_picks_among_formulas_that_fit(tmp_path, cast, formula):
+def test_a_signed_step_is_told_from_an_unsigned_one(tmp_path, cast, true):
     body = f"if (g.transa) g.a += i / 16 * ((long long)({cast})(16 * g.lda) - 16 * g.lda) * size; right(g, i, j);"
     finding = shrunk(kernels.build("tiles", tmp_path, body=body), tmp_path, transa="C", m=30, ldc=30, lda=3 << 27)
-    assert (finding.case.m, finding.case.transa, finding.title) == (17, "T", f"Overflow: {formula}")
+    assert (finding.case.m, finding.case.transa, formula(finding)) == (17, "T", f"Overflow: {true}")
 
 
 def test_a_tail_that_is_read_and_then_written_is_one_bug(tmp_path):
@@ -159,7 +164,7 @@ def test_an_ld_that_only_selects_the_kernel_is_not_blamed(tmp_path, monkeypatch)
     monkeypatch.setattr(Harness, "probe", lambda self, case: ("wide" if case.lda >= 1 << 30 else "narrow",))
     finding = shrunk(kernels.build("wide", tmp_path, body=body), tmp_path, lda=3 << 29, ldb=3 << 26)
     assert (finding.case.lda, finding.case.ldb, finding.control.ldb) == (1 << 30, 1 << 26, (1 << 26) - 1)
-    assert finding.title.startswith("Overflow in wide: ldb")
+    assert (finding.title.startswith("Overflow in wide: ld"), formula(finding).split()[1]) == (True, "ldb")
     assert "also needs lda = 1,073,741,824" in finding.cause
 
 
@@ -172,7 +177,7 @@ def test_a_read_of_c_is_shown_by_beta_rather_than_by_a_long_k(tmp_path):
 def test_a_grid_limit(tmp_path):
     finding = shrunk(kernels.build("grid_limit", tmp_path), tmp_path, m=1, n=140_000, k=2, ldb=2, ldc=1)
     assert (finding.case.n, finding.control.n) == (131_071, 131_070)
-    assert finding.title == "Grid limit: n / 2 reaches 65,536 blocks"
+    assert formula(finding) == "Grid limit: n / 2 reaches 65,536 blocks"
 
 
 def test_a_hang(tmp_path):

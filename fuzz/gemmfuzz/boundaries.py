@@ -54,7 +54,7 @@ class Product(NamedTuple):
         """Empty if no one field sets what the solver would move."""
         return {"stride": axis.field, "width": axis.width_field, "count": axis.count_field}[self.free]
 
-    def spell(self, axis: Axis, tile: int = 1) -> str:
+    def spell(self, axis: Axis, tile: object = 1) -> str:
         width = axis.width_field or f"size of {axis.operand.name.upper()}"
         return self.formula.format(stride=axis.field, width=width, count=axis.count_field, tile=tile)
 

@@ -104,7 +104,7 @@ class Campaign:
     def _check_limits(self) -> None:
         plan, tally = self._plan, self.tally
         limits = {
-            "max-findings": len(self._triage.failing) >= plan.max_findings,
+            "max-findings": len(self._triage.new) >= plan.max_findings,
             "cases": tally.cases >= min(plan.cases, (tally.first_found or math.inf) + plan.cases_after_finding),
             "time": self._search_clock() >= self._end,
             "nothing-to-run": self._idle >= _MAX_IDLE,

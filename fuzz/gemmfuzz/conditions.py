@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gemmfuzz.failure import BAD_VALUES, Failure, may_become
+from gemmfuzz.failure import BAD_VALUES, Failure
 from gemmfuzz.shrink.order import traits
 from gemmfuzz.threshold import Threshold
 from gemmharness.case import SIZES, Case, column_major
@@ -48,7 +48,7 @@ class Conditions:
         )
 
     def explains(self, failure: Failure) -> bool:
-        alike = may_become(failure.symptom, self.symptom) or {failure.symptom, self.symptom} <= set(BAD_VALUES)
+        alike = failure.may_become(self.symptom) or {failure.symptom, self.symptom} <= set(BAD_VALUES)
         return (alike or self.threshold is not None) and self.met_by(failure.case, failure.family)
 
     @property

@@ -1,12 +1,12 @@
 """A corpus: plain files that diff and merge in git."""
 
 import hashlib
-import json
 import os
 from pathlib import Path
 
-from gemmfuzz import files, repro
+from gemmfuzz import files
 from gemmfuzz.finding import Finding
+from gemmfuzz.repro.programs import Program, forms
 from gemmharness import casefile
 from gemmharness.case import Case
 from gemmharness.errors import BadInput
@@ -41,15 +41,16 @@ class Corpus:
 
     def add_finding(self, finding: Finding) -> None:
         path = self.path(finding)
-        files.write(path, json.dumps(finding.to_json(), indent=2, ensure_ascii=False) + "\n", durable=True)
-        if repro.why_not(finding) is None:
-            files.write(path.with_name(repro.file_name(finding)), repro.as_c(finding))
+        files.write_finding(path, finding)
+        for form in finding.reproducers or forms(finding)[:1]:
+            program = Program.of(finding, form)
+            files.write(path.with_name(program.file), program.source())
 
     def supersede(self, finding: Finding) -> None:
         """Removes a finding that has since been shrunk into another, keeping its case and any files of the user's."""
         self.add_case(finding.original)
         path = self.path(finding)
-        for ours in (path, path.with_name(repro.file_name(finding))):
+        for ours in (path, *(path.with_name(Program.of(finding, form).file) for form in forms(finding))):
             ours.unlink(missing_ok=True)
         if not any(path.parent.iterdir()):
             path.parent.rmdir()
@@ -57,6 +58,18 @@ class Corpus:
     def _read(self, folder: str) -> list[tuple[Path, Case | Finding]]:
         paths = files.json_files(self.root / folder) if (self.root / folder).exists() else ()
         return [(path, files.read(path)) for path in paths if folder != "findings" or path.name == files.FINDING_FILE]
+
+
+def find_finding(given: Path) -> tuple[Path, Finding]:
+    """By its folder, its file, or its id in the default corpus."""
+    path = next((each for each in (files.resolve(given), DEFAULT / "findings" / given) if each.exists()), None)
+    if path is None:
+        raise BadInput(f"{given} is no file or folder, and no finding's id in {DEFAULT}")
+    path = path / files.FINDING_FILE if path.is_dir() else path
+    finding = files.read(path)
+    if not isinstance(finding, Finding):
+        raise BadInput(f"{path} is a case, not a finding; `gemmfuzz shrink` makes a finding of a case that fails")
+    return path, finding
 
 
 def check_root(root: Path) -> None:

@@ -29,6 +29,13 @@ def far_fields(case: Case) -> list[str]:
     return [axis.field for axis in case.axes if is_far(axis)]
 
 
+def value_of(case: Case, field: str) -> int:
+    """A size, or a stride without its sign, packed or not."""
+    axis = case.axis(field)
+    value: int = axis.stride if axis else getattr(case, field)
+    return value
+
+
 def change(case: Case, changes: Changes) -> Case:
     """`replace`, and then the least repair that makes a valid case. Stated buffer sizes are dropped."""
     fields: Changes = case.fields() | _NO_SIZES | changes

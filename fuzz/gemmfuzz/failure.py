@@ -14,10 +14,10 @@ from gemmharness.verdict import Verdict
 _TRIES = 3
 _HANG_PATIENCE = 3
 WRONG = "wrong result"
-_POISONED = "poison in the result"
-BAD_VALUES = (WRONG, _POISONED)  # a narrow type or a finite poison makes the second look like the first
+POISONED = "poison in the result"
+BAD_VALUES = (WRONG, POISONED)  # a narrow type or a finite poison makes the second look like the first
 _TRANSITIONS = (
-    (_POISONED, WRONG),  # packing an operand turns a read of its padding into a read of its data
+    (POISONED, WRONG),  # packing an operand turns a read of its padding into a read of its data
     ("read past the end of C", "stray write near C"),  # a tile that overhangs C is read first, unless beta is 0
 )
 
@@ -54,14 +54,24 @@ class Failure(NamedTuple):
         if seen.fault:
             return seen.fault.what
         if seen.wrong:
-            return _POISONED if seen.wrong.wild else WRONG
+            return POISONED if seen.wrong.wild else WRONG
         return "hang"
 
+    @property
+    def unwritten(self) -> bool | None:
+        """Whether its bad outputs were never written. None if only some were not, or if that cannot be told."""
+        wrong = self.verdict.observation.wrong
+        if not wrong or self.case.beta or self.case.output.dtype.size == 1 or 0 < wrong.unwritten < wrong.count:
+            return None
+        return bool(wrong.unwritten)
 
-def may_become(symptom: str, later: str) -> bool:
-    """Whether one bug can show first the one and then, in a simpler case, the other."""
-    narrower = symptom.replace(" near ", " far from ")  # a smaller ld narrows what counts as near
-    return later in (symptom, narrower) or (symptom, later) in _TRANSITIONS
+    def may_become(self, later: str) -> bool:
+        """Whether its bug can show, in a simpler case, with that symptom."""
+        symptom = self.symptom
+        narrower = symptom.replace(" near ", " far from ")  # a smaller ld narrows what counts as near
+        # A store that misses its place is both a stray write and a wrong result, and only the second once C is packed.
+        misplaced = bool(self.stray and self.verdict.observation.wrong) and later in BAD_VALUES
+        return later in (symptom, narrower) or (symptom, later) in _TRANSITIONS or misplaced
 
 
 def confirm(harness: Harness, failure: Failure) -> Failure | None:

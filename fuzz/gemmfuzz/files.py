@@ -50,6 +50,10 @@ def json_files(folder: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in sorted(names) if name.lower().endswith(".json") and name[0] != ".")
 
 
+def write_finding(path: Path, finding: Finding) -> None:
+    write(path, json.dumps(finding.to_json(), indent=2, ensure_ascii=False) + "\n", durable=True)
+
+
 def write(path: Path, text: str, *, durable: bool = False) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}")

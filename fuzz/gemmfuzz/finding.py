@@ -3,8 +3,9 @@
 import hashlib
 import math
 import re
-from dataclasses import asdict, dataclass
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple, TypeVar
 
 from gemmfuzz.algorithms import Spread
 from gemmfuzz.failure import Failure
@@ -20,6 +21,31 @@ Record = TypeVar("Record", Rate, Spread)
 _ID = re.compile(r"[A-Za-z0-9][\w.+-]{0,99}", re.ASCII)
 _PLAIN_KEYS = {"id": str, "title": str, "kind": str, "cause": str, "shrunk": bool, "entry_point": str}
 _OTHER_KEYS = {"target": str, "signatures": list, "evidence": dict, "versions": dict}
+_OPTIONAL_KEYS = {"known": bool, "link": str, "trials": list, "instances": list, "reproducers": dict}
+
+
+class Trial(NamedTuple):
+    """A run that the cause rests on."""
+
+    shows: str
+    case: Case
+    verdict: str
+
+
+class Instance(NamedTuple):
+    """The bug as it shows with another tile or type."""
+
+    cause: str
+    case: Case
+    kernels: tuple[str, ...]
+
+
+class Reproducer(NamedTuple):
+    """What came of running one form of the reproducer."""
+
+    mapped: str = ""  # why plain allocations will not do
+    outcome: str = ""  # why it is not verified
+    digest: str = ""  # of the text that showed the bug
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,11 +63,21 @@ class Finding:
     signatures: tuple[str, ...]
     evidence: dict[str, Any]  # reason, kernels, observation, dense, steps, rate and algorithms
     versions: dict[str, str]
+    known: bool = False
+    link: str = ""
+    trials: tuple[Trial, ...] = ()
+    instances: tuple[Instance, ...] = ()
+    reproducers: dict[str, Reproducer] = field(default_factory=dict)  # by form
+    others: dict[str, Any] = field(default_factory=dict)  # keys of the user's, or of a later release
 
     @property
     def kernels(self) -> tuple[str, ...]:
-        kernels = self.evidence.get("kernels")
-        return tuple(map(str, kernels)) if isinstance(kernels, list) else ()
+        return _texts(self.evidence.get("kernels"))
+
+    @property
+    def every_instance(self) -> tuple[Instance, ...]:
+        """Its own first. It is fixed only when all of them pass."""
+        return (Instance(self.cause, self.case, self.kernels), *self.instances)
 
     @property
     def rate(self) -> Rate | None:
@@ -64,13 +100,20 @@ class Finding:
             "signatures": list(self.signatures),
             "evidence": self.evidence,
             "versions": self.versions,
+            "known": self.known,
+            "link": self.link,
+            "trials": [each._asdict() | {"case": casefile.to_json(each.case)} for each in self.trials],
+            "instances": [each._asdict() | {"case": casefile.to_json(each.case)} for each in self.instances],
+            "reproducers": {form: each._asdict() for form, each in self.reproducers.items()},
+            **self.others,
         }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Finding":
-        """Keys that it does not know are passed over."""
         casefile.check_format(data)
-        for key, kind in (_PLAIN_KEYS | _OTHER_KEYS).items():
+        data = {key: kind() for key, kind in _OPTIONAL_KEYS.items()} | data
+        kinds = _PLAIN_KEYS | _OTHER_KEYS | _OPTIONAL_KEYS
+        for key, kind in kinds.items():
             if not isinstance(data.get(key), kind):
                 raise BadInput(f"a finding needs {key!r} as {kind.__name__}, not {shown(data.get(key))}")
         name, _, argument = data["target"].partition(":")
@@ -89,12 +132,29 @@ class Finding:
             signatures=tuple(map(str, data["signatures"])),
             evidence=data["evidence"],
             versions={str(key): str(value) for key, value in data["versions"].items()},
+            known=data["known"],
+            link=data["link"],
+            trials=tuple(
+                Trial(str(each.get("shows")), casefile.from_json(each.get("case")), str(each.get("verdict")))
+                for each in _objects("trials", data["trials"])
+            ),
+            instances=tuple(
+                Instance(str(each.get("cause")), casefile.from_json(each.get("case")), _texts(each.get("kernels")))
+                for each in _objects("instances", data["instances"])
+            ),
+            reproducers={
+                form: Reproducer(*(str(each.get(key, "")) for key in Reproducer._fields))
+                for form, each in zip(
+                    data["reproducers"], _objects("reproducers", data["reproducers"].values()), strict=True
+                )
+            },
+            others={key: data[key] for key in data if key not in (*kinds, "format", "case", "control", "original")},
         )
 
 
-def identify(target: Spec, signature: str) -> str:
+def identify(target: Spec, title: str) -> str:
     """The same on every machine that finds this bug in a library of this name."""
-    return f"{target.name}-{hashlib.sha256(f'{target.label} {signature}'.encode(errors='replace')).hexdigest()[:8]}"
+    return f"{target.name}-{hashlib.sha256(f'{target.label} {title}'.encode(errors='replace')).hexdigest()[:8]}"
 
 
 def evidence(failure: Failure, dense: str) -> dict[str, Any]:
@@ -105,6 +165,17 @@ def evidence(failure: Failure, dense: str) -> dict[str, Any]:
         "observation": _strict(seen),
         "dense": dense,
     }
+
+
+def _objects(key: str, values: Iterable[object]) -> Iterator[dict[str, Any]]:
+    for each in values:
+        if not isinstance(each, dict):
+            raise BadInput(f"each of a finding's {key} is a JSON object, not {shown(each)}")
+        yield each
+
+
+def _texts(values: object) -> tuple[str, ...]:
+    return tuple(map(str, values)) if isinstance(values, list) else ()
 
 
 def _record(kind: type[Record], data: object) -> Record | None:

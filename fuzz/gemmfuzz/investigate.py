@@ -4,16 +4,17 @@ from dataclasses import replace
 from itertools import chain
 
 from gemmfuzz import algorithms, cause
+from gemmfuzz.cause.formula import fitting
 from gemmfuzz.failure import Failure, confirm
-from gemmfuzz.finding import Finding, evidence, identify
+from gemmfuzz.finding import Finding, Instance, evidence, identify
 from gemmfuzz.rate import measure_rate
 from gemmfuzz.shrink import passes
 from gemmfuzz.shrink.control import controls
 from gemmfuzz.shrink.locate import locate
 from gemmfuzz.shrink.shrinker import Shrinker
-from gemmfuzz.signature import signatures
+from gemmfuzz.signature import Symptom, threshold_signatures
 from gemmfuzz.threshold import Threshold, measure_threshold, settle_unit
-from gemmharness import casefile, data
+from gemmharness import casefile
 from gemmharness.case import Case
 from gemmharness.domain import Form
 from gemmharness.harness import Harness
@@ -31,6 +32,7 @@ class Investigation:
         self.names: tuple[str, ...] = ()
         self.located: tuple[Failure, Threshold | None] = (failure, None)  # as they stood before shrinking
         self.is_new = False
+        self._explained: tuple[Case | None, cause.Explanation] | str = ""  # with the control, or else why not
 
     @property
     def best(self) -> Failure:
@@ -64,28 +66,44 @@ class Investigation:
         locate(self._shrinker)
         self.threshold = measure_threshold(self._shrinker)
         self.located = (self.best, self.threshold)
-        return signatures(self.best, self.threshold) if self.threshold else ()
+        return threshold_signatures(self.best, self.threshold) if self.threshold else ()
 
     def shrink(self) -> tuple[str, ...]:
         passes.shrink(self._shrinker)
         threshold = measure_threshold(self._shrinker)
         self.threshold = threshold and settle_unit(self._shrinker, threshold)
-        self.names = signatures(self.best, self.threshold)
+        if self.threshold:
+            self.names = threshold_signatures(self.best, self.threshold)
+        else:
+            self.names = (Symptom.of(self._shrinker).signature,)
         return self.names
 
-    def conclude(self) -> Finding:
-        """For a confirmed, shrunk failure that is no known bug."""
+    def explain(self) -> tuple[str, ...]:
+        """For a confirmed, shrunk failure that no signature matches. Gives its title, if it can have one."""
         self.is_new = True
         failure = confirm(self._harness, self.best)
-        if failure is None:
-            return self.cut_short("the shrunk case did not fail again in a fresh worker")
-        self.confirmed = failure
-        if self.gave_up:
-            return self.cut_short(self.gave_up)
+        self.confirmed = failure or self.confirmed
+        if failure is None or self.gave_up:
+            self._explained = (failure and self.gave_up) or "the shrunk case did not fail again in a fresh worker"
+            return ()
         control = self._control()
-        explanation = cause.explain(failure, control, self.threshold, only_with_nan=self._only_with_nan(failure))
-        finding = self._finding(failure, explanation, self.names, self._under_dense(failure.case))
-        return replace(finding, control=control, shrunk=True, evidence=finding.evidence | self._extent(failure.case))
+        self._explained = (control, cause.explain(self._shrinker, control, self.threshold))
+        return (self._explained[1].title,)
+
+    def as_instance(self) -> Instance:
+        """For an explained failure whose title another finding has."""
+        assert isinstance(self._explained, tuple)
+        return Instance(self._explained[1].cause, self.best.case, self.best.kernels)
+
+    def conclude(self) -> Finding:
+        """For an explained failure that is no known bug."""
+        if isinstance(self._explained, str):
+            return self.cut_short(self._explained)
+        assert self.confirmed
+        (control, explanation), case = self._explained, self.confirmed.case
+        names = tuple(dict.fromkeys((explanation.title, *self.names)))
+        finding = self._finding(self.confirmed, explanation, names, self._under_dense(case))
+        return replace(finding, control=control, shrunk=True, evidence=finding.evidence | self._extent(case))
 
     def cut_short(self, why: str) -> Finding:
         assert self.confirmed
@@ -107,13 +125,7 @@ class Investigation:
         nearest = next(passing, None)
         if nearest is None or self.threshold is None:
             return nearest
-        fitting = (each for each in chain([nearest], passing) if cause.crossings(each, self.best.case, self.threshold))
-        return next(fitting, nearest)
-
-    def _only_with_nan(self, failure: Failure) -> bool:
-        if failure.verdict.kind != "wrong-result" or data.poison(failure.case) != data.NAN_POISON:
-            return False
-        return self._shrinker.run(replace(failure.case, seed=failure.case.seed ^ 1)).passed
+        return next((each for each in chain([nearest], passing) if fitting(each, self.best.case)), nearest)
 
     def _under_dense(self, case: Case) -> str:
         """Evidence, never a veto: an over-read needs its placement."""
@@ -138,4 +150,5 @@ class Investigation:
             signatures=names,
             evidence=evidence(failure, dense),
             versions=description.versions,
+            trials=explanation.trials,
         )

@@ -26,6 +26,13 @@ class Entry(NamedTuple):
     case: Case
     target: Spec | None  # None for a case file, which names no target
     kernels: tuple[str, ...] = ()  # those that a finding was made with
+    finding: Finding | None = None
+
+    def status(self, verdict: Verdict) -> str | None:
+        """Of a finding that was checked: as `run` would give it."""
+        if self.finding and verdict.failed:
+            return "known" if self.finding.known else "new"
+        return "fixed" if self.finding and verdict.passed else None
 
 
 def collect(paths: Sequence[Path], target: Spec | None, verb: str) -> list[Entry]:
@@ -39,7 +46,7 @@ def collect(paths: Sequence[Path], target: Spec | None, verb: str) -> list[Entry
         for file in found:
             entry = files.read(file)
             if isinstance(entry, Finding):
-                entries.append(Entry(file, entry.case, target or _own_target(entry, file, verb), entry.kernels))
+                entries.append(Entry(file, entry.case, target or _own_target(entry, file, verb), entry.kernels, entry))
             else:
                 entries.append(Entry(file, entry, target))
     return entries
@@ -69,10 +76,15 @@ def replay(
 
 
 def _run_entry(harness: Harness, entry: Entry) -> Verdict:
-    placed = harness.place(entry.case)
+    stored = [(entry.case, entry.kernels), *(each[1:] for each in (entry.finding.instances if entry.finding else ()))]
+    return algorithms.worst((case, _run_stored(harness, case, kernels)) for case, kernels in stored)[1]
+
+
+def _run_stored(harness: Harness, stored: Case, kernels: tuple[str, ...]) -> Verdict:
+    placed = harness.place(stored)
     if isinstance(placed, Verdict):
         return placed
-    cases = algorithms.to_replay(harness, placed, entry.kernels)
+    cases = algorithms.to_replay(harness, placed, kernels)
     case, verdict = algorithms.worst((case, _run(harness, case)) for case in cases)
     if verdict.failed and case.algo != placed.algo:
         return replace(verdict, reason=f"{verdict.reason}; with algo {case.algo}")

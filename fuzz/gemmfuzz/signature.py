@@ -1,30 +1,91 @@
 """Naming the bug behind a failure, so that two failures can be told to be one bug."""
 
 import math
+import re
+from dataclasses import replace
+from typing import NamedTuple
 
 from gemmfuzz import boundaries
-from gemmfuzz.failure import BAD_VALUES, WRONG, Failure
+from gemmfuzz.failure import BAD_VALUES, POISONED, WRONG, Failure
+from gemmfuzz.show import listed
 from gemmfuzz.shrink.order import traits
+from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.threshold import Threshold
+from gemmharness import data
 from gemmharness.case import D_AS_C, SIZES
+from gemmharness.dtypes import DTYPES
 
 
-def signatures(failure: Failure, threshold: Threshold | None) -> tuple[str, ...]:
-    """Names for the bug behind a shrunk failure. Failures that share any one are the same bug."""
-    case = failure.case
-    if threshold:
-        axis = threshold.axis
-        # One kernel family with one formula is one bug, whichever operand shows it. Without names, only the operand
-        # can keep two bugs apart.
-        where = f"{failure.family}{' batch' * axis.is_batch}" if failure.family else D_AS_C.get(axis.field, axis.field)
-        bits = math.log2(threshold.measure(axis))
-        bits = round(bits) if threshold.scope == "extent" else round(bits, 2)
-        values = {"bytes": bits + math.log2(axis.size), "elements": bits}
-        return tuple(f"{where}: {threshold.scope} of 2^{values[unit]:.2f} {unit}" for unit in threshold.units)
-    needs = {f"large {field}" for field in boundaries.large_sizes(case)}
-    if failure.stray:
-        needs.add(failure.stray.region)
-    else:  # the symptom alone says too little
-        needs |= traits(case) | {f"{field} > 1" for field in SIZES if getattr(case, field) > 1}
-    symptom = WRONG if failure.symptom in BAD_VALUES else failure.symptom
-    return (", ".join([f"{failure.family or 'any kernel'}: {symptom}", *sorted(needs)]),)
+def threshold_signatures(failure: Failure, threshold: Threshold) -> tuple[str, ...]:
+    """A name for each unit that the threshold may be counted in. Failures that share any one are the same bug."""
+    axis = threshold.axis
+    # One kernel family with one formula is one bug, whichever operand shows it. Without names, only the operand
+    # can keep two bugs apart.
+    where = f"{failure.family}{' batch' * axis.is_batch}" if failure.family else D_AS_C.get(axis.field, axis.field)
+    bits = math.log2(threshold.measure(axis))
+    bits = round(bits) if threshold.scope == "extent" else round(bits, 2)
+    values = {"bytes": bits + math.log2(axis.size), "elements": bits}
+    return tuple(f"{where}: {threshold.scope} of 2^{values[unit]:.2f} {unit}" for unit in threshold.units)
+
+
+def in_family(failure: Failure) -> str:
+    return f" in {failure.family}" if failure.family else ""
+
+
+class Symptom(NamedTuple):
+    """How a shrunk failure without a threshold is known."""
+
+    failure: Failure
+    only_with_nan: bool
+
+    @classmethod
+    def of(cls, shrinker: Shrinker) -> "Symptom":
+        failure, case = shrinker.best, shrinker.case
+        suspect = failure.symptom == POISONED and data.poison(case) == data.NAN_POISON
+        return cls(failure, suspect and shrinker.run(replace(case, seed=case.seed ^ 1)).passed)
+
+    @property
+    def across_a_line(self) -> list[str]:
+        return sorted(each for each in traits(self.failure.case) if each.endswith("address line"))
+
+    @property
+    def signature(self) -> str:
+        """The title, and the type unless an address says more."""
+        return self.title if self.failure.stray or self.across_a_line else f"{self.title}, as {self.failure.case.types}"
+
+    @property
+    def title(self) -> str:
+        failure, case = self.failure, self.failure.case
+        if self.across_a_line:
+            return f"Lost carry{in_family(failure)}: {listed(self.across_a_line)}"
+        what = f"intermittent {self._what}" if case.repeats > 1 else self._what
+        what = re.sub(r"^[a-z]+\b", lambda word: word[0].title(), what)  # but not a function's name
+        what += in_family(failure)
+        needs = [f"a large {field}" for field in boundaries.large_sizes(case)]
+        if not failure.stray:  # whose place is enough, and holds while the tail that shows it varies
+            needs += self._traits
+            if sizes := [field for field in SIZES if getattr(case, field) > 1]:
+                what += f" that depends on {listed(sizes)}{',' * bool(needs)}"
+        return f"{what} with {listed(needs)}" if needs else what
+
+    @property
+    def _what(self) -> str:
+        symptom, at, seen = self.failure.symptom, self.failure.stray, self.failure.verdict.observation
+        if seen.changed:
+            return symptom.replace("stray write near", "write to the elements of")
+        if at and " near " in symptom:
+            place = {"before": "before the start of", "inside": "in the padding of", "past": "past the end of"}
+            return symptom.replace("near", place[at.region])
+        if symptom not in BAD_VALUES:
+            return symptom
+        if self.failure.unwritten:
+            return "unwritten output"
+        return "NaN from unused memory" if self.only_with_nan else WRONG
+
+    @property
+    def _traits(self) -> list[str]:
+        """One bug may show in any real floating type, so only the kind of type is kept."""
+        dtype = DTYPES[self.failure.case.dtype]
+        kinds = {"a complex type": dtype.parts == 2, "an integer type": dtype.is_integer, "an fp8 type": dtype.is_fp8}
+        kept = sorted(each for each in traits(self.failure.case) if not each.startswith("type "))
+        return kept + [kind for kind, present in kinds.items() if present]

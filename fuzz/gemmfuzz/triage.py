@@ -9,16 +9,19 @@ from gemmfuzz import algorithms
 from gemmfuzz.conditions import Conditions
 from gemmfuzz.corpus import Corpus
 from gemmfuzz.failure import Failure
-from gemmfuzz.finding import Finding, identify
+from gemmfuzz.finding import Finding, Instance, identify
 from gemmfuzz.investigate import Investigation
 from gemmfuzz.kernels import family
-from gemmfuzz.signature import signatures
+from gemmfuzz.repro import verify
+from gemmfuzz.signature import threshold_signatures
 from gemmharness import casefile
 from gemmharness.budget import Stopped
 from gemmharness.case import Case
 from gemmharness.harness import Harness
 from gemmharness.placement import Placement
 from gemmharness.verdict import Verdict
+
+_MOST_INSTANCES = 7
 
 
 @dataclass
@@ -27,7 +30,7 @@ class Bug:
 
     finding: Finding
     path: Path
-    status: str  # "new" or "fixed"
+    status: str  # "new", "known" or "fixed"
     names: set[str]  # its signatures, and those of the other failures that proved to be this bug
     conditions: list[Conditions] = field(default_factory=list)
 
@@ -46,6 +49,10 @@ class Triage:
     @property
     def failing(self) -> list[Bug]:
         return [bug for bug in self.bugs if bug.status != "fixed"]
+
+    @property
+    def new(self) -> list[Bug]:
+        return [bug for bug in self.bugs if bug.status == "new"]
 
     def recheck_corpus(self) -> None:
         """Runs this target's stored findings: each still fails, or is fixed. One that was cut short is taken up."""
@@ -81,7 +88,7 @@ class Triage:
         except BaseException as error:
             if investigation.confirmed and (not familiar or investigation.is_new):
                 why = f"shrinking was stopped ({error})" if isinstance(error, Stopped) else "shrinking met an error"
-                self._supersede(failure, self._add(investigation.cut_short(why)))
+                self._supersede(failure, self._add(failure, investigation.cut_short(why), verifying=False))
             else:  # it must not stand as a second finding of one bug
                 self.unexamined.append(self._corpus.add_pending(failure.case))
             raise
@@ -89,7 +96,7 @@ class Triage:
             self.flaky.append(self._corpus.add_pending(failure.case))
             return
         if isinstance(outcome, Finding):
-            outcome = self._add(outcome)
+            outcome = self._add(failure, outcome, verifying=True)
             self.seconds_on_new_bugs += time.monotonic() - started
         self._learn(outcome, investigation)
         self._supersede(failure, outcome)
@@ -104,9 +111,19 @@ class Triage:
             and (bug := self._relative(investigation.best))
         ):
             self.unexamined.append(self._corpus.add_pending(investigation.best.case))  # it may or may not be that bug
-        if bug is None and investigation.confirm():
-            return investigation.conclude()
-        return bug
+        if bug is not None or not investigation.confirm():
+            return bug
+        if bug := self._lookup(investigation.explain()):
+            self._extend(bug, investigation)
+        return bug or investigation.conclude()
+
+    def _extend(self, bug: Bug, investigation: Investigation) -> None:
+        """Keeps the same bug in another tile or type with its finding, so that it is not fixed while that fails."""
+        finding, instance = bug.finding, investigation.as_instance()
+        if len(finding.instances) < _MOST_INSTANCES and all(instance.case != x.case for x in finding.every_instance):
+            signatures = tuple(dict.fromkeys((*finding.signatures, *investigation.names)))
+            bug.finding = replace(finding, instances=(*finding.instances, instance), signatures=signatures)
+            self._corpus.add_finding(bug.finding)
 
     def _relative(self, failure: Failure) -> Bug | None:
         return next((bug for bug in self.failing if family(bug.finding.kernels) == failure.family), None)
@@ -121,7 +138,7 @@ class Triage:
         located, threshold = investigation.located
         if threshold and investigation.threshold:  # once the unit is known, the other's name must claim no other bug
             threshold = threshold._replace(units=investigation.threshold.units)
-        bug.names.update(investigation.names, signatures(located, threshold) if threshold else ())
+        bug.names.update(investigation.names, threshold_signatures(located, threshold) if threshold else ())
         if not any(each.explains(located) for each in bug.conditions):
             bug.conditions.append(Conditions.shared(located, bug.finding.case, threshold))
 
@@ -138,22 +155,37 @@ class Triage:
         if verdict.failed and not finding.shrunk and finding.case.placement:
             self.examine(Failure(case, verdict, self._harness.probe(case)))
         else:
-            self._report(Bug(finding, path, "new" if verdict.failed else "fixed", set(finding.signatures)))
+            bug = Bug(finding, path, _status(finding) if verdict.failed else "fixed", set(finding.signatures))
+            self._report(bug, verifying=bug.status == "new" and self._may_now_be_verified(finding))
         del self.not_rechecked[path]
 
+    def _may_now_be_verified(self, finding: Finding) -> bool:
+        """Only with the very library in hand: a file may name no other to load, and no other function to call."""
+        description, records = self._harness.description, finding.reproducers.values()
+        return (
+            (finding.target, finding.versions) == (self._harness.spec, description.versions)
+            and finding.entry_point in description.entry_points.values()
+            and all(each.outcome.startswith(verify.NOT_RUN) for each in records)
+        )
+
     def _run_stored(self, finding: Finding) -> tuple[Case, Verdict]:
-        placed = self._harness.place(finding.case, exactly=True)
+        return algorithms.worst(self._run_instance(each) for each in finding.every_instance)
+
+    def _run_instance(self, instance: Instance) -> tuple[Case, Verdict]:
+        placed = self._harness.place(instance.case, exactly=True)
         if isinstance(placed, Verdict):
-            return finding.case, placed
-        cases = algorithms.to_replay(self._harness, placed, finding.kernels)
+            return instance.case, placed
+        cases = algorithms.to_replay(self._harness, placed, instance.kernels)
         return algorithms.worst((case, self._harness.run(case, fresh=not index)) for index, case in enumerate(cases))
 
-    def _add(self, finding: Finding) -> Bug:
+    def _add(self, failure: Failure, finding: Finding, *, verifying: bool) -> Bug:
         if any(each.id == finding.id and each.case != finding.case for each in self._corpus.findings):
             finding = replace(finding, id=identify(finding.target, casefile.to_line(finding.case)))
-        bug = Bug(finding, self._corpus.path(finding), "new", set(finding.signatures))
-        self._report(bug)  # first, so that the user sees it even on a full disk
-        self._corpus.add_finding(finding)
+        for earlier in self._stored:  # the user's mark outlasts shrinking
+            if earlier.known and (earlier.id == finding.id or (not earlier.shrunk and earlier.case == failure.case)):
+                finding = replace(finding, known=True, link=earlier.link)
+        bug = Bug(finding, self._corpus.path(finding), _status(finding), set(finding.signatures))
+        self._report(bug, saving=True, verifying=verifying)
         return bug
 
     def _supersede(self, failure: Failure, bug: Bug) -> None:
@@ -161,9 +193,21 @@ class Triage:
             if not earlier.shrunk and earlier.case == failure.case and earlier.id != bug.finding.id:
                 self._corpus.supersede(earlier)
 
-    def _report(self, bug: Bug) -> None:
+    def _report(self, bug: Bug, *, saving: bool = False, verifying: bool) -> None:
+        """The user sees it even on a full disk, or if work is stopped while its reproducer runs."""
         self.bugs.append(bug)
-        self._announce(bug)
+        try:
+            if saving:
+                self._corpus.add_finding(bug.finding)
+            if verifying and (verified := verify.verify(self._harness, bug.finding)) != bug.finding:
+                bug.finding = verified
+                self._corpus.add_finding(verified)
+        finally:
+            self._announce(bug)
 
     def _conditions(self) -> list[Conditions]:
         return [each for bug in self.bugs for each in bug.conditions]
+
+
+def _status(failing: Finding) -> str:
+    return "known" if failing.known else "new"

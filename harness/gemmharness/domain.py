@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Literal, NamedTuple, Self
 
 from gemmharness.case import MAX_INT, SIZES, TRANSPOSES, Case
@@ -122,15 +123,17 @@ class Form(NamedTuple):
     dtype: str
     batched: bool
     wide: bool  # with 64-bit integers, because a size or an ld needs them or `algo` asks for them
+    long_stride: bool = False  # a batch stride needs them, which matters only where it has the type of an ld
 
     @classmethod
     def of(cls, case: Case) -> Self:
         largest = max(case.m, case.n, case.k, case.batch, case.lda, case.ldb, case.ldc)
-        return cls(case.dtype, case.batch > 1, largest > INT32_MAX or bool(case.algo.get("wide")))
+        long_stride = case.batch > 1 and any(axis.stride > INT32_MAX for axis in case.axes)
+        return cls(case.dtype, case.batch > 1, largest > INT32_MAX or bool(case.algo.get("wide")), long_stride)
 
 
 def entry_points(types: Iterable[Types], name: Callable[[Form], str]) -> dict[Form, str]:
-    forms = (Form(each.dtype, batched, wide) for each in types for batched in (False, True) for wide in (False, True))
+    forms = (Form(each.dtype, *flags) for each in types for flags in product((False, True), repeat=3))
     return {form: name(form) for form in forms}
 
 

@@ -4,19 +4,18 @@ import contextlib
 import json
 import os
 import sys
+import textwrap
 from typing import Any
 
-from gemmfuzz import repro
 from gemmfuzz.cli import printable
 from gemmfuzz.command import command
+from gemmfuzz.repro import verify
+from gemmfuzz.show import describe, difference
 from gemmfuzz.triage import Bug
 from gemmharness import casefile
-from gemmharness.case import Case
-from gemmharness.dtypes import Types
 from gemmharness.harness import Harness
-from gemmharness.units import show_bytes
 
-_IN_WORDS = ("format", "order", "transa", "transb", *Types._fields, "algo", "placement", "repeats", "seed")
+_WIDTH = 108
 
 
 class Console:
@@ -41,14 +40,13 @@ class Console:
 
     def bug(self, bug: Bug) -> None:
         finding = bug.finding
-        if bug.status == "fixed":
-            self.say("", f"FIXED {finding.id}: {finding.title}", "")
+        link = f" ({finding.link})" if finding.link else ""
+        if bug.status != "new":
+            self.say("", f"{bug.status.upper()} {finding.id}: {finding.title}{link}", "")
             return
         folder = bug.path.parent
-        if finding.shrunk and repro.why_not(finding) is None:
-            following = command("repro", folder, "--as", "c")
-        elif finding.shrunk:
-            following = command("replay", folder, "--target", finding.target)
+        if finding.shrunk:
+            following = command("repro", folder, "--as", "markdown")
         else:
             following = command("shrink", folder, "--target", finding.target, "--corpus", folder.parent.parent)
         rows = {
@@ -59,9 +57,16 @@ class Console:
             "algo": finding.spread and f"{finding.case.algo}; {finding.spread}",
             "kernel": finding.kernels and finding.kernels[0][:110],
             "cause": finding.cause,
+            "repro": verify.status(verify.best(finding)),
             "next": following,
         }
-        self.say("", f"FINDING {finding.id}: {finding.title}", *(f"  {k:8} {v}" for k, v in rows.items() if v), "")
+        lines = (
+            f"  {'' if index else key:8} {line}"
+            for key, value in rows.items()
+            if value
+            for index, line in enumerate(textwrap.wrap(finding.cause, _WIDTH) if key == "cause" else [value])
+        )
+        self.say("", f"FINDING {finding.id}: {finding.title}", *lines, "")
 
     def _write(self, text: str, *, to_stderr: bool) -> None:
         stream = sys.stderr if to_stderr else sys.stdout
@@ -70,26 +75,6 @@ class Console:
         except BrokenPipeError:  # a reader that has left must not change the outcome
             with contextlib.suppress(OSError):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-
-
-def describe(case: Case) -> str:
-    written = casefile.to_json(case)
-    shown = [key for key in written if key not in _IN_WORDS and (key, written[key]) != ("batch", 1)]
-    fields = [_field(key, written[key]) for key in shown] + [str(case.algo)] * bool(case.algo and "id" not in case.algo)
-    order = " row-major" if case.order == "row" else ""
-    return f"{case.types} {case.transa}{case.transb}{order} {' '.join(fields)} (spans {show_bytes(case.span)})"
-
-
-def difference(case: Case, control: Case) -> str:
-    """A workspace that only follows the sizes is left out."""
-    changed = {key: value for key, value in control.fields().items() if value != getattr(case, key)}
-    if "id" in case.algo and control.algo.without("workspace") == case.algo.without("workspace"):
-        changed.pop("algo", None)
-    return " ".join(_field(key, value) for key, value in changed.items())
-
-
-def _field(key: str, value: object) -> str:
-    return f"{key}={value:,}" if isinstance(value, int) else f"{key}={value}" if value else f"the default {key}"
 
 
 def count(number: int, noun: str) -> str:

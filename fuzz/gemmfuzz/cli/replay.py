@@ -27,13 +27,17 @@ def replay(
     default, why = targets.default()
     if any(entry.target is None for entry in entries):
         console.say(f"Cases run on {default} (the default, since {why})")
-    results, previous = [], ""
+    results, counts, previous = [], Counter[str](), ""
     for entry, verdict in stored.replay(entries, default, Options(guard, memory, timeout), budget):
-        results.append({"path": str(entry.path), "verdict": verdict.kind, "reason": verdict.reason})
+        status = entry.status(verdict)
+        results.append({"path": str(entry.path), "verdict": verdict.kind, "reason": verdict.reason, "status": status})
+        word, detail = status if status in ("known", "fixed") else verdict.kind, verdict.reason
+        if entry.finding and word == status:
+            detail = entry.finding.title + f" ({entry.finding.link})" * bool(entry.finding.link)
+        counts[word] += 1
         if verdict.reason != previous or not previous.startswith(stored.STOPPED):  # one line stands for all the rest
-            console.say(f"{verdict.kind:13} {entry.path}{f': {verdict.reason}' if verdict.reason else ''}")
+            console.say(f"{word:13} {entry.path}{f': {detail}' if detail else ''}")
         previous = verdict.reason
-    counts = Counter(result["verdict"] for result in results)
     console.say(", ".join(f"{number:,} {kind}" for kind, number in counts.most_common()))
     console.result({"results": results})
     if counts.keys() & set(FAILURES):

@@ -1,10 +1,12 @@
 import click
 
 from gemmfuzz.cli import Exit
-from gemmfuzz.cli.console import Console, count, describe
+from gemmfuzz.cli.console import Console, count
 from gemmfuzz.cli.options import SEED, interruptible, max_faults_option
+from gemmfuzz.repro import verify
 from gemmfuzz.selftest import Outcome, hunt
 from gemmfuzz.selftest.kernels import KERNELS
+from gemmfuzz.show import describe
 from gemmharness import targets
 from gemmharness.budget import Budget
 from gemmharness.errors import unknown
@@ -38,6 +40,7 @@ def report(outcome: Outcome) -> str:
     if not outcome.findings:
         return f"{outcome.problem or 'no finding'} in {cases}"
     finding = outcome.findings[0]
-    notes = (finding.spread and f"algo {finding.case.algo}: {finding.spread}", finding.rate, outcome.problem)
+    spread = finding.spread and f"algo {finding.case.algo}: {finding.spread}"
+    notes = (spread, finding.rate, finding.title, outcome.problem or verify.status(verify.best(finding)))
     shrunk = f"{count(finding.evidence.get('steps', 0), 'step')} to shrink: {describe(finding.case)}"
     return "; ".join((f"{cases} to find, {shrunk}", *(str(note) for note in notes if note)))

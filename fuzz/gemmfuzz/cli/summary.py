@@ -14,8 +14,9 @@ _BANDS_SHOWN = 4
 
 def summarise(console: Console, harness: Harness, tally: Tally, triage: Triage, seconds: float, **extra: Any) -> None:
     faults = f", {count(harness.budget.faults, 'GPU fault')}" if harness.spec.device == "cuda" else ""
+    known = len(triage.failing) - len(triage.new)
     console.say(
-        f"{count(len(triage.failing), 'finding')} from {count(tally.cases, 'case')} "
+        f"{count(len(triage.new), 'finding')}{f' and {known:,} known' * bool(known)} from {count(tally.cases, 'case')} "
         f"({tally.boundary_cases:,} at a boundary) in {seconds:.1f} s{faults}; stopped on {tally.stop_reason}"
     )
     for kind, number in tally.unchecked.items():
@@ -56,7 +57,7 @@ def summarise(console: Console, harness: Harness, tally: Tally, triage: Triage, 
 
 
 def exit_status(harness: Harness, tally: Tally, triage: Triage, *, tested: bool) -> Exit:
-    if triage.failing:
+    if triage.new:
         return Exit.FAILED
     if tally.unchecked["error"]:
         return Exit.OWN_ERROR

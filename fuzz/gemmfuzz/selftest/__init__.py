@@ -1,5 +1,6 @@
 """Proving the fuzzer on kernels whose faults are known."""
 
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from gemmfuzz import engines
 from gemmfuzz.campaign import Campaign, Plan
 from gemmfuzz.corpus import Corpus
 from gemmfuzz.finding import Finding
+from gemmfuzz.repro import verify
 from gemmfuzz.selftest.kernels import Kernel
 from gemmfuzz.triage import Triage
 from gemmharness.budget import Budget, Stopped
@@ -27,6 +29,7 @@ class Outcome(NamedTuple):
     cases: int  # up to the first finding
     findings: list[Finding]
     unconfirmed: int  # failures that did not recur, and workers lost with no case to blame
+    on_the_twin: str = ""  # what a verified reproducer said of the correct kernel
 
     @property
     def problem(self) -> str | None:
@@ -42,7 +45,21 @@ class Outcome(NamedTuple):
         got = self.findings[0].case.fields()
         if wrong := [key for key, value in wanted.fields().items() if got[key] != value and key not in _NOT_STATED]:
             return "it shrank to " + ", ".join(f"{key} = {got[key]}, not {getattr(wanted, key)}" for key in wrong)
-        return None if self.findings[0].control else "no control was found"
+        return self._problem_with(self.findings[0])
+
+    def _problem_with(self, finding: Finding) -> str | None:
+        program, (start, *more) = verify.best(finding), self.kernel.cause
+        if not finding.control:
+            return "no control was found"
+        if not finding.cause.startswith(start) or not all(each in finding.cause for each in more):
+            return f"its cause is not the true one: {finding.cause}"
+        if not verify.is_verified(program):
+            return None if program.record.outcome.startswith(verify.NOT_RUN) else verify.status(program)
+        return (
+            None
+            if self.on_the_twin == verify.CLEAN
+            else f"on the correct kernel its reproducer said: {self.on_the_twin}"
+        )
 
 
 def hunt(
@@ -67,4 +84,15 @@ def hunt(
     if tally.stop_reason != "cases":
         raise Stopped(tally.stop_reason)
     findings = [bug.finding for bug in triage.bugs]
-    return Outcome(kernel, tally.first_found or tally.cases, findings, len(triage.flaky) + len(harness.lost))
+    unconfirmed = len(triage.flaky) + len(harness.lost)
+    twin = on_the_twin(findings[0], budget) if findings else ""
+    return Outcome(kernel, tally.first_found or tally.cases, findings, unconfirmed, twin)
+
+
+def on_the_twin(finding: Finding, budget: Budget) -> str:
+    """Runs a planted fault's verified reproducer on the correct kernel."""
+    if not verify.is_verified(program := verify.best(finding)):
+        return ""
+    with TemporaryDirectory(prefix="gemmfuzz-") as folder:
+        twin = replace(finding, target=build("correct", finding.target.device, Path(folder)))
+        return verify.run(program._replace(finding=twin), budget)

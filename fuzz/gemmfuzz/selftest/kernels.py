@@ -1,4 +1,4 @@
-"""The planted kernels of `device/faults.h`, and the case to which each fault must shrink."""
+"""The planted kernels of `device/faults.h`, with the case to which each fault must shrink and its true cause."""
 
 from typing import Any, NamedTuple
 
@@ -9,14 +9,21 @@ from gemmharness.case import Case
 class Kernel(NamedTuple):
     name: str
     shrinks_to: Case | None = None  # None for a correct kernel
+    cause: tuple[str, ...] = ()  # how its cause starts, and what else that says
 
     @property
     def function(self) -> str:
         return self.name.replace("-", "_")
 
 
-def _fault(name: str, **fields: Any) -> Kernel:
-    return Kernel(name, casefile.from_json({"m": 1, "n": 1, "k": 1, "algo": {"id": 0}} | fields))
+def _fault(name: str, *cause: str, **fields: Any) -> Kernel:
+    case = casefile.from_json({"m": 1, "n": 1, "k": 1, "algo": {"id": 0}} | fields)
+    return Kernel(name, case, cause or ("This is no 32-bit overflow",))
+
+
+def _origin(depth: int, **fields: Any) -> Kernel:
+    cause = (f"Overflow: lda × {depth} × 4 bytes reaches 2^31", "a second workgroup")
+    return _fault(f"origin-{depth}", *cause, n=65, k=4 * depth, **fields)
 
 
 _BYTES = {"dtype": "i8", "out_dtype": "i32"}  # an overflow in elements takes least memory with the narrowest type
@@ -27,15 +34,15 @@ KERNELS = {
         Kernel("correct"),
         Kernel("reads-padding"),
         Kernel("other-order"),
-        _fault("element-offset", n=3, ldb=1 << 30, **_BYTES),
-        _fault("unsigned-offset", n=4, ldc=1_431_655_766, dtype="f16"),
-        _fault("byte-offset", k=2, lda=1 << 29),
-        _fault("origin-8", n=65, k=32, lda=67_108_864, algo={"id": 1}),
-        _fault("origin-24", n=65, k=96, lda=22_369_622, algo={"id": 2}),
-        _fault("origin-32", n=65, k=128, lda=16_777_216, algo={"id": 3}),
-        _fault("narrow-stride", batch=2, stride_b=1 << 31, **_BYTES),
-        _fault("lost-carry", n=2, ldb=4),
-        _fault("grid-limit", batch=65_536),
+        _fault("element-offset", "Overflow: ldb × (n − 1) reaches 2^31 elements", n=3, ldb=1 << 30, **_BYTES),
+        _fault("unsigned-offset", "Overflow: ldc × (n − 1) reaches 2^32 elements", n=4, ldc=1_431_655_766, dtype="f16"),
+        _fault("byte-offset", "Overflow: lda × 4 bytes reaches 2^31", k=2, lda=1 << 29),
+        _origin(8, lda=67_108_864, algo={"id": 1}),
+        _origin(24, lda=22_369_622, algo={"id": 2}),
+        _origin(32, lda=16_777_216, algo={"id": 3}),
+        _fault("narrow-stride", "Overflow: stride_b reaches 2^31 elements", batch=2, stride_b=1 << 31, **_BYTES),
+        _fault("lost-carry", "It depends on where an operand lies", "B across a 4 GiB address line", n=2, ldb=4),
+        _fault("grid-limit", "Grid limit: batch reaches 65,536 blocks", batch=65_536),
         _fault("far-store", m=7, n=2),
         _fault("tail-read", m=33),
         _fault("tail-write", n=17),

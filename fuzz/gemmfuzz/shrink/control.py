@@ -9,7 +9,7 @@ from gemmfuzz.shrink.resets import resets
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmharness.case import DIMENSIONS, SIZES, Case
 
-_STEPS = (1, 2, 4, 8, 16, 32, 64)
+STEPS = (1, 2, 4, 8, 16, 32, 64)
 
 
 def controls(shrinker: Shrinker) -> Iterator[Case]:
@@ -18,17 +18,17 @@ def controls(shrinker: Shrinker) -> Iterator[Case]:
     admitted = filter(None, map(shrinker.admit, _neighbours(shrinker)))
     neighbours = [each for each in admitted if each.case.placement == best.case.placement and each.case != best.case]
     neighbours.sort(key=lambda each: (family(each.kernels) != best.family, each.kernels != best.kernels))
-    return (case for case, _ in neighbours if not shrinker.gave_up and _passes_soundly(shrinker, case))
+    return (case for case, _ in neighbours if not shrinker.gave_up and passes_soundly(shrinker, case))
 
 
 def steps_down(case: Case, field: str) -> list[Case]:
     """The case with one far stride a step lower, for each alignment that a kernel might need."""
     axis = case.axis(field)
     assert axis
-    return [move(case, field, axis.stride - step) for step in _STEPS if axis.stride % step == 0 or step <= 16]
+    return [move(case, field, axis.stride - step) for step in STEPS if axis.stride % step == 0 or step <= 16]
 
 
-def _passes_soundly(shrinker: Shrinker, case: Case) -> bool:
+def passes_soundly(shrinker: Shrinker, case: Case) -> bool:
     """A tiny case can be right by luck, so it must be right under both poisons and with other data."""
     return all(shrinker.run(replace(case, seed=case.seed ^ flip)).passed for flip in range(4))
 
@@ -40,7 +40,7 @@ def _neighbours(shrinker: Shrinker) -> Iterator[Case]:
         return
     largest_first = sorted(SIZES, key=lambda field: -getattr(case, field))
     yield from (reshape(case, {field: 1}) for field in DIMENSIONS if not getattr(case, field))
-    for step in _STEPS[:5]:
+    for step in STEPS[:5]:
         yield from (move(case, axis.field, axis.stride - step) for axis in case.axes if axis.padding >= step)
         yield from (change(case, {f"offset_{x.name}": x.offset - step}) for x in case.matrices if x.offset >= step)
         if step == 1:
@@ -52,5 +52,5 @@ def _neighbours(shrinker: Shrinker) -> Iterator[Case]:
     yield change(case, {"alpha": 1 if case.alpha != 1 else 2})
     # A bug that shows at the very smallest size has its control above it: the first whole tile.
     for fields in (*([field] for field in largest_first), DIMENSIONS):
-        for tile in (*_STEPS[1:], 128):
+        for tile in (*STEPS[1:], 128):
             yield reshape(case, {field: (getattr(case, field) // tile + 1) * tile for field in fields})

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from gemmfuzz.boundaries import thresholds
-from gemmfuzz.edit import ALIGNMENT, congruent
+from gemmfuzz.edit import ALIGNMENT, congruent, value_of
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmharness.case import Case
 
@@ -14,9 +14,7 @@ def descend(shrinker: Shrinker, field: str, least: int, variants: Callable[[Case
     """Lowers `field` towards `least`. `variants` gives the candidates with that field at some value."""
 
     def current() -> int:
-        axis = shrinker.case.axis(field)
-        value: int = axis.stride if axis else getattr(shrinker.case, field)
-        return value
+        return value_of(shrinker.case, field)
 
     def try_values(values: Iterable[int]) -> bool:
         case, top = shrinker.case, current()

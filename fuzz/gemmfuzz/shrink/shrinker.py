@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from gemmfuzz.algorithms import Variant, recommended, refit
 from gemmfuzz.edit import relax
-from gemmfuzz.failure import BAD_VALUES, WRONG, Failure, may_become
+from gemmfuzz.failure import BAD_VALUES, WRONG, Failure
 from gemmfuzz.kernels import family
 from gemmfuzz.shrink.order import simplicity
 from gemmharness.case import Case
@@ -33,6 +33,7 @@ class Shrinker:
         self._admitted: dict[Case, Variant | None] = {}
         self._verdicts: dict[Case, Verdict] = {failure.case: failure.verdict}
         self.patience = min(max(_PATIENCE, 1 / harness.options.timeout), 1)
+        self.costly_runs = 0  # GPU faults and hangs
         self._other_hangs = 0
         self._give_up = time.monotonic() + MAX_SECONDS
 
@@ -73,9 +74,13 @@ class Shrinker:
 
     def run(self, placed: Case) -> Verdict:
         if placed not in self._verdicts:
-            self._verdicts[placed] = self.harness.run(placed, patience=self.patience)
-            self._other_hangs += self._verdicts[placed].kind == "hang" != self.best.symptom
+            verdict = self._verdicts[placed] = self.harness.run(placed, patience=self.patience)
+            self._other_hangs += verdict.kind == "hang" != self.best.symptom
+            self.costly_runs += verdict.kind == "hang" or (verdict.fatal and self.harness.spec.device == "cuda")
         return self._verdicts[placed]
+
+    def has_run(self, placed: Case) -> bool:
+        return placed in self._verdicts
 
     def fails(self, case: Case) -> bool:
         admitted = self.admit(case)
@@ -93,7 +98,9 @@ class Shrinker:
             return None if self.fails(relax(placed, self.far)) else failure
         if {failure.symptom, self.best.symptom} <= set(BAD_VALUES) and _layout(placed) == _layout(self.case):
             return failure
-        return failure if any_symptom or may_become(self.best.symptom, failure.symptom) else None
+        if {failure.unwritten, self.best.unwritten} == {False, True}:
+            return None
+        return failure if any_symptom or self.best.may_become(failure.symptom) else None
 
     def _configured(self, case: Case) -> list[Variant]:
         """A change may rule out the case's algorithm. Those recommended then take its place."""

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -50,8 +51,10 @@ class Spec(NamedTuple):
 
     @property
     def label(self) -> str:
-        """The target without its folder, which differs from one machine to the next."""
-        return str(Spec(self.name, os.path.basename(self.argument)))
+        """The target without a library's folder and version, which differ from one machine to the next."""
+        if KINDS[self.name].path == "optional":
+            return self.name
+        return str(Spec(self.name, re.split(r"\.so\b|[-.]r?\d+\.\d", os.path.basename(self.argument))[0]))
 
 
 def parse(text: str) -> Spec:

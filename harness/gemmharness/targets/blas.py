@@ -56,6 +56,7 @@ class Blas(Target):
         )
 
     def entry_point(self, form: Form) -> str:
+        form = _widened(form)
         return self._symbols.get(form) or self._symbols.get(form._replace(wide=not form.wide), "")
 
     def versions(self) -> dict[str, str]:
@@ -90,8 +91,7 @@ class Blas(Target):
             function(case.transa.encode(), case.transb.encode(), *references, c_size_t(1), c_size_t(1))
 
     def _symbol(self, case: Case) -> str:
-        form = Form.of(case)
-        form = form._replace(wide=form.wide or any(axis.stride > INT32_MAX for axis in case.axes))
+        form = _widened(Form.of(case))
         if form.wide and form not in self._symbols and form._replace(batched=False) in self._symbols:
             raise Refused("the library has no strided batch function with 64-bit integers")
         if name := self.entry_point(form):
@@ -125,6 +125,10 @@ class Blas(Target):
             os._exit(int(c[0, 0] != 1))
         finally:
             os._exit(1)
+
+
+def _widened(form: Form) -> Form:
+    return Form(form.dtype, form.batched, form.wide or form.long_stride)
 
 
 def openblas(_: str) -> Blas:

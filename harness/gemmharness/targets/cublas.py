@@ -58,7 +58,7 @@ class Cublas(Target):
 
     def gemm(self, case: Case, pointers: Pointers) -> None:
         case, pointers = by_columns(case, pointers)
-        _, batched, wide = Form.of(case)
+        _, batched, wide, _ = Form.of(case)
         workspace = pointers.get("workspace", self._usual_workspace), case.algo.get("workspace", USUAL_WORKSPACE)
         self._library.call("SetWorkspace_v2", self._handle, *workspace)
         a, b, c = ((pointers[x.name], x.dtype.code, x.ld, *[x.stride] * batched) for x in case.matrices)

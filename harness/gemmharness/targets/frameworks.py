@@ -18,7 +18,7 @@ from gemmharness.targets.base import Pointers, Target, settings
 
 _FLOATS = ("f32", "f64", "f16", "c64", "c128")
 _INTEGERS = tuple(name for name, dtype in DTYPES.items() if dtype.is_integer)
-_FAULTS = ("CUBLAS_STATUS_EXECUTION_FAILED", "CUBLAS_STATUS_INTERNAL_ERROR", "invalid configuration argument")
+FAULTS = ("CUBLAS_STATUS_EXECUTION_FAILED", "CUBLAS_STATUS_INTERNAL_ERROR", "invalid configuration argument")
 _NO_MEMORY = ("out of memory", "can't allocate memory", "bad_alloc", "alloc_failed")
 _ANY_SIZE: dict[str, Any] = {"orders": ORDERS, "max_int": MAX_INT, "max_batch": MAX_INT, "broadcast": True}
 
@@ -52,8 +52,8 @@ class Framework(Target):
             message = f"{type(error).__name__}: {error}".splitlines()[0][:200]
             if isinstance(error, MemoryError) or any(text in message.lower() for text in _NO_MEMORY):
                 raise Skipped(message) from None
-            if any(text in message for text in _FAULTS):
-                raise TargetFault(next(text for text in _FAULTS if text in message), fatal=False) from None
+            if any(text in message for text in FAULTS):
+                raise TargetFault(next(text for text in FAULTS if text in message), fatal=False) from None
             raise Refused(message) from None
 
     @abstractmethod

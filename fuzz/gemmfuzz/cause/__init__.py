@@ -1,0 +1,81 @@
+"""Saying why a shrunk case fails, claiming no more than experiments show."""
+
+from typing import NamedTuple
+
+from gemmfuzz import boundaries
+from gemmfuzz.cause.formula import Formula
+from gemmfuzz.cause.lab import Lab
+from gemmfuzz.cause.narrow import Narrowed, narrow
+from gemmfuzz.cause.needs import needs
+from gemmfuzz.cause.where import where
+from gemmfuzz.failure import Failure
+from gemmfuzz.finding import Trial
+from gemmfuzz.shrink.shrinker import Shrinker
+from gemmfuzz.signature import Symptom, in_family
+from gemmfuzz.threshold import Threshold
+from gemmharness.case import D_AS_C, Case
+
+_MOST_FORMULAS = 5
+
+
+class Explanation(NamedTuple):
+    title: str  # the same for every case of one bug, so it holds no size, type or tile
+    cause: str
+    trials: tuple[Trial, ...] = ()
+
+
+def explain(shrinker: Shrinker, control: Case | None, threshold: Threshold | None) -> Explanation:
+    lab, failure = Lab(shrinker), shrinker.best
+    narrowed = narrow(lab, control, threshold) if control else Narrowed([])
+    if narrowed.formulas:
+        best = narrowed.formulas[0]
+        title = f"{best.what}{in_family(failure)}: {best.kind(lab.case, any_operand=bool(failure.family))}"
+        sentences, accounted = _by_formula(narrowed, lab.case), _fields(best, lab.case)
+    elif threshold:
+        field, stride = threshold.axis.field, threshold.axis.stride
+        title = f"Failure{in_family(failure)} from {D_AS_C.get(field, field)} = {stride:,}"
+        sentences = [f"It fails from {field} = {stride:,}, where no product that was tried meets a 32-bit edge."]
+        accounted = {field}
+    else:
+        symptom = Symptom.of(shrinker)
+        title, sentences, accounted = symptom.title, _by_symptom(symptom, failure), set()
+    if found := needs(lab, accounted):
+        sentences.append(f"It {'also ' * bool(accounted)}needs {'; '.join(found)}.")
+    return Explanation(title, " ".join([*sentences, *where(failure)]), tuple(lab.trials))
+
+
+def unshrunk(failure: Failure, why: str) -> Explanation:
+    return Explanation(f"Not shrunk: {failure.symptom}{in_family(failure)}", f"Unknown: {why}.")
+
+
+def _by_formula(narrowed: Narrowed, case: Case) -> list[str]:
+    best, *others = narrowed.formulas
+    sentences = [f"{best.what}: {best.spell(case)} ({best.work_out(case)}).", *narrowed.evidence]
+    if best.tile > 1 and all(each.product is boundaries.TILE_STRIDE for each in narrowed.formulas):
+        sentences.append(f"So {best.tile} is a hidden multiplier, such as a tile's depth, and no size of the call.")
+    if others:
+        spelt = "; ".join(each.spell(case) for each in others[:_MOST_FORMULAS])
+        more = f"; and {len(others) - _MOST_FORMULAS} more" * (len(others) > _MOST_FORMULAS)
+        sentences.append(f"Several formulas fit, and no experiment ruled out: {spelt}{more}.")
+    return sentences
+
+
+def _fields(formula: Formula, case: Case) -> set[str]:
+    axis = formula.axis(case)
+    assert axis
+    named = {"{stride}": axis.field, "{count}": axis.count_field, "{width}": axis.width_field}
+    return {field for name, field in named.items() if name in formula.product.formula}
+
+
+def _by_symptom(symptom: Symptom, failure: Failure) -> list[str]:
+    case = failure.case
+    if symptom.across_a_line:
+        sentences = ["It depends on where an operand lies, which points to a carry lost in an address."]
+    elif boundaries.case_bands(case):
+        sentences = ["The case is large, but no product that was tried meets a 32-bit edge where it starts to fail."]
+    else:
+        sentences = ["This is no 32-bit overflow: no size or stride is near such an edge."]
+    if symptom.only_with_nan:
+        source = "padding" if case.beta else "padding or the old C"
+        sentences.append(f"It is right with finite poison and wrong with NaN, so {source} is multiplied by zero.")
+    return sentences

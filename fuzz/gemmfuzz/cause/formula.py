@@ -1,0 +1,123 @@
+"""The formulas that might put a threshold where it is."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from gemmfuzz import boundaries
+from gemmfuzz.boundaries import EDGES, Edge, Product
+from gemmharness.case import D_AS_C, SIZES, Case
+from gemmharness.operand import Axis
+
+_MAX_MULTIPLIER = 1024
+_LAST_TILE = Product(
+    "{stride} × {tile} × ⌊({count} − 1) / {tile}⌋",
+    lambda stride, width, count, tile: stride * tile * ((count - 1) // tile),
+    "stride",
+    "extent",
+)
+
+
+class Formula(NamedTuple):
+    """It says that a case fails once a product along one axis reaches an edge."""
+
+    product: Product
+    field: str  # of the axis
+    edge: Edge
+    tile: int = 1
+    borrowed: str = ""  # a size that stands in for the axis's own count
+    strict: bool = False  # the product must pass the edge
+
+    def axis(self, case: Case) -> Axis | None:
+        axis = case.axis(self.field)
+        if axis and self.borrowed:
+            return axis._replace(count_field=self.borrowed, number=getattr(case, self.borrowed))
+        return axis
+
+    def holds(self, case: Case) -> bool:
+        axis = self.axis(case)
+        return axis is not None and self.product.of(axis, self.tile) >= self.edge.count(axis) + self.strict
+
+    def threshold(self, at: Callable[[int], Case], values: range) -> int | None:
+        """The first of `values` at which it holds."""
+        index = bisect_left(values, True, key=lambda value: self.holds(at(value)))
+        return values[index] if 0 < index < len(values) else None
+
+    @property
+    def what(self) -> str:
+        return "Grid limit" if self.edge.unit == "blocks" else "Overflow"
+
+    def spell(self, case: Case) -> str:
+        """As in `lda × 8 × 4 bytes reaches 2^31`."""
+        axis = self._own(case)
+        size = f" × {axis.size} byte{'s' * (axis.size > 1)}" if self.edge.unit == "bytes" else ""
+        return f"{self._product(axis, self.tile)}{size} {'exceeds' if self.strict else 'reaches'} {self._limit}"
+
+    def work_out(self, case: Case) -> str:
+        """As in `67,108,864 × 8 × 4 = 2,147,483,648`."""
+        axis = self._own(case)
+        size = axis.size if self.edge.unit == "bytes" else 1
+        numbers = {"stride": axis.stride, "width": axis.width, "count": axis.number, "tile": self.tile}
+        left = self.product.formula.format(**{name: f"{value:,}" for name, value in numbers.items()})
+        left = left.removesuffix(" / 1") + f" × {size}" * (size > 1)
+        total = f"{self.product.of(axis, self.tile) * size:,}"
+        return total if left == total else f"{left} = {total}"
+
+    def kind(self, case: Case, *, any_operand: bool) -> str:
+        """Without what differs between the types, tiles and transposes that one bug shows in."""
+        axis = self._own(case)
+        if self.product.free == "stride":
+            generic = "batch stride" if axis.is_batch else "ld"
+            count = axis.count_field if axis.is_batch or self.borrowed else "columns"
+            field = generic if any_operand else D_AS_C.get(axis.field, axis.field)
+            axis = axis._replace(field=field, count_field=count, width_field="" if axis.is_batch else "rows")
+        size = " × element size" * (self.edge.unit == "bytes")
+        return f"{self._product(axis, 'tile')}{size} {'>' if self.strict else '≥'} {self._limit}"
+
+    def _own(self, case: Case) -> Axis:
+        axis = self.axis(case)
+        assert axis
+        return axis
+
+    def _product(self, axis: Axis, tile: object) -> str:
+        if self.edge.unit == "blocks" and self.tile == 1:
+            return self.product.field(axis)
+        return self.product.spell(axis, tile)
+
+    @property
+    def _limit(self) -> str:
+        return str(self.edge).removesuffix(" bytes")
+
+
+def fitting(control: Case, case: Case) -> list[Formula]:
+    """Those that hold in the case and not in the control."""
+    found: dict[str, Formula] = {}
+    for formula in (each for axis in case.axes if control.axis(axis.field) != axis for each in _along(case, axis)):
+        for each in (formula, formula._replace(strict=True)):
+            if each.holds(case) and not each.holds(control):
+                found.setdefault(each.spell(case), each)
+                break
+    return list(found.values())
+
+
+def _along(case: Case, axis: Axis) -> Iterator[Formula]:
+    # A multiplier larger than the number of columns is no better a guess than a stride held in fewer bits.
+    if axis.stride.bit_count() == 1 and 1 << 15 <= axis.stride < EDGES[0].count(axis) // max(axis.number, 1):
+        yield Formula(boundaries.STRIDE, axis.field, Edge(axis.stride, "elements"))
+    for product in (*boundaries.PRODUCTS, _LAST_TILE):
+        for edge in product.edges:
+            yield from (Formula(product, axis.field, edge, tile) for tile in _tiles(product, axis, edge))
+    others = [field for field in SIZES if field != axis.count_field and getattr(case, field) > 1]
+    for product in (boundaries.LAST_START, boundaries.SPAN):
+        yield from (Formula(product, axis.field, edge, borrowed=field) for field in others for edge in EDGES)
+
+
+def _tiles(product: Product, axis: Axis, edge: Edge) -> list[int]:
+    """For a multiplier or a divisor, only those that bring the product near the edge."""
+    if product is _LAST_TILE:
+        return list(boundaries.TILES)
+    if not product.tiled:
+        return [1]
+    plain, limit = product.of(axis), edge.count(axis)
+    near = plain // (limit - 1) if edge.unit == "blocks" else limit // max(plain, 1)
+    return [tile for tile in (near - 1, near, near + 1) if (edge.unit != "blocks") < tile <= _MAX_MULTIPLIER]

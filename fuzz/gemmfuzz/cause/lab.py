@@ -1,0 +1,62 @@
+"""Running experiments on a shrunk failure, and keeping a record of them."""
+
+from typing import Literal, NamedTuple
+
+from gemmfuzz.finding import Trial
+from gemmfuzz.kernels import family
+from gemmfuzz.shrink.control import passes_soundly
+from gemmfuzz.shrink.shrinker import Shrinker
+from gemmharness.case import Case
+from gemmharness.verdict import Verdict
+
+_MOST_COSTLY = 4  # GPU faults and hangs
+
+
+class Result(NamedTuple):
+    case: Case  # as it ran
+    state: Literal["passes", "fails", "unknown"]  # "fails" only as the same bug
+
+
+class Lab:
+    def __init__(self, shrinker: Shrinker) -> None:
+        self.shrinker, self.failure, self.case = shrinker, shrinker.best, shrinker.case
+        self.domain = shrinker.harness.description.domain
+        self.trials: list[Trial] = []
+        self._costly_before = shrinker.costly_runs
+
+    @property
+    def may_fail(self) -> bool:
+        """Whether an experiment that is likely to fail can still be afforded."""
+        return self.shrinker.costly_runs - self._costly_before < _MOST_COSTLY
+
+    def keeps_family(self, case: Case) -> bool:
+        """Whether it can run, and in the same family of kernels."""
+        admitted = self.shrinker.admit(case)
+        return admitted is not None and family(admitted.kernels) == self.failure.family
+
+    def run(self, case: Case, *, likely_passes: bool = False) -> Result:
+        shrinker = self.shrinker
+        admitted = shrinker.admit(case)
+        if not admitted or not self.verdict(admitted.case, likely_passes=likely_passes):
+            return Result(case, "unknown")
+        if shrinker.harness.out_of_faults:  # telling either takes further runs
+            return Result(case, "unknown")
+        if passes_soundly(shrinker, admitted.case):
+            return Result(admitted.case, "passes")
+        return Result(admitted.case, "fails" if shrinker.same_bug(admitted) else "unknown")
+
+    def verdict(self, placed: Case, *, likely_passes: bool = False) -> Verdict | None:
+        shrinker = self.shrinker
+        affordable = (likely_passes or self.may_fail) and not shrinker.harness.out_of_faults and not shrinker.gave_up
+        return shrinker.run(placed) if affordable or shrinker.has_run(placed) else None
+
+    def control(self, *cases: Case) -> Case | None:
+        """The first that passes, if none before it fails."""
+        for case in cases:
+            result = self.run(case, likely_passes=True) if case != self.case else None
+            if result and result.state != "unknown":
+                return result.case if result.state == "passes" else None
+        return None
+
+    def record(self, shows: str, *cases: Case) -> None:
+        self.trials += (Trial(shows, case, self.shrinker.run(case).kind) for case in cases)

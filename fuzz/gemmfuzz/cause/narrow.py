@@ -1,0 +1,128 @@
+"""Telling formulas apart: change something else, and see which of them foretells the new threshold."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from gemmfuzz import boundaries
+from gemmfuzz.cause.formula import Formula, fitting
+from gemmfuzz.cause.lab import Lab
+from gemmfuzz.edit import move, reshape, retype, value_of
+from gemmfuzz.failure import WRONG
+from gemmfuzz.threshold import Threshold
+from gemmharness.case import SIZES, Case
+from gemmharness.dtypes import type_rank
+from gemmharness.placement import Placement
+
+_SIGNED, _UNSIGNED = 1 << 31, 1 << 32
+
+
+@dataclass
+class Narrowed:
+    formulas: list[Formula]  # the likeliest first
+    evidence: list[str] = field(default_factory=list)
+
+
+def narrow(lab: Lab, control: Case, threshold: Threshold | None) -> Narrowed:
+    case, far = lab.case, lab.shrinker.far
+    moved = far[0] if far else next((each for each in SIZES if getattr(control, each) < getattr(case, each)), None)
+    if moved is None or not (far or boundaries.case_bands(case)):
+        return Narrowed([])
+    narrowed = Narrowed([each for each in fitting(control, case) if not far or each.field == moved])
+    step = value_of(case, moved) - value_of(control, moved)
+    for change, variant in _variants(lab, moved) if narrowed.formulas else ():
+        _experiment(lab, narrowed, variant, change, moved, step)
+    _by_landing(lab, narrowed, moved)
+    narrowed.formulas.sort(key=partial(_rank, lab, threshold))
+    return narrowed
+
+
+def _variants(lab: Lab, moved: str) -> Iterator[tuple[str, Case]]:
+    """The most telling first: the count along the axis, the element's size, and then the other sizes."""
+    case, axis = lab.case, lab.case.axis(moved)
+    if axis:
+        number = axis.number
+        for count in dict.fromkeys((number + 1, 2 * number - 2, 2 * number, 3 * number, 4 * number)):
+            if count > number:
+                yield f"{axis.count_field} = {count:,}", reshape(case, {axis.count_field: count})
+    for types in sorted(lab.domain.types, key=type_rank):
+        yield str(types), retype(case, types, keep_bytes=False)
+    for name in SIZES:
+        size = getattr(case, name)
+        if name != moved and not (axis and name == axis.count_field):
+            wide = [size + 64 * axis.number] if axis and name == axis.width_field else []
+            for other in (1 << size.bit_length(), 2 * size, *wide):
+                yield f"{name} = {other:,}", reshape(case, {name: other})
+    for each in () if axis else case.axes:
+        yield f"padding in {each.field}", move(case, each.field, each.stride + 64)
+
+
+def _experiment(lab: Lab, narrowed: Narrowed, variant: Case, change: str, moved: str, step: int) -> None:
+    """Tries each foretold threshold from the lowest up, so that it costs one failure."""
+    axis, start = variant.axis(moved), value_of(lab.case, moved)
+    if variant == lab.case or not (axis or moved in SIZES):
+        return
+
+    def at(value: int) -> Case:
+        return move(variant, moved, value) if axis else reshape(variant, {moved: value})
+
+    least = axis.width if axis else 1
+    values = range(least + (start - least) % step, min(32 * start, lab.domain.max_int + 1), step)
+    foretold = {each: each.threshold(at, values) for each in narrowed.formulas}
+    # However few formulas are left, one of them must foretell something before it is believed.
+    if len(set(foretold.values())) < 2 and (lab.trials or variant.types != lab.case.types):
+        return
+    for value in sorted(set(filter(None, foretold.values()))):
+        if not lab.keeps_family(at(value)) or (result := lab.run(at(value))).state == "passes":
+            continue
+        below = lab.run(at(value - step), likely_passes=True) if result.state == "fails" else result
+        if below.state == "passes" and lab.keeps_family(below.case):
+            narrowed.formulas = [each for each in narrowed.formulas if foretold[each] == value]
+            verb = "stays at" if value == start else "moves to"
+            narrowed.evidence.append(f"With {change} the threshold {verb} {moved} = {value:,}.")
+            lab.record(f"the threshold with {change}", result.case, below.case)
+        elif below.state == "fails":
+            narrowed.evidence.append(f"With {change} it fails at {moved} = {value - step:,} too, which nothing fits.")
+            lab.record(f"the threshold with {change}", below.case)
+        return
+
+
+def _by_landing(lab: Lab, narrowed: Narrowed, moved: str) -> None:
+    """An unsigned offset that wraps stays inside its operand. A signed one turns negative."""
+    signed = [each for each in narrowed.formulas if each.edge.value != _UNSIGNED]
+    axis = lab.case.axis(moved)
+    if axis and 0 < len(signed) < len(narrowed.formulas) and _lands_before(lab, axis.operand.name):
+        narrowed.formulas = signed
+        narrowed.evidence.append(f"The access lands before {axis.operand.name.upper()}, so the value is signed.")
+
+
+def _lands_before(lab: Lab, name: str) -> bool:
+    fault, placement = lab.failure.verdict.observation.fault, lab.case.placement
+    if fault or not placement or placement.guard != "fold":
+        return bool(fault and fault.at and (fault.at.operand, fault.at.region) == (name, "before"))
+    # A fold hides where an access lands, but a hole in front of the operand does not.
+    admitted = lab.shrinker.admit(replace(lab.case, placement=Placement("fence", ((name, "start"),))))
+    verdict = admitted and lab.verdict(admitted.case)
+    if admitted and verdict and verdict.kind == "fault":
+        lab.record(f"an access before {name.upper()}", admitted.case)
+        return True
+    return False
+
+
+def _rank(lab: Lab, threshold: Threshold | None, formula: Formula) -> tuple[bool, ...]:
+    """Among formulas that no experiment told apart. Lower is likelier."""
+    axis, fault = formula.axis(lab.case), lab.failure.verdict.observation.fault
+    assert axis
+    # A step of t columns is first taken with t + 1 of them. If unsigned, it wraps onto data and not into poison.
+    first_step = formula.tile == axis.number - 1 and (formula.edge.value != _UNSIGNED or lab.failure.symptom == WRONG)
+    wrapped = _SIGNED * (1 if formula.edge.unit == "bytes" else axis.size)
+    lands_there = bool(fault and fault.at and abs(fault.at.distance - wrapped) < wrapped // 64)
+    return (
+        formula.product.scope != (threshold.scope if threshold else "shape"),
+        threshold is not None and formula.edge.unit not in threshold.units,
+        bool(formula.borrowed),
+        formula.strict,
+        not lands_there,
+        formula.tile > 1,
+        not first_step,
+    )

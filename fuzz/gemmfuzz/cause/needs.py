@@ -1,0 +1,123 @@
+"""What else a bug needs. Each condition is backed by a control: the case without it, which passes."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from gemmfuzz.algorithms import recommended
+from gemmfuzz.cause.lab import Lab
+from gemmfuzz.edit import change, relax, reshape, retype, value_of
+from gemmfuzz.shrink.control import STEPS, steps_down
+from gemmfuzz.shrink.order import traits
+from gemmfuzz.shrink.resets import resets
+from gemmharness.case import SIZES, Case, column_major
+from gemmharness.dtypes import type_rank
+
+_LEAST_TILE = 8
+_TILES = tuple(1 << bits for bits in range(3, 11))
+
+
+class Need(NamedTuple):
+    text: str
+    cases: tuple[Case, ...]  # the control, and any others that the text rests on
+
+
+def needs(lab: Lab, in_formula: Collection[str]) -> list[str]:
+    """`in_formula` are the fields that the cause has accounted for. Those that are likely to fail come last."""
+    found = [*_strides(lab, in_formula), *_traits(lab), *_algorithm(lab)]
+    sizes = (field for field in SIZES if getattr(lab.case, field) > 1 and field not in in_formula)
+    found[:0] = filter(None, (_size(lab, field) for field in sizes))
+    found += _defaults(lab)
+    for need in found:
+        lab.record(need.text, *need.cases)
+    return [need.text for need in found]
+
+
+def _size(lab: Lab, field: str) -> Need | None:
+    """A bound if another, larger size fails as well. A size with a tail is tried whole, and a whole one with a tail."""
+    case, size = lab.case, getattr(lab.case, field)
+    smaller = [reshape(case, {field: size - step}) for step in STEPS if step < size]
+    control = lab.control(*sorted(smaller, key=lambda each: not lab.keeps_family(each)))
+    if control is None:
+        return None
+    if not lab.keeps_family(control):
+        return Need(f"{field} = {size:,} or another size that selects the kernel", (control,))
+    below = getattr(control, field)
+    whole = 2 * below if below % _LEAST_TILE == 0 else 1 << size.bit_length()
+    larger = whole if size % _LEAST_TILE else 2 * size - below
+    other = reshape(case, {field: larger})
+    above = lab.run(other) if lab.keeps_family(other) else None
+    if not above or above.state == "unknown":
+        return Need(f"{field} = {size:,} ({below:,} passes)", (control,))
+    if above.state == "passes":
+        tail = "a partial tile, as " * (below % 4 == larger % 4 == 0 != size % 4)
+        return Need(f"{field} = {size:,} ({tail}{below:,} and {larger:,} pass)", (control, above.case))
+    need = Need(f"{field} ≥ {size:,}", (control, above.case))
+    counts = {axis.count_field for name in lab.shrinker.far if (axis := case.axis(name))}
+    if field in ("m", "n") and field not in counts and below % _LEAST_TILE == 0 and size - below < below:
+        return _second_workgroup(lab, field, below, need.cases)
+    return need
+
+
+def _second_workgroup(lab: Lab, field: str, tile: int, cases: tuple[Case, ...]) -> Need:
+    """It starts just past a whole tile of the output, but so might another kernel.
+
+    It is a second workgroup if a tile along the other side does as well, or if the first tile's outputs are right.
+    """
+    other = "n" if field == "m" else "m"
+    step = getattr(lab.case, field) - tile
+    for size in (each for each in _TILES if each >= getattr(lab.case, other)):
+        result = lab.run(reshape(lab.case, {field: tile, other: size + step}))
+        if result.state == "fails" and (control := lab.control(reshape(lab.case, {field: tile, other: size}))):
+            text = f"a second workgroup along m or n ({field} > {tile:,} or {other} > {size:,})"
+            return Need(text, (*cases, result.case, control))
+        if result.state != "passes":
+            break
+    wrong, bound = lab.failure.verdict.observation.wrong, f"{field} > {tile:,}"
+    if wrong is None:
+        return Need(f"{bound}, which may mean a second workgroup", cases)
+    return Need(
+        f"a second workgroup along {field} ({bound})" if wrong.first["mn".index(field)] >= tile else bound, cases
+    )
+
+
+def _strides(lab: Lab, in_formula: Collection[str]) -> Iterator[Need]:
+    for field in lab.shrinker.far:
+        if field not in in_formula and (control := lab.control(*steps_down(lab.case, field), relax(lab.case, [field]))):
+            yield Need(f"{field} = {value_of(lab.case, field):,}", (control,))
+
+
+def _traits(lab: Lab) -> Iterator[Need]:
+    case, far = lab.case, lab.shrinker.far
+    assert case.placement
+    plainer = [edit(case) for edit in resets(case, far)] + [column_major(case), change(case, {"ldd": None})]
+    placed = [name for name, _ in case.placement.flush]
+    plainer += (replace(case, placement=case.placement.only(set(placed) - {name})) for name in placed)
+    if not far:  # with a threshold, the type may be there only to save memory
+        plainer.append(retype(case, min(lab.domain.types, key=type_rank), keep_bytes=False))
+    packed = reshape(case, {axis.field: axis.width for axis in case.axes if axis.field in far})
+    left = traits(case) & traits(packed)  # a far stride says more than its padding
+    for other in sorted(plainer, key=lambda other: len(traits(case) - traits(other))):
+        lost = (traits(case) - traits(other)) & left
+        if lost and (control := lab.control(other)):
+            left -= lost
+            yield Need(" with ".join(sorted(lost)), (control,))
+
+
+def _algorithm(lab: Lab) -> Iterator[Need]:
+    if "id" in lab.case.algo:
+        for other in recommended(lab.shrinker.harness, lab.case):
+            if other.case != lab.case and (result := lab.run(other.case)).state == "passes":
+                yield Need(f"the algorithm {lab.case.algo.without('workspace')}", (result.case,))
+                return
+
+
+def _defaults(lab: Lab) -> Iterator[Need]:
+    """Shrinking takes these values for the plainest, but they select code of their own."""
+    case = lab.case
+    changes = {"beta = 0": {"beta": 1}} if case.beta == 0 else {}
+    changes |= {f"{field} = 1": {field: 2} for field in ("n", "m") if getattr(case, field) == 1}
+    for text, each in changes.items():
+        other = reshape(case, each)
+        if lab.keeps_family(other) and (result := lab.run(other)).state == "passes":
+            yield Need(text, (result.case,))

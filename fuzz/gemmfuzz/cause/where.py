@@ -1,0 +1,35 @@
+"""Where the bad elements lie, and where stray accesses landed."""
+
+from gemmfuzz.failure import Failure
+from gemmharness.observation import BANDS, Mismatch
+from gemmharness.operand import Operand
+from gemmharness.units import ceil_div
+
+
+def where(failure: Failure) -> list[str]:
+    seen = failure.verdict.observation
+    sentences = [_elements(failure.case.operand(each.operand), each) for each in (seen.wrong, *seen.changed) if each]
+    if seen.fault and seen.fault.at:
+        sentences.append(f"A stray {seen.fault.access or 'access'} lands {seen.fault.at}.")
+    for stray in seen.strays:
+        sentences.append(f"A stray write lands {stray.first}{', or a whole number of rings away' * bool(stray.ring)}.")
+    return sentences
+
+
+def _elements(operand: Operand, bad: Mismatch) -> str:
+    name, (i, j) = operand.name.upper(), bad.first
+    what = "changed" if operand.role == "input" else "never written" if bad.unwritten == bad.count else "wrong"
+    if bad.count == 1:
+        return f"Only {name}[{i:,}, {j:,}]{'' if bad.member is None else f' of member {bad.member:,}'} is {what}."
+    if bad.count == bad.total:
+        return f"All of {name} is {what}."
+    rows = _lines("row", bad.row_bands, operand.shape[0])
+    columns = _lines("column", bad.column_bands, operand.shape[1])
+    members = "" if bad.member is None else f", from member {bad.member:,} on"
+    return f"{bad.count:,} elements of {name} are {what}, within {rows} and {columns}{members}."
+
+
+def _lines(word: str, bands: tuple[int, ...], size: int) -> str:
+    hit = [index for index, count in enumerate(bands) if count]
+    first, last = ceil_div(hit[0] * size, BANDS), ceil_div((hit[-1] + 1) * size, BANDS) - 1
+    return f"{word} {first:,}" if first == last else f"{word}s {first:,} to {last:,}"

@@ -1,0 +1,30 @@
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from gemmfuzz import corpus, files
+from gemmfuzz.cli import Exit
+from gemmfuzz.cli.console import Console
+from gemmfuzz.cli.options import PATH
+from gemmharness.errors import BadInput, shown
+
+_MAX_LINK = 2048
+
+
+@click.command()
+@click.argument("given", metavar="FINDING", type=PATH)
+@click.option("--link", metavar="URL", help="Where the bug is reported.")
+@click.option("--undo", is_flag=True, help="Take the mark off.")
+def known(given: Path, link: str | None, undo: bool) -> Exit:
+    """Mark a finding as known, so that `run` and `replay` exit 0 for it, and say when it is fixed.
+
+    FINDING is its folder, its finding.json, or its id in the default corpus.
+    """
+    if link and (len(link) > _MAX_LINK or not link.isprintable()):
+        raise BadInput(f"--link is {shown(link)}, but must be one line of at most {_MAX_LINK:,} characters")
+    path, finding = corpus.find_finding(given)
+    finding = replace(finding, known=not undo, link=finding.link if link is None else link.strip())
+    files.write_finding(path, finding)
+    Console().say(f"{finding.id} is {'no longer' if undo else 'now'} known: {finding.title}")
+    return Exit.OK

@@ -1,0 +1,39 @@
+"""A bug report, ready to paste."""
+
+from gemmfuzz.finding import Finding
+from gemmfuzz.repro import verify
+from gemmfuzz.repro.text import render
+from gemmfuzz.show import describe, difference
+from gemmharness import casefile
+
+
+def report(finding: Finding) -> str:
+    case, program = finding.case, verify.best(finding)
+    facts = {
+        "Call": finding.entry_point,
+        **{key if key.isupper() else key.title(): value for key, value in finding.versions.items() if key != "library"},
+        "Kernel": ", ".join(finding.kernels),
+        "Algorithm": finding.spread and f"{case.algo}; {finding.spread}",
+        "Rate": finding.rate,
+        "Seen": finding.evidence.get("reason"),
+        "Reported": finding.link,
+    }
+    rows = [(describe(case), finding.kind, "the bug")]
+    if finding.control:
+        rows.append((difference(case, finding.control), "pass", "the control"))
+    trials = (each for each in dict.fromkeys(finding.trials) if each.case != finding.control)
+    rows += ((difference(case, each.case), each.verdict, each.shows) for each in trials)
+    return render(
+        "report.j2",
+        finding=finding,
+        facts={key: value for key, value in facts.items() if value},
+        rows=rows,
+        describe=describe,
+        status=f"{verify.status(program)}.",
+        memory=program.memory,
+        file=program.file,
+        command=program.command(),
+        code=program.source(),
+        language={"repro.c": "c", "repro.cu": "cuda", "repro.py": "python"}[program.file],
+        case_line=casefile.to_line(case),
+    )

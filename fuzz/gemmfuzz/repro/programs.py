@@ -1,0 +1,199 @@
+"""The reproducers that are programs: one file that needs only the library or the framework."""
+
+import math
+import mmap
+import os
+import re
+import shlex
+from typing import NamedTuple
+
+from gemmfuzz.finding import Finding, Reproducer
+from gemmfuzz.repro.problem import Problem
+from gemmfuzz.repro.text import render
+from gemmharness import data, device
+from gemmharness.admission import DENSE_MARGIN
+from gemmharness.case import Case, column_major
+from gemmharness.dtypes import COMPUTES
+from gemmharness.errors import BadInput
+from gemmharness.operand import OPERANDS
+from gemmharness.placement import KEPT_ALIGNMENT, MOAT
+from gemmharness.targets.frameworks import FAULTS
+from gemmharness.targets.nvidia import USUAL_WORKSPACE
+from gemmharness.units import GIB, MIB, show_bytes
+
+# For each target, the template of each form. The first is the one to send.
+_TEMPLATES = {
+    "cublas": {"c": "cublas"},
+    "cublaslt": {"c": "cublaslt"},
+    "openblas": {"c": "blas", "python": "blas"},
+    "blas": {"c": "blas", "python": "blas"},
+    "demo": {"c": "demo", "python": "demo"},
+    "numpy": {"python": "numpy"},
+    "cupy": {"python": "numpy"},
+    "torch": {"python": "torch"},
+    "planted-cpu": {"c": "planted"},
+    "planted-cuda": {"c": "planted"},
+}
+_ENTRY_POINT = re.compile(r"\w*gemm\w*", re.ASCII | re.IGNORECASE)
+_SETTING = re.compile(r"(OPENBLAS|BLIS|MKL|OMP|NVIDIA|CUBLAS|ONEDNN|ATEN|CUPY)_[A-Z0-9_]+")  # they steer a library
+_PLAIN_NAME = re.compile(r"[\w.+-]+", re.ASCII)
+_CUDA_FAULTS = ("illegal", "ILLEGAL", "isaligned", "MISALIGNED", "launch failure", "LAUNCH_FAILED")
+_MAX_MALLOC = 16 * GIB  # Linux refuses a plain allocation beyond the machine's memory, even one never touched
+_START_SECONDS = 10  # that an NVIDIA library may take to load its kernels
+
+
+class Program(NamedTuple):
+    finding: Finding
+    form: str  # "c" or "python"
+    mapped: str  # why plain allocations will not do, if they will not
+
+    @classmethod
+    def of(cls, finding: Finding, form: str) -> "Program":
+        """With the kind of memory that was last tried, or else the likeliest."""
+        if form not in (offered := forms(finding)):
+            raise BadInput(f"there is no {form} reproducer for {finding.target.name}; use --as {offered[0]}")
+        tried = finding.reproducers.get(form) or next(iter(finding.reproducers.values()), None)
+        return cls(finding, form, tried.mapped if tried else why_mapped(finding))
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.finding.target.device == "cuda"
+
+    @property
+    def file(self) -> str:
+        return "repro.py" if self.form == "python" else "repro.cu" if self.on_gpu else "repro.c"
+
+    @property
+    def record(self) -> Reproducer:
+        return self.finding.reproducers.get(self.form, Reproducer(self.mapped, "it has not been run"))
+
+    @property
+    def touched(self) -> int:
+        """Roughly the memory that its buffers take. A plain allocation on the host takes only what is written."""
+        case = self.finding.case
+        if self.on_gpu and not self.mapped:
+            return case.span
+        page = 2 * MIB if self.on_gpu else mmap.PAGESIZE
+        sparse = ((x.span, x.runs(2 * page)) for x in case.operands)
+        return sum(min(span, runs.number * (runs.width + page)) + 3 * page for span, runs in sparse)
+
+    @property
+    def memory(self) -> str:
+        span, where = self.finding.case.span, "GPU memory" if self.on_gpu else "memory"
+        if self.touched >= span:
+            return f"It needs {show_bytes(max(span, MIB))} of {where}."
+        return f"Its buffers span {show_bytes(span)}, but take about {show_bytes(max(self.touched, MIB))} of {where}."
+
+    def command(self, python: str = "python") -> str:
+        """Builds and runs it, in the folder that holds it."""
+        finding, library = self.finding, self._library
+        settings = [
+            f"{name}={shlex.quote(value)}" for name, value in finding.versions.items() if _SETTING.fullmatch(name)
+        ]
+        if self.form == "python":
+            return " ".join([*settings, shlex.quote(python), self.file])
+        folder, name = os.path.split(library)
+        if finding.target.name == "planted-cuda":
+            qualifiers = shlex.quote(f"-DANYWHERE={device.ON_GPU.split(maxsplit=2)[2].strip()}")
+            build = f"nvcc -c {qualifiers} {shlex.quote(library)} -o planted.o && nvcc repro.cu planted.o -o repro"
+            return f"{build}{' -lcuda' * bool(self.mapped)} && ./repro"
+        settings[:0] = [f"LD_LIBRARY_PATH={shlex.quote(folder)}"] * bool(library)
+        if self.on_gpu:
+            build = f"nvcc repro.cu -o repro -l{'cublasLt' if finding.target.name == 'cublaslt' else 'cublas'}"
+            if _PLAIN_NAME.fullmatch(name):  # a wheel holds the headers too, and no unversioned name
+                headers = shlex.quote(os.path.join(os.path.dirname(folder), "include"))
+                build = (
+                    f"CPLUS_INCLUDE_PATH={headers} LIBRARY_PATH={shlex.quote(folder)} nvcc repro.cu -o repro -l:{name}"
+                )
+            build += " -lcuda" * bool(self.mapped)
+        else:
+            build = " ".join(["cc -O1 repro.c -o repro", *[shlex.quote(library)] * bool(library)])
+            # Otherwise the loader would look for its soname, which may be another file.
+            settings += [f"LD_PRELOAD={shlex.quote(name)}"] * bool(name and not re.search(r"[\s:]", name))
+        return " ".join([build, "&&", *settings, "./repro"])
+
+    def source(self) -> str:
+        finding, template = self.finding, _TEMPLATES[self.finding.target.name][self.form]
+        if template in ("blas", "cublas") and not _ENTRY_POINT.fullmatch(finding.entry_point):
+            raise BadInput("the finding's entry_point is not the name of a GEMM function")
+        by_rows = template in ("cublaslt", "numpy", "torch") or "cblas" in finding.entry_point
+        case, control = (each and (each if by_rows else column_major(each)) for each in (finding.case, finding.control))
+        assert case
+        problem = Problem(case, control, mapped=bool(self.mapped))
+        dtypes = {x.dtype for x in case.operands} | {case.types.scalar}
+        return render(
+            f"{self.form}/{template}.j2",
+            finding=finding,
+            case=case,
+            problem=problem,
+            header=self._header(problem),
+            command=self.command(),
+            library=self._library,
+            mapped=self.mapped,
+            on_gpu=self.on_gpu,
+            by_code=not self.on_gpu and any(each.kind == "float" and each.size < 4 for each in dtypes),
+            c_types=" ".join(each.c_type for each in dtypes),
+            compute=COMPUTES[case.compute],
+            poison=data.poison(case),
+            streams=OPERANDS,
+            source=lambda name: device.source(name).strip(),
+            faults=(*FAULTS, *_CUDA_FAULTS) if self.on_gpu else (),
+            hang_seconds=self._hang_seconds(template),
+            kept_alignment=_kept_alignment(case, on_gpu=self.on_gpu),
+            margin=DENSE_MARGIN,
+            moat=MOAT,
+            page=mmap.PAGESIZE,
+            usual_workspace=USUAL_WORKSPACE,
+        )
+
+    @property
+    def _library(self) -> str:
+        finding = self.finding
+        library = finding.target.argument if "planted" in finding.target.name else finding.versions.get("library", "")
+        return library if os.path.isabs(library) else ""
+
+    def _header(self, problem: Problem) -> list[str]:
+        finding = self.finding
+        versions = "; ".join(value for key, value in finding.versions.items() if key != "library" and not key.isupper())
+        control = "the control is right and " * ("control" in problem.runs)
+        return [
+            f"Seen: {finding.evidence.get('reason', '')}",
+            *[f"With: {versions}"] * bool(versions),
+            f"Exits 1 if {control}the failing case fails, 0 if that is right, and otherwise 2. {self.memory}",
+        ]
+
+    def _hang_seconds(self, template: str) -> int:
+        seen = _seen(self.finding, "hung_for")
+        if self.finding.kind != "hang" or not isinstance(seen, int | float) or not 0 < seen < 1e6:
+            return 0
+        return math.ceil(seen) + _START_SECONDS * (self.on_gpu and template != "planted")
+
+
+def forms(finding: Finding) -> list[str]:
+    return list(_TEMPLATES[finding.target.name])
+
+
+def why_mapped(finding: Finding) -> str:
+    """Why plain allocations will not do, as far as the finding's evidence tells."""
+    dense, placement = finding.evidence.get("dense"), finding.case.placement
+    if dense == "fails":
+        return ""
+    if placement and any(side == "line" for _, side in placement.flush):
+        return "an operand must lie across a 4 GiB address line"
+    if dense == "passes" or (placement and placement.flush):
+        return "the stray access does no visible harm in a plain allocation"
+    if finding.target.device == "cuda" or finding.case.span > _MAX_MALLOC:
+        return f"plain allocations of {show_bytes(finding.case.span)} may not fit"
+    return ""
+
+
+def _seen(finding: Finding, key: str) -> object:
+    observation = finding.evidence.get("observation")
+    return observation.get(key) if isinstance(observation, dict) else None
+
+
+def _kept_alignment(case: Case, *, on_gpu: bool) -> str:
+    """In C: what an operand's base keeps when its end is put against a hole."""
+    kept = str(KEPT_ALIGNMENT) if on_gpu else "x->size"
+    scratch = case.operands[-1]
+    return f"x->name == WORKSPACE ? {scratch.alignment} : {kept}" if scratch.role == "scratch" else kept

@@ -1,0 +1,115 @@
+"""Building and running a reproducer, without which it is not called verified."""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from gemmfuzz.finding import Finding, Reproducer
+from gemmfuzz.repro.programs import Program, forms, why_mapped
+from gemmharness.admission import WORKER_MEMORY
+from gemmharness.budget import Budget
+from gemmharness.harness import Harness
+
+SHOWS, CLEAN = "The bug shows.", "The bug does not show."
+NOT_RUN = "it has not been run"
+_SECONDS = 300
+_COPIES = 32  # the bytes that a Python reproducer may hold for each element
+
+
+def is_verified(program: Program) -> bool:
+    """Whether this very text showed the bug."""
+    return program.record.digest == _digest(program)
+
+
+def status(program: Program) -> str:
+    if is_verified(program):
+        return f"{program.file} is verified: it was run, and showed the bug"
+    return f"{program.file} is not verified: {program.record.outcome or 'it has changed since it was run'}"
+
+
+def best(finding: Finding) -> Program:
+    """The one to send."""
+    programs = [Program.of(finding, form) for form in forms(finding)]
+    return next(filter(is_verified, programs), programs[0])
+
+
+def verify(harness: Harness, finding: Finding) -> Finding:
+    """Tries each form until one shows the bug: in plain allocations if they may do, and then in mapped memory."""
+    reproducers, first = {}, why_mapped(finding)
+    for form in forms(finding):
+        for mapped in [first] if first else ["", "the bug did not show in plain allocations"]:
+            program = Program(finding, form, mapped)
+            outcome = _why_not(harness, program) or _attempt(harness, program)
+            reproducers[form] = Reproducer(mapped, outcome, "" if outcome else _digest(program))
+            if not outcome:
+                return replace(finding, reproducers=reproducers)
+            if outcome.startswith(NOT_RUN):
+                break
+    return replace(finding, reproducers=reproducers)
+
+
+def run(program: Program, budget: Budget) -> str:
+    """The last line that its command prints, run word for word in an empty folder."""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    with TemporaryDirectory(prefix="gemmfuzz-") as folder, Path(folder, "output").open("w+b") as output:
+        Path(folder, program.file).write_text(program.source(), encoding="utf-8")
+        process = subprocess.Popen(
+            f"ulimit -c 0; {program.command(sys.executable)}", shell=True, cwd=folder, env=environment,
+            stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True,
+        )  # fmt: skip
+        try:
+            if not _wait(process, budget):
+                return f"it did not end within {_SECONDS} s"
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        output.seek(max(output.seek(0, os.SEEK_END) - (1 << 16), 0))
+        lines = output.read().decode(errors="replace").strip().splitlines() or ["it printed nothing"]
+    if lines[-1] in (SHOWS, CLEAN):
+        return lines[-1]
+    telling = (line for line in lines if "error" in line.lower() or " returned " in line or "alloc" in line)
+    return next(telling, lines[-1]).strip()[:200]
+
+
+def _wait(process: "subprocess.Popen[bytes]", budget: Budget) -> bool:
+    end = time.monotonic() + _SECONDS
+    while time.monotonic() < end:
+        budget.check()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(0.05)
+            return True
+    return False
+
+
+def _why_not(harness: Harness, program: Program) -> str:
+    compiler = "nvcc" if program.on_gpu else "cc"
+    copies = _COPIES * sum(x.elements for x in program.finding.case.matrices) * (program.form == "python")
+    if program.form == "c" and not shutil.which(compiler):
+        return f"{NOT_RUN}, as there is no {compiler} on PATH"
+    if harness.out_of_faults:
+        return f"{NOT_RUN}, as --max-faults was reached"
+    if program.touched + copies + WORKER_MEMORY[harness.spec.device] > harness.admission.memory:
+        return f"{NOT_RUN}, as it needs more than --memory"
+    return ""
+
+
+def _attempt(harness: Harness, program: Program) -> str:
+    """Why it is not verified, if it is not."""
+    if program.on_gpu:
+        harness.close()  # its workers' memory is needed; the next case starts another
+        harness.budget.faults += 1  # as it may, since the moats that a fold fills are holes here
+    said = run(program, harness.budget)
+    return "" if said == SHOWS else "it ran, but the bug did not show" if said == CLEAN else f"it failed: {said}"
+
+
+def _digest(program: Program) -> str:
+    return hashlib.sha256(program.source().encode()).hexdigest()[:16]

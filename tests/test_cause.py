@@ -1,0 +1,157 @@
+"""The cause is the true one, what it claims was seen, and one bug has one title."""
+
+from dataclasses import replace
+
+import pytest
+
+import kernels
+from gemmfuzz.corpus import Corpus
+from gemmfuzz.failure import Failure
+from gemmfuzz.selftest import Outcome, on_the_twin
+from gemmfuzz.selftest.kernels import KERNELS
+from gemmfuzz.triage import Triage
+from gemmharness.budget import Budget
+from gemmharness.harness import Harness, Options
+from gemmharness.placement import Placement
+from gemmharness.targets import Spec, planted_build
+from test_shrink import formula, one, shrunk
+
+NEEDS = {
+    "lost-carry": {"placement": Placement("fence", (("b", "line"),))},
+    "tail-read": {"placement": Placement("fence", (("a", "end"),))},
+    "intermittent": {"repeats": 40},
+}
+
+
+def examined(spec, folder, *cases, options=None):
+    """The findings that these cases give, one after another."""
+    with Harness(spec, options) as harness:
+        triage = Triage(harness, Corpus(folder), lambda bug: None)
+        for case in cases:
+            placed = harness.place(replace(case, placement=case.placement or harness.admission.plainest))
+            triage.examine(Failure(placed, harness.run(placed), harness.probe(placed)))
+    return [bug.finding for bug in triage.bugs]
+
+
+@pytest.mark.parametrize("name", [name for name, kernel in KERNELS.items() if kernel.shrinks_to])
+def test_each_planted_fault_has_its_true_cause_and_a_reproducer_that_passes_on_the_twin(tmp_path, name):
+    kernel, options = KERNELS[name], Options(timeout=0.3) if name == "hang" else None
+    case = replace(kernel.shrinks_to, **NEEDS.get(name, {}))
+    (finding,) = examined(planted_build.build(kernel.function, "cpu", tmp_path), tmp_path, case, options=options)
+    outcome = Outcome(kernel, 1, [finding], 0, on_the_twin(finding, Budget()))
+    assert (outcome.problem, outcome.on_the_twin) == (None, "The bug does not show.")
+    assert finding.title.startswith("Overflow") == kernel.cause[0].startswith("Overflow")
+    assert "Several formulas" not in finding.cause
+    assert "not the true one" in outcome._replace(kernel=kernel._replace(cause=("Another",))).problem
+    assert "correct kernel" in outcome._replace(on_the_twin="The bug shows.").problem
+
+
+def test_each_condition_has_a_control_that_passes(tmp_path):
+    spec = planted_build.build("origin_24", "cpu", tmp_path)
+    (finding,) = examined(spec, tmp_path, KERNELS["origin-24"].shrinks_to)
+    needs = ["a second workgroup along m or n (n > 64 or m > 256)", "k ≥ 96", "the algorithm id=2"]
+    assert "(22,369,622 × 24 × 4 = 2,147,483,712)" in finding.cause
+    assert f"It also needs {'; '.join(needs)}. A stray read lands 2 GiB before the start of A." in finding.cause
+    assert set(needs) <= {trial.shows for trial in finding.trials if trial.verdict == "pass"}
+    with Harness(spec) as harness:
+        assert [harness.run(trial.case).kind for trial in finding.trials] == [x.verdict for x in finding.trials]
+
+
+@pytest.mark.parametrize(
+    ("offset", "start", "true"),
+    [
+        ("j / 16 * 16 * g.ldb", {"n": 17, "ldb": 1 << 27}, "ldb × 16 × ⌊(n − 1) / 16⌋ reaches 2^31 elements"),
+        ("g.n * g.ldb", {"n": 2, "ldb": 1 << 30}, "ldb × n reaches 2^31 elements"),
+        ("(g.m - 1) * g.ldb", {"m": 3, "ldb": 1 << 30}, "ldb × (m − 1) reaches 2^31 elements"),
+        ("j * g.ldb + g.k - 1", {"n": 3, "ldb": 1 << 30}, "(ldb × (n − 1) + k − 1) reaches 2^31 elements"),
+    ],
+    ids=["last-tile", "span", "another-size", "last-element"],
+)
+def test_products_that_the_first_pair_cannot_tell_apart(tmp_path, offset, start, true):
+    body = f"if (!g.transb) g.b += ((long long)(int)({offset}) - ({offset})) * size; right(g, i, j);"
+    (finding,) = examined(kernels.build("lib", tmp_path, body=body), tmp_path, one(**start))
+    assert formula(finding) == f"Overflow: {true}"
+
+
+def test_a_byte_stride_that_wraps_in_one_kernel_family(tmp_path, monkeypatch):
+    """As in CUB-9572: only 2-byte types and aligned operands select the kernel, and its fault has no address."""
+
+    def probe(self, case):
+        fast = case.operands[0].dtype.size == 2 and not any(x.ld % 8 for x in case.operands)
+        return ("nvjet_sm90_hsh_64x8",) if fast else ("gemv",)
+
+    body = """
+        const int aligned = !((g.a.ld | g.b.ld | g.c.ld) % 8), wraps = (int)(g.a.ld * 2) < 0 || (int)(g.b.ld * 2) < 0;
+        if (size(g.a) == 2 && aligned && wraps) touch(g.a.at + (1LL << 45));
+        correct(g, o);"""
+    monkeypatch.setattr(Harness, "probe", probe)
+    spec, aligned = kernels.build_wide(body, tmp_path), {"m": 8, "n": 8, "k": 8}
+    (by_a,) = examined(spec, tmp_path / "a", one(**aligned, dtype="f16", lda=3 << 29))
+    (by_b,) = examined(spec, tmp_path / "b", one(**aligned, dtype="bf16", ldb=5 << 28))
+    assert (by_a.id, by_a.title) == (by_b.id, "Overflow in nvjet: ld × element size ≥ 2^31")
+    assert (formula(by_a), by_a.control.lda) == ("Overflow: lda × 2 bytes reaches 2^31", (1 << 30) - 8)
+    assert "Several formulas fit, and no experiment ruled out: " in by_a.cause
+
+
+def test_a_threshold_that_no_product_fits_is_not_called_an_overflow(tmp_path):
+    spec = kernels.build("lib", tmp_path, body="if (g.lda < 123456789) right(g, i, j);")
+    (finding,) = examined(spec, tmp_path, one(lda=1 << 28))
+    assert finding.title == "Failure from lda = 123,456,789"
+
+
+def test_where_the_bad_elements_lie(tmp_path):
+    body = "if (g.m < 64 || g.n < 4 || i < 48 || j != 2) right(g, i, j);"
+    (finding,) = examined(kernels.build("lib", tmp_path, body=body), tmp_path, one(m=64, n=4))
+    assert finding.cause.endswith("16 elements of C are never written, within rows 48 to 63 and column 2.")
+
+
+def test_tile_variants_are_one_finding_that_is_fixed_only_when_all_are(tmp_path):
+    def library(faulty):
+        return kernels.build_wide(f"origin(g, o, {faulty} ? g.algorithm : -1);", tmp_path)
+
+    deep, shallow = (KERNELS[f"origin-{depth}"].shrinks_to for depth in (32, 8))
+    spec = library("g.algorithm == STAGGER_8 || g.algorithm == STAGGER_32")
+    (finding,) = examined(spec, tmp_path, deep, shallow)
+    assert finding.title == "Overflow: lda × tile × element size ≥ 2^31"
+    assert [each.cause.split(" × ")[1] for each in finding.every_instance] == ["32", "8"]
+    assert Corpus(tmp_path).findings == [finding]
+    for faulty, status in (("g.algorithm == STAGGER_8", "new"), ("0", "fixed")):
+        with Harness(library(faulty)) as harness:
+            triage = Triage(harness, Corpus(tmp_path), lambda bug: None)
+            triage.recheck_corpus()
+        assert [bug.status for bug in triage.bugs] == [status]
+
+
+def test_one_bug_has_one_title_whichever_type_and_tile_shows_it(tmp_path):
+    spec = kernels.build("lib", tmp_path, body="if (g.k % (size == 4 ? 32 : 7) == 1 && g.k > 1) g.k--; right(g, i, j);")
+    (finding,) = examined(spec, tmp_path, one(k=8, dtype="f64"), one(k=33))
+    assert (finding.title, len(finding.every_instance)) == ("Wrong result that depends on k", 2)
+
+
+def test_a_misplaced_store_is_one_bug_with_padding_or_without(tmp_path):
+    spec = kernels.build("lib", tmp_path, body="if (g.n > 1 && j) g.c -= size; right(g, i, j);")
+    padded, packed = (shrunk(spec, tmp_path / str(ldc), ldc=ldc) for ldc in (23, 19))
+    assert padded.id == packed.id
+
+
+def test_bugs_that_need_the_same_sizes_stay_apart_by_what_they_do(tmp_path):
+    body = """
+        if (g.m == 9) old_c(g, o);
+        else if (g.m == 20) g.k = 0, correct(g, o);
+        else if (g.m != 33) correct(g, o);"""
+    cases = (one(m=m, algo={"id": 0}) for m in (9, 20, 33))
+    titles = [each.title for each in examined(kernels.build_wide(body, tmp_path), tmp_path, *reversed(list(cases)))]
+    assert len(set(titles)) == 3, titles
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "same"),
+    [
+        (Spec("cublas"), Spec("cublas", "/a/libcublas.so.13"), True),
+        (Spec("blas", "/a/libopenblas.so.0"), Spec("blas", "/b/libopenblas-r0.3.27.so"), True),
+        (Spec("blas", "/a/libblis.so.4"), Spec("blas", "/a/libmkl_rt.so.2"), False),
+        (Spec("torch", "cpu"), Spec("torch", "cuda"), False),
+    ],
+)
+def test_a_library_keeps_its_findings_across_machines_and_versions(first, second, same):
+    assert (first.label == second.label) == same

@@ -1,0 +1,42 @@
+import json
+
+import kernels
+from test_cli import SMALL
+from test_corpus import find
+
+LINK = "https://example.org/bugs/1"
+
+
+def test_a_known_finding_stays_green_until_it_is_fixed_and_hides_no_other(cli, tmp_path):
+    library = kernels.build("lib", tmp_path, body=kernels.FAULTS["wrong_value"])
+    finding = find(cli, library, SMALL)
+    path, replay = tmp_path / finding["path"], ("replay", "gemmfuzz-corpus/findings", "--target", library)
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"note": "mine"}))
+    cli("known", finding["id"], "--link", LINK, status=0)
+    assert json.loads(path.read_text())["note"] == "mine"
+
+    result = cli.json("run", library, "--cases", 40, "--seed", 1, "--max-findings", 1, status=0)
+    assert (result["cases"], result["findings"]) == (40, [finding | {"status": "known"}])
+    assert [(x["verdict"], x["status"]) for x in cli.json(*replay, status=0)["results"]] == [("wrong-result", "known")]
+    assert LINK in cli("repro", finding["id"], "--as", "markdown", status=0).out
+
+    kernels.build(
+        "lib", tmp_path, body=f"{kernels.FAULTS['wrong_value']} if (g.alpha == 2) store(g.dtype, (char *)g.b, 7);"
+    )
+    old, new = cli.json("shrink", cli.write("x.json", SMALL), "--target", library, status=0)["findings"] + [
+        find(cli, library, {"m": 1, "n": 1, "k": 1, "alpha": 2})
+    ]
+    assert (old["status"], new["status"]) == ("known", "new")
+
+    kernels.build("lib", tmp_path, body=kernels.FAULTS["correct"])
+    assert f"FIXED {finding['id']}: {finding['title']} ({LINK})" in cli("run", library, "--cases", 5, status=0).out
+    assert cli(*replay, status=0).out.splitlines()[-1] == "2 fixed"
+
+
+def test_the_mark_can_be_taken_off(cli, tmp_path):
+    library = kernels.build("wrong_value", tmp_path)
+    path = find(cli, library, SMALL)["path"]
+    cli("known", path, status=0)
+    assert "one line" in cli("known", path, "--link", "a\nb", status=2).err
+    cli("known", path, "--undo", status=0)
+    cli("replay", path, "--target", library, status=1)
