@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
 
 from gemmharness.case import Case
 from gemmharness.observation import Observation
+from gemmharness.operand import Operand
 
 
 class Trial(Protocol):
@@ -25,6 +28,18 @@ class Trial(Protocol):
         """Checks every element and every guarded byte, after the target has run."""
 
 
+class Buffers(Protocol):
+    """One case, placed in poison. Numbers go by part (real or imaginary), member, row and column."""
+
+    @property
+    def bases(self) -> Sequence[int]: ...
+
+    def write(self, operand: Operand, numbers: NDArray[Any]) -> None:
+        """Returns once they are in place."""
+
+    def read(self, operand: Operand) -> bytes: ...
+
+
 class Backend(Protocol):
     page: int
 
@@ -34,6 +49,9 @@ class Backend(Protocol):
 
     def prepare(self, case: Case, allowance: int) -> AbstractContextManager[Trial]:
         """Places and fills the operands, as `case.placement` says. Raises Skipped if memory runs out."""
+
+    def buffers(self, case: Case, allowance: int) -> AbstractContextManager[Buffers]:
+        """Places the operands as `prepare` does, and leaves their elements to the caller."""
 
     def wait(self) -> None:
         """Returns when the target's work is done. Raises TargetFault if the device failed."""

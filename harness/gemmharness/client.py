@@ -64,7 +64,7 @@ class Worker:
 
     def ask(self, message: str, case: Case, *arguments: object, seconds: float, memory: float) -> Any:
         """The answer to a message about a case. Raises Lost if none comes, or the worker grows by `memory` bytes."""
-        self.fresh &= message != "run"
+        self.fresh &= message not in ("run", "measure")
         self.child.forget_output()
         self.child.send((message, case, *arguments))
         try:

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from gemmharness import casefile
@@ -14,6 +14,7 @@ from gemmharness.child import Child
 from gemmharness.client import Lost, Worker
 from gemmharness.domain import Description
 from gemmharness.errors import Skipped
+from gemmharness.measurement import Measurement, is_small, rounds
 from gemmharness.targets import Spec
 from gemmharness.verdict import Verdict
 
@@ -35,7 +36,7 @@ class Harness:
         self.budget = budget or Budget()
         self._workers = deque([Worker(spec, self.budget)])  # the one in use, then the spares
         self._dying: list[Child] = []
-        self._retired = 0
+        self.retired = 0  # workers
         self._last_placed: Case | None = None  # which the next `run` need not check again
         self.lost: list[str] = []  # how each worker ended whose death no case accounts for
         try:
@@ -62,6 +63,10 @@ class Harness:
         while self._dying:
             self._dying.pop().close()
 
+    def confine(self, memory: int) -> None:
+        """Lowers the memory for its workers. For use before the first case."""
+        self.admission = replace(self.admission, memory=memory)
+
     @property
     def is_fresh(self) -> bool:
         """Whether the next case will be its worker's first."""
@@ -74,7 +79,7 @@ class Harness:
 
     def _warm_spares(self) -> None:
         """One for each worker lost so far, since starting them slows every process on a GPU."""
-        while len(self._workers) <= min(self.admission.spares, self._retired):
+        while len(self._workers) <= min(self.admission.spares, self.retired):
             self._workers.append(Worker(self.spec, self.budget))
 
     def estimate(self, case: Case) -> float:
@@ -112,6 +117,17 @@ class Harness:
 
     def run(self, case: Case, *, fresh: bool = False, patience: float = 1) -> Verdict:
         """Runs a case, under its own placement if it has one. Raises Stopped once the budget is spent."""
+        verdict: Verdict = self._launch("run", case, fresh, patience)
+        return verdict
+
+    def measure(self, case: Case, *, fresh: bool = False) -> Measurement | Verdict:
+        """Runs a case on real-valued data, as often as its `repeats` say. A verdict tells why there is no output."""
+        if not rounds(case) or not is_small(case):
+            return Verdict("skipped", "is too large for real-valued data" if rounds(case) else "has nothing to round")
+        answer: Measurement | Verdict = self._launch("measure", case, fresh, 1)
+        return answer
+
+    def _launch(self, message: str, case: Case, fresh: bool, patience: float) -> Any:
         placed = self.place(case, exactly=True)
         if isinstance(placed, Verdict):
             return placed
@@ -124,15 +140,17 @@ class Harness:
         seconds = patience * (self.options.timeout + _SLOWEST_TARGET * self.estimate(case))
         was_used = not self.is_fresh
         allowance = self.admission.allowance - self.admission.copies(case)
-        verdict: Verdict = self._ask("run", case, allowance, seconds=seconds)
-        if verdict.fatal and verdict.failed and self.spec.device == "cuda":
+        answer = self._ask(message, case, allowance, seconds=seconds)
+        if not isinstance(answer, Verdict) or not answer.fatal:
+            return answer
+        if answer.failed and self.spec.device == "cuda":
             self.budget.faults += 1
-        if verdict.fatal and not verdict.failed and was_used:
-            again = self.run(case, fresh=True, patience=patience)  # an earlier case may have damaged the worker
-            if verdict.kind == "error" and again.kind != "error":
-                self.lost.append(verdict.reason)
+        if not answer.failed and was_used:
+            again = self._launch(message, case, True, patience)  # an earlier case may have damaged the worker
+            if answer.kind == "error" and not (isinstance(again, Verdict) and again.kind == "error"):
+                self.lost.append(answer.reason)
             return again
-        return verdict
+        return answer
 
     def _ask(self, message: str, case: Case, *arguments: object, seconds: float) -> Any:
         self.budget.check()
@@ -161,4 +179,4 @@ class Harness:
         child = self._workers.popleft().child
         child.kill()
         self._dying.append(child)
-        self._retired += 1
+        self.retired += 1

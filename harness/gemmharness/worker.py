@@ -1,19 +1,25 @@
 """The worker process: the only place where a target is loaded. Each method of `Service` answers a message."""
 
+import math
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
 from gemmharness import child, targets
 from gemmharness.algo import Algo
 from gemmharness.case import Case
+from gemmharness.cpu import real
 from gemmharness.cpu.crash import record_crashes
 from gemmharness.domain import Description, entry_points
 from gemmharness.errors import BadInput, CannotTest, HarnessError, Refused, Skipped, TargetFault
+from gemmharness.measurement import Measurement
 from gemmharness.observation import Fault, Observation
 from gemmharness.status import Status
 from gemmharness.targets.base import Pointers
 from gemmharness.verdict import Verdict, judge
+
+_CUT_SHORT = (Refused, Skipped, MemoryError, TargetFault)
 
 
 class Service:
@@ -80,12 +86,44 @@ class Service:
                     finally:
                         self._backend.wait()  # a lost device outranks whatever status the call returned
                 return judge(trial.observe())
-        except Refused as refusal:
-            return Verdict("refused", str(refusal))
-        except (Skipped, MemoryError) as skip:
-            return Verdict("skipped", str(skip) or "out of memory")
-        except TargetFault as fault:
-            return judge(Observation(fault=Fault(str(fault))), fatal=fault.fatal)
+        except _CUT_SHORT as error:
+            return _verdict(error)
+
+    def measure(self, case: Case, allowance: int) -> Measurement | Verdict:
+        """Runs the case on real-valued data, once for each of its repeats."""
+        first, steady, quickest = None, True, math.inf
+        try:
+            with self._backend.buffers(case, allowance) as buffers:
+                held = {operand: real.initial(case, operand) for operand in case.operands if operand.role != "scratch"}
+                for _ in range(case.repeats):
+                    for operand, numbers in held.items():
+                        if first is None or operand.role == "output":
+                            buffers.write(operand, numbers)
+                    quickest = min(quickest, self._timed(case, buffers.bases))
+                    output = buffers.read(case.output)
+                    first = output if first is None else first
+                    steady &= output == first
+        except _CUT_SHORT as error:
+            return _verdict(error)
+        return Measurement(first or b"", steady, quickest)
+
+    def _timed(self, case: Case, bases: Sequence[int]) -> float:
+        pointers = _pointers(case, bases)
+        with self._status.target_running(bases):
+            started = time.perf_counter()
+            try:
+                self._target.gemm(case, pointers)
+            finally:
+                self._backend.wait()
+            return time.perf_counter() - started
+
+
+def _verdict(error: Exception) -> Verdict:
+    if isinstance(error, TargetFault):
+        return judge(Observation(fault=Fault(str(error))), fatal=error.fatal)
+    if isinstance(error, Refused):
+        return Verdict("refused", str(error))
+    return Verdict("skipped", str(error) or "out of memory")
 
 
 def _pointers(case: Case, bases: Sequence[int]) -> Pointers:

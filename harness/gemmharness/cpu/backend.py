@@ -10,6 +10,7 @@ import numpy as np
 
 from gemmharness.case import Case
 from gemmharness.cpu import guards, memory
+from gemmharness.cpu.buffers import HostBuffers
 from gemmharness.cpu.oracle import HostTrial
 from gemmharness.placement import skew
 
@@ -30,14 +31,13 @@ class HostBackend:
 
     @contextmanager
     def prepare(self, case: Case, allowance: int) -> Iterator[HostTrial]:
-        placement = case.placement
-        assert placement
         with ExitStack() as cleanup:
-            if placement.guard == "dense":
-                guarded = [guards.dense(operand, cleanup) for operand in case.operands]
-            else:
-                guarded = [guards.fence(operand, placement.side(operand), cleanup) for operand in case.operands]
-            yield HostTrial(case, guarded)
+            yield HostTrial(case, _place(case, cleanup))
+
+    @contextmanager
+    def buffers(self, case: Case, allowance: int) -> Iterator[HostBuffers]:
+        with ExitStack() as cleanup:
+            yield HostBuffers(case, _place(case, cleanup))
 
     def wait(self) -> None:
         """A host library has finished when it returns."""
@@ -47,3 +47,11 @@ class HostBackend:
 
     def stand_ins(self, case: Case) -> list[int]:
         return [skew(operand) for operand in case.operands]
+
+
+def _place(case: Case, cleanup: ExitStack) -> list[guards.Guarded]:
+    placement = case.placement
+    assert placement
+    if placement.guard == "dense":
+        return [guards.dense(operand, cleanup) for operand in case.operands]
+    return [guards.fence(operand, placement.side(operand), cleanup) for operand in case.operands]

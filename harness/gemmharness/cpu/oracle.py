@@ -22,7 +22,7 @@ class HostTrial:
         self._case, self._guarded = case, guarded
         self._reference, self._poison = Reference(case), data.poison(case)
         self.bases = [each.base for each in guarded]
-        self._views = {each.operand.name: _parts(each.operand, each.base) for each in guarded}
+        self._views = {each.operand.name: parts(each.operand, each.base) for each in guarded}
         self._checked = [operand for operand in case.operands if operand.role != "scratch"]
         for each in guarded:
             each.poison(self._poison)
@@ -109,10 +109,10 @@ class HostTrial:
         )
 
 
-def _parts(operand: Operand, base: int) -> NDArray[Any]:
+def parts(operand: Operand, base: int) -> NDArray[Any]:
     """The operand's numbers, indexed by part (real or imaginary), member, row and column."""
-    parts = operand.dtype.parts
-    shape, strides = (parts, operand.batch, *operand.shape), (1, *(parts * stride for stride in operand.strides))
+    count = operand.dtype.parts
+    shape, strides = (count, operand.batch, *operand.shape), (1, *(count * stride for stride in operand.strides))
     return memory.view(base + operand.origin, memory.numpy_type(operand.dtype.part), shape, strides)
 
 

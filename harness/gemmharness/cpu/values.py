@@ -40,11 +40,9 @@ def values(recipe: Recipe, operand: Operand) -> NDArray[np.int8]:
     if operand.name == "scales":
         result[...] = 1 + (np.arange(operand.columns) == recipe.doubled)
         return result
-    stream, weights = OPERANDS.index(operand.name), [_U(weight) for weight in data.weights(operand)]
+    stream = OPERANDS.index(operand.name)
     for block in blocks(result.shape[1:]):
-        member, i, j = (np.arange(each.start, each.stop, dtype=_U) for each in block)
-        i = i[:, None]
-        key = (member[:, None, None] * weights[0] + i * weights[1]) + j * weights[2]
+        key, i, j = _keys(operand, block)
         for part in range(len(result)):
             hashed = _hash(recipe.salt, stream + part * _IMAGINARY, key)
             hashed *= _U(2 * recipe.amplitude)
@@ -59,6 +57,20 @@ def values(recipe: Recipe, operand: Operand) -> NDArray[np.int8]:
             survivor = _hash(recipe.salt, _THINNING, line * _U(POSITION[1]) + term // window * _U(POSITION[2]))
             result[:, *block] *= (term >= recipe.head) | (term % window == survivor % window)
     return result
+
+
+def fractions(salt: int, operand: Operand, block: Block, part: int) -> NDArray[np.float64]:
+    """Numbers from 0 to 1, each with all the digits of a float64."""
+    stream, (key, _, _) = OPERANDS.index(operand.name) + part * _IMAGINARY, _keys(operand, block)
+    return (_hash(salt, stream, key) + _hash(salt, stream, ~key) * 2.0**-32) * 2.0**-32
+
+
+def _keys(operand: Operand, block: Block) -> tuple[NDArray[np.uint64], ...]:
+    """Each element's key in the hash, its row and its column."""
+    weights = [_U(weight) for weight in data.weights(operand)]
+    member, i, j = (np.arange(each.start, each.stop, dtype=_U) for each in block)
+    i = i[:, None]
+    return (member[:, None, None] * weights[0] + i * weights[1]) + j * weights[2], i, j
 
 
 def _hash(salt: int, stream: int, key: NDArray[np.uint64]) -> NDArray[np.uint64]:

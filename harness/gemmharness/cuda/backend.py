@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 from gemmharness.case import Case
 from gemmharness.cuda import capture
+from gemmharness.cuda.buffers import GpuBuffers
 from gemmharness.cuda.gpu import Gpu
 from gemmharness.cuda.guards import Guards, misalignment
 from gemmharness.cuda.oracle import GpuTrial, Oracle
@@ -30,6 +31,11 @@ class GpuBackend:
     def prepare(self, case: Case, allowance: int) -> Iterator[GpuTrial]:
         with ExitStack() as cleanup:
             yield GpuTrial(self._oracle, case, self._guards.place(case, allowance, cleanup))
+
+    @contextmanager
+    def buffers(self, case: Case, allowance: int) -> Iterator[GpuBuffers]:
+        with ExitStack() as cleanup:
+            yield GpuBuffers(self.gpu, case, [each.base for each in self._guards.place(case, allowance, cleanup)])
 
     def wait(self) -> None:
         self.gpu.wait_for_target()

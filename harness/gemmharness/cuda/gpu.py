@@ -1,5 +1,6 @@
 """One GPU: its stream, memory and kernels."""
 
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -56,6 +57,17 @@ class Gpu:
 
     def fill(self, address: int, size: int, byte: int) -> None:
         call(driver.cuMemsetD8Async, address, byte, size, self.stream)
+
+    def upload(self, copies: Iterable[tuple[int, int, int]]) -> None:
+        """Each copy is an address on the GPU, one on the host, and a size. They follow the fills on our stream."""
+        for on_gpu, on_host, size in copies:
+            call(driver.cuMemcpyHtoDAsync, on_gpu, on_host, size, self.stream)
+        self.finish()
+
+    def download(self, copies: Iterable[tuple[int, int, int]]) -> None:
+        for on_gpu, on_host, size in copies:
+            call(driver.cuMemcpyDtoHAsync, on_host, on_gpu, size, self.stream)
+        self.finish()
 
     def compile(self, source: str, *names: str) -> list[Any]:
         module = cupy.RawModule(code=device.ON_GPU + source, options=("--std=c++17",))

@@ -17,6 +17,7 @@ OK, INVALID = CUresult.CUDA_SUCCESS, CUresult.CUDA_ERROR_INVALID_VALUE
 captured = None
 mapped = set()
 allocations = {}
+reservations = {}
 
 
 class Names:
@@ -60,6 +61,25 @@ def cuMemsetD8Async(address, byte, count, stream):
     return (OK,)
 
 
+def cuMemcpyHtoDAsync(to, source, count, stream):
+    return _copy(to, source, count, on_gpu=to, on_host=source)
+
+
+def cuMemcpyDtoHAsync(to, source, count, stream):
+    return _copy(to, source, count, on_gpu=source, on_host=to)
+
+
+def _copy(to, source, count, on_gpu, on_host):
+    if not (_is_ours(on_gpu) and _is_ours(on_gpu + count - 1)) or _is_ours(on_host):
+        return (INVALID,)
+    ctypes.memmove(to, source, count)
+    return (OK,)
+
+
+def _is_ours(address):
+    return any(start <= address < start + size for start, size in (allocations | reservations).items())
+
+
 def cuMemCreate(size, properties, flags):
     descriptor = os.memfd_create("ring")
     os.ftruncate(descriptor, size)
@@ -72,10 +92,13 @@ def cuMemRelease(descriptor):
 
 
 def cuMemAddressReserve(size, alignment, address, flags):
-    return OK, memory.reserve(size)
+    address = memory.reserve(size)
+    reservations[address] = size
+    return OK, address
 
 
 def cuMemAddressFree(address, size):
+    reservations.pop(address, None)
     memory.release(address, size)
     return (OK,)
 
