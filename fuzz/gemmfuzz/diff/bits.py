@@ -1,0 +1,121 @@
+"""Comparing the bits that two targets give on real-valued data."""
+
+import hashlib
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
+
+from gemmfuzz.diff import distance
+from gemmfuzz.diff.ledger import NEW, OLD
+from gemmfuzz.timeshare import TimeShare
+from gemmharness.admission import estimate_seconds
+from gemmharness.case import Case
+from gemmharness.harness import Harness
+from gemmharness.measurement import Measurement, is_small, rounds
+from gemmharness.verdict import Verdict
+
+_RUNS = 4  # one to warm up, and the best of the rest
+_MORE_RUNS = 8  # in which each side must still agree with itself, before a difference counts
+_FRESH_WORKERS, _SAMPLE = 3, 16  # and in which it must too, for this many of the changes
+_MOST_FAILURES = 3  # each may cost a worker
+
+
+class Change(NamedTuple):
+    cases: dict[str, Case]  # as each side ran it
+    digests: dict[str, bytes]
+    distance: distance.Distance
+    time_ratio: float
+
+
+class Bits:
+    def __init__(self, old: Harness, new: Harness) -> None:
+        self._harnesses = {OLD: old, NEW: new}
+        self._timeshare = TimeShare("cpu")  # the host does most of the work, whatever the device
+        self._seconds = {OLD: 0.0, NEW: 0.0}
+        self.compared = 0  # cases on which each side agrees with itself
+        self.changes: list[Change] = []
+        self.confirmed = False  # whether the changes have held in fresh workers
+        self.unsteady: dict[str, list[Case]] = {OLD: [], NEW: []}  # cases on which that side differs from itself
+        self.failures: list[tuple[str, Case, Verdict]] = []
+        self.left_out: Counter[str] = Counter()
+
+    @property
+    def time_ratio(self) -> float | None:
+        """NEW ÷ OLD, over all the calls together."""
+        return self._seconds[NEW] / self._seconds[OLD] if self._seconds[OLD] else None
+
+    def compare(self, old: Case, new: Case, *, may_wait: bool = False) -> None:
+        """For a case that passes on both. One that `may_wait` is left out if it would take more than its share."""
+        cases = {OLD: old, NEW: new}
+        if not rounds(new) or not self._admit(new, may_wait) or not (seen := self._measure(cases, _RUNS)):
+            return
+        differ = seen[OLD].output != seen[NEW].output
+        if differ and all(each.steady for each in seen.values()):
+            if not (again := self._measure(cases, _MORE_RUNS)):
+                return
+            seen = {side: _merged(seen[side], again[side]) for side in seen}
+        for side, each in seen.items():
+            self._seconds[side] += each.seconds
+            self.unsteady[side] += [cases[side]] * (not each.steady)
+        if all(each.steady for each in seen.values()):
+            self.compared += 1
+            if differ:
+                digests = {side: _digest(each) for side, each in seen.items()}
+                apart = distance.between(new, seen[OLD].output, seen[NEW].output)
+                self.changes.append(Change(cases, digests, apart, seen[NEW].seconds / seen[OLD].seconds))
+
+    def confirm(self) -> None:
+        """A library may settle on its kernels once in each process, and so agree with itself only within one."""
+        for side in [OLD, NEW] * _FRESH_WORKERS:
+            sample = self.changes[:: max(len(self.changes) // _SAMPLE, 1)]
+            if not all(self._holds(side, change, fresh=not index) for index, change in enumerate(sample)):
+                self._sift(side)
+        self.confirmed = True
+
+    def _sift(self, side: str) -> None:
+        held: list[Change] = []
+        for change in self.changes:
+            if self._holds(side, change, fresh=False):
+                held.append(change)
+            else:
+                self.unsteady[side].append(change.cases[side])
+                self.compared -= 1
+        self.changes = held
+
+    def _holds(self, side: str, change: Change, *, fresh: bool) -> bool:
+        answer = self._harnesses[side].measure(replace(change.cases[side], repeats=1), fresh=fresh)
+        return isinstance(answer, Measurement) and _digest(answer) == change.digests[side]
+
+    def _admit(self, case: Case, may_wait: bool) -> bool:
+        seconds = estimate_seconds(case, "cpu")
+        if len(self.failures) >= _MOST_FAILURES:
+            self.left_out["after those failures"] += 1
+        elif not is_small(case) or (may_wait and not self._timeshare.allows(seconds, False)):
+            self.left_out["for their size"] += 1
+        else:
+            self._timeshare.charge(seconds, False, int(may_wait))
+            return True
+        return False
+
+    def _measure(self, cases: dict[str, Case], runs: int) -> dict[str, Measurement] | None:
+        seen = {}
+        for side, case in cases.items():
+            answer = self._harnesses[side].measure(replace(case, repeats=runs))
+            if isinstance(answer, Measurement):
+                seen[side] = answer
+                continue
+            if answer.failed or answer.kind == "error":
+                self.failures.append((side, case, answer))
+            else:
+                self.left_out[f"as {answer.kind} on {side}"] += 1
+            return None
+        return seen
+
+
+def _merged(first: Measurement, second: Measurement) -> Measurement:
+    steady = first.steady and second.steady and first.output == second.output
+    return Measurement(first.output, steady, min(first.seconds, second.seconds))
+
+
+def _digest(measurement: Measurement) -> bytes:
+    return hashlib.sha256(measurement.output).digest()

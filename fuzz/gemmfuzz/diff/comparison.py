@@ -1,0 +1,166 @@
+"""The loop of a diff: each case runs on both sides, and what differs goes to the ledger or to the bits."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from gemmfuzz.algorithms import Variant
+from gemmfuzz.boundaries import case_bands
+from gemmfuzz.corpus import Corpus
+from gemmfuzz.diff import offers
+from gemmfuzz.diff.bits import Bits
+from gemmfuzz.diff.ledger import NEW, OLD, Entry, Ledger
+from gemmfuzz.diff.offers import Offer
+from gemmfuzz.diff.side import Result, Side
+from gemmfuzz.diff.tally import Tally
+from gemmfuzz.timeshare import TimeShare
+from gemmharness.budget import Stopped
+from gemmharness.case import Case
+from gemmharness.domain import Domain
+from gemmharness.harness import Harness
+
+_MAX_IDLE = 5_000  # drawn cases in a row of which none could be compared
+_MAX_ERRORS = 20
+_NOVEL = 3  # a boundary is novel until this many cases have been compared at it
+_CASES_PER_CRASH = {"cpu": 100, "cuda": 2_000}  # take a few times as long as replacing a worker
+_FREE_CRASHES = 8
+
+
+@dataclass(frozen=True)
+class Plan:
+    domain: Domain
+    seed: int
+    seconds: float = math.inf
+    cases: float = math.inf
+    only: dict[str, list[str]] = field(default_factory=dict)
+
+
+class Comparison:
+    def __init__(
+        self, old: Harness, new: Harness, corpus: Corpus, plan: Plan, announce: Callable[[Entry], None]
+    ) -> None:
+        self.old, self.new, self._corpus, self._plan = old, new, corpus, plan
+        self._timeshare = TimeShare("cuda" if old.spec.device == new.spec.device == "cuda" else "cpu")
+        self._end, self._idle, self._tried, self._lost_to_looks = math.inf, 0, 0, 0
+        self.tally = Tally()
+        self.ledger = Ledger(corpus, announce)
+        self.bits = Bits(old, new)
+
+    def run(self, tick: Callable[[], None] = lambda: None) -> None:
+        with TemporaryDirectory(prefix="gemmfuzz-") as scratch:
+            old = Side(OLD, self.old, self.new, self._corpus, Path(scratch))
+            new = Side(NEW, self.new, self.old, self._corpus, Path(scratch))
+            try:
+                self.tally.stop_reason = self._search(old, new, tick)
+                self.bits.confirm()
+            except Stopped as stop:
+                self.tally.stop_reason = str(stop)
+            finally:
+                self.ledger.update(new)
+                self.ledger.update(old)
+                self.tally.pending += map(self._corpus.add_pending, new.pending())
+
+    def _search(self, old: Side, new: Side, tick: Callable[[], None]) -> str:
+        """Returns the stop reason. Every stored finding is tried, however short the time."""
+        plan = self._plan
+        findings, stored = offers.of_findings(self._corpus), offers.stored(self._corpus, plan.only)
+        self.tally.unreached = len(findings) + len(stored)
+        for offer in chain(findings, stored, offers.drawn(plan.domain, plan.seed)):
+            if not offer.finding:
+                self._end = min(self._end, time.monotonic() + plan.seconds)
+                if reason := self._limit():
+                    break
+            self.new.budget.check()
+            self._idle += offer.drawn
+            if not offer.drawn or self._is_affordable(offer.case):
+                with self._unless_a_bug_is_found():
+                    self._compare(offer, old, new)
+            self.tally.unreached -= not offer.drawn
+            tick()
+        return reason or ""
+
+    def _limit(self) -> str | None:
+        if self.tally.cases >= self._plan.cases:
+            return "cases"
+        if time.monotonic() >= self._end:
+            return "time"
+        if self.tally.uncompared["error"] >= _MAX_ERRORS + self.tally.cases // 100:
+            return "error"
+        return "nothing-to-run" if self._idle >= _MAX_IDLE else None
+
+    @contextmanager
+    def _unless_a_bug_is_found(self) -> Iterator[None]:
+        """As in a campaign, the clock stands still while a new bug is shrunk."""
+        started, judged = time.monotonic(), self.ledger.judged
+        yield
+        if self.ledger.judged > judged:
+            self._end += time.monotonic() - started
+
+    def _is_affordable(self, case: Case) -> bool:
+        placed = self.new.place(case)
+        if not isinstance(placed, Case):
+            return True  # the comparison counts it
+        seconds = placed.repeats * max(each.estimate(placed) for each in (self.old, self.new))
+        novel = any(self.tally.bands[band] < _NOVEL for band in case_bands(case))
+        if allowed := self._timeshare.allows(seconds, novel):
+            self._timeshare.charge(seconds, novel, 1)
+        return allowed
+
+    def _compare(self, offer: Offer, old: Side, new: Side) -> None:
+        self._tried += 1
+        after = new.check(offer)
+        self.ledger.update(new)
+        try:
+            before = old.check(offer) if self._needs_old(offer, after, old) else Result()
+            self.ledger.update(old)
+            cases = self.tally.cases
+            self.tally.count(offer, before.verdict, after.verdict)
+            self._idle *= self.tally.cases == cases
+            self._unmask(new, after, before)
+        except Stopped:
+            if NEW in self.ledger.masked:  # it is not known whether OLD fails too
+                self.tally.pending += (self._corpus.add_pending(each.case) for each in after.failures)
+            raise
+        self._unmask(old, before, after)
+        if pair := _pair(offer, before, after):
+            self.bits.compare(*pair, may_wait=offer.drawn)
+
+    def _needs_old(self, offer: Offer, after: Result, old: Side) -> bool:
+        """A case that NEW does not fail is no new failure, so there an OLD that keeps crashing can sit out."""
+        if not offer.drawn or after.failures:
+            return True
+        return after.verdict is not None and after.verdict.kind != "skipped" and self._may_crash(old.crashes)
+
+    def _may_crash(self, crashes: int) -> bool:
+        devices = (self.old.spec.device, self.new.spec.device)
+        return crashes < _FREE_CRASHES + self._tried // max(_CASES_PER_CRASH[device] for device in devices)
+
+    def _unmask(self, side: Side, own: Result, other: Result) -> None:
+        """Looks for a bug of one side alone, among the cases that a bug of both seems to account for."""
+        if side.name not in self.ledger.masked:
+            return
+        for failure in own.failures if other.any_passed else ():
+            side.suspect(failure)
+        doubtful = own.avoided + [Variant(each.case, each.kernels) for each in own.failures if not other.runs]
+        budget, lost = self.new.budget, self.old.retired + self.new.retired
+        if doubtful and side.name == NEW and self._may_crash(self._lost_to_looks):
+            if 2 * budget.faults <= budget.max_faults:
+                side.look(doubtful[0])
+            self._lost_to_looks += self.old.retired + self.new.retired - lost
+        self.ledger.update(side)
+
+
+def _pair(offer: Offer, before: Result, after: Result) -> tuple[Case, Case] | None:
+    """The two calls whose bits can be compared: each library's own choice, or what is surely one algorithm."""
+    for result in (before, after):
+        if not result.first or result.avoided or result.failures or not result.runs[0][1].passed:
+            return None
+    assert before.first
+    assert after.first
+    is_same = before.first.kernels == after.first.kernels != () and before.first.case.algo == after.first.case.algo
+    return (before.first.case, after.first.case) if is_same or "id" not in offer.case.algo else None

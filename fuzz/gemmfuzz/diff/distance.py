@@ -1,0 +1,37 @@
+"""How far apart two outputs of one case are, and how far each is from the reference."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemmharness.case import Case
+from gemmharness.cpu import memory, real
+
+
+class Distance(NamedTuple):
+    elements: int  # whose bits differ
+    ulps: int  # the largest difference, in units in the last place
+    old_error: float  # ‖output − reference‖ ÷ ‖reference‖; infinite if the output is not finite
+    new_error: float
+
+
+def between(case: Case, old: bytes, new: bytes) -> Distance:
+    dtype, reference = memory.numpy_type(case.output.dtype.part), real.reference(case)
+    first, second = (np.frombuffer(each, f"u{dtype.itemsize}").reshape(reference.shape) for each in (old, new))
+    errors = (_error(each.view(dtype), reference) for each in (first, second))
+    return Distance(int((first != second).any(axis=0).sum()), _ulps(first, second), *errors)
+
+
+def _ulps(first: NDArray[Any], second: NDArray[Any]) -> int:
+    """Without its sign, a float's bits count the floats between it and zero."""
+    sign = first.dtype.type(1 << 8 * first.itemsize - 1)
+    x, y = first & ~sign, second & ~sign
+    return int(np.where((first ^ second) & sign, x + y, np.maximum(x, y) - np.minimum(x, y)).max())
+
+
+def _error(output: NDArray[Any], reference: NDArray[Any]) -> float:
+    with np.errstate(all="ignore"):
+        squares = np.square(output.astype(np.float64) - reference).sum() / (np.square(reference).sum() or 1)
+    return math.sqrt(squares) if squares < math.inf else math.inf

@@ -1,0 +1,101 @@
+"""What became of each bug: its shrunk case is run on the other side."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from gemmfuzz.corpus import Corpus
+from gemmfuzz.diff.replays import replay
+from gemmfuzz.diff.side import Side
+from gemmfuzz.finding import Finding, identify
+from gemmfuzz.triage import Bug
+from gemmharness import casefile
+from gemmharness.budget import Stopped
+from gemmharness.case import MAX_REPEATS
+from gemmharness.domain import Form
+from gemmharness.verdict import Verdict
+
+OLD, NEW = "OLD", "NEW"
+NEWLY_FAILING, FIXED, STILL_FAILING, UNDECIDED = CHANGES = ("newly-failing", "fixed", "still-failing", "undecided")
+
+_RUNS, _SECONDS = 64, 1  # that the other side must pass, as far as they fit: a bug may show only now and then
+
+
+class Entry(NamedTuple):
+    bug: Bug
+    change: str
+    side: str  # on which it was found
+    other: Verdict  # of its case on the other side
+    path: Path | None = None  # in the user's corpus
+
+
+class Ledger:
+    def __init__(self, corpus: Corpus, announce: Callable[[Entry], None]) -> None:
+        self._corpus, self._announce = corpus, announce
+        self._stored = {finding.id: finding for finding in corpus.findings}
+        self._judged: dict[int, Bug] = {}  # by identity
+        self.entries: list[Entry] = []
+        self.masked: set[str] = set()  # the sides with a bug behind which one of that side alone could hide
+
+    @property
+    def judged(self) -> int:
+        return len(self._judged)
+
+    def update(self, side: Side) -> None:
+        """Enters the side's latest bugs. Once work has stopped, they are undecided."""
+        for triage in (side.triage, side.alone):
+            latest = [bug for bug in triage.failing if id(bug) not in self._judged]
+            for bug in sorted(latest, key=lambda bug: bug.finding.target != side.harness.spec):
+                self._judged[id(bug)] = bug
+                other = _on_the_other_side(side, bug.finding)
+                if not other.passed:
+                    self.masked.add(side.name)
+                if triage is side.triage or not other.failed:  # or else the other side had passed it by luck
+                    self._enter(side, Entry(bug, _change(side, other), side.name, other))
+
+    def _enter(self, side: Side, entry: Entry) -> None:
+        finding = entry.bug.finding
+        if any(each.change == entry.change and _alike(each.bug.finding, finding) for each in self.entries):
+            return
+        is_stored = self._stored.get(finding.id) == finding
+        of_another_build = finding.target != side.harness.spec
+        needs_its_own = entry.change == NEWLY_FAILING and of_another_build and entry.bug.status == "new"
+        if side.name == NEW and (needs_its_own or not is_stored):
+            finding, is_stored = self._save(side, finding), True
+        if is_stored:
+            path = self._corpus.path(finding)
+            entry = entry._replace(bug=replace(entry.bug, finding=finding, path=path), path=path)
+        self.entries.append(entry)
+        self._announce(entry)
+
+    def _save(self, side: Side, finding: Finding) -> Finding:
+        """As a finding of this build, so that its reproducer loads this library. No stored one is written over."""
+        spec, description = side.harness.spec, side.harness.description
+        entry_point = description.entry_points[Form.of(finding.case)]
+        finding = replace(finding, target=spec, versions=description.versions, entry_point=entry_point)
+        while finding.id in self._stored:
+            finding = replace(finding, id=identify(spec, f"{finding.id} {casefile.to_line(finding.case)}"))
+        self._corpus.add_finding(finding)
+        self._stored[finding.id] = finding
+        return finding
+
+
+def _on_the_other_side(side: Side, finding: Finding) -> Verdict:
+    case = finding.case
+    affordable = min(_RUNS, int(_SECONDS / side.other.estimate(case)))
+    repeats = min(max(affordable, 1 if case.repeats == 1 else 2 * case.repeats), MAX_REPEATS)
+    try:
+        return replay(side.other, replace(case, repeats=repeats), finding.kernels, fresh=True)
+    except Stopped as stop:
+        return Verdict("skipped", f"work stopped first ({stop})")
+
+
+def _change(side: Side, other: Verdict) -> str:
+    if other.passed:
+        return FIXED if side.name == OLD else NEWLY_FAILING
+    return STILL_FAILING if other.failed else UNDECIDED
+
+
+def _alike(one: Finding, other: Finding) -> bool:
+    return one.case == other.case or not set(one.signatures).isdisjoint(other.signatures)

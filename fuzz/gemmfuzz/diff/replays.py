@@ -1,0 +1,45 @@
+"""Running one target's case on the other, which may have other settings and number its algorithms differently."""
+
+from dataclasses import replace
+from typing import Any
+
+from gemmfuzz import algorithms
+from gemmharness.algo import NO_ALGO
+from gemmharness.case import Case
+from gemmharness.harness import Harness
+from gemmharness.verdict import Verdict
+
+
+def place(harness: Harness, case: Case, *, exactly: bool) -> Case | Verdict:
+    """A target that lacks the case's settings is asked for the same product without them."""
+    if case.algo and harness.description.domain.objection(case):
+        case = replace(case, algo=NO_ALGO)
+    return harness.place(case, exactly=exactly)
+
+
+def replay(harness: Harness, case: Case, kernels: tuple[str, ...], *, fresh: bool, patience: float = 1) -> Verdict:
+    """Only kernel names show that an algorithm is the same one. Without them, every recommended one must pass."""
+    placed = place(harness, case, exactly=True)
+    if isinstance(placed, Verdict):
+        return placed
+    others = [] if kernels else [each.case for each in algorithms.recommended(harness, placed)]
+    cases = enumerate(dict.fromkeys((*algorithms.to_replay(harness, placed, kernels), *others)))
+    return algorithms.worst((x, harness.run(x, fresh=fresh and not index, patience=patience)) for index, x in cases)[1]
+
+
+class Exclusive:
+    """A harness that runs only what another target passes, so that shrinking cannot slide into a bug of both."""
+
+    def __init__(self, harness: Harness, other: Harness) -> None:
+        self._harness, self._other = harness, other
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._harness, name)
+
+    def run(self, case: Case, *, fresh: bool = False, patience: float = 1) -> Verdict:
+        placed = self._harness.place(case, exactly=True)
+        if isinstance(placed, Verdict):
+            return placed
+        if not replay(self._other, placed, self._harness.probe(placed), fresh=False, patience=patience).passed:
+            return Verdict("skipped", "the other target does not pass it")
+        return self._harness.run(placed, fresh=fresh, patience=patience)
