@@ -99,7 +99,7 @@ def exit_status(comparison: Comparison, *, exact: bool) -> Exit:
         tally.pending or comparison.new.lost,
         any(each.other.kind == "skipped" for each in unknown),
         any(side == NEW for side, _, _ in bits.failures),
-        exact and (bits.changes or not bits.compared),
+        exact and (bits.changes or bits.failures or not bits.compared),
     )
     return Exit.COULD_NOT_TEST if any(doubts) else Exit.OK
 

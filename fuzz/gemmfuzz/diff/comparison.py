@@ -2,8 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -70,19 +69,23 @@ class Comparison:
         plan = self._plan
         findings, stored = offers.of_findings(self._corpus), offers.stored(self._corpus, plan.only)
         self.tally.unreached = len(findings) + len(stored)
-        for offer in chain(findings, stored, offers.drawn(plan.domain, plan.seed)):
-            if not offer.finding:
-                self._end = min(self._end, time.monotonic() + plan.seconds)
-                if reason := self._limit():
-                    break
-            self.new.budget.check()
-            self._idle += offer.drawn
-            if not offer.drawn or self._is_affordable(offer.case):
-                with self._unless_a_bug_is_found():
-                    self._compare(offer, old, new)
-            self.tally.unreached -= not offer.drawn
+        for offer in findings:
+            self._try(offer, old, new)
+        self._end, others = time.monotonic() + plan.seconds, chain(stored, offers.drawn(plan.domain, plan.seed))
+        while not (reason := self._limit()):
+            self._try(next(others), old, new)
             tick()
-        return reason or ""
+        return reason
+
+    def _try(self, offer: Offer, old: Side, new: Side) -> None:
+        self.new.budget.check()
+        started, judged, cases = time.monotonic(), self.ledger.judged, self.tally.cases
+        if not offer.drawn or self._is_affordable(offer.case):
+            self._compare(offer, old, new)
+        self.tally.unreached -= not offer.drawn
+        self._idle = 0 if self.tally.cases > cases else self._idle + offer.drawn
+        if self.ledger.judged > judged:  # as in a campaign, the clock stands still while a new bug is shrunk
+            self._end += time.monotonic() - started
 
     def _limit(self) -> str | None:
         if self.tally.cases >= self._plan.cases:
@@ -92,14 +95,6 @@ class Comparison:
         if self.tally.uncompared["error"] >= _MAX_ERRORS + self.tally.cases // 100:
             return "error"
         return "nothing-to-run" if self._idle >= _MAX_IDLE else None
-
-    @contextmanager
-    def _unless_a_bug_is_found(self) -> Iterator[None]:
-        """As in a campaign, the clock stands still while a new bug is shrunk."""
-        started, judged = time.monotonic(), self.ledger.judged
-        yield
-        if self.ledger.judged > judged:
-            self._end += time.monotonic() - started
 
     def _is_affordable(self, case: Case) -> bool:
         placed = self.new.place(case)
@@ -118,9 +113,7 @@ class Comparison:
         try:
             before = old.check(offer) if self._needs_old(offer, after, old) else Result()
             self.ledger.update(old)
-            cases = self.tally.cases
             self.tally.count(offer, before.verdict, after.verdict)
-            self._idle *= self.tally.cases == cases
             self._unmask(new, after, before)
         except Stopped:
             if NEW in self.ledger.masked:  # it is not known whether OLD fails too
@@ -157,10 +150,8 @@ class Comparison:
 
 def _pair(offer: Offer, before: Result, after: Result) -> tuple[Case, Case] | None:
     """The two calls whose bits can be compared: each library's own choice, or what is surely one algorithm."""
-    for result in (before, after):
-        if not result.first or result.avoided or result.failures or not result.runs[0][1].passed:
-            return None
-    assert before.first
-    assert after.first
-    is_same = before.first.kernels == after.first.kernels != () and before.first.case.algo == after.first.case.algo
-    return (before.first.case, after.first.case) if is_same or "id" not in offer.case.algo else None
+    old, new = before.passing, after.passing
+    if not old or not new:
+        return None
+    is_same = old.kernels == new.kernels != () and old.case.algo == new.case.algo
+    return (old.case, new.case) if is_same or "id" not in offer.case.algo else None

@@ -86,7 +86,9 @@ def _on_the_other_side(side: Side, finding: Finding) -> Verdict:
     affordable = min(_RUNS, int(_SECONDS / side.other.estimate(case)))
     repeats = min(max(affordable, 1 if case.repeats == 1 else 2 * case.repeats), MAX_REPEATS)
     try:
-        return replay(side.other, replace(case, repeats=repeats), finding.kernels, fresh=True)
+        # A stored finding whose kernels are gone may have failed here under any algorithm.
+        kernels = finding.kernels if side.harness.probe(case) == finding.kernels else ()
+        return replay(side.other, replace(case, repeats=repeats), kernels, fresh=True)
     except Stopped as stop:
         return Verdict("skipped", f"work stopped first ({stop})")
 

@@ -24,7 +24,7 @@ class Result:
     runs: list[tuple[Case, Verdict]] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     avoided: list[Variant] = field(default_factory=list)  # not run, or not under the placement that was meant
-    first: Variant | None = None  # the algorithm that was named, or else the one that the library ranks first
+    passing: Variant | None = None  # the algorithm that was named, or else the library's first, if that passed
 
     @property
     def verdict(self) -> Verdict | None:
@@ -50,8 +50,7 @@ class Side:
         placed = replays.place(self.harness, offer.case, exactly=offer.finding is not None)
         if isinstance(placed, Verdict):
             return Result([(offer.case, placed)])
-        variants = self._variants(placed, offer)
-        result = Result(first=variants[0])
+        variants, result = self._variants(placed, offer), Result()
         for variant in variants:
             case = variant.case if offer.finding else self._steer(variant)
             if case != variant.case:
@@ -64,6 +63,8 @@ class Side:
             if verdict.failed:
                 result.failures.append(Failure(case, verdict, variant.kernels))
                 self.triage.handle(result.failures[-1])
+            elif verdict.passed and case == variants[0].case:
+                result.passing = variant
         return result
 
     def suspect(self, failure: Failure) -> None:
