@@ -1,0 +1,120 @@
+"""What hipBLASLt's benchmark and tests can be asked to run, and the arguments that ask for it."""
+
+from collections.abc import Iterator
+
+from gemmharness.case import MAX_INT, STATED_SIZES, Case, column_major
+from gemmharness.domain import INT32_MAX, Domain
+from gemmharness.dtypes import DTYPES, Types, plain
+from gemmharness.errors import BadInput
+from gemmharness.operand import MATRICES, Operand
+
+# The cases that `generate` draws from. The writers take more.
+DOMAIN = Domain(
+    types=(
+        *plain("f32", "f16", "bf16", "f64"),
+        *(Types("f32", "f32", "tf32"), Types("f16", "f32", "f32"), Types("bf16", "f32", "f32")),
+        *(Types("i8", "i32", "i32"), Types("e4m3", "f16", "f32"), Types("e4m3", "f32", "f32", "e5m2")),
+        Types("e5m2", "bf16", "f32", "e4m3"),
+    ),
+    transa=("N", "T"),
+    transb=("N", "T"),
+    max_int=MAX_INT,
+    max_batch=INT32_MAX,
+    interleaves=False,
+    epilogues=("none", "bias", "relu", "relu_bias"),
+    separate_d=True,
+)
+
+_TYPES = {name: f"{name}_r" for name in ("f32", "f64", "f16", "bf16", "i8", "i32")} | {"e4m3": "f8_r", "e5m2": "bf8_r"}
+COMPUTES = {  # as a flag, and in YAML
+    "f32": ("f32_r", "c_f32_r"),
+    "f64": ("f64_r", "c_f64_r"),
+    "i32": ("i32_r", "c_i32_r"),
+    "tf32": ("xf32_r", "c_xf32_r"),
+    "fast_f16": ("f32_f16_r", "c_f32_fast_f16_r"),
+    "fast_bf16": ("f32_bf16_r", "c_f32_fast_bf16_r"),
+}
+
+Arguments = dict[str, str | int | bool]
+
+
+def objection(case: Case) -> str | None:
+    """What the tools cannot express about a case."""
+    return next(_objections(column_major(case)), None)
+
+
+def arguments(case: Case) -> Arguments:
+    """Under the names that the YAML has for them."""
+    if why := objection(case):
+        raise BadInput(f"hipBLASLt's tools cannot express {why}")
+    case = column_major(case)
+    matrices = dict(zip(MATRICES, _matrices(case), strict=True))
+    found: Arguments = {"M": case.m, "N": case.n, "K": case.k}
+    found |= {f"ld{name}": x.ld for name, x in matrices.items()}
+    found |= {f"stride_{name}": x.stride for name, x in matrices.items() if case.batch > 1}
+    found |= {"transA": case.transa, "transB": case.transb, "alpha": case.alpha, "beta": case.beta}
+    found |= {"batch_count": case.batch} | {f"{name}_type": _TYPES[x.dtype.name] for name, x in matrices.items()}
+    found["compute_type"] = COMPUTES[case.compute][1]
+    found["scale_type"] = _TYPES["i32" if case.compute == "i32" else case.types.scalar.name]
+    if DTYPES[case.dtype].is_fp8:
+        found |= {"scaleA": 1, "scaleB": 1}
+    if "relu" in case.epilogue:
+        found["activation_type"] = "relu"
+    if "bias" in case.epilogue:
+        found |= {"bias_vector": True, "bias_type": _TYPES[case.types.bias.name]}
+    if case.ldd is None:
+        found["c_equal_d"] = True
+    return found
+
+
+def allocated(case: Case) -> int:
+    """The bytes of plain buffers for A, B, C and D, counting D even where it is C."""
+    return sum(max(x.span, _elements(x) * x.dtype.size) for x in _matrices(case))
+
+
+def deepest_k(case: Case) -> int:
+    """Past this, `integer_exact` data gives no exact sum, and for a 16-bit input the test skips itself."""
+    if not any(x.dtype.kind == "float" and x.dtype.size <= 2 for x in case.matrices):
+        return 1 << 20
+    return 256 if case.alpha == 2 and case.beta in (0, -2) else 512
+
+
+def _matrices(case: Case) -> tuple[Operand, ...]:
+    return (*case.matrices[:3], case.output)
+
+
+def _elements(x: Operand) -> int:
+    """How many the tools allocate."""
+    member = x.ld * x.columns
+    if x.batch == 1 or not x.stride:
+        return member * x.batch
+    return x.stride * x.batch if x.stride >= x.ld else member
+
+
+def _objections(case: Case) -> Iterator[str]:
+    if "aux" in case.epilogue:
+        yield "ReLU's mask as an output"
+    if case.order == "row":
+        yield "a bias on row-major matrices"
+    if case.dtype not in _TYPES or case.dtype == "i32" or case.out_dtype not in _TYPES:
+        yield f"the types {case.types}"
+    if case.compute not in COMPUTES:
+        yield f"the compute type {case.compute}"
+    if DTYPES[case.out_dtype].is_fp8:
+        yield "an fp8 D with a wider C"
+    if case.batch > INT32_MAX:
+        yield "a batch past 2^31 - 1"
+    yield from (f"a stated buffer size ({field})" for field in STATED_SIZES if getattr(case, field) is not None)
+    for x in case.matrices:
+        if getattr(case, f"step_{x.name}") is not None:
+            yield f"a strided view, and {x.name.upper()} has a step"
+        if x.offset:
+            yield f"a base offset, and {x.name.upper()} has one"
+        if x.elements and (x.batch - 1) * x.stride + (x.columns - 1) * x.ld + x.rows > _elements(x):
+            yield f"members of {x.name.upper()} that overlap so: they would allocate too little for them"
+    if case.batch > 1 and case.output.stride != case.operand("c").stride:
+        yield "a batch stride of D that is not C's: they take C's for both"
+    if "bias" in case.epilogue and DTYPES[case.dtype].is_integer:
+        yield "a bias on an integer product"
+    if "bias" in case.epilogue and case.batch > 1 and case.stride_bias != 0:
+        yield "a bias for each member of a batch: they share one, which is a stride_bias of 0"
