@@ -14,6 +14,7 @@ from gemmfuzz.corpus import Corpus
 from gemmfuzz.coverage import Coverage
 from gemmfuzz.engines import Brief, Engine, start
 from gemmfuzz.failure import Failure
+from gemmfuzz.imported import Imported
 from gemmfuzz.timeshare import TimeShare
 from gemmfuzz.triage import Triage
 from gemmharness.algo import NO_ALGO
@@ -25,6 +26,7 @@ from gemmharness.verdict import Verdict
 
 _MAX_IDLE = 20_000  # offers in a row of which none could be checked
 _MAX_ERRORS = 20
+_IMPORTED_EVERY = 4  # after this many offers of the engines comes an imported shape
 _NOVEL = 3  # a boundary is novel until this many cases have been checked at it
 
 
@@ -76,7 +78,9 @@ class Tally:
 class Campaign:
     def __init__(self, harness: Harness, corpus: Corpus, triage: Triage, plan: Plan) -> None:
         self._harness, self._corpus, self._triage, self._plan = harness, corpus, triage, plan
-        self._seeds = dict.fromkeys(case for case in (*corpus.pending, *corpus.cases) if plan.domain.generates(case))
+        self.imported = Imported(corpus.imported, plan.domain, plan.seed)
+        stored = (*corpus.pending, *self.imported.cases, *corpus.cases)
+        self._seeds = dict.fromkeys(case for case in stored if plan.domain.generates(case))
         self._timeshare = TimeShare(harness.spec.device)
         self._end, self._idle = math.inf, 0
         self.tally = Tally()
@@ -95,10 +99,14 @@ class Campaign:
 
     def _search(self, engines: list[Engine], tick: Callable[[], None]) -> None:
         self._end = self._search_clock() + self._plan.seconds
-        for engine in itertools.cycle([each for each in engines for _ in range(each.turns)]):
+        turns = itertools.cycle([each for each in engines for _ in range(each.turns)])
+        for number, engine in enumerate(turns, 1):
             self._check_limits()
             self._idle += 1
             self._try(engine.next_case(self._harness.budget), engine)
+            if self.imported.cases and number % _IMPORTED_EVERY == 0:
+                self._check_limits()
+                self._try(self.imported.next_case(), None)
             tick()
 
     def _check_limits(self) -> None:
@@ -118,10 +126,10 @@ class Campaign:
         """It stands still while a new bug is shrunk, so that a target with many is searched as long as any other."""
         return time.monotonic() - self._triage.seconds_on_new_bugs
 
-    def _try(self, case: Case, engine: Engine) -> None:
+    def _try(self, case: Case, engine: Engine | None) -> None:
         launches = [(each, self.coverage.features(*each)) for each in self._variants(case)]
-        # Before the runs, so that the engine works on its next case meanwhile.
-        engine.credit([number for _, features in launches for number in features] if self._plan.feedback else [])
+        if engine:  # before the runs, so that it works on its next case meanwhile
+            engine.credit([number for _, features in launches for number in features] if self._plan.feedback else [])
         for index, (variant, features) in enumerate(launches):
             if index:
                 self._check_limits()
@@ -135,7 +143,8 @@ class Campaign:
         seconds = placed.repeats * harness.estimate(placed)
         bands = case_bands(case)
         novel = any(self.tally.checked_bands[band] < _NOVEL for band in bands)
-        if not self._timeshare.allows(seconds, novel) and case not in self._seeds:
+        in_share = self._timeshare.allows(seconds, novel)
+        if not in_share and not self._runs_anyway(case, seconds):
             self.tally.offered_bands |= bands
             return []
         found = harness.algorithms(placed) if self._plan.domain.algorithms else []
@@ -143,8 +152,15 @@ class Campaign:
             return self._variants(replace(case, algo=NO_ALGO))
         variants = [Variant(replace(case, algo=algo), kernels) for algo, kernels in found]
         variants = variants or [Variant(case, harness.probe(placed))]  # if it has none, the run gives the reason
-        self._timeshare.charge(seconds, novel, len(variants))
+        if in_share or not self.imported.holds(case):
+            self._timeshare.charge(seconds, novel, len(variants))
+        self.imported.charge(case, seconds * len(variants), in_share=in_share)
         return variants
+
+    def _runs_anyway(self, case: Case, seconds: float) -> bool:
+        if self.imported.holds(case):
+            return self.imported.has_time and seconds <= self._end - self._search_clock()
+        return case in self._seeds
 
     def _launch(self, variant: Variant, features: list[int]) -> None:
         (case, kernels), tally = variant, self.tally
@@ -157,6 +173,7 @@ class Campaign:
         tally.count(case, verdict)
         if verdict.failed or verdict.passed:
             self._idle = 0
+            self.imported.checked(case)
         if verdict.failed:
             self._triage.handle(Failure(placed, verdict, kernels))
             tally.first_found = tally.first_found or (tally.cases if self._triage.failing else None)

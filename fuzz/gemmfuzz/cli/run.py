@@ -8,10 +8,11 @@ import click
 from gemmfuzz import engines, only
 from gemmfuzz.campaign import Campaign, Plan
 from gemmfuzz.cli import Exit
-from gemmfuzz.cli.console import Console, count
+from gemmfuzz.cli.console import Console, count, describe
 from gemmfuzz.cli.options import DURATION, SEED, corpus_option, harness_options, interruptible
 from gemmfuzz.cli.summary import exit_status, summarise
 from gemmfuzz.corpus import Corpus
+from gemmfuzz.imported import Imported
 from gemmfuzz.triage import Triage
 from gemmharness import targets
 from gemmharness.budget import Budget
@@ -68,6 +69,7 @@ def run(
             console.say(f"{engines.NO_ATHERIS}, so only Hypothesis runs")
         triage = Triage(harness, corpus, console.bug)
         campaign = Campaign(harness, corpus, triage, plan)
+        _introduce(console, campaign.imported)
         tally, next_line = campaign.tally, started + _PROGRESS_SECONDS
 
         def tick() -> None:
@@ -85,7 +87,22 @@ def run(
             campaign.run(tick)
         finally:
             reached = {"features": len(campaign.coverage), "kernels": len(campaign.coverage.kernels)}
-            summarise(console, harness, tally, triage, time.monotonic() - started, seed=seed, engines=names, **reached)
+            extra = {"seed": seed, "engines": names, **reached, "imported": campaign.imported.counts()}
+            summarise(console, harness, tally, triage, time.monotonic() - started, **extra)
+            if unchecked := campaign.imported.unchecked:
+                console.say(
+                    f"  {count(len(unchecked), 'imported shape')} never checked, for lack of memory or time or as "
+                    f"the target refused; the first: {describe(unchecked[0])}"
+                )
     if not tally.boundary_cases and not triage.failing:
         console.say("No case at a boundary was checked, so this says nothing about the target.")
     return exit_status(harness, tally, triage, tested=tally.boundary_cases > 0)
+
+
+def _introduce(console: Console, imported: Imported) -> None:
+    if imported.cases:
+        console.say(f"Replaying {count(len(imported.cases), 'imported case')}, and stretching each to the boundaries")
+    for cases, what in ((imported.changed, "changed to suit the target"), (imported.left_out, "left out")):
+        if cases:
+            case, why = cases[0]
+            console.say(f"  {count(len(cases), 'imported case')} {what}; the first, {describe(case)}: {why}")

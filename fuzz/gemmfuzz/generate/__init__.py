@@ -11,14 +11,19 @@ from gemmharness.domain import Domain
 _BLANK = Case(m=1, n=1, k=1)
 
 
-def draw_case(choose: Choices, domain: Domain) -> Case:
-    alignment = parts.alignment(choose)
+def draw_call(choose: Choices, domain: Domain, alignment: int) -> Case:
+    """Everything but the strides, which are packed."""
     changes = pick(choose, domain.types)._asdict() | parts.shape(choose, alignment) | parts.trial(choose)
     for part in (parts.batch, parts.operations, parts.scalars, parts.outputs, parts.algo):
         changes |= part(choose, domain)
     if (splits := changes["algo"].get("splitk", 1)) > 1 and not one_in(choose, 8):
         changes["k"] = parts.split_depth(choose, splits)
-    case = fit(change(_BLANK, changes), domain)
+    return fit(change(_BLANK, changes), domain)
+
+
+def draw_case(choose: Choices, domain: Domain) -> Case:
+    alignment = parts.alignment(choose)
+    case = draw_call(choose, domain, alignment)
     aims = pick(choose, (1, 1, 1, 1, 1, 0, 0, 2))  # tails and padding break too, so some cases are not aimed
     case = change(case, parts.layout(choose, case, domain, alignment))
     for _ in range(aims):

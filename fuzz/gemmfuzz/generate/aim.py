@@ -1,7 +1,7 @@
 """Moving a case to a boundary."""
 
 from gemmfuzz import boundaries as b
-from gemmfuzz.edit import move, reshape
+from gemmfuzz.edit import ALIGNMENT, move, reshape
 from gemmfuzz.generate.choices import Choices, any_magnitude, one_in, pick
 from gemmharness.case import DIMENSIONS, Case
 from gemmharness.domain import Domain
@@ -18,14 +18,19 @@ _BATCH_AIMS = (*[b.STRIDE] * 3, *[b.LAST_START] * 2, b.LAST_ELEMENT, b.SPAN, b.S
 _DISTANCES = ("on", "on", "below", "above", "inside", "inside")
 
 
-def aim(choose: Choices, case: Case, domain: Domain, alignment: int, *, keep_shape: bool = False) -> Case:
-    """Moves one stride or size so that a product along one axis lies at a chosen distance from an edge."""
+def draw_aim(choose: Choices, case: Case, *, keep_shape: bool = False) -> tuple[Axis, b.Product, b.Edge, int]:
+    """An axis, a product along it, an edge for it to meet, and the tile if it has one."""
     axis = pick(choose, case.axes)
     products = [each for each in (_BATCH_AIMS if axis.is_batch else _LD_AIMS) if each.field(axis)]
     product = pick(choose, [each for each in products if each.free == "stride"] if keep_shape else products)
-    edge, tile = pick(choose, product.edges), _draw_tile(choose, product, axis)
+    return axis, product, pick(choose, product.edges), _draw_tile(choose, product, axis)
+
+
+def aim(choose: Choices, case: Case, domain: Domain, alignment: int, *, keep_shape: bool = False) -> Case:
+    """Moves one stride or size so that a product along one axis lies at a chosen distance from an edge."""
+    axis, product, edge, tile = draw_aim(choose, case, keep_shape=keep_shape)
     if not keep_shape:
-        case = _make_room(choose, case, axis, product, tile)
+        case = make_room(choose, case, axis, product, tile)
     axis = case.axis(axis.field) or axis
     threshold = product.solve(axis, edge, tile)
     if threshold is None:
@@ -40,7 +45,12 @@ def aim(choose: Choices, case: Case, domain: Domain, alignment: int, *, keep_sha
     return move(case, axis.field, max(value, axis.width))
 
 
-def _make_room(choose: Choices, case: Case, axis: Axis, product: b.Product, tile: int) -> Case:
+def alignment_of(case: Case) -> int:
+    """The class that all its strides share. A case that keeps it and its shape is likely to keep its kernel."""
+    return min(ALIGNMENT, *(axis.stride & -axis.stride or ALIGNMENT for axis in case.axes))
+
+
+def make_room(choose: Choices, case: Case, axis: Axis, product: b.Product, tile: int) -> Case:
     """Sets the other sizes so that the product matters and the case stays cheap."""
     if product.scope == "shape":
         small = {field: pick(choose, (1, 1, 1, 2, 2, 3, 4, 8)) for field in DIMENSIONS}

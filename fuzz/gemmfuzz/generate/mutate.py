@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from gemmfuzz.edit import ALIGNMENT, Changes, change, far_fields, is_far, move, relax, reshape, retype
+from gemmfuzz.edit import Changes, change, far_fields, is_far, move, relax, reshape, retype
 from gemmfuzz.generate import draw_case, parts
-from gemmfuzz.generate.aim import aim
+from gemmfuzz.generate.aim import aim, alignment_of
 from gemmfuzz.generate.choices import Choices, one_in, pick
 from gemmfuzz.generate.fit import fit
 from gemmharness.case import DIMENSIONS, Case
@@ -16,11 +16,11 @@ Mutation = Callable[[Choices, Case, Domain], Case]
 
 def _aim_again(choose: Choices, case: Case, domain: Domain) -> Case:
     """Mostly with the shape and the alignment kept, so that the same kernel meets another boundary."""
-    alignment = min(axis.stride & -axis.stride or ALIGNMENT for axis in case.axes)
+    alignment = alignment_of(case)
     keep_shape = not one_in(choose, 4)
     case = case if one_in(choose, 4) else relax(case, far_fields(case))
     for _ in range(choose.integer(1, 3) if keep_shape else 1):
-        case = aim(choose, case, domain, min(alignment, ALIGNMENT), keep_shape=keep_shape)
+        case = aim(choose, case, domain, alignment, keep_shape=keep_shape)
     return case
 
 

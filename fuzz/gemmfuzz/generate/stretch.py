@@ -1,0 +1,59 @@
+"""A user's own case: made into one that the target takes, and moved to a boundary with its shape kept."""
+
+from gemmfuzz.boundaries import case_bands
+from gemmfuzz.edit import Changes, change, far_fields, relax, reshape
+from gemmfuzz.generate import parts
+from gemmfuzz.generate.aim import aim, alignment_of
+from gemmfuzz.generate.choices import Choices, one_in, pick
+from gemmfuzz.generate.fit import fit
+from gemmharness.algo import NO_ALGO
+from gemmharness.case import D_AS_C, SWAPPED, Case, column_major
+from gemmharness.domain import Domain
+from gemmharness.dtypes import DTYPES, Types, type_rank
+from gemmharness.operand import MATRICES
+
+_ATTEMPTS = 24  # with the batch kept too, and as many again with any
+
+
+def adapt(case: Case, domain: Domain) -> Case:
+    """The nearest case in the domain. It keeps the sizes, unless a rule of the target forbids them."""
+    if domain.generates(case):
+        return case
+    changes: Changes = min(domain.types, key=lambda types: _distance(case.types, types))._asdict() | {"algo": NO_ALGO}
+    if case.epilogue not in domain.epilogues:
+        changes["epilogue"] = domain.epilogues[0]
+    if not domain.scalars:
+        changes |= {"alpha": 1, "beta": 0}
+    if case.ldd is not None and not domain.separate_d:
+        changes |= {of_c: getattr(case, of_d) for of_d, of_c in D_AS_C.items() if "bytes" not in of_d} | {"ldd": None}
+    if domain.views == "none" or (domain.views == "forward" and min(min(x.strides) for x in case.operands) < 0):
+        changes |= {f"step_{name}": None for name in MATRICES}
+    case = column_major(change(case, changes))
+    if "col" not in domain.orders and case.order == "col":
+        case = change(case, {one: getattr(case, other) for one, other in SWAPPED.items()} | {"order": "row"})
+    allowed = {"transa": domain.transa, "transb": domain.transb}
+    return fit(reshape(case, {key: ops[0] for key, ops in allowed.items() if getattr(case, key) not in ops}), domain)
+
+
+def stretch(choose: Choices, case: Case, domain: Domain) -> Case:
+    """A far stride over many columns can span more than a guard covers, so it may take several aims to keep them."""
+    start = change(case if one_in(choose, 4) else relax(case, far_fields(case)), parts.trial(choose))
+    for attempt in range(2 * _ATTEMPTS):
+        stretched = start
+        for _ in range(pick(choose, (1, 1, 1, 2))):
+            stretched = aim(choose, stretched, domain, alignment_of(case), keep_shape=True)
+        stretched = fit(stretched, domain)
+        kept = shape(stretched) == shape(case) and (stretched.batch == case.batch or attempt >= _ATTEMPTS)
+        if kept and case_bands(stretched):
+            return stretched
+    return start
+
+
+def shape(case: Case) -> tuple[int, int, int]:
+    return case.m, case.n, case.k
+
+
+def _distance(wanted: Types, types: Types) -> tuple[object, ...]:
+    ours, theirs = DTYPES[wanted.dtype], DTYPES[types.dtype]
+    differences = [one != other for one, other in zip(wanted, types, strict=True)]
+    return ours.kind != theirs.kind, abs(ours.size - theirs.size), differences, type_rank(types)
