@@ -1,0 +1,47 @@
+import itertools
+import secrets
+
+import click
+
+from gemmfuzz import export, only
+from gemmfuzz.boundaries import EDGES
+from gemmfuzz.cli import Exit
+from gemmfuzz.cli.console import Console, count
+from gemmfuzz.cli.options import SEED, SIZE
+from gemmfuzz.generate.choices import RandomChoices
+from gemmfuzz.generate.pairs import USUAL_STEPS, pairs
+from gemmfuzz.shapes import hipblaslt
+from gemmharness.errors import CannotTest
+from gemmharness.units import show_bytes
+
+_NEEDS = {1: "any 32-bit overflow", USUAL_STEPS: f"{USUAL_STEPS} steps of a tile whose stride overflows"}
+
+
+@click.command()
+@click.option("--as", "form", type=click.Choice(tuple(export.FORMS)), required=True)
+@click.option(
+    "--cases", type=click.IntRange(1, 100_000), default=100, show_default=True, help="Each comes with a control."
+)
+@click.option("--only", "clauses", multiple=True, metavar="KEY=VALUES", help="Narrow the cases, as in dtype=f16,bf16.")
+@click.option("--memory", type=SIZE, default="16GiB", show_default=True, help="For the A, B, C and D of one case.")
+@click.option("--seed", type=SEED, metavar="N", help="Default: random, and printed.")
+def generate(form: str, cases: int, clauses: tuple[str, ...], memory: int, seed: int | None) -> Exit:
+    """Write boundary cases and their controls to standard output, for hipBLASLt's own tools. It needs no GPU."""
+    console, budget = Console(), show_bytes(memory)
+    domain = only.narrow(hipblaslt.DOMAIN, only.parse(clauses))
+    seed = secrets.randbelow(1 << 31) if seed is None else seed
+    found = list(itertools.islice(pairs(RandomChoices(seed), domain, memory), cases))
+    if not found:
+        narrowed = " or widen --only" * bool(clauses)
+        raise CannotTest(f"found no boundary case that fits in {budget}; raise --memory{narrowed}")
+    console.say(*export.FORMS[form](found).splitlines())
+    console.progress(
+        f"{count(len(found), 'boundary case')}, each followed by its control; seed {seed}, within {budget}"
+    )
+    if len(found) < cases:
+        console.progress(f"  no more of the {cases:,} asked for were found within {budget}")
+    for steps, what in _NEEDS.items():
+        if memory <= steps * EDGES[0].value:
+            console.progress(f"  too little memory for {what}, which takes over {show_bytes(steps * EDGES[0].value)}")
+            break
+    return Exit.OK
