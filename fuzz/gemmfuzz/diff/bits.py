@@ -1,8 +1,10 @@
 """Comparing the bits that two targets give on real-valued data."""
 
 import hashlib
+import math
 from collections import Counter
 from dataclasses import replace
+from statistics import median
 from typing import NamedTuple
 
 from gemmfuzz.diff import distance
@@ -31,7 +33,7 @@ class Bits:
     def __init__(self, old: Harness, new: Harness) -> None:
         self._harnesses = {OLD: old, NEW: new}
         self._timeshare = TimeShare("cpu")  # the host does most of the work, whatever the device
-        self._seconds = {OLD: 0.0, NEW: 0.0}
+        self._seconds: list[tuple[float, float]] = []  # OLD's and NEW's, for each case
         self.compared = 0  # cases on which each side agrees with itself
         self.changes: list[Change] = []
         self.confirmed = False  # whether the changes have held in fresh workers
@@ -41,8 +43,9 @@ class Bits:
 
     @property
     def time_ratio(self) -> float | None:
-        """NEW ÷ OLD, over all the calls together."""
-        return self._seconds[NEW] / self._seconds[OLD] if self._seconds[OLD] else None
+        """NEW ÷ OLD: the median of the slowest quarter, as the quickest calls are mostly our own overhead."""
+        slowest = sorted(self._seconds, key=math.prod)[3 * len(self._seconds) // 4 :]
+        return median(new / old for old, new in slowest) if slowest else None
 
     def compare(self, old: Case, new: Case, *, may_wait: bool = False) -> None:
         """For a case that passes on both. One that `may_wait` is left out if it would take more than its share."""
@@ -54,8 +57,8 @@ class Bits:
             if not (again := self._measure(cases, _MORE_RUNS)):
                 return
             seen = {side: _merged(seen[side], again[side]) for side in seen}
+        self._seconds.append((seen[OLD].seconds, seen[NEW].seconds))
         for side, each in seen.items():
-            self._seconds[side] += each.seconds
             self.unsteady[side] += [cases[side]] * (not each.steady)
         if all(each.steady for each in seen.values()):
             self.compared += 1
