@@ -14,7 +14,7 @@ from gemmharness.case import Case
 from gemmharness.errors import BadInput, shown
 
 _PROGRAM = re.compile(
-    r"""(?:hipblaslt|rocblas|hipblas)-bench(?:\.exe)?["']?(?=\s+--?[a-z]|\s*[\\^]?\s*$|\s+`$)""", re.I
+    r"""(?:hipblaslt|rocblas|hipblas)-bench(?:\.exe)?["']?(?=\s+--?[a-z]|\s*+[\\^]?\s*$|\s+`$)""", re.I
 )
 _GOES_ON = re.compile(r"(?:\\|\s[`^])\s*$")
 _END = re.compile(r"\s\d?[<>]|[|;&`)]|\s#|\\n")

@@ -9,7 +9,7 @@ from gemmfuzz.shapes.text import Line
 from gemmharness.errors import BadInput, shown
 
 _HEAD = re.compile(r"cublas \(v[\d.]+\) function")
-_FUNCTION = re.compile(r"cublas(\w+) ?\(")
+_FUNCTION = re.compile(r"cublas(\w{1,80}) ?\(")
 _GEMM = re.compile(r"([sdczh]?)gemm(?:3m)?(stridedbatched|batched)?(ex)?(?:_v2)?(?:_64)?")
 _ARGUMENT = re.compile(r"\b(\w+): +type=[^;]{0,80}; *val=(\S*)")
 _MATH_MODE = re.compile(r"mathmode=([\w |]*)")

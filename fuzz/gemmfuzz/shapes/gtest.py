@@ -24,12 +24,12 @@ _WITHOUT_TESTS = ("hipblaslt_common.yaml", "rocblas_common.yaml", "known_bugs.ya
 _NO_DEFAULTS: dict[str, Any] = {}
 
 _FILE = re.compile(
-    r"""(\s*)(?:include\s*:\s*\S+\.ya?ml|\{?\s*["']?(?:tests|definitions)["']?\s*:\s*(?:$|[\[&*#]))""", re.IGNORECASE
+    r"""(\s*+)(?:include\s*:\s*\S+\.ya?ml|\{?\s*+["']?(?:tests|definitions)["']?\s*:\s*(?:$|[\[&*#]))""", re.IGNORECASE
 )
 _ENTRY = re.compile(r"""^\s*(-)\s+(?:[{]\s*)?["']?\w+["']?\s*:(?:\s|$)|(-) \{ ?(?:rocblas_)?function:""", re.IGNORECASE)
 _HAS_FUNCTION = re.compile(r"""(?:function|precision|_type)["']?\s*:""", re.IGNORECASE)
 _HAS_SIZE = re.compile(r"""(?:\b[mnk]|matrix_size)["']?\s*:""", re.IGNORECASE)
-_TOP_KEY = re.compile(r"""["']?\w[\w ]*["']?\s*:(?:\s+(?:[\[{&#].*|[^:`]*))?$|\{""")
+_TOP_KEY = re.compile(r"""["']?\w[\w ]*+["']?\s*:(?:\s++(?:[\[{&#].*|[^:`]*))?$|\{""")
 _INNER = re.compile(r"$|[\s#\]}]|-(?:\s|$)|(?:---|\.\.\.)(?:\s|$)|%YAML")
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|#.*""")
 
