@@ -1,6 +1,7 @@
 """Reading shapes in each format, as people save and paste them."""
 
 import io
+import itertools
 import textwrap
 from pathlib import Path
 
@@ -68,13 +69,14 @@ SAVED = {
     "latin-1 noise": lambda text: f"Größe\n{text}".encode("latin-1"),
     "in a report": lambda text: f"Hello,\n\nSteps: as follows: run it.\n\n```yaml\n{text}```\nThanks, and\n  regards\n",
     "indented": lambda text: textwrap.indent(text, "    "),
+    "quoted": each_line(lambda line: f"> {line}"),
+    "in a diff": each_line(lambda line: f"+{line}"),
     "from a web page": lambda text: text.replace(" ", "\xa0"),
 }
 PASTED = {
     "upper case": str.upper,
     "coloured": each_line(lambda line: f"\x1b[32m{line}\x1b[0m"),
     "stamped": each_line(lambda line: f"2025-11-04T08:00:{len(line) % 60:02}Z {line}"),
-    "quoted": each_line(lambda line: f"> {line}"),
     "wrapped at words": each_line(lambda line: textwrap.fill(line, 110, break_on_hyphens=False)),
 }
 
@@ -92,8 +94,8 @@ def test_yaml_with_includes_anchors_merges_and_ranges(how):
 @pytest.mark.parametrize(("start", "index"), [("HSHMatmul", 0), ("ZGEMM", 4), ("hipblaslt-bench", 6), ("gemm_ex", 7)])
 def test_a_line_cut_by_a_terminal_of_any_width(start, index):
     line = next(line for line in LOG.splitlines() if start in line)
-    for width in range(64, 133):
-        cut = "\n".join(line[at : at + width] for at in range(0, len(line), width))
+    for width, trim in itertools.product(range(64, 133), (str, str.rstrip)):
+        cut = "\n".join(trim(line[at : at + width]) for at in range(0, len(line), width))
         assert outcomes(f"{cut}\nepoch 3 done\n") == [IN_THE_LOG[index]], width
 
 
@@ -175,6 +177,8 @@ LEFT_OUT = {
     "twice": (f"{BENCH} --sizem 5", 1, "m is given twice"),
     "split number": (BENCH.replace("67108864", "67 108 864"), 1, "belongs to no flag"),
     "cut number": (f"{BENCH}\n8", 1, "'8' follows the value"),
+    "stray flags": ("--a_type f32_r", 1, "belong to no hipblaslt-bench"),
+    "stamped yaml": ("10:00:01 Tests:\n10:00:01   matrix_size:", 2, "at the start of its lines"),
     "gradient": (f"{BENCH} --gradient", 1, "gradient"),
     "data file": ("hipblaslt-bench --yaml x.yaml", 1, "import that file"),
     "signature": ("GemmTunableOp_float_TN,nn_1_2_3,Default", 1, "does not go with"),

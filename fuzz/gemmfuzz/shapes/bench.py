@@ -20,6 +20,7 @@ _GOES_ON = re.compile(r"(?:\\|\s[`^])\s*$")
 _END = re.compile(r"\s\d?[<>]|[|;&`)]|\s#|\\n")
 _FLAG = re.compile(r"--?([a-z][\w-]*)(?:=(.*))?", re.IGNORECASE)
 _LEADS_WITH_FLAG = re.compile(r"\s*([\w.-]+\s+)?--?[a-z]", re.IGNORECASE)
+_SHAPING = re.compile(r"--(?:ld[a-d]|[a-d]_type|trans(?:pose)?[ab]|stride_[a-d]|batch_count)[ =]\w")
 _TERMINAL = 80
 _CHECKED = "--algo_method all --iters 1 --cold_iters 1 -v"
 
@@ -39,11 +40,17 @@ def starts(lowered: str) -> bool:
     return "-bench" in lowered and bool(_PROGRAM.search(lowered))
 
 
+def stray(lowered: str) -> str | None:
+    if "--" in lowered and (len(_SHAPING.findall(lowered)) > 1 or _SHAPING.match(lowered.lstrip())):
+        return "these flags belong to no hipblaslt-bench or rocblas-bench command; put the whole command on one line"
+    return None
+
+
 def read(line: Line, source: Source) -> Iterator[Reading]:
     starts = [match.start() for match in _PROGRAM.finditer(line.text)]
     commands = [[line.text[start:end]] for start, end in pairwise(starts)]
     commands.append(source.wrapped(line, starts[-1], partial(_continues, source)))
-    if len(last := commands[-1]) == 2 and last[1].isdigit() and len(line.text) != _TERMINAL:
+    if len(last := commands[-1]) == 2 and last[1].strip().isdigit() and len(line.text) != _TERMINAL:
         last[1] = f" {last[1]}"  # the rest of a number, or the next line of output: it gets named, not guessed at
     for start, pieces in zip(starts, commands, strict=True):
         for quote in "\"'":  # a command inside a string ends with it
@@ -64,7 +71,9 @@ def _continues(source: Source, pieces: list[str], text: str) -> bool:
     cut = _FLAG.fullmatch(last.split()[-1] + text.partition(" ")[0])
     if cut and text[:1].strip() and rocm.key_of(cut[1]) in rocm.MEANINGFUL | rocm.IGNORED:
         return True
-    fills_terminal = len(last) == len(pieces[0]) and (len(pieces) > 1 or len(last) == _TERMINAL)
+    if _GOES_ON.search(text) and len(text.split()) <= 3 and len(last) >= _TERMINAL // 2:
+        return True
+    fills_terminal = abs(len(last) - len(pieces[0])) <= 1 and (len(pieces) > 1 or len(last) == _TERMINAL)
     if not (lead := _LEADS_WITH_FLAG.match(text)):
         return (fills_terminal and 0 < len(text.split()) <= 2) or (last[-1].isdigit() and text.isdigit())
     flags = {rocm.key_of(flag[1]) for flag in map(_FLAG.fullmatch, text.split()) if flag}

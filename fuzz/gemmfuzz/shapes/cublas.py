@@ -8,22 +8,22 @@ from gemmfuzz.shapes.source import Reading, Source
 from gemmfuzz.shapes.text import Line
 from gemmharness.errors import BadInput, shown
 
-_HEAD = re.compile(r"cublas \(v[\d.]+\) function")
+_HEAD = re.compile(r"cublas\s+\(v[\d.]+\)\s+function")
 _FUNCTION = re.compile(r"cublas(\w{1,80}) ?\(")
 _GEMM = re.compile(r"([sdczh]?)gemm(?:3m)?(stridedbatched|batched)?(ex)?(?:_v2)?(?:_64)?")
-_ARGUMENT = re.compile(r"\b(\w+): +type=[^;]{0,80}; *val=(\S*)")
+_ARGUMENT = re.compile(r"\b(\w+):\s+type=[^;]{0,80};\s*val=(\S*)")
 _MATH_MODE = re.compile(r"mathmode=([\w |]*)")
 _NEEDED = ("transa", "transb", "m", "n", "k", "lda", "ldb", "ldc")
 _MAX_LINES = 200
 
 
 def starts(lowered: str) -> bool:
-    return ") function" in lowered and bool(_HEAD.search(lowered))
+    return "function" in lowered and bool(_HEAD.search(lowered))
 
 
-def is_stray(lowered: str) -> bool:
-    """An argument of a GEMM whose first line is lost."""
-    return "transb: type=cublasoperation_t" in lowered
+def stray(lowered: str) -> str | None:
+    lost = "transb:" in lowered and "type=cublasoperation_t" in lowered
+    return "a cuBLAS record has lost the line that names its function" if lost else None
 
 
 def read(line: Line, source: Source) -> Iterator[Reading]:
@@ -44,7 +44,7 @@ def read(line: Line, source: Source) -> Iterator[Reading]:
         elif not words and not _FUNCTION.search(head):
             head += f" {text}"
         else:
-            ended = ended or "i! time:" in text
+            ended = ended or ("i!" in text and "time:" in text)
     function = _FUNCTION.search(_HEAD.sub("", head))
     if not function or "gemm" in function[1]:
         yield from source.read(line, _parse, [" ".join([function[1] if function else "", *words])])

@@ -11,7 +11,7 @@ from gemmharness.errors import BadInput
 
 KNOWN = "cuBLAS, cuBLASLt and MKL logs, bench lines, test YAML, TunableOp files, tables headed m, n, k, and JSON cases"
 
-# Each has `starts(lowered line)` and `read(line, source)`.
+# Each has `starts(lowered line)` and `read(line, source)`. Some also know a `stray` piece of one of their records.
 _LOGS = (cublaslt, cublas, bench, mkl, tunableop)
 _FORMATS = (*_LOGS, gtest, casefiles)
 
@@ -35,8 +35,8 @@ def _records(source: Source, order: str | None) -> Iterator[Reading]:
             yield from form.read(line, source)
         elif headed := Table.headed_by(line.text, order):
             table = headed
-        elif cublas.is_stray(lowered):
-            yield Reading(source.name, line.number, "a cuBLAS record has lost the line that names its function")
+        elif why := cublas.stray(lowered) or bench.stray(lowered) or gtest.stray(lowered):
+            yield Reading(source.name, line.number, why)
         elif table:
             yield from table.read(line, source)
         else:

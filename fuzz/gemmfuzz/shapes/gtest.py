@@ -27,6 +27,7 @@ _FILE = re.compile(
     r"""(\s*+)(?:include\s*:\s*\S+\.ya?ml|\{?\s*+["']?(?:tests|definitions)["']?\s*:\s*(?:$|[\[&*#]))""", re.IGNORECASE
 )
 _ENTRY = re.compile(r"""^\s*(-)\s+(?:[{]\s*)?["']?\w+["']?\s*:(?:\s|$)|(-) \{ ?(?:rocblas_)?function:""", re.IGNORECASE)
+_MARKED = re.compile(r"\s*+[^\s#{&-]\S*+\s++matrix_size:")
 _HAS_FUNCTION = re.compile(r"""(?:function|precision|_type)["']?\s*:""", re.IGNORECASE)
 _HAS_SIZE = re.compile(r"""(?:\b[mnk]|matrix_size)["']?\s*:""", re.IGNORECASE)
 _TOP_KEY = re.compile(r"""["']?\w[\w ]*+["']?\s*:(?:\s++(?:[\[{&#].*|[^:`]*))?$|\{""")
@@ -61,6 +62,11 @@ def _entry(name: str, case: Case) -> str:
 
 def starts(lowered: str) -> bool:
     return ":" in lowered and bool(_FILE.match(lowered) or ("-" in lowered and _ENTRY.search(lowered)))
+
+
+def stray(lowered: str) -> str | None:
+    marked = "matrix_size:" in lowered and _MARKED.match(lowered)
+    return "test YAML has other text at the start of its lines; take that off" if marked else None
 
 
 def read(line: Line, source: Source) -> Iterator[Reading]:

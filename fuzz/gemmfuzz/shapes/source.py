@@ -69,15 +69,17 @@ class Source:
 
     def wrapped(self, line: Line, start: int, continues: Callable[[list[str], str], bool]) -> list[str]:
         """A record from `start` on, as the pieces that a terminal or an editor broke it into."""
-        margin, pieces, size = line.text[:start], [line.text], len(line.text)
-        while len(pieces) < _MAX_WRAPS and size < MAX_LINE and (following := self.next()):
+        margin, pieces, widths = line.text[:start], [line.text], [len(line.text)]
+        while len(pieces) < _MAX_WRAPS and sum(widths) < MAX_LINE and (following := self.next()):
             text = _without(margin, following.text)
             if not continues(pieces, text):
                 self.back(following)
                 break
             pieces.append(text)
-            size += len(text)
-        return [line.text[start:], *pieces[1:]]
+            widths.append(len(following.text))
+        pieces[0] = line.text[start:]
+        # A terminal drops the spaces at the end of a line, so one that is not full ended between words.
+        return [piece + " " * (width < max(widths)) for piece, width in zip(pieces, widths, strict=True)]
 
     def read(self, line: Line, parse: Parser, pieces: Sequence[str]) -> Iterator[Reading]:
         """A log repeats a few calls millions of times, so each is parsed once."""

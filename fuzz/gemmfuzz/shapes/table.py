@@ -71,11 +71,12 @@ class Table:
         """Nothing for a title, a rule or a remark."""
         cells = self._cells(line, source)
         sizes = [cell for cell in self._sizes(cells) if not _EMPTY.fullmatch(cell)]
+        numbers = sum(bool(_NUMERIC.fullmatch(cell)) for cell in sizes)
         fits = len(cells) == len(self._fields) and self._delimiter != " " and sum(map(bool, cells)) > 1
         otherwise_split = len(cells) == 1 and len(re.findall(r"[,;\t|] *\d+ *(?=[,;\t|]|$)", line.text)) >= 2
         if sizes and self._is_total(cells):
             yield Reading(source.name, line.number, Aside("a row of totals or averages was not used"))
-        elif any(map(_NUMERIC.fullmatch, sizes)) or (sizes and fits) or otherwise_split:
+        elif (sizes and (fits or numbers >= min(len(sizes), 2))) or otherwise_split:
             try:
                 yield Reading(source.name, line.number, self._parse(cells))
             except BadInput as error:

@@ -19,6 +19,7 @@ _PACKED = {
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "is a workbook or an archive, not text; save the table as CSV",
 }
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_QUOTING = re.compile(r"^(?:> ?)+")
 # What a browser or a word processor makes of spaces, dashes and quotes.
 _PLAIN = str.maketrans("\xa0\u2009\u202f\u2011\u2013\u2014−\u2018\u2019\u201c\u201d", "   ----''\"\"", "\ufeff\u200b")
 
@@ -41,7 +42,10 @@ def lines(stream: io.BufferedReader) -> Iterator[Line]:
             yield Line(number, "", too_long=True)
         else:
             text = _COLOUR.sub("", text) if "\x1b" in text else text
-            yield Line(number, text if text.isascii() else text.translate(_PLAIN))
+            text = text if text.isascii() else text.translate(_PLAIN)
+            if text.startswith((">", "+")):  # quoted in a reply, or added in a diff
+                text = f" {text[1:]}" if text[0] == "+" else _QUOTING.sub("", text)
+            yield Line(number, text)
 
 
 def _skip_line(file: io.TextIOWrapper, number: int) -> None:
