@@ -41,6 +41,12 @@ LONG = Case(m=5, n=4, k=50)
 BUILT = {}
 
 
+@pytest.fixture(autouse=True)
+def _quick_workers(monkeypatch):
+    """These tests start many, and NumPy's threads spin in each."""
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+
+
 def wrong_if(condition):
     return f"{RIGHT} if ({condition}) store(g.dtype, c, load(g.dtype, c) + 1);"
 
@@ -104,14 +110,13 @@ def test_a_bug_that_has_grown_is_not_hidden_by_its_old_self(tmp_path):
     assert {key: (x.m, x.transa) for key, x in shrunk.items()} == {"still-failing": (4, "N"), "newly-failing": (4, "T")}
 
 
-def test_a_crash_of_both_is_avoided_but_hides_nothing(tmp_path):
-    crash = RIGHT + "if (last && %s) touch(g.a - 1);"
-    edge = Placement("fence", (("a", "start"),))
-    same = [Case(m=size, n=1, k=1, placement=edge) for size in (1, 2)]
-    comparison = compare(tmp_path, crash % "!g.beta", crash % "1", [*same, replace(same[0], beta=1)])
-    assert changes(comparison) == ["newly-failing", "still-failing"]
-    assert [entry.bug.finding.case.beta for entry in comparison.ledger.entries] == [0, 1]
-    assert comparison.tally.cases == 3
+def test_a_crash_that_is_steered_round_hides_nothing(tmp_path):
+    """NEW's crash fails on OLD too, and so is avoided. With a beta, OLD passes."""
+    at_an_edge = Case(m=1, n=1, k=1, placement=Placement("fence", (("a", "start"),)))
+    cases = [at_an_edge, change(at_an_edge, {"m": 2}), replace(at_an_edge, beta=1)]
+    comparison = compare(tmp_path, wrong_if("!g.beta"), f"{RIGHT} touch(g.a - 1);", cases)
+    on_new = [(entry.change, entry.bug.finding.case.beta) for entry in comparison.ledger.entries if entry.side == "NEW"]
+    assert on_new == [("still-failing", 0), ("newly-failing", 1)]
 
 
 def test_an_old_target_that_keeps_crashing_sits_out(tmp_path, monkeypatch):
