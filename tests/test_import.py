@@ -110,6 +110,25 @@ def test_a_case_that_the_target_cannot_take_is_changed_or_left_out_with_the_reas
     assert Imported(cases[:1], impossible, 0).counts()["left_out"] == 1
 
 
+def test_a_case_is_offered_as_it_is_until_it_has_run_so():
+    case = Case(m=5, n=6, k=7, lda=9)
+    imported = Imported([case], Domain(types=plain("f32")), 0)
+    assert case in [imported.next_case() for _ in range(10)]
+    imported.charge(case, 0.001, in_share=True)
+    assert case not in [imported.next_case() for _ in range(10)]
+
+
+def test_large_imported_shapes_take_a_bounded_share_of_the_time():
+    large = Case(m=4096, n=4096, k=4096)
+    imported = Imported([large], Domain(types=plain("f32")), 0)
+    assert imported.has_time
+    imported.charge(replace(large, lda=1 << 20), 25, in_share=False)
+    imported.charge(Case(m=1, n=1, k=1), 39, in_share=True)
+    assert not imported.has_time
+    imported.charge(Case(m=1, n=1, k=1), 2, in_share=True)
+    assert imported.has_time
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_fault_that_needs_an_imported_shape_and_a_far_ld(cli, tmp_path, engine):
     body = "if (g.m == 19 && g.n == 3 && g.k == 21 && g.ldb * g.n * size >= 1LL << 31) g.k--; right(g, i, j);"

@@ -7,7 +7,6 @@ from dataclasses import replace
 from gemmfuzz.boundaries import case_bands
 from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.generate.stretch import adapt, shape, stretch
-from gemmharness.algo import NO_ALGO
 from gemmharness.case import Case
 from gemmharness.domain import Domain
 
@@ -33,6 +32,7 @@ class Imported:
         self._domain, self._choose, self._turns = domain, RandomChoices(seed), itertools.cycle(self.cases)
         self._replayed = dict.fromkeys(self.cases, False)
         self._unchecked = {shape(case): case for case in self.cases}
+        self._shapes = set(self._unchecked)
         self._offer: Case | None = None
         self._seconds: float = _HEAD_START
         self._stretched = 0
@@ -45,7 +45,8 @@ class Imported:
         return self._offer
 
     def holds(self, case: Case) -> bool:
-        return bool(self.cases) and (case is self._offer or case in self._replayed)
+        """Whether it has an imported shape. Stretched cases that the corpus has kept count too."""
+        return shape(case) in self._shapes
 
     @property
     def has_time(self) -> bool:
@@ -59,11 +60,11 @@ class Imported:
             self._replayed[case] = True
 
     def checked(self, case: Case) -> None:
-        if self.cases:
+        if self.holds(case):
             self._unchecked.pop(shape(case), None)
             offer = self._offer
-            if offer and shape(case) == shape(offer) and offer not in self._replayed and case_bands(case):
-                self._stretched += replace(case, algo=NO_ALGO) == replace(offer, algo=NO_ALGO)
+            if offer and offer not in self._replayed and case_bands(case):
+                self._stretched += replace(case, algo=offer.algo) == offer
 
     @property
     def unchecked(self) -> list[Case]:
