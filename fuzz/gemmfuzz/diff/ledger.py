@@ -58,7 +58,8 @@ class Ledger:
         finding = entry.bug.finding
         if any(each.change == entry.change and _alike(each.bug.finding, finding) for each in self.entries):
             return
-        is_stored = self._stored.get(finding.id) == finding
+        stored = self._stored.get(finding.id)
+        is_stored = stored is not None and (stored.target, stored.case) == (finding.target, finding.case)
         of_another_build = finding.target != side.harness.spec
         needs_its_own = entry.change == NEWLY_FAILING and of_another_build and entry.bug.status == "new"
         if side.name == NEW and (needs_its_own or not is_stored):
