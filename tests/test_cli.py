@@ -192,3 +192,16 @@ def test_a_signal_leaves_no_orphan_and_accuses_nobody(cli, number):
 def test_doctor(cli):
     states = {line.split()[1]: line.split()[0] for line in cli("doctor", status=0).out.splitlines()}
     assert (states["openblas"], states["cublas"], states["corpora"]) == ("ok", "absent", "ok")
+
+
+def test_a_finding_goes_to_hipblaslt_s_forms_and_comes_back(cli, after_demo):
+    for form in ("hipblaslt-bench", "gtest-yaml"):
+        (cli.folder / form).write_text(cli("repro", after_demo["id"], "--as", form, status=0).out)
+        cli("import", form, "--corpus", "back", status=0)
+    (path,) = cli.folder.glob("back/cases/*.json")
+    assert json.loads(path.read_text()) | {"placement": after_demo["case"]["placement"]} == after_demo["case"]
+
+
+def test_a_case_with_a_d_replays_on_a_target_that_has_none(cli):
+    (result,) = cli.json("replay", cli.write("d.json", WRAPS | {"ldd": 9}), "--target", "demo", status=1)["results"]
+    assert result["reason"].endswith("; with D merged into C")

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from gemmharness.algo import NO_ALGO
 from gemmharness.case import Case
 from gemmharness.harness import Harness
 from gemmharness.verdict import Verdict
+
+T = TypeVar("T")
 
 _MOST_LOST_WORKERS = 2
 
@@ -53,7 +55,7 @@ def to_replay(harness: Harness, placed: Case, kernels: tuple[str, ...]) -> list[
     return list(dict.fromkeys(cases)) or [placed]
 
 
-def worst(results: Iterable[tuple[Case, Verdict]]) -> tuple[Case, Verdict]:
+def worst(results: Iterable[tuple[T, Verdict]]) -> tuple[T, Verdict]:
     """The first failure, which ends the runs. Without one, a case that went unchecked outranks a pass."""
     seen = []
     for case, verdict in results:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from gemmharness import layout
-from gemmharness.case import FIELDS, OWN_FIELDS, STATED_SIZES, Case, scalar_range
+from gemmharness.case import D_AS_C, FIELDS, OWN_FIELDS, STATED_SIZES, Case, scalar_range
 from gemmharness.dtypes import DTYPES, Types
 from gemmharness.operand import Axis, member_extent, overlap, packed_ld
 from gemmharness.units import ceil_div
@@ -78,6 +78,14 @@ def retype(case: Case, types: Types, *, keep_bytes: bool) -> Case:
         if (is_far(old) or crosses_a_line(case, old)) and (new := retyped.axis(old.field)):
             retyped = move(retyped, old.field, max(ceil_div(old.stride * old.size, new.size), new.width))
     return retyped
+
+
+def d_as_c(case: Case) -> Case:
+    """The result goes to C, which takes D's layout."""
+    names = [each.name for each in case.operands if each.name != "c"]
+    placement = case.placement and case.placement.only(names).renamed(d="c")
+    strides = {c: getattr(case, d) for d, c in D_AS_C.items()} | _NO_SIZES
+    return case if case.ldd is None else change(case, strides | {"ldd": None, "placement": placement})
 
 
 def congruent(least: int, like: int) -> int:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gemmfuzz import algorithms, files
 from gemmfuzz.command import command
+from gemmfuzz.edit import d_as_c
 from gemmfuzz.failure import Failure, confirm
 from gemmfuzz.finding import Finding
 from gemmharness import targets
@@ -76,6 +77,9 @@ def replay(
 
 
 def _run_entry(harness: Harness, entry: Entry) -> Verdict:
+    if not entry.finding and entry.case.ldd is not None and not harness.description.domain.separate_d:
+        verdict = _run_stored(harness, d_as_c(entry.case), ())  # as hipBLASLt's calls have a D unless told otherwise
+        return replace(verdict, reason="; ".join(filter(None, (verdict.reason, "with D merged into C"))))
     stored = [(entry.case, entry.kernels), *(each[1:] for each in (entry.finding.instances if entry.finding else ()))]
     return algorithms.worst((case, _run_stored(harness, case, kernels)) for case, kernels in stored)[1]
 

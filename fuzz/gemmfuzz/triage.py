@@ -33,11 +33,18 @@ class Bug:
     status: str  # "new", "known" or "fixed"
     names: set[str]  # its signatures, and those of the other failures that proved to be this bug
     conditions: list[Conditions] = field(default_factory=list)
+    failing_index: int = 0  # among its instances, of which the earlier ones have been fixed
+
+    @property
+    def instance(self) -> Instance:
+        return self.finding.every_instance[self.failing_index]
 
 
 class Triage:
-    def __init__(self, harness: Harness, corpus: Corpus, announce: Callable[[Bug], None]) -> None:
-        self._harness, self._corpus, self._announce = harness, corpus, announce
+    def __init__(
+        self, harness: Harness, corpus: Corpus, announce: Callable[[Bug], None], *, verifies: bool = True
+    ) -> None:
+        self._harness, self._corpus, self._announce, self._verifies = harness, corpus, announce, verifies
         self._stored = [each for each in corpus.findings if each.target.label == harness.spec.label]
         self._unchecked = [each for each in self._stored if each.shrunk]
         self.bugs: list[Bug] = []
@@ -148,7 +155,7 @@ class Triage:
         if finding in self._unchecked:
             self._unchecked.remove(finding)
         self.not_rechecked[path] = "work stopped first"
-        case, verdict = self._run_stored(finding)
+        index, case, verdict = self._run_stored(finding)
         if not verdict.failed and not verdict.passed:
             self.not_rechecked[path] = verdict.reason
             return
@@ -156,7 +163,8 @@ class Triage:
             self.examine(Failure(case, verdict, self._harness.probe(case)))
         else:
             bug = Bug(finding, path, _status(finding) if verdict.failed else "fixed", set(finding.signatures))
-            self._report(bug, verifying=bug.status == "new" and self._may_now_be_verified(finding))
+            bug.failing_index = index if verdict.failed else 0
+            self._report(bug, verifying=bug.status == "new" and not index and self._may_now_be_verified(finding))
         del self.not_rechecked[path]
 
     def _may_now_be_verified(self, finding: Finding) -> bool:
@@ -168,8 +176,10 @@ class Triage:
             and all(each.outcome.startswith(verify.NOT_RUN) for each in records)
         )
 
-    def _run_stored(self, finding: Finding) -> tuple[Case, Verdict]:
-        return algorithms.worst(self._run_instance(each) for each in finding.every_instance)
+    def _run_stored(self, finding: Finding) -> tuple[int, Case, Verdict]:
+        runs = enumerate(map(self._run_instance, finding.every_instance))
+        (index, case), verdict = algorithms.worst(((index, case), verdict) for index, (case, verdict) in runs)
+        return index, case, verdict
 
     def _run_instance(self, instance: Instance) -> tuple[Case, Verdict]:
         placed = self._harness.place(instance.case, exactly=True)
@@ -199,7 +209,7 @@ class Triage:
         try:
             if saving:
                 self._corpus.add_finding(bug.finding)
-            if verifying and (verified := verify.verify(self._harness, bug.finding)) != bug.finding:
+            if verifying and self._verifies and (verified := verify.verify(self._harness, bug.finding)) != bug.finding:
                 bug.finding = verified
                 self._corpus.add_finding(verified)
         finally:

@@ -57,6 +57,7 @@ class Console:
             "algo": finding.spread and f"{finding.case.algo}; {finding.spread}",
             "kernel": finding.kernels and finding.kernels[0][:110],
             "cause": finding.cause,
+            "partly": bug.failing_index and f"that case is fixed, but not {describe(bug.instance.case)}",
             "repro": verify.status(verify.best(finding)),
             "next": following,
         }
@@ -64,7 +65,7 @@ class Console:
             f"  {'' if index else key:8} {line}"
             for key, value in rows.items()
             if value
-            for index, line in enumerate(textwrap.wrap(finding.cause, _WIDTH) if key == "cause" else [value])
+            for index, line in enumerate(textwrap.wrap(finding.cause, _WIDTH) if key == "cause" else [str(value)])
         )
         self.say("", f"FINDING {finding.id}: {finding.title}", *lines, "")
 

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from gemmfuzz.cli import Exit, diff_bits
-from gemmfuzz.cli.console import Console, count, describe
+from gemmfuzz.cli.console import Console, count
 from gemmfuzz.diff.comparison import Comparison
 from gemmfuzz.diff.ledger import CHANGES, FIXED, NEW, NEWLY_FAILING, OLD, UNDECIDED, Entry
+from gemmfuzz.show import describe
 from gemmharness import casefile
 from gemmharness.harness import Harness
 
@@ -33,7 +34,7 @@ def entry(console: Console, entry: Entry) -> None:
         console.bug(entry.bug)
         return
     rows = {
-        "case": describe(finding.case),
+        "case": describe(entry.bug.instance.case),
         entry.side: finding.kind,
         _other(entry): ": ".join(filter(None, (entry.other.kind, entry.other.reason))),
         "stored": entry.path and entry.path.parent,

@@ -1,6 +1,6 @@
 import click
 
-from gemmfuzz.cli import doctor, known, replay, repro, run, selftest, shrink
+from gemmfuzz.cli import diff, doctor, generate, import_, known, replay, repro, run, selftest, shrink
 from gemmfuzz.doctor import version
 
 
@@ -11,7 +11,10 @@ def _show_version(context: click.Context, _: click.Parameter, wanted: bool) -> N
 
 
 @click.group(
-    commands=[run.run, replay.replay, shrink.shrink, repro.repro, known.known, selftest.selftest, doctor.doctor],
+    commands=[
+        *(run.run, replay.replay, shrink.shrink, diff.diff, repro.repro, known.known),
+        *(import_.import_, generate.generate, selftest.selftest, doctor.doctor),
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.option("--version", is_flag=True, expose_value=False, callback=_show_version, help="Show the version.")

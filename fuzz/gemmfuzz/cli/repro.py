@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from pathlib import Path
 
 import click
@@ -5,10 +6,16 @@ import click
 from gemmfuzz import corpus
 from gemmfuzz.cli import Exit, printable
 from gemmfuzz.cli.options import PATH
+from gemmfuzz.finding import Finding
 from gemmfuzz.repro import markdown, verify
 from gemmfuzz.repro.programs import Program
+from gemmfuzz.shapes import bench, gtest
 
-_WRITERS = {"markdown": markdown.report}
+_WRITERS: dict[str, Callable[[Finding], str]] = {
+    "markdown": markdown.report,
+    "hipblaslt-bench": lambda finding: bench.write(finding.case) + "\n",
+    "gtest-yaml": lambda finding: gtest.write({finding.id: finding.case}),
+}
 
 
 @click.command()
@@ -20,7 +27,7 @@ _WRITERS = {"markdown": markdown.report}
     help="c is CUDA C++ for a GPU target. Default: c for a library, python for a framework.",
 )
 def repro(path: Path, form: str | None) -> Exit:
-    """Write a finding's reproducer, or a bug report that holds it, to standard output.
+    """Write a finding's reproducer, a bug report, or its case for hipBLASLt's tools, to standard output.
 
     FINDING is its folder, its finding.json, or its id in the default corpus.
     """

@@ -1,6 +1,7 @@
 """What became of each bug: its shrunk case is run on the other side."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +9,8 @@ from typing import NamedTuple
 from gemmfuzz.corpus import Corpus
 from gemmfuzz.diff.replays import replay
 from gemmfuzz.diff.side import Side
-from gemmfuzz.finding import Finding, identify
+from gemmfuzz.finding import Finding, Instance, identify
+from gemmfuzz.repro.verify import verify
 from gemmfuzz.triage import Bug
 from gemmharness import casefile
 from gemmharness.budget import Stopped
@@ -48,7 +50,7 @@ class Ledger:
             latest = [bug for bug in triage.failing if id(bug) not in self._judged]
             for bug in sorted(latest, key=lambda bug: bug.finding.target != side.harness.spec):
                 self._judged[id(bug)] = bug
-                other = _on_the_other_side(side, bug.finding)
+                other = _on_the_other_side(side, bug.instance)
                 if not other.passed:
                     self.masked.add(side.name)
                 if triage is side.triage or not other.failed:  # or else the other side had passed it by luck
@@ -78,17 +80,20 @@ class Ledger:
         while finding.id in self._stored:
             finding = replace(finding, id=identify(spec, f"{finding.id} {casefile.to_line(finding.case)}"))
         self._corpus.add_finding(finding)
+        with suppress(Stopped):  # the next case meets the same stop
+            finding = verify(side.harness, finding)
+            self._corpus.add_finding(finding)
         self._stored[finding.id] = finding
         return finding
 
 
-def _on_the_other_side(side: Side, finding: Finding) -> Verdict:
-    case = finding.case
+def _on_the_other_side(side: Side, instance: Instance) -> Verdict:
+    case = instance.case
     affordable = min(_RUNS, int(_SECONDS / side.other.estimate(case)))
     repeats = min(max(affordable, 1 if case.repeats == 1 else 2 * case.repeats), MAX_REPEATS)
     try:
         # A stored finding whose kernels are gone may have failed here under any algorithm.
-        kernels = finding.kernels if side.harness.probe(case) == finding.kernels else ()
+        kernels = instance.kernels if side.harness.probe(case) == instance.kernels else ()
         return replay(side.other, replace(case, repeats=repeats), kernels, fresh=True)
     except Stopped as stop:
         return Verdict("skipped", f"work stopped first ({stop})")

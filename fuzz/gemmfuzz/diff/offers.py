@@ -21,9 +21,9 @@ class Offer(NamedTuple):
 def of_findings(corpus: Corpus) -> list[Offer]:
     """Whatever target they name: a finding is data, and only its cases are used."""
     offers = (
-        Offer(case, corpus.path(finding), finding.kernels)
+        Offer(case, corpus.path(finding), kernels)
         for finding in corpus.findings
-        for case in (finding.case, finding.control)
+        for case, kernels in (*(each[1:] for each in finding.every_instance), (finding.control, finding.kernels))
         if case
     )
     return list({offer.case: offer for offer in offers}.values())

@@ -42,8 +42,8 @@ class Side:
         self.name, self.harness, self.other = name, harness, other
         self._scratch = scratch / name
         self._exclusive = cast(Harness, replays.Exclusive(harness, other))
-        self.triage = Triage(harness, _copy(corpus, self._scratch / "all"), lambda bug: None)
-        self.alone = Triage(self._exclusive, _copy(corpus, self._scratch / "alone"), lambda bug: None)
+        self.triage = Triage(harness, _copy(corpus, self._scratch / "all"), lambda bug: None, verifies=False)
+        self.alone = Triage(self._exclusive, _copy(corpus, self._scratch / "alone"), lambda bug: None, verifies=False)
         self.crashes = 0  # of the search; those of confirming and shrinking are not counted
 
     def check(self, offer: Offer) -> Result:

@@ -1,13 +1,13 @@
 """A user's own case: made into one that the target takes, and moved to a boundary with its shape kept."""
 
 from gemmfuzz.boundaries import case_bands
-from gemmfuzz.edit import Changes, change, far_fields, relax, reshape
+from gemmfuzz.edit import Changes, change, d_as_c, far_fields, relax, reshape
 from gemmfuzz.generate import parts
 from gemmfuzz.generate.aim import aim, alignment_of
 from gemmfuzz.generate.choices import Choices, one_in, pick
 from gemmfuzz.generate.fit import fit
 from gemmharness.algo import NO_ALGO
-from gemmharness.case import D_AS_C, SWAPPED, Case, column_major
+from gemmharness.case import SWAPPED, Case, column_major
 from gemmharness.domain import Domain
 from gemmharness.dtypes import DTYPES, Types, type_rank
 from gemmharness.operand import MATRICES
@@ -24,11 +24,10 @@ def adapt(case: Case, domain: Domain) -> Case:
         changes["epilogue"] = domain.epilogues[0]
     if not domain.scalars:
         changes |= {"alpha": 1, "beta": 0}
-    if case.ldd is not None and not domain.separate_d:
-        changes |= {of_c: getattr(case, of_d) for of_d, of_c in D_AS_C.items() if "bytes" not in of_d} | {"ldd": None}
     if domain.views == "none" or (domain.views == "forward" and min(min(x.strides) for x in case.operands) < 0):
         changes |= {f"step_{name}": None for name in MATRICES}
-    case = column_major(change(case, changes))
+    case = change(case, changes)
+    case = column_major(case if domain.separate_d else d_as_c(case))
     if "col" not in domain.orders and case.order == "col":
         case = change(case, {one: getattr(case, other) for one, other in SWAPPED.items()} | {"order": "row"})
     allowed = {"transa": domain.transa, "transb": domain.transb}

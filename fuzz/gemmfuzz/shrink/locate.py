@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import combinations
 
-from gemmfuzz.edit import change, far_fields, move, relax, reshape, retype
+from gemmfuzz.edit import change, d_as_c, far_fields, move, relax, reshape, retype
 from gemmfuzz.shrink.control import steps_down
 from gemmfuzz.shrink.descend import descend
 from gemmfuzz.shrink.resets import pack
@@ -25,7 +25,8 @@ def restate(shrinker: Shrinker) -> None:
     case = shrinker.case
     # An fp8 output must go to D, so its type has to change in the same step.
     others = sorted(shrinker.harness.description.domain.types, key=type_rank) if case.output.dtype.is_fp8 else []
-    _restate(shrinker, map(_d_as_c, (case, *(retype(case, types, keep_bytes=False) for types in others))), D_AS_C)
+    retyped = (case, *(retype(case, types, keep_bytes=False) for types in others))
+    _restate(shrinker, (d_as_c(each) for each in retyped if not each.output.dtype.is_fp8), D_AS_C)
     for changes in ({"ldd": None}, {"batch": 1}):
         shrinker.adopt_first([change(shrinker.case, changes)])
 
@@ -35,15 +36,6 @@ def _restate(shrinker: Shrinker, candidates: Iterable[Case], renamed: dict[str, 
     shrinker.far = tuple(renamed.get(field, field) for field in far)
     if not shrinker.adopt_first(candidates, any_symptom=True):
         shrinker.far = far
-
-
-def _d_as_c(case: Case) -> Case:
-    if case.ldd is None or case.output.dtype != case.types.c:
-        return case
-    assert case.placement
-    placement = case.placement.only([each.name for each in case.operands if each.name != "c"]).renamed(d="c")
-    layout = {c: getattr(case, d) for d, c in D_AS_C.items()}
-    return change(case, layout | {"ldd": None, "placement": placement})
 
 
 def loosen_placement(shrinker: Shrinker) -> None:
