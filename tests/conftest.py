@@ -16,6 +16,8 @@ ROOT = Path(__file__).parents[1]
 if "avx512" in Path("/proc/cpuinfo").read_text():
     os.environ.setdefault("OPENBLAS_CORETYPE", "Haswell")
 
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # tests start thousands of workers, and NumPy's threads spin in each
+
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("seeded")
 

@@ -15,7 +15,7 @@ from gemmharness.case import Case
 from test_engines import ENGINES
 
 BLIS = next(Path("/usr/lib").glob("*/blis-serial/libblis.so.4"), None)
-QUICK = ("narrow-stride", "tail-read", "empty-k", "epilogue-pointer", "intermittent")  # the benchmark runs them all
+QUICK = ("narrow-stride", "tail-read", "empty-k", "epilogue-pointer")  # the benchmark runs them all
 
 
 @pytest.mark.parametrize("engine", ENGINES)

@@ -27,6 +27,7 @@ from gemmharness.harness import Harness, Options
 from gemmharness.placement import Placement
 from gemmharness.targets import Spec, planted, planted_build
 from gemmharness.units import GIB, MIB
+from test_cause import examined
 
 RIGHT = "right(g, i, j);"
 BACKWARDS = """
@@ -39,12 +40,6 @@ BACKWARDS = """
 WHEN_NOT_WHOLE = f"{RIGHT} const double x = load(g.dtype, c); if (x != (i64)x) "
 LONG = Case(m=5, n=4, k=50)
 BUILT = {}
-
-
-@pytest.fixture(autouse=True)
-def _quick_workers(monkeypatch):
-    """These tests start many, and NumPy's threads spin in each."""
-    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
 
 
 def wrong_if(condition):
@@ -296,3 +291,11 @@ def test_an_interruption_before_any_case_could_not_test(cli):
     process.send_signal(signal.SIGINT)
     result = json.loads(process.communicate()[0])
     assert (process.returncode, result["stop_reason"], result["cases"], result["findings"]) == (3, "interrupted", 0, [])
+
+
+def test_a_finding_of_which_only_another_instance_fails_is_not_new(tmp_path):
+    both = library(tmp_path, "both", wrong_if("g.k == (size == 4 ? 33 : 8)"))
+    (finding,) = examined(both, tmp_path / "gemmfuzz-corpus", Case(m=1, n=1, k=8, dtype="f64"), Case(m=1, n=1, k=33))
+    assert len(finding.every_instance) == 2
+    old, new = (library(tmp_path, name, wrong_if("g.k == 33 && size == 4")) for name in ("old", "new"))
+    assert changes(compare(tmp_path, old, new, [Case(m=1, n=1, k=1)])) == ["still-failing"]

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
-
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, Protocol
 
 from gemmharness.case import Case
 from gemmharness.observation import Observation
 from gemmharness.operand import Operand
+
+if TYPE_CHECKING:  # the command line reads this module, and need not wait for NumPy
+    from numpy.typing import NDArray
 
 
 class Trial(Protocol):
@@ -34,7 +35,7 @@ class Buffers(Protocol):
     @property
     def bases(self) -> Sequence[int]: ...
 
-    def write(self, operand: Operand, numbers: NDArray[Any]) -> None:
+    def write(self, operand: Operand, numbers: "NDArray[Any]") -> None:
         """Returns once they are in place."""
 
     def read(self, operand: Operand) -> bytes: ...

@@ -8,11 +8,12 @@ import click
 from gemmfuzz import engines, only
 from gemmfuzz.campaign import Campaign, Plan
 from gemmfuzz.cli import Exit
-from gemmfuzz.cli.console import Console, count, describe
+from gemmfuzz.cli.console import Console, count
 from gemmfuzz.cli.options import DURATION, SEED, corpus_option, harness_options, interruptible
 from gemmfuzz.cli.summary import exit_status, summarise
 from gemmfuzz.corpus import Corpus
 from gemmfuzz.imported import Imported
+from gemmfuzz.show import describe
 from gemmfuzz.triage import Triage
 from gemmharness import targets
 from gemmharness.budget import Budget

@@ -17,7 +17,7 @@ from gemmharness.dtypes import COMPUTES
 from gemmharness.errors import BadInput
 from gemmharness.operand import OPERANDS
 from gemmharness.placement import KEPT_ALIGNMENT, MOAT
-from gemmharness.targets.frameworks import FAULTS
+from gemmharness.targets.base import FAULTS
 from gemmharness.targets.nvidia import USUAL_WORKSPACE
 from gemmharness.units import GIB, MIB, show_bytes
 

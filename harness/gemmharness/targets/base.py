@@ -16,6 +16,9 @@ from gemmharness.errors import BadInput
 
 Pointers = Mapping[str, int]  # the address of each operand's first element, by name
 
+# A framework's exception that holds one of these is a fault, and no refusal.
+FAULTS = ("CUBLAS_STATUS_EXECUTION_FAILED", "CUBLAS_STATUS_INTERNAL_ERROR", "invalid configuration argument")
+
 _STRUCT_CODES = {"f16": "e", "f32": "f", "f64": "d", "i32": "i"}
 
 

@@ -14,11 +14,10 @@ from gemmharness.domain import Domain, Form
 from gemmharness.dtypes import DTYPES, Types, plain
 from gemmharness.errors import CannotTest, Refused, Skipped, TargetFault
 from gemmharness.operand import Operand
-from gemmharness.targets.base import Pointers, Target, settings
+from gemmharness.targets.base import FAULTS, Pointers, Target, settings
 
 _FLOATS = ("f32", "f64", "f16", "c64", "c128")
 _INTEGERS = tuple(name for name, dtype in DTYPES.items() if dtype.is_integer)
-FAULTS = ("CUBLAS_STATUS_EXECUTION_FAILED", "CUBLAS_STATUS_INTERNAL_ERROR", "invalid configuration argument")
 _NO_MEMORY = ("out of memory", "can't allocate memory", "bad_alloc", "alloc_failed")
 _ANY_SIZE: dict[str, Any] = {"orders": ORDERS, "max_int": MAX_INT, "max_batch": MAX_INT, "broadcast": True}
 
