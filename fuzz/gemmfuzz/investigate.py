@@ -80,7 +80,6 @@ class Investigation:
 
     def explain(self) -> tuple[str, ...]:
         """For a confirmed, shrunk failure that no signature matches. Gives its title, if it can have one."""
-        self.is_new = True
         failure = confirm(self._harness, self.best)
         self.confirmed = failure or self.confirmed
         if failure is None or self.gave_up:
@@ -97,6 +96,7 @@ class Investigation:
 
     def conclude(self) -> Finding:
         """For an explained failure that is no known bug."""
+        self.is_new = True
         if isinstance(self._explained, str):
             return self.cut_short(self._explained)
         assert self.confirmed

@@ -64,13 +64,18 @@ class Formula(NamedTuple):
         return total if left == total else f"{left} = {total}"
 
     def kind(self, case: Case, *, any_operand: bool) -> str:
-        """Without what differs between the types, tiles and transposes that one bug shows in."""
+        """Without what differs between the types, tiles and transposes that one bug shows in.
+
+        All extents are one kind, since the finest experiments cannot always be run.
+        """
+        if self.product.scope == "extent" and (self.product is not boundaries.SPAN or self.strict):
+            return self._replace(product=boundaries.SPAN, strict=False).kind(case, any_operand=any_operand)
         axis = self._own(case)
         if self.product.free == "stride":
             generic = "batch stride" if axis.is_batch else "ld"
             count = axis.count_field if axis.is_batch or self.borrowed else "columns"
             field = generic if any_operand else D_AS_C.get(axis.field, axis.field)
-            axis = axis._replace(field=field, count_field=count, width_field="" if axis.is_batch else "rows")
+            axis = axis._replace(field=field, count_field=count)
         size = " × element size" * (self.edge.unit == "bytes")
         return f"{self._product(axis, 'tile')}{size} {'>' if self.strict else '≥'} {self._limit}"
 
