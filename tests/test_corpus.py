@@ -70,6 +70,7 @@ def test_another_guard_does_not_make_an_over_read_look_fixed(cli, tmp_path):
 def test_a_finding_that_cannot_be_run_again_is_not_passed_over(cli, tmp_path):
     library = kernels.build("unwritten", tmp_path)
     finding = find(cli, library, SMALL)
+    kernels.build("unwritten", tmp_path, body="if (g.m < 3000000) right(g, i, j);")
     stored = json.loads((tmp_path / finding["path"]).read_text())
     cli.write(finding["path"], stored | {"case": {"m": 3_000_001, "n": 1, "k": 1}})
     out = cli("run", library, "--memory", "70MiB", "--cases", 20, "--seed", 1, status=3).out

@@ -1,8 +1,11 @@
 import json
+from dataclasses import replace
 
 import kernels
+from gemmfuzz.corpus import Corpus
 from test_cli import SMALL
 from test_corpus import find
+from test_repro import FINDING
 
 LINK = "https://example.org/bugs/1"
 
@@ -40,3 +43,22 @@ def test_the_mark_can_be_taken_off(cli, tmp_path):
     assert "one line" in cli("known", path, "--link", "a\nb", status=2).err
     cli("known", path, "--undo", status=0)
     cli("replay", path, "--target", library, status=1)
+
+
+def test_a_mark_made_during_a_campaign_is_kept(cli, tmp_path):
+    corpus = Corpus(tmp_path / "gemmfuzz-corpus")
+    corpus.add_finding(FINDING)
+    cli("known", FINDING.id, "--link", LINK, status=0)
+    corpus.amend(FINDING, signatures=("more",))
+    assert Corpus(corpus.root).findings == [replace(FINDING, known=True, link=LINK, signatures=("more",))]
+
+
+def test_a_reproducer_that_could_not_be_built_is_tried_on_the_next_run(cli, tmp_path):
+    library = kernels.build("wrong_value", tmp_path)
+    finding = find(cli, library, SMALL)
+    stored = json.loads((tmp_path / finding["path"]).read_text())
+    cli.write(finding["path"], stored | {"reproducers": {}})
+    assert "not verified: it has not been run" in cli("repro", finding["id"], status=0).err
+    assert "repro.c is verified" in cli("run", library, "--max-findings", 1, status=1).out
+    cli.write(finding["path"], stored | {"reproducers": {}, "versions": {"library": "/elsewhere/libother.so"}})
+    assert "has not been run" in cli("run", library, "--max-findings", 1, status=1).out

@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from gemmfuzz import files
 from gemmfuzz.finding import Finding
@@ -40,11 +42,21 @@ class Corpus:
         return _write_case(case_path(self.root, case, folder="pending"), case)
 
     def add_finding(self, finding: Finding) -> None:
+        files.write_finding(self.path(finding), finding)
+        self._write_programs(finding)
+
+    def amend(self, finding: Finding, **changes: Any) -> Finding:
+        """Changes the file as it now stands: the user may have marked it since a campaign read it."""
         path = self.path(finding)
-        files.write_finding(path, finding)
-        for form in finding.reproducers or forms(finding)[:1]:
-            program = Program.of(finding, form)
-            files.write(path.with_name(program.file), program.source())
+        current = files.read(path) if path.exists() else finding
+        if isinstance(current, Finding) and replace(current, **changes) != current:
+            files.write_finding(path, replace(current, **changes))
+        return replace(finding, **changes)
+
+    def add_reproducers(self, finding: Finding) -> Finding:
+        """For a finding whose reproducers have been tried."""
+        self._write_programs(finding)
+        return self.amend(finding, reproducers=finding.reproducers)
 
     def supersede(self, finding: Finding) -> None:
         """Removes a finding that has since been shrunk into another, keeping its case and any files of the user's."""
@@ -54,6 +66,11 @@ class Corpus:
             ours.unlink(missing_ok=True)
         if not any(path.parent.iterdir()):
             path.parent.rmdir()
+
+    def _write_programs(self, finding: Finding) -> None:
+        for form in finding.reproducers or forms(finding)[:1]:
+            program = Program.of(finding, form)
+            files.write(self.path(finding).with_name(program.file), program.source())
 
     def _read(self, folder: str) -> list[tuple[Path, Case | Finding]]:
         paths = files.json_files(self.root / folder) if (self.root / folder).exists() else ()

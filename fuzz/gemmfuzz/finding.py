@@ -89,6 +89,9 @@ class Finding:
         """For a target with several algorithms."""
         return _record(Spread, self.evidence.get("algorithms"))
 
+    def status(self, *, fails: bool) -> str:
+        return "fixed" if not fails else "known" if self.known else "new"
+
     def to_json(self) -> dict[str, Any]:
         return {
             "format": casefile.FORMAT,

@@ -31,9 +31,9 @@ class Entry(NamedTuple):
 
     def status(self, verdict: Verdict) -> str | None:
         """Of a finding that was checked: as `run` would give it."""
-        if self.finding and verdict.failed:
-            return "known" if self.finding.known else "new"
-        return "fixed" if self.finding and verdict.passed else None
+        return (
+            self.finding.status(fails=verdict.failed) if self.finding and (verdict.failed or verdict.passed) else None
+        )
 
 
 def collect(paths: Sequence[Path], target: Spec | None, verb: str) -> list[Entry]:

@@ -2,52 +2,33 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from gemmfuzz import algorithms
+from gemmfuzz.bugs import Bug, Register
 from gemmfuzz.conditions import Conditions
 from gemmfuzz.corpus import Corpus
 from gemmfuzz.failure import Failure
-from gemmfuzz.finding import Finding, Instance, identify
+from gemmfuzz.finding import Finding, Instance
 from gemmfuzz.investigate import Investigation
 from gemmfuzz.kernels import family
-from gemmfuzz.repro import verify
 from gemmfuzz.signature import threshold_signatures
-from gemmharness import casefile
 from gemmharness.budget import Stopped
 from gemmharness.case import Case
 from gemmharness.harness import Harness
 from gemmharness.placement import Placement
 from gemmharness.verdict import Verdict
 
-_MOST_INSTANCES = 7
-
-
-@dataclass
-class Bug:
-    """A finding, and what this process has learnt about it."""
-
-    finding: Finding
-    path: Path
-    status: str  # "new", "known" or "fixed"
-    names: set[str]  # its signatures, and those of the other failures that proved to be this bug
-    conditions: list[Conditions] = field(default_factory=list)
-    failing_index: int = 0  # among its instances, of which the earlier ones have been fixed
-
-    @property
-    def instance(self) -> Instance:
-        return self.finding.every_instance[self.failing_index]
-
 
 class Triage:
     def __init__(
         self, harness: Harness, corpus: Corpus, announce: Callable[[Bug], None], *, verifies: bool = True
     ) -> None:
-        self._harness, self._corpus, self._announce, self._verifies = harness, corpus, announce, verifies
-        self._stored = [each for each in corpus.findings if each.target.label == harness.spec.label]
-        self._unchecked = [each for each in self._stored if each.shrunk]
-        self.bugs: list[Bug] = []
+        self._harness, self._corpus = harness, corpus
+        self._register = Register(harness, corpus, announce, verifies)
+        self._unchecked = [each for each in self._register.stored if each.shrunk]
+        self.bugs = self._register.bugs
         self.flaky: list[Path] = []  # failures that did not recur
         self.unexamined: list[Path] = []  # failures that work stopped on
         self.not_rechecked: dict[Path, str] = {}  # stored findings that could not be run, and why
@@ -63,7 +44,7 @@ class Triage:
 
     def recheck_corpus(self) -> None:
         """Runs this target's stored findings: each still fails, or is fixed. One that was cut short is taken up."""
-        for finding in sorted(self._stored, key=lambda finding: not finding.shrunk):
+        for finding in sorted(self._register.stored, key=lambda finding: not finding.shrunk):
             self._recheck(finding)
 
     def steer(self, case: Case, kernels: tuple[str, ...]) -> Case | None:
@@ -95,7 +76,8 @@ class Triage:
         except BaseException as error:
             if investigation.confirmed and (not familiar or investigation.is_new):
                 why = f"shrinking was stopped ({error})" if isinstance(error, Stopped) else "shrinking met an error"
-                self._supersede(failure, self._add(failure, investigation.cut_short(why), verifying=False))
+                bug = self._register.add(investigation.cut_short(why), failure.case, verifying=False)
+                self._register.supersede(failure.case, bug)
             else:  # it must not stand as a second finding of one bug
                 self.unexamined.append(self._corpus.add_pending(failure.case))
             raise
@@ -103,10 +85,10 @@ class Triage:
             self.flaky.append(self._corpus.add_pending(failure.case))
             return
         if isinstance(outcome, Finding):
-            outcome = self._add(failure, outcome, verifying=True)
+            outcome = self._register.add(outcome, failure.case, verifying=True)
             self.seconds_on_new_bugs += time.monotonic() - started
         self._learn(outcome, investigation)
-        self._supersede(failure, outcome)
+        self._register.supersede(failure.case, outcome)
 
     def _identify(self, investigation: Investigation) -> Bug | Finding | None:
         """A bug already found, a new finding, or None if the failure does not recur."""
@@ -121,16 +103,8 @@ class Triage:
         if bug is not None or not investigation.confirm():
             return bug
         if bug := self._lookup(investigation.explain()):
-            self._extend(bug, investigation)
+            self._register.extend(bug, investigation.as_instance(), investigation.names)
         return bug or investigation.conclude()
-
-    def _extend(self, bug: Bug, investigation: Investigation) -> None:
-        """Keeps the same bug in another tile or type with its finding, so that it is not fixed while that fails."""
-        finding, instance = bug.finding, investigation.as_instance()
-        if len(finding.instances) < _MOST_INSTANCES and all(instance.case != x.case for x in finding.every_instance):
-            signatures = tuple(dict.fromkeys((*finding.signatures, *investigation.names)))
-            bug.finding = replace(finding, instances=(*finding.instances, instance), signatures=signatures)
-            self._corpus.add_finding(bug.finding)
 
     def _relative(self, failure: Failure) -> Bug | None:
         return next((bug for bug in self.failing if family(bug.finding.kernels) == failure.family), None)
@@ -162,19 +136,8 @@ class Triage:
         if verdict.failed and not finding.shrunk and finding.case.placement:
             self.examine(Failure(case, verdict, self._harness.probe(case)))
         else:
-            bug = Bug(finding, path, _status(finding) if verdict.failed else "fixed", set(finding.signatures))
-            bug.failing_index = index if verdict.failed else 0
-            self._report(bug, verifying=bug.status == "new" and not index and self._may_now_be_verified(finding))
+            self._register.add_stored(finding, index if verdict.failed else None)
         del self.not_rechecked[path]
-
-    def _may_now_be_verified(self, finding: Finding) -> bool:
-        """Only with the very library in hand: a file may name no other to load, and no other function to call."""
-        description, records = self._harness.description, finding.reproducers.values()
-        return (
-            (finding.target, finding.versions) == (self._harness.spec, description.versions)
-            and finding.entry_point in description.entry_points.values()
-            and all(each.outcome.startswith(verify.NOT_RUN) for each in records)
-        )
 
     def _run_stored(self, finding: Finding) -> tuple[int, Case, Verdict]:
         runs = enumerate(map(self._run_instance, finding.every_instance))
@@ -188,36 +151,5 @@ class Triage:
         cases = algorithms.to_replay(self._harness, placed, instance.kernels)
         return algorithms.worst((case, self._harness.run(case, fresh=not index)) for index, case in enumerate(cases))
 
-    def _add(self, failure: Failure, finding: Finding, *, verifying: bool) -> Bug:
-        if any(each.id == finding.id and each.case != finding.case for each in self._corpus.findings):
-            finding = replace(finding, id=identify(finding.target, casefile.to_line(finding.case)))
-        for earlier in self._stored:  # the user's mark outlasts shrinking
-            if earlier.known and (earlier.id == finding.id or (not earlier.shrunk and earlier.case == failure.case)):
-                finding = replace(finding, known=True, link=earlier.link)
-        bug = Bug(finding, self._corpus.path(finding), _status(finding), set(finding.signatures))
-        self._report(bug, saving=True, verifying=verifying)
-        return bug
-
-    def _supersede(self, failure: Failure, bug: Bug) -> None:
-        for earlier in self._stored:
-            if not earlier.shrunk and earlier.case == failure.case and earlier.id != bug.finding.id:
-                self._corpus.supersede(earlier)
-
-    def _report(self, bug: Bug, *, saving: bool = False, verifying: bool) -> None:
-        """The user sees it even on a full disk, or if work is stopped while its reproducer runs."""
-        self.bugs.append(bug)
-        try:
-            if saving:
-                self._corpus.add_finding(bug.finding)
-            if verifying and self._verifies and (verified := verify.verify(self._harness, bug.finding)) != bug.finding:
-                bug.finding = verified
-                self._corpus.add_finding(verified)
-        finally:
-            self._announce(bug)
-
     def _conditions(self) -> list[Conditions]:
         return [each for bug in self.bugs for each in bug.conditions]
-
-
-def _status(failing: Finding) -> str:
-    return "known" if failing.known else "new"

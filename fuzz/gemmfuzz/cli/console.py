@@ -7,11 +7,11 @@ import sys
 import textwrap
 from typing import Any
 
+from gemmfuzz.bugs import Bug
 from gemmfuzz.cli import printable
 from gemmfuzz.command import command
 from gemmfuzz.repro import verify
 from gemmfuzz.show import describe, difference
-from gemmfuzz.triage import Bug
 from gemmharness import casefile
 from gemmharness.harness import Harness
 

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from gemmfuzz.bugs import Bug
 from gemmfuzz.campaign import Tally
 from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console, count
-from gemmfuzz.triage import Bug, Triage
+from gemmfuzz.triage import Triage
 from gemmharness import casefile
 from gemmharness.harness import Harness
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from gemmfuzz.bugs import Bug
 from gemmfuzz.corpus import Corpus
 from gemmfuzz.diff.replays import replay
 from gemmfuzz.diff.side import Side
 from gemmfuzz.finding import Finding, Instance, identify
 from gemmfuzz.repro.verify import verify
-from gemmfuzz.triage import Bug
 from gemmharness import casefile
 from gemmharness.budget import Stopped
 from gemmharness.case import MAX_REPEATS
@@ -81,8 +81,7 @@ class Ledger:
             finding = replace(finding, id=identify(spec, f"{finding.id} {casefile.to_line(finding.case)}"))
         self._corpus.add_finding(finding)
         with suppress(Stopped):  # the next case meets the same stop
-            finding = verify(side.harness, finding)
-            self._corpus.add_finding(finding)
+            finding = self._corpus.add_reproducers(verify(side.harness, finding))
         self._stored[finding.id] = finding
         return finding
 
