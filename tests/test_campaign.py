@@ -68,7 +68,7 @@ def test_three_bugs_are_three_findings_however_often_they_are_hit(cli, tmp_path)
     assert sorted(finding["title"] for finding in result["findings"]) == [
         "Overflow: ldb × columns ≥ 2^31 elements",
         "Read past the end of C",
-        "Wrong result that depends on k, with beta ≠ 0",
+        "Wrong result that depends on k, with beta ≠ 0 and beta ≠ 1",
     ]
     assert result["avoided"] > 0
     assert len(list(tmp_path.glob("gemmfuzz-corpus/findings/*/finding.json"))) == 3

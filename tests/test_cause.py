@@ -112,7 +112,7 @@ def test_tile_variants_are_one_finding_that_is_fixed_only_when_all_are(tmp_path)
     deep, shallow = (KERNELS[f"origin-{depth}"].shrinks_to for depth in (32, 8))
     spec = library("g.algorithm == STAGGER_8 || g.algorithm == STAGGER_32")
     (finding,) = examined(spec, tmp_path, deep, shallow)
-    assert finding.title == "Overflow: lda × tile × element size ≥ 2^31"
+    assert finding.title == "Overflow: lda × tile outgrows 32 bits"
     assert [each.cause.split(" × ")[1] for each in finding.every_instance] == ["32", "8"]
     assert Corpus(tmp_path).findings == [finding]
     for faulty, status in (("g.algorithm == STAGGER_8", "new"), ("0", "fixed")):
@@ -155,3 +155,60 @@ def test_bugs_that_need_the_same_sizes_stay_apart_by_what_they_do(tmp_path):
 )
 def test_a_library_keeps_its_findings_across_machines_and_versions(first, second, same):
     assert (first.label == second.label) == same
+
+
+def stepping(cast, depth, unit="size"):
+    """Each step of `depth` columns of A is held in 32 bits, as bytes or with a unit of 1 as elements."""
+    step = f"g.lda * depth * {unit}"
+    return f"""
+        const i64 depth = {depth}, lost = ((i64)({cast})({step}) - {step}) * size / {unit};
+        if (!g.transa && g.k > depth) g.a += lost + depth * g.lda * size, g.k = 1;
+        right(g, i, j);""".replace("g.k > depth)", "g.k > depth && lost)")
+
+
+@pytest.mark.parametrize(
+    ("body", "true"),
+    [
+        (stepping("int", "size == 4 ? 20 : 12"), ["20 × 4 bytes reaches 2^31", "12 × 8 bytes reaches 2^31"]),
+        (stepping("unsigned", "size == 4 ? 20 : 12"), ["20 × 4 bytes reaches 2^32", "12 × 8 bytes reaches 2^32"]),
+        (stepping("int", "128 / size"), ["32 × 4 bytes reaches 2^31"]),
+        (stepping("int", "32", unit="1"), ["32 reaches 2^31 elements"]),
+    ],
+    ids=["by-type", "unsigned", "fixed-bytes", "elements"],
+)
+def test_a_multiplier_that_differs_by_type_is_one_finding_with_the_true_formulas(tmp_path, body, true):
+    cases = (one(k=40, lda=1 << 26, dtype=dtype) for dtype in ("f32", "f64")[: len(true)])
+    (finding,) = examined(kernels.build("lib", tmp_path, body=body), tmp_path, *cases)
+    assert sorted(map(formula, finding.every_instance)) == sorted(f"Overflow: lda × {each}" for each in true)
+
+
+def test_a_steady_crash_that_was_drawn_with_repeats_is_not_intermittent(tmp_path):
+    (finding,) = examined(kernels.build("wild_read", tmp_path), tmp_path, one(m=5, repeats=8))
+    assert (finding.case.repeats, finding.title) == (1, "SIGSEGV that depends on m")
+
+
+@pytest.mark.parametrize(
+    ("body", "start", "needs"),
+    [
+        ("if (g.k) right(g, i, j);", {"k": 0}, "k = 0"),
+        ("if (g.beta > 1) g.beta = 1; right(g, i, j);", {"beta": 3}, "beta ≠ 1; beta ≠ 0"),
+        ("if (g.m % 4 == 0) right(g, i, j);", {}, "a small m or a tail along it (64 passes)"),
+        ("if (g.transa) right(g, i, j);", {}, "A not transposed"),
+    ],
+)
+def test_no_condition_is_claimed_that_is_not_needed(tmp_path, body, start, needs):
+    (finding,) = examined(kernels.build("lib", tmp_path, body=body), tmp_path, one(**start))
+    assert f" It needs {needs}. " in finding.cause
+
+
+def test_a_transpose_that_only_sets_the_columns_is_not_needed(tmp_path):
+    body = "if ((int)((g.transb ? g.k - 1 : g.n - 1) * g.ldb * size) < 0) g.k = 0; right(g, i, j);"
+    (finding,) = examined(kernels.build("lib", tmp_path, body=body), tmp_path, one(k=2, transb="T", ldb=1 << 29))
+    assert (finding.case.transb, "transposed" in finding.cause) == ("T", False)
+
+
+def test_a_bug_behind_a_simpler_one_is_found_under_its_own_title(tmp_path):
+    padding, old_c = (kernels.FAULTS[name].split("right(g, i, j);") for name in ("padding_times_zero", "reads_old_c"))
+    both = kernels.build("lib", tmp_path, body=f"{old_c[0]} right(g, i, j); {old_c[1]} {padding[1]}")
+    titles = [each.title for each in examined(both, tmp_path, one(), one(m=3, k=2, ldb=5, beta=2))]
+    assert titles == ["NaN from the old C", "NaN from unused memory with padding in B"]

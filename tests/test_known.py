@@ -62,3 +62,14 @@ def test_a_reproducer_that_could_not_be_built_is_tried_on_the_next_run(cli, tmp_
     assert "repro.c is verified" in cli("run", library, "--max-findings", 1, status=1).out
     cli.write(finding["path"], stored | {"reproducers": {}, "versions": {"library": "/elsewhere/libother.so"}})
     assert "has not been run" in cli("run", library, "--max-findings", 1, status=1).out
+
+
+def test_a_corpus_whose_only_finding_is_known_replays_green(cli, tmp_path):
+    library = kernels.build(
+        "reads_past_b", tmp_path, body="right(g, i, j); if (last) touch(g.a + g.lda * (g.transa ? g.m : g.k) * size);"
+    )
+    (finding,) = cli.json("run", library, "--cases", 120, "--seed", 2, "--corpus", "mine", status=1)["findings"]
+    cli("known", finding["id"], "--corpus", "mine", status=0)
+    assert len(cli.json("replay", "mine", "--target", library, status=0)["results"]) > 50
+    note = cli("repro", finding["id"], "--corpus", "mine", "--as", "hipblaslt-bench", status=0).err
+    assert "also needs its placement in memory" in note

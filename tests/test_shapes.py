@@ -257,3 +257,17 @@ def test_what_is_assumed_or_replaced_is_noted(text, fields, note):
 
 def test_a_call_that_is_read_in_full_has_no_notes():
     assert readings(f"{BENCH} --beta -3.000000 --stride_b 0 --any_stride")[0].outcome.notes == ()
+
+
+@pytest.mark.parametrize(
+    ("text", "fields"),
+    [
+        ("      m    n   k  time\n0  1024  512  25  0.12\n", {}),
+        ("| M | N | K |\n|--|--|--|\n| `1024` | **512** | 25 |\n", {}),
+        ("B,M,N,K\n8,1024,512,25\n", {"batch": 8}),
+        ('{"m": 1024, "n": 512, "k": 25, "dtype": "torch.float16"}', {"dtype": "f16"}),
+    ],
+    ids=["pandas", "markdown", "bmnk", "json"],
+)
+def test_tables_as_other_programs_print_them(text, fields):
+    assert outcomes(text) == [case("NN", 1024, 512, 25, **fields)]

@@ -116,7 +116,7 @@ def test_overflows(tmp_path, name, start, case, control, true):
         ("wrong_value", {"lda": 1 << 30}, one(m=4, n=2), one(m=3, n=2), "Wrong result that depends on m and n"),
         ("loses_remainder", {"k": 999, "ldb": 1000}, one(k=301), one(k=300), "Wrong result that depends on k"),
         ("padding_times_zero", {"ldb": 1 << 29}, one(ldb=2), one(), "NaN from unused memory with padding in B"),
-        ("reads_old_c", {}, one(), one(beta=1), "NaN from unused memory"),
+        ("reads_old_c", {}, one(), one(beta=1), "NaN from the old C"),
         ("writes_past_c", {"placement": ALL_ENDS}, one(m=3), one(m=2), "Stray write past the end of C"),
         ("changes_b", {}, one(), None, "Write to the elements of B"),
         ("reads_past_b", {"placement": ALL_ENDS, "ldb": 1 << 29}, one(k=2), one(), "Read past the end of B"),

@@ -164,9 +164,9 @@ class Campaign:
 
     def _launch(self, variant: Variant, features: list[int]) -> None:
         (case, kernels), tally = variant, self.tally
-        if (placed := self._place(case)) is None:
+        if (meant := self._place(case)) is None:
             return
-        if (placed := self._triage.steer(placed, kernels)) is None:
+        if (placed := self._triage.steer(meant, kernels)) is None:
             tally.avoided += 1
             return
         verdict = self._harness.run(placed)
@@ -180,7 +180,7 @@ class Campaign:
         elif verdict.kind == "error":
             self._corpus.add_pending(placed)
         elif verdict.passed and self.coverage.add(features, kernels):
-            self._corpus.add_case(case)
+            self._corpus.add_case(case if placed == meant else placed)  # it would crash under its own placement
 
     def _place(self, case: Case) -> Case | None:
         placed = self._harness.place(case)

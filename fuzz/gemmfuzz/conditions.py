@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gemmfuzz.failure import BAD_VALUES, Failure
-from gemmfuzz.shrink.order import traits
+from gemmfuzz.shrink.order import PLAIN, traits
 from gemmfuzz.threshold import Threshold
 from gemmharness.case import SIZES, Case, column_major
 
@@ -20,11 +20,14 @@ class Conditions:
     threshold: Threshold | None
     fatal: bool
     intermittent: bool
+    plain: tuple[str, ...]  # fields that must have their plainest value
     hits: int = 0
     last_look: int = 1
 
     @classmethod
-    def shared(cls, failure: Failure, shrunk: Case, threshold: Threshold | None) -> "Conditions":
+    def shared(
+        cls, failure: Failure, shrunk: Case, threshold: Threshold | None, plain: tuple[str, ...]
+    ) -> "Conditions":
         """What a failure has in common with the shrunk case of its bug."""
         case = failure.case
         needs = traits(case) & traits(shrunk)
@@ -33,7 +36,15 @@ class Conditions:
         least = tuple(min(getattr(case, field), getattr(shrunk, field)) for field in SIZES)
         both = edges(case) & edges(shrunk)
         return cls(
-            failure.family, failure.symptom, needs, least, both, threshold, failure.verdict.fatal, shrunk.repeats > 1
+            failure.family,
+            failure.symptom,
+            needs,
+            least,
+            both,
+            threshold,
+            failure.verdict.fatal,
+            shrunk.repeats > 1,
+            plain,
         )
 
     def met_by(self, case: Case, family: str) -> bool:
@@ -43,6 +54,7 @@ class Conditions:
         return (
             (self.threshold is None or self.threshold.reached(case))
             and all(getattr(case, field) >= least for field, least in zip(SIZES, self.least, strict=True))
+            and all(getattr(case, field) == PLAIN[field] for field in self.plain)
             and self.edges <= edges(case)
             and self.needs <= traits(case)
         )

@@ -77,11 +77,11 @@ class Corpus:
         return [(path, files.read(path)) for path in paths if folder != "findings" or path.name == files.FINDING_FILE]
 
 
-def find_finding(given: Path) -> tuple[Path, Finding]:
-    """By its folder, its file, or its id in the default corpus."""
-    path = next((each for each in (files.resolve(given), DEFAULT / "findings" / given) if each.exists()), None)
+def find_finding(given: Path, root: Path) -> tuple[Path, Finding]:
+    """By its folder, its file, or its id in the corpus."""
+    path = next((each for each in (files.resolve(given), root / "findings" / given) if each.exists()), None)
     if path is None:
-        raise BadInput(f"{given} is no file or folder, and no finding's id in {DEFAULT}")
+        raise BadInput(f"{given} is no file or folder, and no finding's id in {root}")
     path = path / files.FINDING_FILE if path.is_dir() else path
     finding = files.read(path)
     if not isinstance(finding, Finding):

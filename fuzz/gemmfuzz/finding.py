@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from gemmfuzz.algorithms import Spread
 from gemmfuzz.failure import Failure
 from gemmfuzz.rate import Rate
+from gemmfuzz.shrink.order import PLAIN
 from gemmharness import casefile
 from gemmharness.case import Case
 from gemmharness.errors import BadInput, shown, unknown
@@ -61,7 +62,7 @@ class Finding:
     original: Case
     shrunk: bool
     signatures: tuple[str, ...]
-    evidence: dict[str, Any]  # reason, kernels, observation, dense, steps, rate and algorithms
+    evidence: dict[str, Any]  # reason, kernels, observation, dense, plain, steps, rate and algorithms
     versions: dict[str, str]
     known: bool = False
     link: str = ""
@@ -73,6 +74,11 @@ class Finding:
     @property
     def kernels(self) -> tuple[str, ...]:
         return _texts(self.evidence.get("kernels"))
+
+    @property
+    def plain(self) -> tuple[str, ...]:
+        """The fields whose plainest value the bug needs."""
+        return tuple(each for each in _texts(self.evidence.get("plain")) if each in PLAIN)
 
     @property
     def every_instance(self) -> tuple[Instance, ...]:

@@ -1,5 +1,6 @@
 """From a failure to a finding."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import chain
 
@@ -11,6 +12,7 @@ from gemmfuzz.rate import measure_rate
 from gemmfuzz.shrink import passes
 from gemmfuzz.shrink.control import controls
 from gemmfuzz.shrink.locate import locate
+from gemmfuzz.shrink.order import PLAIN
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.signature import Symptom, threshold_signatures
 from gemmfuzz.threshold import Threshold, measure_threshold, settle_unit
@@ -43,8 +45,11 @@ class Investigation:
         return self._shrinker.gave_up
 
     def gauge(self) -> None:
-        """Gives an intermittent failure enough repeats to be shrunk. One that costs a worker is taken as steady."""
-        if not self._original.verdict.fatal:
+        """Gives an intermittent failure enough repeats to be shrunk. One that costs a worker is taken as steady.
+
+        That is, unless its case came with repeats, which it must then lose or keep by merit.
+        """
+        if not self._original.verdict.fatal or self._original.case.repeats > 1:
             self._repeat_as_needed()
 
     def confirm(self) -> bool:
@@ -78,6 +83,22 @@ class Investigation:
             self.names = (Symptom.of(self._shrinker).signature,)
         return self.names
 
+    def hold(self, plain: tuple[str, ...]) -> bool:
+        """For a failure that shrank into a bug which needs the `plain` values. If it lacked any, it may be another.
+
+        Shrinking then starts again, and keeps off those values.
+        """
+        failure = self.located[0]
+        held = [field for field in plain if getattr(failure.case, field) != PLAIN[field]]
+        if self.threshold or not held:  # a threshold's bug is held to its cure
+            return False
+        self._shrinker = Shrinker(self._harness, failure, held)
+        return True
+
+    @property
+    def held(self) -> Collection[str]:
+        return self._shrinker.held
+
     def explain(self) -> tuple[str, ...]:
         """For a confirmed, shrunk failure that no signature matches. Gives its title, if it can have one."""
         failure = confirm(self._harness, self.best)
@@ -103,7 +124,8 @@ class Investigation:
         (control, explanation), case = self._explained, self.confirmed.case
         names = tuple(dict.fromkeys((explanation.title, *self.names)))
         finding = self._finding(self.confirmed, explanation, names, self._under_dense(case))
-        return replace(finding, control=control, shrunk=True, evidence=finding.evidence | self._extent(case))
+        found = finding.evidence | {"plain": list(explanation.plain)} | self._extent(case)
+        return replace(finding, control=control, shrunk=True, evidence=found)
 
     def cut_short(self, why: str) -> Finding:
         assert self.confirmed

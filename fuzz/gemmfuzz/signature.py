@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -50,26 +51,32 @@ class Symptom(NamedTuple):
 
     @property
     def signature(self) -> str:
-        """The title, and the type unless an address says more."""
-        return self.title if self.failure.stray or self.across_a_line else f"{self.title}, as {self.failure.case.types}"
+        """The title as if the bug needed all that its case still has, and the type unless an address says more."""
+        case = self.failure.case
+        title = self.title({*traits(case), *SIZES})
+        return title if self.failure.stray or self.across_a_line else f"{title}, as {case.types}"
 
-    @property
-    def title(self) -> str:
+    def title(self, needed: Collection[str]) -> str:
+        """`needed` are the traits, sizes and plain fields that a control has shown to matter."""
         failure, case = self.failure, self.failure.case
         if self.across_a_line:
             return f"Lost carry{in_family(failure)}: {listed(self.across_a_line)}"
-        what = f"intermittent {self._what}" if case.repeats > 1 else self._what
+        what = "intermittent " * (case.repeats > 1) + self._what(needed)
         what = re.sub(r"^[a-z]+\b", lambda word: word[0].title(), what)  # but not a function's name
         what += in_family(failure)
         needs = [f"a large {field}" for field in boundaries.large_sizes(case)]
         if not failure.stray:  # whose place is enough, and holds while the tail that shows it varies
-            needs += self._traits
-            if sizes := [field for field in SIZES if getattr(case, field) > 1]:
+            needs += filter(None, (self._stable(each) for each in sorted(traits(case)) if each in needed))
+            if sizes := [field for field in SIZES if getattr(case, field) > 1 and field in needed]:
                 what += f" that depends on {listed(sizes)}{',' * bool(needs)}"
         return f"{what} with {listed(needs)}" if needs else what
 
-    @property
-    def _what(self) -> str:
+    def unused_memory(self, needed: Collection[str]) -> str:
+        """What was multiplied by zero, if it is `only_with_nan`."""
+        padded = any(each.startswith("padding") for each in needed)
+        return "the old C" if "beta" in needed and not padded else "unused memory"
+
+    def _what(self, needed: Collection[str]) -> str:
         symptom, at, seen = self.failure.symptom, self.failure.stray, self.failure.verdict.observation
         if seen.changed:
             return symptom.replace("stray write near", "write to the elements of")
@@ -80,12 +87,12 @@ class Symptom(NamedTuple):
             return symptom
         if self.failure.unwritten:
             return "unwritten output"
-        return "NaN from unused memory" if self.only_with_nan else WRONG
+        return f"NaN from {self.unused_memory(needed)}" if self.only_with_nan else WRONG
 
-    @property
-    def _traits(self) -> list[str]:
+    def _stable(self, trait: str) -> str:
         """One bug may show in any real floating type, so only the kind of type is kept."""
+        if not trait.startswith("type "):
+            return trait
         dtype = DTYPES[self.failure.case.dtype]
         kinds = {"a complex type": dtype.parts == 2, "an integer type": dtype.is_integer, "an fp8 type": dtype.is_fp8}
-        kept = sorted(each for each in traits(self.failure.case) if not each.startswith("type "))
-        return kept + [kind for kind, present in kinds.items() if present]
+        return next((kind for kind, present in kinds.items() if present), "")

@@ -93,6 +93,8 @@ class Triage:
     def _identify(self, investigation: Investigation) -> Bug | Finding | None:
         """A bug already found, a new finding, or None if the failure does not recur."""
         bug = self._lookup(investigation.locate()) or self._lookup(investigation.shrink())
+        if bug and investigation.hold(bug.finding.plain):
+            bug = self._lookup(investigation.shrink())
         if (
             bug is None
             and investigation.gave_up
@@ -120,8 +122,9 @@ class Triage:
         if threshold and investigation.threshold:  # once the unit is known, the other's name must claim no other bug
             threshold = threshold._replace(units=investigation.threshold.units)
         bug.names.update(investigation.names, threshold_signatures(located, threshold) if threshold else ())
+        plain = () if threshold else tuple(field for field in bug.finding.plain if field not in investigation.held)
         if not any(each.explains(located) for each in bug.conditions):
-            bug.conditions.append(Conditions.shared(located, bug.finding.case, threshold))
+            bug.conditions.append(Conditions.shared(located, bug.finding.case, threshold, plain))
 
     def _recheck(self, finding: Finding) -> None:
         """Under its own placement, whatever `--guard` says: under another, an over-read would look fixed."""

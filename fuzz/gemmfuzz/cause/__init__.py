@@ -10,6 +10,7 @@ from gemmfuzz.cause.needs import needs
 from gemmfuzz.cause.where import where
 from gemmfuzz.failure import Failure
 from gemmfuzz.finding import Trial
+from gemmfuzz.shrink.order import PLAIN
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.signature import Symptom, in_family
 from gemmfuzz.threshold import Threshold
@@ -22,26 +23,30 @@ class Explanation(NamedTuple):
     title: str  # the same for every case of one bug, so it holds no size, type or tile
     cause: str
     trials: tuple[Trial, ...] = ()
+    plain: tuple[str, ...] = ()  # the fields whose plainest value it needs
 
 
 def explain(shrinker: Shrinker, control: Case | None, threshold: Threshold | None) -> Explanation:
     lab, failure = Lab(shrinker), shrinker.best
     narrowed = narrow(lab, control, threshold) if control else Narrowed([])
-    if narrowed.formulas:
-        best = narrowed.formulas[0]
+    best = next(iter(narrowed.formulas), None)
+    accounted = _fields(best, lab.case) if best else {threshold.axis.field} if threshold else set()
+    found = needs(lab, accounted)
+    needed = {name for need in found for name in need.names}
+    if best:
         title = f"{best.what}{in_family(failure)}: {best.kind(lab.case, any_operand=bool(failure.family))}"
-        sentences, accounted = _by_formula(narrowed, lab.case), _fields(best, lab.case)
+        sentences = _by_formula(narrowed, lab.case)
     elif threshold:
         field, stride = threshold.axis.field, threshold.axis.stride
         title = f"Failure{in_family(failure)} from {D_AS_C.get(field, field)} = {stride:,}"
         sentences = [f"It fails from {field} = {stride:,}, where no product that was tried meets a 32-bit edge."]
-        accounted = {field}
     else:
         symptom = Symptom.of(shrinker)
-        title, sentences, accounted = symptom.title, _by_symptom(symptom, failure), set()
-    if found := needs(lab, accounted):
-        sentences.append(f"It {'also ' * bool(accounted)}needs {'; '.join(found)}.")
-    return Explanation(title, " ".join([*sentences, *where(failure)]), tuple(lab.trials))
+        title, sentences = symptom.title(needed), _by_symptom(symptom, needed)
+    if found:
+        sentences.append(f"It {'also ' * bool(accounted)}needs {'; '.join(need.text for need in found)}.")
+    plain = tuple(field for field in PLAIN if field in needed)
+    return Explanation(title, " ".join([*sentences, *where(failure)]), tuple(lab.trials), plain)
 
 
 def unshrunk(failure: Failure, why: str) -> Explanation:
@@ -52,7 +57,8 @@ def _by_formula(narrowed: Narrowed, case: Case) -> list[str]:
     best, *others = narrowed.formulas
     sentences = [f"{best.what}: {best.spell(case)} ({best.work_out(case)}).", *narrowed.evidence]
     if best.tile > 1 and all(each.product is boundaries.TILE_STRIDE for each in narrowed.formulas):
-        sentences.append(f"So {best.tile} is a hidden multiplier, such as a tile's depth, and no size of the call.")
+        which = "The multiplier" if others else f"{best.tile}"
+        sentences.append(f"{which} is no size of the call, but a hidden one such as a tile's depth.")
     if others:
         spelt = "; ".join(each.spell(case) for each in others[:_MOST_FORMULAS])
         more = f"; and {len(others) - _MOST_FORMULAS} more" * (len(others) > _MOST_FORMULAS)
@@ -67,15 +73,14 @@ def _fields(formula: Formula, case: Case) -> set[str]:
     return {field for name, field in named.items() if name in formula.product.formula}
 
 
-def _by_symptom(symptom: Symptom, failure: Failure) -> list[str]:
-    case = failure.case
+def _by_symptom(symptom: Symptom, needed: set[str]) -> list[str]:
     if symptom.across_a_line:
         sentences = ["It depends on where an operand lies, which points to a carry lost in an address."]
-    elif boundaries.case_bands(case):
+    elif boundaries.case_bands(symptom.failure.case):
         sentences = ["The case is large, but no product that was tried meets a 32-bit edge where it starts to fail."]
     else:
         sentences = ["This is no 32-bit overflow: no size or stride is near such an edge."]
     if symptom.only_with_nan:
-        source = "padding" if case.beta else "padding or the old C"
+        source = symptom.unused_memory(needed)
         sentences.append(f"It is right with finite poison and wrong with NaN, so {source} is multiplied by zero.")
     return sentences

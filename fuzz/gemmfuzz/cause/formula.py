@@ -66,7 +66,8 @@ class Formula(NamedTuple):
     def kind(self, case: Case, *, any_operand: bool) -> str:
         """Without what differs between the types, tiles and transposes that one bug shows in.
 
-        All extents are one kind, since the finest experiments cannot always be run.
+        All extents are one kind, since the finest experiments cannot always be run. So are all hidden multipliers:
+        with the tile unknown, half the edge or another unit gives the same threshold.
         """
         if self.product.scope == "extent" and (self.product is not boundaries.SPAN or self.strict):
             return self._replace(product=boundaries.SPAN, strict=False).kind(case, any_operand=any_operand)
@@ -76,6 +77,8 @@ class Formula(NamedTuple):
             count = axis.count_field if axis.is_batch or self.borrowed else "columns"
             field = generic if any_operand else D_AS_C.get(axis.field, axis.field)
             axis = axis._replace(field=field, count_field=count)
+        if self.product is boundaries.TILE_STRIDE:
+            return f"{self._product(axis, 'tile')} outgrows 32 bits"
         size = " × element size" * (self.edge.unit == "bytes")
         return f"{self._product(axis, 'tile')}{size} {'>' if self.strict else '≥'} {self._limit}"
 

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from gemmfuzz.finding import Trial
 from gemmfuzz.kernels import family
-from gemmfuzz.shrink.control import passes_soundly
+from gemmfuzz.shrink.control import with_other_data
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmharness.case import Case
 from gemmharness.verdict import Verdict
@@ -41,9 +41,11 @@ class Lab:
             return Result(case, "unknown")
         if shrinker.harness.out_of_faults:  # telling either takes further runs
             return Result(case, "unknown")
-        if passes_soundly(shrinker, admitted.case):
+        other = next((each for each in with_other_data(admitted.case) if not shrinker.run(each).passed), None)
+        if other is None:
             return Result(admitted.case, "passes")
-        return Result(admitted.case, "fails" if shrinker.same_bug(admitted) else "unknown")
+        is_same = not shrinker.harness.out_of_faults and shrinker.same_bug(admitted._replace(case=other))
+        return Result(other, "fails" if is_same else "unknown")
 
     def verdict(self, placed: Case, *, likely_passes: bool = False) -> Verdict | None:
         shrinker = self.shrinker

@@ -8,7 +8,6 @@ from gemmfuzz import boundaries
 from gemmfuzz.cause.formula import Formula, fitting
 from gemmfuzz.cause.lab import Lab
 from gemmfuzz.edit import move, reshape, retype, value_of
-from gemmfuzz.failure import WRONG
 from gemmfuzz.threshold import Threshold
 from gemmharness.case import SIZES, Case
 from gemmharness.dtypes import type_rank
@@ -32,7 +31,8 @@ def narrow(lab: Lab, control: Case, threshold: Threshold | None) -> Narrowed:
     step = value_of(case, moved) - value_of(control, moved)
     for change, variant in _variants(lab, moved) if narrowed.formulas else ():
         _experiment(lab, narrowed, variant, change, moved, step)
-    _by_landing(lab, narrowed, moved)
+    _by_side(lab, narrowed, moved)
+    _by_distance(lab, narrowed)
     narrowed.formulas.sort(key=partial(_rank, lab, threshold))
     return narrowed
 
@@ -69,25 +69,33 @@ def _experiment(lab: Lab, narrowed: Narrowed, variant: Case, change: str, moved:
     least = axis.width if axis else 1
     values = range(least + (start - least) % step, min(32 * start, lab.domain.max_int + 1), step)
     foretold = {each: each.threshold(at, values) for each in narrowed.formulas}
+    retyped = variant.types != lab.case.types
+    if retyped and any(each.case.types != lab.case.types for each in lab.trials):
+        return  # one other type says all that another would
     # However few formulas are left, one of them must foretell something before it is believed.
-    if len(set(foretold.values())) < 2 and (lab.trials or variant.types != lab.case.types):
+    if len(set(foretold.values())) < 2 and (lab.trials or retyped):
         return
     for value in sorted(set(filter(None, foretold.values()))):
         if not lab.keeps_family(at(value)) or (result := lab.run(at(value))).state == "passes":
             continue
         below = lab.run(at(value - step), likely_passes=True) if result.state == "fails" else result
         if below.state == "passes" and lab.keeps_family(below.case):
-            narrowed.formulas = [each for each in narrowed.formulas if foretold[each] == value]
+            # A tile often holds a fixed number of bytes, and then its threshold is the same for every type.
+            spared = [
+                x for x in narrowed.formulas if retyped and value == start and x.tile > 1 and x.edge.unit == "bytes"
+            ]
+            narrowed.formulas = [each for each in narrowed.formulas if foretold[each] == value or each in spared]
             verb = "stays at" if value == start else "moves to"
             narrowed.evidence.append(f"With {change} the threshold {verb} {moved} = {value:,}.")
             lab.record(f"the threshold with {change}", result.case, below.case)
         elif below.state == "fails":
-            narrowed.evidence.append(f"With {change} it fails at {moved} = {value - step:,} too, which nothing fits.")
+            why = "as with another tile" if retyped else "which nothing fits"
+            narrowed.evidence.append(f"With {change} it already fails at {moved} = {value - step:,}, {why}.")
             lab.record(f"the threshold with {change}", below.case)
         return
 
 
-def _by_landing(lab: Lab, narrowed: Narrowed, moved: str) -> None:
+def _by_side(lab: Lab, narrowed: Narrowed, moved: str) -> None:
     """An unsigned offset that wraps stays inside its operand. A signed one turns negative."""
     signed = [each for each in narrowed.formulas if each.edge.value != _UNSIGNED]
     axis = lab.case.axis(moved)
@@ -109,20 +117,32 @@ def _lands_before(lab: Lab, name: str) -> bool:
     return False
 
 
+def _by_distance(lab: Lab, narrowed: Narrowed) -> None:
+    """At its threshold, a signed offset wraps to -2^31 of whatever it counts."""
+    fault = lab.failure.verdict.observation.fault
+    if not fault or not fault.at or fault.at.region != "before":
+        return
+    size = lab.case.operand(fault.at.operand).dtype.size
+    for unit, wrapped in (("bytes", _SIGNED), ("elements", _SIGNED * size)) if size > 1 else ():
+        alike = [each for each in narrowed.formulas if each.edge.unit == unit]
+        if abs(fault.at.distance - wrapped) < wrapped // 64 and 0 < len(alike) < len(narrowed.formulas):
+            narrowed.formulas = alike
+            narrowed.evidence.append(f"The access is 2^31 {unit} away, so that is what the value counts.")
+
+
 def _rank(lab: Lab, threshold: Threshold | None, formula: Formula) -> tuple[bool, ...]:
     """Among formulas that no experiment told apart. Lower is likelier."""
     axis, fault = formula.axis(lab.case), lab.failure.verdict.observation.fault
     assert axis
-    # A step of t columns is first taken with t + 1 of them. If unsigned, it wraps onto data and not into poison.
-    first_step = formula.tile == axis.number - 1 and (formula.edge.value != _UNSIGNED or lab.failure.symptom == WRONG)
-    wrapped = _SIGNED * (1 if formula.edge.unit == "bytes" else axis.size)
-    lands_there = bool(fault and fault.at and abs(fault.at.distance - wrapped) < wrapped // 64)
+    stays_inside = not fault or bool(fault.at and fault.at.region == "inside")  # as an unsigned wrap does
+    # A step of t columns is first taken with t + 1 of them, and never with fewer than t.
+    first_step = formula.tile == axis.number - 1 and (formula.edge.value != _UNSIGNED or stays_inside)
     return (
         formula.product.scope != (threshold.scope if threshold else "shape"),
-        threshold is not None and formula.edge.unit not in threshold.units,
         bool(formula.borrowed),
         formula.strict,
-        not lands_there,
         formula.tile > 1,
         not first_step,
+        formula.tile >= axis.number,
+        threshold is not None and formula.edge.unit not in threshold.units,
     )

@@ -2,35 +2,36 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from gemmfuzz.algorithms import recommended
 from gemmfuzz.cause.lab import Lab
 from gemmfuzz.edit import change, relax, reshape, retype, value_of
 from gemmfuzz.shrink.control import STEPS, steps_down
-from gemmfuzz.shrink.order import traits
+from gemmfuzz.shrink.order import PLAIN, traits
 from gemmfuzz.shrink.resets import resets
 from gemmharness.case import SIZES, Case, column_major
 from gemmharness.dtypes import type_rank
 
-_LEAST_TILE = 8
+_LEAST_TILE, _WHOLE_TILE = 8, 64
 _TILES = tuple(1 << bits for bits in range(3, 11))
 
 
 class Need(NamedTuple):
     text: str
     cases: tuple[Case, ...]  # the control, and any others that the text rests on
+    names: Collection[str] = ()  # the size, the traits or the plain field that it is about
 
 
-def needs(lab: Lab, in_formula: Collection[str]) -> list[str]:
-    """`in_formula` are the fields that the cause has accounted for. Those that are likely to fail come last."""
-    found = [*_strides(lab, in_formula), *_traits(lab), *_algorithm(lab)]
-    sizes = (field for field in SIZES if getattr(lab.case, field) > 1 and field not in in_formula)
-    found[:0] = filter(None, (_size(lab, field) for field in sizes))
-    found += _defaults(lab)
+def needs(lab: Lab, in_formula: Collection[str]) -> list[Need]:
+    """`in_formula` are the fields that the cause has accounted for. Those that are likely to fail are tried last."""
+    others = [*_strides(lab, in_formula), *_traits(lab), *_algorithm(lab)]
+    sizes = ((field, _size(lab, field)) for field in SIZES if getattr(lab.case, field) > 1 and field not in in_formula)
+    found = [*(need._replace(names=[field]) for field, need in sizes if need), *others, *_plain(lab), *_ones(lab)]
     for need in found:
         lab.record(need.text, *need.cases)
-    return [need.text for need in found]
+    return found
 
 
 def _size(lab: Lab, field: str) -> Need | None:
@@ -50,8 +51,8 @@ def _size(lab: Lab, field: str) -> Need | None:
     if not above or above.state == "unknown":
         return Need(f"{field} = {size:,} ({below:,} passes)", (control,))
     if above.state == "passes":
-        tail = "a partial tile, as " * (below % 4 == larger % 4 == 0 != size % 4)
-        return Need(f"{field} = {size:,} ({tail}{below:,} and {larger:,} pass)", (control, above.case))
+        tail = "a tail such as " * (below % 4 == larger % 4 == 0 != size % 4)
+        return Need(f"{tail}{field} = {size:,} ({below:,} and {larger:,} pass)", (control, above.case))
     need = Need(f"{field} ≥ {size:,}", (control, above.case))
     counts = {axis.count_field for name in lab.shrinker.far if (axis := case.axis(name))}
     if field in ("m", "n") and field not in counts and below % _LEAST_TILE == 0 and size - below < below:
@@ -91,6 +92,7 @@ def _traits(lab: Lab) -> Iterator[Need]:
     case, far = lab.case, lab.shrinker.far
     assert case.placement
     plainer = [edit(case) for edit in resets(case, far)] + [column_major(case), change(case, {"ldd": None})]
+    plainer += (change(case, {"beta": 1}), *(each.case for each in recommended(lab.shrinker.harness, case)))
     placed = [name for name, _ in case.placement.flush]
     plainer += (replace(case, placement=case.placement.only(set(placed) - {name})) for name in placed)
     if not far:  # with a threshold, the type may be there only to save memory
@@ -99,9 +101,16 @@ def _traits(lab: Lab) -> Iterator[Need]:
     left = traits(case) & traits(packed)  # a far stride says more than its padding
     for other in sorted(plainer, key=lambda other: len(traits(case) - traits(other))):
         lost = (traits(case) - traits(other)) & left
-        if lost and (control := lab.control(other)):
+        if lost and (control := lab.control(other)) and all(map(lab.control, _as_stored(case, other, far))):
             left -= lost
-            yield Need(" with ".join(sorted(lost)), (control,))
+            yield Need(" with ".join(sorted(lost)), (control,), lost)
+
+
+def _as_stored(case: Case, other: Case, far: Collection[str]) -> Iterator[Case]:
+    """Turning a far operand changes how many columns it has, which alone may cure an overflow. So this keeps them."""
+    for x in case.operands[:2]:
+        if f"ld{x.name}" in far and other.operand(x.name).outer != x.outer:
+            yield reshape(other, dict(zip(x.dims, reversed(x.shape), strict=True)))
 
 
 def _algorithm(lab: Lab) -> Iterator[Need]:
@@ -112,12 +121,30 @@ def _algorithm(lab: Lab) -> Iterator[Need]:
                 return
 
 
-def _defaults(lab: Lab) -> Iterator[Need]:
-    """Shrinking takes these values for the plainest, but they select code of their own."""
-    case = lab.case
-    changes = {"beta = 0": {"beta": 1}} if case.beta == 0 else {}
-    changes |= {f"{field} = 1": {field: 2} for field in ("n", "m") if getattr(case, field) == 1}
-    for text, each in changes.items():
-        other = reshape(case, each)
-        if lab.keeps_family(other) and (result := lab.run(other)).state == "passes":
-            yield Need(text, (result.case,))
+def _plain(lab: Lab) -> Iterator[Need]:
+    """With beta = 1, leaving C as it is may be right, so 2 must pass too."""
+    tried: dict[str, tuple[str, tuple[int | str, ...]]] = {"beta": ("beta = 0", (2, 1))}
+    if not lab.shrinker.far:
+        tried |= {f"trans{name.lower()}": (f"{name} not transposed", ("T",)) for name in "AB"}
+    for field, (text, values) in tried.items():
+        if getattr(lab.case, field) == PLAIN[field]:
+            controls = list(takewhile(bool, (_passing(lab, reshape(lab.case, {field: x})) for x in values)))
+            if len(controls) == len(values):
+                yield Need(text, tuple(filter(None, controls)), [field])
+
+
+def _ones(lab: Lab) -> Iterator[Need]:
+    """A size of 1 is the plainest, but it is a tail too, and may select a kernel for vectors."""
+    for field in (each for each in ("n", "m", "k") if getattr(lab.case, each) == 1):
+        if whole := _passing(lab, reshape(lab.case, {field: _WHOLE_TILE})):
+            two = lab.run(reshape(lab.case, {field: 2}))
+            if two.state == "passes":
+                yield Need(f"{field} = 1 (2 and {_WHOLE_TILE} pass)", (two.case, whole))
+            else:
+                yield Need(f"a small {field} or a tail along it ({_WHOLE_TILE} passes)", (whole,))
+
+
+def _passing(lab: Lab, case: Case) -> Case | None:
+    """The case as it ran, if it passes in the same family of kernels."""
+    result = lab.run(case) if lab.keeps_family(case) else None
+    return result.case if result and result.state == "passes" else None

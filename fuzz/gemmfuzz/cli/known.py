@@ -6,7 +6,7 @@ import click
 from gemmfuzz import corpus, files
 from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console
-from gemmfuzz.cli.options import PATH
+from gemmfuzz.cli.options import PATH, corpus_option
 from gemmharness.errors import BadInput, shown
 
 _MAX_LINK = 2048
@@ -16,14 +16,15 @@ _MAX_LINK = 2048
 @click.argument("given", metavar="FINDING", type=PATH)
 @click.option("--link", metavar="URL", help="Where the bug is reported.")
 @click.option("--undo", is_flag=True, help="Take the mark off.")
-def known(given: Path, link: str | None, undo: bool) -> Exit:
+@corpus_option
+def known(given: Path, link: str | None, undo: bool, folder: Path) -> Exit:
     """Mark a finding as known, so that `run` and `replay` exit 0 for it, and say when it is fixed.
 
-    FINDING is its folder, its finding.json, or its id in the default corpus.
+    FINDING is its folder, its finding.json, or its id in the corpus.
     """
     if link and (len(link) > _MAX_LINK or not link.isprintable()):
         raise BadInput(f"--link is {shown(link)}, but must be one line of at most {_MAX_LINK:,} characters")
-    path, finding = corpus.find_finding(given)
+    path, finding = corpus.find_finding(given, folder)
     finding = replace(finding, known=not undo, link=finding.link if link is None else link.strip())
     files.write_finding(path, finding)
     Console().say(f"{finding.id} is {'no longer' if undo else 'now'} known: {finding.title}")

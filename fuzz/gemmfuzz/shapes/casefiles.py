@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from gemmfuzz.shapes import names
 from gemmfuzz.shapes.call import Call
 from gemmfuzz.shapes.source import MAX_DOCUMENT, Reading, Source
 from gemmfuzz.shapes.text import MAX_DEPTH, Line
@@ -41,7 +42,7 @@ def read(line: Line, source: Source) -> Iterator[Reading]:
         return
     for number, data in enumerate(objects, 1):
         try:
-            yield Reading(source.name, line.number, Call(casefile.from_json(data)))
+            yield Reading(source.name, line.number, Call(casefile.from_json(_with_our_names(data))))
         except BadInput as error:
             yield Reading(source.name, line.number, f"case {number}: {error}" if len(objects) > 1 else str(error))
 
@@ -70,6 +71,12 @@ def _objects(data: object) -> Iterator[dict[str, Any]]:
     elif isinstance(data, dict | list):
         for each in data.values() if isinstance(data, dict) else data:
             yield from _objects(each)
+
+
+def _with_our_names(data: dict[str, Any]) -> dict[str, Any]:
+    """Other programs write types as float32 or torch.half."""
+    types = (key for key in ("dtype", "dtype_b", "out_dtype") if isinstance(data.get(key), str))
+    return data | {key: names.dtype(data[key]) for key in types}
 
 
 def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

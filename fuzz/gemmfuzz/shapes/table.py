@@ -34,6 +34,7 @@ _DELIMITERS = ",;\t| "
 _MAX_CELL_LINES = 20
 _MENTIONS_K = re.compile(r"k(?![a-ce-rt-z])(?<![a-df-ln-z]k)")  # alone, or by "size" or "dim": it spares most lines
 _DECORATION = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|[\W_]")
+_MARKED = re.compile(r"^(`|\*\*)([^`*]+)\1$")  # as code or in bold, in Markdown
 _EMPTY = re.compile(r"[-:=+\s]*|n/?a|null", re.IGNORECASE)
 _NUMERIC = re.compile(r"[+-]?\d[\d.,' _]*(?:e\+?\d+)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,' _])\d{3}(\1\d{3})*")
@@ -45,18 +46,21 @@ _ASSUMED = "a table that states no order was read as column-major; for C, NumPy 
 
 
 class Table:
-    def __init__(self, titles: list[str], delimiter: str, order: str | None) -> None:
-        self._delimiter, self._order = delimiter, order
+    def __init__(self, titles: list[str], delimiter: str, order: str | None, indented: bool) -> None:
+        self._delimiter, self._order, self._indented = delimiter, order, indented
         self._fields = [_COLUMNS.get(_DECORATION.sub("", title.lower())) for title in titles]
         if {"a_type", "d_type"} <= set(titles):  # as AMD's tools print them, where it is D's and no dtype
             self._fields[titles.index("d_type")] = "d_type"
+        letters = "".join(title.lower() if len(title) == 1 else " " for title in titles)
+        if "batch" not in self._fields and "bmnk" in letters:  # just before the sizes, B is no matrix
+            self._fields[letters.index("bmnk")] = "batch"
         others = ", ".join(title for title, field in zip(titles, self._fields, strict=True) if title and not field)
         self._notes = [f"the columns {shown(others)} were not used"] * bool(others)
 
     @classmethod
     def headed_by(cls, text: str, order: str | None) -> "Table | None":
         for delimiter in _DELIMITERS if _MENTIONS_K.search(text.lower()) else "":
-            table = cls(_split(text, delimiter) or [], delimiter, order)
+            table = cls(_split(text, delimiter) or [], delimiter, order, delimiter == " " and text.startswith("  "))
             known = [field for field in table._fields if field]
             # Split at spaces, a sentence may well hold an m, an n and a k.
             if set(DIMENSIONS) <= set(known) and (delimiter != " " or 2 * len(known) >= len(table._fields)):
@@ -100,7 +104,9 @@ class Table:
                 source.back(*taken[1:])
                 return _split(line.text.replace('"', ""), self._delimiter) or []
             taken.append(following)
-        return cells
+        # pandas prints an index, which has no title.
+        indexed = self._indented and len(cells) == len(self._fields) + 1 and line.text[:1].isdigit()
+        return cells[1:] if indexed else cells
 
     def _parse(self, cells: list[str]) -> Call:
         draft, width = Draft(), len(self._fields)
@@ -156,4 +162,4 @@ def _split(text: str, delimiter: str) -> list[str] | None:
         rows = list(csv.reader([text, '"'], delimiter=delimiter, skipinitialspace=True))
     except csv.Error:
         return []
-    return [cell.strip() for cell in rows[0]] if len(rows) == 2 else None
+    return [_MARKED.sub(r"\2", cell.strip()) for cell in rows[0]] if len(rows) == 2 else None

@@ -6,7 +6,7 @@ from dataclasses import replace
 from gemmfuzz.edit import change, move, reshape
 from gemmfuzz.kernels import family
 from gemmfuzz.shrink.resets import resets
-from gemmfuzz.shrink.shrinker import Shrinker
+from gemmfuzz.shrink.shrinker import FEW_OUTPUTS, Shrinker
 from gemmharness.case import DIMENSIONS, SIZES, Case
 
 STEPS = (1, 2, 4, 8, 16, 32, 64)
@@ -18,7 +18,8 @@ def controls(shrinker: Shrinker) -> Iterator[Case]:
     admitted = filter(None, map(shrinker.admit, _neighbours(shrinker)))
     neighbours = [each for each in admitted if each.case.placement == best.case.placement and each.case != best.case]
     neighbours.sort(key=lambda each: (family(each.kernels) != best.family, each.kernels != best.kernels))
-    return (case for case, _ in neighbours if not shrinker.gave_up and passes_soundly(shrinker, case))
+    untried = (case for case, _ in neighbours if not shrinker.gave_up)
+    return (case for case in untried if all(shrinker.run(each).passed for each in with_other_data(case)))
 
 
 def steps_down(case: Case, field: str) -> list[Case]:
@@ -28,9 +29,9 @@ def steps_down(case: Case, field: str) -> list[Case]:
     return [move(case, field, axis.stride - step) for step in STEPS if axis.stride % step == 0 or step <= 16]
 
 
-def passes_soundly(shrinker: Shrinker, case: Case) -> bool:
+def with_other_data(case: Case) -> Iterator[Case]:
     """A tiny case can be right by luck, so it must be right under both poisons and with other data."""
-    return all(shrinker.run(replace(case, seed=case.seed ^ flip)).passed for flip in range(4))
+    return (replace(case, seed=case.seed ^ flip) for flip in range(8 if case.output.elements <= FEW_OUTPUTS else 4))
 
 
 def _neighbours(shrinker: Shrinker) -> Iterator[Case]:

@@ -11,6 +11,9 @@ from gemmharness.units import GIB, MIB
 
 ROOMY = 16 * GIB  # a reproducer that spans about this much still runs on most machines
 
+# Plain values that select code of their own, so that a bug may need one.
+PLAIN: dict[str, int | str] = {"beta": 0, "transa": "N", "transb": "N"}
+
 
 def traits(case: Case) -> frozenset[str]:
     """How a case departs from the plainest one. What a shrunk case still has, its bug needs."""
@@ -21,6 +24,7 @@ def traits(case: Case) -> frozenset[str]:
         "B transposed": case.transb != "N",
         "alpha = 0" if case.alpha == 0 else "alpha ≠ 1": case.alpha != 1,
         "beta ≠ 0": case.beta != 0,
+        "beta ≠ 1": case.beta not in (0, 1),
         "D apart from C": case.ldd is not None,
         "a bias": "bias" in case.epilogue,
         "ReLU": "relu" in case.epilogue,

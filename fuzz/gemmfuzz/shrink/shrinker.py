@@ -5,14 +5,14 @@ the first that fails ends the pass.
 """
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from gemmfuzz.algorithms import Variant, recommended, refit
 from gemmfuzz.edit import relax
-from gemmfuzz.failure import BAD_VALUES, WRONG, Failure
+from gemmfuzz.failure import BAD_VALUES, Failure
 from gemmfuzz.kernels import family
-from gemmfuzz.shrink.order import simplicity
+from gemmfuzz.shrink.order import PLAIN, simplicity
 from gemmharness.case import Case
 from gemmharness.harness import Harness
 from gemmharness.verdict import Verdict
@@ -20,14 +20,15 @@ from gemmharness.verdict import Verdict
 MAX_SECONDS = 180
 _PATIENCE = 0.2  # of the timeout, but a second at least; the shrunk case is confirmed with the whole of it
 _MOST_OTHER_HANGS = 3
-_FEW_OUTPUTS = 4  # that a wrong sum may equal the right one in all of them
+FEW_OUTPUTS = 4  # that a wrong sum may equal the right one in all of them
 _OTHER_DATA = (2, 4, 6)  # bits of the seed
 
 
 class Shrinker:
-    def __init__(self, harness: Harness, failure: Failure) -> None:
+    def __init__(self, harness: Harness, failure: Failure, held: Collection[str] = ()) -> None:
         self.harness = harness
         self.best = failure
+        self.held = held  # fields that may not take their plainest value
         self.steps = 0  # moves to a simpler case
         self.far: tuple[str, ...] = ()  # the lds and batch strides that the bug needs to be far
         self._admitted: dict[Case, Variant | None] = {}
@@ -61,6 +62,8 @@ class Shrinker:
 
     def adopt(self, admitted: Variant, *, any_symptom: bool = False) -> bool:
         """Moves to a case if it shows the same bug, simpler or not."""
+        if any(getattr(admitted.case, field) == PLAIN[field] for field in self.held):
+            return False
         if failure := self.same_bug(admitted, any_symptom=any_symptom):
             self.best, self.steps = failure, self.steps + 1
         return failure is not None
@@ -111,7 +114,7 @@ class Shrinker:
 
     def _with_other_data(self, case: Case) -> Iterator[Case]:
         yield case
-        if case.output.elements <= _FEW_OUTPUTS and self.best.symptom == WRONG:
+        if case.output.elements <= FEW_OUTPUTS and self.best.symptom in BAD_VALUES:
             yield from (replace(case, seed=case.seed ^ bits) for bits in _OTHER_DATA)
 
 
