@@ -99,12 +99,7 @@ class Program(NamedTuple):
             return f"{build}{' -lcuda' * bool(self.mapped)} && ./repro"
         settings[:0] = [f"LD_LIBRARY_PATH={shlex.quote(folder)}"] * bool(library)
         if self.on_gpu:
-            build = f"nvcc repro.cu -o repro -l{'cublasLt' if finding.target.name == 'cublaslt' else 'cublas'}"
-            if _PLAIN_NAME.fullmatch(name):  # a wheel holds the headers too, and no unversioned name
-                headers = shlex.quote(os.path.join(os.path.dirname(folder), "include"))
-                build = (
-                    f"CPLUS_INCLUDE_PATH={headers} LIBRARY_PATH={shlex.quote(folder)} nvcc repro.cu -o repro -l:{name}"
-                )
+            build = _against_nvidia(library, "cublasLt" if finding.target.name == "cublaslt" else "cublas")
             build += " -lcuda" * bool(self.mapped)
         else:
             build = " ".join(["cc -O1 repro.c -o repro", *[shlex.quote(library)] * bool(library)])
@@ -185,6 +180,16 @@ def why_mapped(finding: Finding) -> str:
     if finding.target.device == "cuda" or finding.case.span > _MAX_MALLOC:
         return f"plain allocations of {show_bytes(finding.case.span)} may not fit"
     return ""
+
+
+def _against_nvidia(library: str, usual: str) -> str:
+    """A wheel holds the headers too, and no unversioned name. To name /usr/include would upset the order of search."""
+    folder, name = os.path.split(library)
+    if not _PLAIN_NAME.fullmatch(name):
+        return f"nvcc repro.cu -o repro -l{usual}"
+    headers = os.path.join(os.path.dirname(folder), "include")
+    search = f"CPLUS_INCLUDE_PATH={shlex.quote(headers)} " * (headers != "/usr/include")
+    return f"{search}LIBRARY_PATH={shlex.quote(folder)} nvcc repro.cu -o repro -l:{name}"
 
 
 def _seen(finding: Finding, key: str) -> object:
