@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gemmfuzz.conditions import Conditions
 from gemmfuzz.corpus import Corpus
-from gemmfuzz.finding import Finding, Instance, identify
+from gemmfuzz.finding import NOT_RUN, Finding, Instance, identify
 from gemmfuzz.repro import verify
 from gemmharness import casefile
 from gemmharness.case import Case
@@ -74,7 +74,7 @@ class Register:
         return (
             (stored.target, stored.versions) == (self._harness.spec, description.versions)
             and stored.entry_point in description.entry_points.values()
-            and all(each.outcome.startswith(verify.NOT_RUN) for each in stored.reproducers.values())
+            and all(each.outcome.startswith(NOT_RUN) for each in stored.reproducers.values())
         )
 
     def _report(self, bug: Bug, *, saving: bool, verifying: bool) -> Bug:

@@ -19,6 +19,8 @@ from gemmharness.verdict import FAILURES
 
 Record = TypeVar("Record", Rate, Spread)
 
+NOT_RUN = "it has not been run"  # starts the outcome of a reproducer that could not be tried
+
 _ID = re.compile(r"[A-Za-z0-9][\w.+-]{0,99}", re.ASCII)
 _PLAIN_KEYS = {"id": str, "title": str, "kind": str, "cause": str, "shrunk": bool, "entry_point": str}
 _OTHER_KEYS = {"target": str, "signatures": list, "evidence": dict, "versions": dict}

@@ -9,15 +9,13 @@ import click
 from gemmfuzz import only
 from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console, count
-from gemmfuzz.cli.options import DURATION, SEED, corpus_option, harness_options, interruptible
+from gemmfuzz.cli.options import DEFAULT_SECONDS, DURATION, SEED, corpus_option, harness_options, interruptible
 from gemmfuzz.corpus import Corpus
 from gemmfuzz.diff import common
 from gemmharness import targets
 from gemmharness.budget import Budget
 from gemmharness.harness import Options
 from gemmharness.units import show_bytes
-
-_DEFAULT_SECONDS = 60
 
 
 @click.command()
@@ -49,7 +47,7 @@ def diff(
     seed = secrets.randbelow(1 << 31) if seed is None else seed
     with common.harnesses(before, after, Options(guard, memory, timeout), budget) as (old, new):
         domain = only.narrow(common.domain(old.description.domain, new.description.domain), narrowing)
-        plan = Plan(domain, seed, seconds or (math.inf if cases else _DEFAULT_SECONDS), cases or math.inf, narrowing)
+        plan = Plan(domain, seed, seconds or (math.inf if cases else DEFAULT_SECONDS), cases or math.inf, narrowing)
         summary.targets(console, old, new)
         console.say(
             f"Comparing with seed {seed}, within {show_bytes(new.admission.memory)} for each target; corpus {folder} "

@@ -42,6 +42,7 @@ DURATION = Quantity(
     "duration", {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}, "90s or 2h", float
 )
 SIZE = Quantity("size", _byte_units(), "512MiB or 2GiB", int)
+DEFAULT_SECONDS = 60  # of --time
 SEED = click.IntRange(0, MAX_INT)
 PATH = click.Path(path_type=Path, readable=False)
 

@@ -9,7 +9,7 @@ from gemmfuzz import engines, only
 from gemmfuzz.campaign import Campaign, Plan
 from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console, count
-from gemmfuzz.cli.options import DURATION, SEED, corpus_option, harness_options, interruptible
+from gemmfuzz.cli.options import DEFAULT_SECONDS, DURATION, SEED, corpus_option, harness_options, interruptible
 from gemmfuzz.cli.summary import exit_status, summarise
 from gemmfuzz.corpus import Corpus
 from gemmfuzz.imported import Imported
@@ -20,7 +20,6 @@ from gemmharness.budget import Budget
 from gemmharness.harness import Harness, Options
 from gemmharness.units import show_bytes
 
-_DEFAULT_SECONDS = 60
 _PROGRESS_SECONDS = 10
 
 
@@ -57,7 +56,7 @@ def run(
             only.narrow(harness.description.domain, narrowing),
             names,
             seed,
-            seconds=seconds or (math.inf if cases or deadline else _DEFAULT_SECONDS),
+            seconds=seconds or (math.inf if cases or deadline else DEFAULT_SECONDS),
             cases=cases or math.inf,
             max_findings=max_findings or math.inf,
         )

@@ -7,7 +7,7 @@ import re
 import shlex
 from typing import NamedTuple
 
-from gemmfuzz.finding import Finding, Reproducer
+from gemmfuzz.finding import NOT_RUN, Finding, Reproducer
 from gemmfuzz.repro.problem import Problem
 from gemmfuzz.repro.text import render
 from gemmharness import data, device
@@ -65,7 +65,7 @@ class Program(NamedTuple):
 
     @property
     def record(self) -> Reproducer:
-        return self.finding.reproducers.get(self.form, Reproducer(self.mapped, "it has not been run"))
+        return self.finding.reproducers.get(self.form, Reproducer(self.mapped, NOT_RUN))
 
     @property
     def touched(self) -> int:

@@ -12,14 +12,13 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gemmfuzz.finding import Finding, Reproducer
+from gemmfuzz.finding import NOT_RUN, Finding, Reproducer
 from gemmfuzz.repro.programs import Program, forms, why_mapped
 from gemmharness.admission import WORKER_MEMORY
 from gemmharness.budget import Budget
 from gemmharness.harness import Harness
 
 SHOWS, CLEAN = "The bug shows.", "The bug does not show."
-NOT_RUN = "it has not been run"
 _SECONDS = 300
 _COPIES = 32  # the bytes that a Python reproducer may hold for each element
 

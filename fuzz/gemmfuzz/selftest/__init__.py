@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gemmfuzz import engines
 from gemmfuzz.campaign import Campaign, Plan
 from gemmfuzz.corpus import Corpus
-from gemmfuzz.finding import Finding
+from gemmfuzz.finding import NOT_RUN, Finding
 from gemmfuzz.repro import verify
 from gemmfuzz.selftest.kernels import Kernel
 from gemmfuzz.triage import Triage
@@ -54,7 +54,7 @@ class Outcome(NamedTuple):
         if not finding.cause.startswith(start) or not all(each in finding.cause for each in more):
             return f"its cause is not the true one: {finding.cause}"
         if not verify.is_verified(program):
-            return None if program.record.outcome.startswith(verify.NOT_RUN) else verify.status(program)
+            return None if program.record.outcome.startswith(NOT_RUN) else verify.status(program)
         return (
             None
             if self.on_the_twin == verify.CLEAN
