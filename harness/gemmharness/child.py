@@ -11,7 +11,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,8 @@ class Died(Exception):
 class Child:
     """The parent's end. The child calls `connect`."""
 
-    def __init__(self, module: str, shared: Sequence[int] = ()) -> None:
+    def __init__(self, module: str, shared: Sequence[int] = (), environment: Mapping[str, str] | None = None) -> None:
+        """It runs the module's `main`, with `environment` added to ours."""
         ours, theirs = socket.socketpair()
         self._output = os.memfd_create("gemmfuzz-output")
         fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)
@@ -37,7 +38,7 @@ class Child:
             descriptors = (theirs.fileno(), *shared)
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", module, str(os.getpid()), *map(str, descriptors)],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                env=os.environ | dict(environment or {}) | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
                 pass_fds=descriptors,
                 stdin=subprocess.DEVNULL,
                 stdout=self._output,
@@ -47,6 +48,10 @@ class Child:
         self._connection = Connection(ours.detach())
         self._poll = select.poll()
         self._poll.register(self._connection, select.POLLIN)
+
+    def fileno(self) -> int:
+        """Readable when `receive` will return or raise."""
+        return self._connection.fileno()
 
     def send(self, message: object) -> None:
         with contextlib.suppress(ConnectionError):  # `receive` reports the death
