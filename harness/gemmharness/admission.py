@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gemmharness.case import Case
-from gemmharness.data import MAX_TERMS
+from gemmharness.data import MAX_TERMS, shadow_fits
 from gemmharness.domain import Device
 from gemmharness.errors import BadInput, CannotTest, Skipped
 from gemmharness.operand import OPERANDS, Operand, Runs
@@ -39,9 +39,11 @@ def estimate_seconds(case: Case, device: Device) -> float:
     # A library may still loop over the other sizes of an empty product.
     idle = 0 if outputs else 2e-9 * case.batch * max(case.m, 1) * max(case.n, 1) * max(case.k, 1)
     if device == "cuda":
-        swept = 3 * case.span if dense else sum(ring_for(operand, 2 * MIB) or 0 for operand in case.operands)
-        work = outputs * (1e-11 * min(case.k, MAX_TERMS) + 1e-12 * case.k) + 2e-8 * case.k
-        return 3e-4 + idle + 5e-11 * elements + work + 6e-13 * swept
+        # A ring is scanned once for all the cases of a batch that use it.
+        swept = 3 * case.span if dense else sum(ring_for(operand, 2 * MIB) or 0 for operand in case.operands) / 8
+        hashed = 0 if shadow_fits(case) else min(case.k, MAX_TERMS)
+        work = outputs * (1e-11 * hashed + 2e-12 * case.k) + 2e-8 * case.k
+        return 2e-4 + idle + 5e-11 * elements + work + 6e-13 * swept
     sparse = [fenced_runs(operand, 4 * KIB) for operand in case.operands]
     swept = sum(operand.span for operand, runs in zip(case.operands, sparse, strict=True) if dense or not runs)
     mappings = sum(runs.number for runs in sparse if runs)
@@ -160,4 +162,5 @@ class Admission:
 
 
 def default_memory(device: Device, free: int) -> int:
-    return free // 2 if device == "cuda" else GIB
+    """`free` is what a worker sees, and so lacks that worker's own."""
+    return (free + WORKER_MEMORY[device]) // 2 if device == "cuda" else GIB

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from gemmharness.errors import BadInput, shown
 
@@ -23,7 +24,20 @@ class Algo(Mapping[str, int]):
                 raise BadInput(f"algo has the key {shown(name)}, which is no plain name")
             if type(value) is not int or not 0 <= value < 1 << 63:
                 raise BadInput(f"algo's {name} is {shown(value)}, but must be a whole number from 0 to 2^63 - 1")
-        self._settings: dict[str, int] = dict(sorted(settings.items(), key=lambda item: (item[0] != "id", item[0])))
+        self._hold(settings)
+
+    @classmethod
+    def trusted(cls, settings: Mapping[str, int]) -> "Algo":
+        """For settings that come from our own code, and need no checks."""
+        algo = object.__new__(cls)
+        algo._hold(settings)
+        return algo
+
+    def _hold(self, settings: Mapping[str, int]) -> None:
+        self._settings = ({"id": settings["id"]} if "id" in settings else {}) | dict(sorted(settings.items()))
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self._settings.get(name, default)
 
     def __getitem__(self, name: str) -> int:
         return self._settings[name]
@@ -50,7 +64,7 @@ class Algo(Mapping[str, int]):
         return " ".join(f"{name}={value:,}" for name, value in self.items())
 
     def without(self, *names: str) -> "Algo":
-        return Algo({name: value for name, value in self.items() if name not in names})
+        return Algo.trusted({name: value for name, value in self._settings.items() if name not in names})
 
 
 NO_ALGO = Algo({})

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from gemmharness.case import Case
 from gemmharness.observation import Observation
 from gemmharness.operand import Operand
+from gemmharness.status import Status
 
 if TYPE_CHECKING:  # the command line reads this module, and need not wait for NumPy
     from numpy.typing import NDArray
@@ -27,6 +28,29 @@ class Trial(Protocol):
 
     def observe(self) -> Observation:
         """Checks every element and every guarded byte, after the target has run."""
+
+
+class Screen(Protocol):
+    """Checks a batch of cases with one wait and one scan, and says only whether to look closer."""
+
+    def enter(self, index: int, case: Case, allowance: int) -> Sequence[int]:
+        """Queues the fill, and gives the bases: the very same object as before, if only the seed has changed."""
+
+    def settle(self) -> None:
+        """Waits until the operands are filled."""
+
+    def leave(self) -> None:
+        """Queues the checks of the case just entered."""
+
+    def finish(self) -> tuple[set[int], bool]:
+        """The cases that had a bad element, and whether any case wrote on poison."""
+
+
+@runtime_checkable
+class Screens(Protocol):
+    """A back end on which a batch is cheaper than its cases."""
+
+    def screen(self, status: Status) -> Screen | None: ...
 
 
 class Buffers(Protocol):

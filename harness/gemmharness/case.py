@@ -118,11 +118,22 @@ class Case:
 
     @cached_property
     def operands(self) -> tuple[Operand, ...]:
-        return _operands(_LAYOUT_VALUES(self.__dict__))
+        return _operands(self.layout) + layout.workspace(self.algo.get("workspace", 0))
 
     @cached_property
     def axes(self) -> tuple[Axis, ...]:
-        return _axes(_LAYOUT_VALUES(self.__dict__))
+        return _axes(self.layout)
+
+    @property
+    def layout(self) -> tuple[Any, ...]:
+        """Equal for cases whose matrices lie alike, whatever their data, scalars and algorithm."""
+        values: tuple[Any, ...] = _LAYOUT_VALUES(self.__dict__)
+        return values
+
+    def same_call(self, other: "Case") -> bool:
+        """Whether only the seed differs."""
+        same: bool = _CALL_VALUES(self.__dict__) == _CALL_VALUES(other.__dict__)
+        return same
 
     @property
     def matrices(self) -> tuple[Operand, ...]:
@@ -142,6 +153,15 @@ class Case:
         twin = object.__new__(Case)
         twin.__dict__.update(self.__dict__, placement=placement.only([operand.name for operand in self.operands]))
         return twin
+
+    def configured(self, algo: Algo) -> "Case":
+        """The same for another algorithm."""
+        twin = object.__new__(Case)
+        twin.__dict__.update(self.__dict__, algo=algo)
+        if algo.get("workspace") == self.algo.get("workspace"):
+            return twin
+        twin.__dict__.pop("operands", None)
+        return twin.placed(self.placement) if self.placement and self.placement.flush else twin
 
     def operand(self, name: str) -> Operand:
         return next(operand for operand in self.operands if operand.name == name)
@@ -266,14 +286,15 @@ D_AS_C = dict(zip(OWN_FIELDS["d"], OWN_FIELDS["c"], strict=True))
 SWAPPED = dict(zip(("m", "transa", *OWN_FIELDS["a"]), ("n", "transb", *OWN_FIELDS["b"]), strict=True))
 SWAPPED |= {other: one for one, other in SWAPPED.items()}
 
-_LAYOUT = [name for name in FIELDS if name not in ("alpha", "beta", "placement", "repeats", "seed")]
+_LAYOUT = [name for name in FIELDS if name not in ("alpha", "beta", "algo", "placement", "repeats", "seed")]
 STATED_SIZES = [name for name in FIELDS if name.startswith("bytes_")]
 _VALUES, _LAYOUT_VALUES = itemgetter(*FIELDS), itemgetter(*_LAYOUT)
+_CALL_VALUES = itemgetter(*(name for name in FIELDS if name != "seed"))
 _ABSENT = {name: (itemgetter(*own), itemgetter(*own)(FIELDS)) for name, own in OWN_FIELDS.items()}
 
 
-# A layout is asked for again under each placement and seed, and by the worker for `probe` and then for `run`.
-@lru_cache(256)
+# A layout is asked for again under each placement and algorithm, and by the worker for `probe` and then in a batch.
+@lru_cache(2048)
 def _operands(values: tuple[Any, ...]) -> tuple[Operand, ...]:
     return tuple(layout.operands(dict(zip(_LAYOUT, values, strict=True))))
 

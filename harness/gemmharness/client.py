@@ -4,6 +4,7 @@ import math
 import os
 import signal
 import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from gemmharness.budget import Budget
@@ -12,7 +13,7 @@ from gemmharness.child import Child, Died
 from gemmharness.errors import CannotTest, HarnessError
 from gemmharness.observation import Fault, Location, Observation, locate
 from gemmharness.placement import MOAT
-from gemmharness.status import Status
+from gemmharness.status import MAX_BATCH, Status
 from gemmharness.targets import Spec
 from gemmharness.verdict import Verdict, judge
 
@@ -23,11 +24,11 @@ _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 class Lost(Exception):
-    """The worker died or hung over a case."""
+    """The worker died or hung over a case, which is at `index` in its batch."""
 
-    def __init__(self, verdict: Verdict) -> None:
+    def __init__(self, verdict: Verdict, index: int = 0) -> None:
         super().__init__(verdict.reason)
-        self.verdict = verdict
+        self.verdict, self.index = verdict, index
 
 
 class Worker:
@@ -47,7 +48,7 @@ class Worker:
         if self._started:
             return
         try:
-            self._await(_START_SECONDS)
+            self._await(lambda _: _START_SECONDS)
         except Died:
             how = _ending(self.child.exit_status())
             raise CannotTest(f"loading {self._spec} ended the worker with {how} {self.child.last_output()}") from None
@@ -58,32 +59,49 @@ class Worker:
     def describe(self) -> Any:
         self.child.send(("describe",))
         try:
-            return self._await(_START_SECONDS)
+            return self._await(lambda _: _START_SECONDS)
         except (Died, Lost):
             raise CannotTest(f"the worker was lost while asking {self._spec} for its version") from None
 
-    def ask(self, message: str, case: Case, *arguments: object, seconds: float, memory: float) -> Any:
-        """The answer to a message about a case. Raises Lost if none comes, or the worker grows by `memory` bytes."""
-        self.fresh &= message not in ("run", "measure")
+    def send(self, message: str, *arguments: object) -> None:
+        self.fresh &= message not in ("run", "batch", "measure")
         self.child.forget_output()
-        self.child.send((message, case, *arguments))
-        try:
-            return self._await(seconds, case.repeats, memory)
-        except Died:
-            raise Lost(self._post_mortem(case)) from None
-        except HarnessError as error:
-            raise Lost(Verdict("error", str(error), fatal=True)) from None
+        self._status.clear()
+        self.child.send((message, *arguments))
 
-    def _await(self, seconds: float, calls: int = 1, memory: float = math.inf) -> Any:
-        give_up = time.monotonic() + 3 * calls * seconds + _OWN_CODE_SECONDS
+    def answer(self, cases: Sequence[Case], seconds: Callable[[int], float], memory: float) -> Any:
+        """To a message about these cases, each of which has its `seconds` in the target.
+
+        Raises Lost if none comes, or the worker grows by `memory` bytes.
+        """
+        try:
+            return self._await(seconds, memory)
+        except Died:
+            index = self._status.in_hand()[1] % len(cases)
+            raise Lost(self._post_mortem(cases[index]), index) from None
+        except HarnessError as error:
+            raise Lost(Verdict("error", str(error), fatal=True), self._status.in_hand()[1]) from None
+
+    def passes(self, count: int) -> bytes:
+        """Which cases of its batch had passed before it was lost."""
+        return self._status.passes(count)
+
+    def _await(self, seconds: Callable[[int], float], memory: float = math.inf) -> Any:
+        seen, changed = None, time.monotonic()
         while not self.child.ready(_TICK):
             self._budget.check()
+            now, (since, index), ticket = time.monotonic(), self._status.in_hand(), self._status.on_device()
             if self.child.resident() - self._idle > memory:
-                raise Lost(Verdict("skipped", "the target took more memory than --memory allows", fatal=True))
-            if (self._status.seconds_in_target() or 0) > seconds:
-                raise Lost(judge(Observation(hung_for=seconds), fatal=True))
-            if time.monotonic() > give_up and not self.child.ready(0):
-                raise Lost(Verdict("error", "the worker stopped answering outside the target", fatal=True))
+                raise Lost(Verdict("skipped", "the target took more memory than --memory allows", fatal=True), index)
+            if (progress := self._status.progress()) != seen:
+                seen, changed = progress, now
+            if ticket > 0:
+                since, index = changed, ticket % MAX_BATCH
+            limit = max(seconds(index), seconds(-ticket % MAX_BATCH) if ticket < 0 else 0)  # it may wait on that check
+            if since and now - since > limit:
+                raise Lost(judge(Observation(hung_for=limit), fatal=True), index)
+            if now - changed > 2 * limit + _OWN_CODE_SECONDS and not self.child.ready(0):
+                raise Lost(Verdict("error", "the worker stopped answering outside the target", fatal=True), index)
         answer = self.child.receive()
         if isinstance(answer, Exception):
             raise answer
@@ -95,7 +113,7 @@ class Worker:
         how, output = _ending(status), self.child.last_output()
         if -status in _FROM_OUTSIDE:
             return Verdict("skipped", f"the worker was ended by {how}, perhaps for lack of memory", fatal=True)
-        if self._status.seconds_in_target() is None:
+        if not self._status.in_hand()[0]:
             return Verdict("error", f"the worker ended with {how} outside the target {output}".strip(), fatal=True)
         at = self._nearest(case, crash.address) if crash and crash.address else None
         return judge(Observation(fault=Fault(how, crash.access if crash else None, at, output)), fatal=True)

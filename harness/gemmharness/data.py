@@ -10,12 +10,13 @@ from gemmharness.case import Case
 from gemmharness.dtypes import DTYPES, DType
 from gemmharness.errors import Skipped
 from gemmharness.operand import Operand
-from gemmharness.units import ceil_div
+from gemmharness.units import MIB, ceil_div, round_up
 
 NAN_POISON = 0xFF  # NaN in every float type
 FINITE_POISON = 0x6B  # 88 as e4m3, 107 as a byte, 3,798 as f16, and more in the other types: beyond any right result
 MAX_TERMS = 4096  # bounds the oracle's work for each output
 MAX_AMPLITUDE = 3
+SHADOW_BYTES = 32 * MIB
 POSITION = (0x2545F4914F6CDD1D, 0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F)  # the weights of member, row and column
 
 _COMPLEX_GROWTH = 6  # the three-multiplication form adds parts before it multiplies, and subtracts afterwards
@@ -52,18 +53,28 @@ def poison(case: Case) -> int:
     return FINITE_POISON if case.seed & 1 or DTYPES[case.dtype].is_integer else NAN_POISON
 
 
+def poison_word(byte: int) -> int:
+    return byte * 0x0101010101010101
+
+
 def blank(case: Case, dtype: DType) -> int:
     """The bits of a number that the call must not read: an output, or C when beta = 0.
 
     Its NaN is a signalling one. Arithmetic passes a quiet NaN's bits on, so that one written could pass for unwritten.
     """
     byte = poison(case)
-    bits = byte * 0x0101010101010101 >> 64 - 8 * dtype.size // dtype.parts
+    bits = poison_word(byte) >> 64 - 8 * dtype.size // dtype.parts
     return bits ^ 1 << dtype.quiet_bit if dtype.quiet_bit and byte == NAN_POISON else bits
 
 
 def starts_blank(case: Case, operand: Operand) -> bool:
     return not case.beta if operand.name == "c" else operand.role != "input"
+
+
+def shadow_fits(case: Case) -> bool:
+    """Whether the GPU oracle can multiply a compact copy of A and B, rather than hash each term."""
+    size = DTYPES[case.dtype].parts * case.batch * (case.m + case.n) * round_up(case.k, 16)
+    return case.k > 4 and case.m * case.n > 0 and size <= SHADOW_BYTES
 
 
 def weights(operand: Operand) -> tuple[int, ...]:

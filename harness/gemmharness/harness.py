@@ -1,18 +1,17 @@
 """The harness as its callers see it: cases go in, verdicts come out, and lost workers are replaced."""
 
 import math
-from collections import deque
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from gemmharness import casefile
-from gemmharness.admission import WORKER_MEMORY, Admission, default_memory, estimate_seconds
+from gemmharness.admission import Admission, default_memory, estimate_seconds
 from gemmharness.algo import Algo
+from gemmharness.batch import Item
 from gemmharness.budget import Budget, Stopped
 from gemmharness.case import Case
-from gemmharness.child import Child
-from gemmharness.client import Lost, Worker
-from gemmharness.domain import Description
+from gemmharness.crew import Bounds, Crew, Workers
 from gemmharness.errors import Skipped
 from gemmharness.measurement import Measurement, is_small, rounds
 from gemmharness.targets import Spec
@@ -30,21 +29,19 @@ class Options:
 
 
 class Harness:
-    def __init__(self, spec: Spec, options: Options | None = None, budget: Budget | None = None) -> None:
+    def __init__(
+        self, spec: Spec, options: Options | None = None, budget: Budget | None = None, workers: Workers | None = None
+    ) -> None:
         self.spec = spec
         self.options = options or Options()
         self.budget = budget or Budget()
-        self._workers = deque([Worker(spec, self.budget)])  # the one in use, then the spares
-        self._dying: list[Child] = []
+        self.workers: Workers = workers or Crew(spec, self.budget)
         self.retired = 0  # workers
         self._last_placed: Case | None = None  # which the next `run` need not check again
         self.lost: list[str] = []  # how each worker ended whose death no case accounts for
         try:
-            self._workers[0].wait_until_started()
-            self.description: Description = self._workers[0].describe()
-            memory = self.options.memory
-            if memory is None:
-                memory = default_memory(spec.device, self.description.free_memory + WORKER_MEMORY[spec.device])
+            self.description = self.workers.describe()
+            memory = self.options.memory or default_memory(spec.device, self.description.free_memory)
             page, copies = self.description.page, self.description.copies
             self.admission = Admission(spec.device, page, self.options.guard, memory, copies)
         except BaseException:
@@ -58,29 +55,25 @@ class Harness:
         self.close()
 
     def close(self) -> None:
-        while self._workers:
-            self._retire()
-        while self._dying:
-            self._dying.pop().close()
+        self.workers.close()
 
     def confine(self, memory: int) -> None:
-        """Lowers the memory for its workers. For use before the first case."""
-        self.admission = replace(self.admission, memory=memory)
+        """Sets the memory for its workers."""
+        self.admission, self._last_placed = replace(self.admission, memory=memory), None
+
+    @property
+    def bounds(self) -> Bounds:
+        return Bounds(self.admission.spares, self.admission.memory if self.spec.device == "cpu" else math.inf)
 
     @property
     def is_fresh(self) -> bool:
         """Whether the next case will be its worker's first."""
-        return not self._workers or self._workers[0].fresh
+        return self.workers.is_fresh()
 
     @property
     def out_of_faults(self) -> bool:
         """Whether no more may be launched: on a GPU, any launch may fault."""
         return self.spec.device == "cuda" and self.budget.faults >= self.budget.max_faults
-
-    def _warm_spares(self) -> None:
-        """One for each worker lost so far, since starting them slows every process on a GPU."""
-        while len(self._workers) <= min(self.admission.spares, self.retired):
-            self._workers.append(Worker(self.spec, self.budget))
 
     def estimate(self, case: Case) -> float:
         """The seconds that one run of a placed case takes, roughly."""
@@ -127,6 +120,29 @@ class Harness:
         answer: Measurement | Verdict = self._launch("measure", case, fresh, 1)
         return answer
 
+    def batch(self, cases: Sequence[Case], expected_to_fail: Container[int] = ()) -> Callable[[], list[Verdict | None]]:
+        """Starts some admitted cases, at most MAX_BATCH. The function returned waits for their verdicts.
+
+        The first case that costs the worker ends the batch, and those not judged by then get None.
+        """
+        crew, allowance, copies = self.workers, self.admission.allowance, self.admission.copies
+        assert isinstance(crew, Crew)
+        if self.out_of_faults:
+            raise Stopped("max-faults")
+        crew.submit([Item(x, allowance - copies(x), at in expected_to_fail) for at, x in enumerate(cases)], self.bounds)
+
+        def collect() -> list[Verdict | None]:
+            verdicts = crew.collect(cases, lambda index: self._limit(cases[index % len(cases)]), self.bounds)
+            for index, verdict in enumerate(verdicts):
+                if verdict and verdict.fatal:
+                    verdicts[index] = self._after_a_loss("run", cases[index], verdict, True, 1)
+            return verdicts
+
+        return collect
+
+    def _limit(self, case: Case) -> float:
+        return self.options.timeout + _SLOWEST_TARGET * self.estimate(case)
+
     def _launch(self, message: str, case: Case, fresh: bool, patience: float) -> Any:
         placed = self.place(case, exactly=True)
         if isinstance(placed, Verdict):
@@ -134,49 +150,27 @@ class Harness:
         case = placed
         if self.out_of_faults:
             raise Stopped("max-faults")
-        if fresh and not self.is_fresh:
-            self._retire()
-            self._warm_spares()
-        seconds = patience * (self.options.timeout + _SLOWEST_TARGET * self.estimate(case))
+        if fresh:
+            self.retired += not self.is_fresh
+            self.workers.renew(self.bounds)
         was_used = not self.is_fresh
         allowance = self.admission.allowance - self.admission.copies(case)
-        answer = self._ask(message, case, allowance, seconds=seconds)
-        if not isinstance(answer, Verdict) or not answer.fatal:
-            return answer
-        if answer.failed and self.spec.device == "cuda":
-            self.budget.faults += 1
-        if not answer.failed and was_used:
-            again = self._launch(message, case, True, patience)  # an earlier case may have damaged the worker
-            if answer.kind == "error" and not (isinstance(again, Verdict) and again.kind == "error"):
-                self.lost.append(answer.reason)
-            return again
+        answer = self._ask(message, case, allowance, seconds=patience * self._limit(case))
+        if isinstance(answer, Verdict) and answer.fatal:
+            return self._after_a_loss(message, case, answer, was_used, patience)
         return answer
+
+    def _after_a_loss(self, message: str, case: Case, verdict: Verdict, was_used: bool, patience: float) -> Any:
+        self.retired += 1
+        if verdict.failed and self.spec.device == "cuda":
+            self.budget.faults += 1
+        if verdict.failed or not was_used:
+            return verdict
+        again = self._launch(message, case, True, patience)  # an earlier case may have damaged the worker
+        if verdict.kind == "error" and not (isinstance(again, Verdict) and again.kind == "error"):
+            self.lost.append(verdict.reason)
+        return again
 
     def _ask(self, message: str, case: Case, *arguments: object, seconds: float) -> Any:
         self.budget.check()
-        if not self._workers:
-            self._warm_spares()
-        worker = self._workers[0]
-        memory = self.admission.memory if self.spec.device == "cpu" else math.inf
-        try:
-            worker.wait_until_started()
-            answer = worker.ask(message, case, *arguments, seconds=seconds, memory=memory)
-        except Lost as lost:
-            answer = lost.verdict
-        except Stopped:
-            self._retire()
-            raise
-        if isinstance(answer, Verdict) and answer.fatal:
-            self._retire()
-            self._warm_spares()
-        return answer
-
-    def _retire(self) -> None:
-        """Kills the worker in use without waiting: a GPU context takes a while to tear down."""
-        for child in [child for child in self._dying if child.gone()]:
-            self._dying.remove(child)
-            child.close()
-        child = self._workers.popleft().child
-        child.kill()
-        self._dying.append(child)
-        self.retired += 1
+        return self.workers.ask(message, case, arguments, seconds, self.bounds)

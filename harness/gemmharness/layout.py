@@ -53,6 +53,7 @@ def with_an_ld(fields: Fields) -> tuple[str, ...]:
 
 
 def operands(fields: Fields) -> Iterator[Operand]:
+    """All but the workspace."""
     types = types_of(fields)
     separate = fields["ldd"] is not None
     yield _matrix(fields, "a", "input", DTYPES[types.dtype])
@@ -70,8 +71,10 @@ def operands(fields: Fields) -> Iterator[Operand]:
         yield _matrix(fields, "aux", "output", DTYPES["u8"])
     if DTYPES[types.dtype].is_fp8:
         yield Operand("scales", "input", DTYPES["f32"], ("", ""), (1, len(SCALES)), 1, VECTOR // 4)
-    if size := fields["algo"].get("workspace"):
-        yield Operand("workspace", "scratch", DTYPES["u8"], ("", ""), (size, 1), 1, size)
+
+
+def workspace(size: int) -> tuple[Operand, ...]:
+    return (Operand("workspace", "scratch", DTYPES["u8"], ("", ""), (size, 1), 1, size),) if size else ()
 
 
 def _mask_rows(m: int) -> int:

@@ -9,7 +9,7 @@ from gemmharness.units import GIB, TIB
 
 # Primes, so that no wrap by a power of two lands on the byte it was meant for. A stride that is a multiple of the
 # granule reaches only as many places as the ring has granules, hence the larger rings. The smallest is a balance:
-# every ring is scanned after every case, and a smaller one takes more calls to map across the moats.
+# each is scanned whole, and a smaller one takes more calls to map across the moats.
 RING_GRANULES = (37, 257, 1031, 4099)
 MAX_SPAN = TIB
 _LONG_SPAN = 32 * GIB
@@ -17,7 +17,7 @@ CLEARANCE = 256  # bytes of poison that must follow each column, where the opera
 _MAX_LISTED = 1 << 14  # runs whose places are compared one by one, where two far strides leave no shorter way
 
 
-@lru_cache(256)
+@lru_cache(4096)
 def ring_for(operand: Operand, granule: int, least: int = 0) -> int | None:
     """The size of the smallest ring that holds the operand, among those of `least` granules or more."""
     span = operand.span

@@ -1,5 +1,7 @@
-"""A page that a worker shares with its parent, so that a death is blamed on the target only if it was running."""
+"""A page that a worker shares with its parent, so that a death is blamed on the right case, and on the target only if
+it was running."""
 
+import ctypes
 import mmap
 import os
 import struct
@@ -8,10 +10,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-_SINCE = struct.Struct("d")
+MAX_BATCH = 1024
+
+_WORD = struct.Struct("q")
+_CALL = struct.Struct("dq")  # since when the target runs, and the case's place in its batch
 _CRASH = struct.Struct("qQq")
-_CRASH_AT = _SINCE.size
-_BASES_AT = _CRASH_AT + _CRASH.size
+_CRASH_AT = _CALL.size
+MARKER_AT = 128  # a GPU runs behind the host, and writes here which case it is on: see `on_device`
+_BASES_AT = 256
+_PASSED_AT = 1024
 _ACCESSES = (None, "read", "write")
 
 
@@ -25,23 +32,59 @@ class Status:
     def __init__(self, descriptor: int) -> None:
         os.ftruncate(descriptor, mmap.PAGESIZE)
         self._page = mmap.mmap(descriptor, mmap.PAGESIZE)
+        self._index = 0
+
+    @property
+    def address(self) -> int:
+        return ctypes.addressof(ctypes.c_char.from_buffer(self._page))
+
+    def clear(self) -> None:
+        """Before each request."""
+        self._page[:] = bytes(mmap.PAGESIZE)
+
+    def take_up(self, index: int) -> None:
+        self._index += index - self._index % MAX_BATCH
+        self.leave_target()
+
+    def enter_target(self, addresses: Sequence[int] = ()) -> None:
+        if addresses:
+            struct.pack_into(f"{len(addresses)}Q", self._page, _BASES_AT, *addresses)
+        _CALL.pack_into(self._page, 0, time.monotonic(), self._index)
+
+    def leave_target(self) -> None:
+        self._index += MAX_BATCH  # so that the parent sees progress between repeats
+        _CALL.pack_into(self._page, 0, 0, self._index)
 
     @contextmanager
     def target_running(self, addresses: Sequence[int] = ()) -> Iterator[None]:
-        struct.pack_into(f"{len(addresses)}Q", self._page, _BASES_AT, *addresses)
-        _SINCE.pack_into(self._page, 0, time.monotonic())
+        self.enter_target(addresses)
         try:
             yield
         finally:
-            _SINCE.pack_into(self._page, 0, 0)
+            self.leave_target()
 
-    def seconds_in_target(self) -> float | None:
-        """None while the harness's own code runs."""
-        since: float = _SINCE.unpack_from(self._page)[0]
-        return time.monotonic() - since if since else None
+    def in_hand(self) -> tuple[float, int]:
+        """Since when the target has been running, or 0 while the harness's own code is; and on which case."""
+        since, index = _CALL.unpack_from(self._page)
+        return since, index % MAX_BATCH
+
+    def progress(self) -> bytes:
+        """Changes whenever the worker or its GPU moves on."""
+        return self._page[:_BASES_AT]
+
+    def on_device(self) -> int:
+        """A number that is new for each launch, and modulo MAX_BATCH is its case. Negative once the call is over."""
+        ticket: int = _WORD.unpack_from(self._page, MARKER_AT)[0]
+        return ticket
 
     def addresses(self, count: int) -> tuple[int, ...]:
         return struct.unpack_from(f"{count}Q", self._page, _BASES_AT)
+
+    def record_pass(self, index: int, passed: bool) -> None:
+        self._page[_PASSED_AT + index] = passed
+
+    def passes(self, count: int) -> bytes:
+        return self._page[_PASSED_AT : _PASSED_AT + count]
 
     def record_crash(self, signal: int, address: int, access: str | None) -> None:
         _CRASH.pack_into(self._page, _CRASH_AT, signal, address, _ACCESSES.index(access))

@@ -9,7 +9,7 @@ FAILURES = ("wrong-result", "stray-write", "input-changed", "fault", "hang")
 
 @dataclass(frozen=True)
 class Verdict:
-    kind: str  # one of FAILURES, or "pass", "refused", "skipped" or "error"
+    kind: str  # one of FAILURES, or "pass", "refused", "skipped", "error", or in a batch "flaky"
     reason: str = ""
     observation: Observation = field(default_factory=Observation)
     fatal: bool = False  # it cost the worker
@@ -23,6 +23,9 @@ class Verdict:
         return self.kind == "pass"
 
 
+PASS = Verdict("pass")
+
+
 def judge(seen: Observation, *, fatal: bool = False) -> Verdict:
     if seen.hung_for is not None:
         return Verdict("hang", f"no answer after {seen.hung_for:.3g} s", seen, fatal)
@@ -32,4 +35,4 @@ def judge(seen: Observation, *, fatal: bool = False) -> Verdict:
     for kind, evidence in (("input-changed", seen.changed), ("wrong-result", seen.wrong), ("stray-write", seen.strays)):
         if evidence:
             return Verdict(kind, reason, seen, fatal)
-    return Verdict("pass")
+    return PASS

@@ -1,25 +1,24 @@
 """The worker process: the only place where a target is loaded. Each method of `Service` answers a message."""
 
+import itertools
 import math
 import os
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import cached_property
 
-from gemmharness import child, targets
+from gemmharness import child, data, targets, trial
 from gemmharness.algo import Algo
+from gemmharness.backend import Screen, Screens
+from gemmharness.batch import Batch, Item
 from gemmharness.case import Case
 from gemmharness.cpu import real
 from gemmharness.cpu.crash import record_crashes
 from gemmharness.domain import Description, entry_points
 from gemmharness.errors import BadInput, CannotTest, HarnessError, Refused, Skipped, TargetFault
 from gemmharness.measurement import Measurement
-from gemmharness.observation import Fault, Observation
 from gemmharness.status import Status
-from gemmharness.targets.base import Pointers
-from gemmharness.verdict import Verdict, judge
-
-_CUT_SHORT = (Refused, Skipped, MemoryError, TargetFault)
+from gemmharness.verdict import Verdict
 
 
 class Service:
@@ -28,6 +27,7 @@ class Service:
         self._target = targets.load(spec)
         self._backend = self._target.backend
         self._has_run = False
+        self._poisons = itertools.cycle((data.NAN_POISON, data.FINITE_POISON))  # a batch starts with what the last left
 
     def describe(self) -> Description:
         domain = self._target.domain()
@@ -46,7 +46,7 @@ class Service:
     def probe(self, case: Case) -> tuple[str, ...]:
         def launch(bases: Sequence[int]) -> None:
             with self._status.target_running(bases):
-                self._target.gemm(case, _pointers(case, bases))
+                self._target.gemm(case, trial.pointers(case, bases))
 
         try:
             return self._backend.capture(case, launch) if self._target.names_kernels else ()
@@ -58,36 +58,23 @@ class Service:
         bases = self._backend.stand_ins(case)
         try:
             with self._status.target_running(bases):
-                found = self._target.algorithms(case, _pointers(case, bases), exactly)
+                found = self._target.algorithms(case, trial.pointers(case, bases), exactly)
         except (Refused, TargetFault, HarnessError):
             return []  # the caller runs the case with no algorithm named, which asks again
-        return [(algo, self.probe(replace(case, algo=algo))) for algo in found]
+        return [(algo, self.probe(case.configured(algo))) for algo in found]
 
     def run(self, case: Case, allowance: int) -> Verdict:
-        """The first verdict among the case's repeats that is not a pass."""
         # A worker's first case waits after each step, so that a fault is surely the target's. Findings are confirmed
         # that way. Later ones wait once, where the target can be captured and so must be on our stream.
         queued, self._has_run = self._has_run and self._target.names_kernels, True
-        for _ in range(case.repeats):
-            if not (verdict := self._run_once(case, allowance, queued)).passed:
-                break
-        return verdict
+        return trial.run(self._target, self._status, case, allowance, queued=queued)
 
-    def _run_once(self, case: Case, allowance: int, queued: bool) -> Verdict:
-        try:
-            with self._backend.prepare(case, allowance) as trial:
-                if not queued:
-                    trial.settle()
-                with self._status.target_running(trial.bases):
-                    try:
-                        self._target.gemm(case, _pointers(case, trial.bases))
-                        if queued:
-                            trial.start_checks()
-                    finally:
-                        self._backend.wait()  # a lost device outranks whatever status the call returned
-                return judge(trial.observe())
-        except _CUT_SHORT as error:
-            return _verdict(error)
+    def batch(self, items: Sequence[Item]) -> list[Verdict | None]:
+        return Batch(self._target, self._status, self._screen, items).run(next(self._poisons))
+
+    @cached_property
+    def _screen(self) -> Screen | None:
+        return self._backend.screen(self._status) if isinstance(self._backend, Screens) else None
 
     def measure(self, case: Case, allowance: int) -> Measurement | Verdict:
         """Runs the case on real-valued data, once for each of its repeats."""
@@ -103,12 +90,12 @@ class Service:
                     output = buffers.read(case.output)
                     first = output if first is None else first
                     steady &= output == first
-        except _CUT_SHORT as error:
-            return _verdict(error)
+        except trial.CUT_SHORT as error:
+            return trial.verdict_of(error)
         return Measurement(first or b"", steady, quickest)
 
     def _timed(self, case: Case, bases: Sequence[int]) -> float:
-        pointers = _pointers(case, bases)
+        pointers = trial.pointers(case, bases)
         with self._status.target_running(bases):
             started = time.perf_counter()
             try:
@@ -116,18 +103,6 @@ class Service:
             finally:
                 self._backend.wait()
             return time.perf_counter() - started
-
-
-def _verdict(error: Exception) -> Verdict:
-    if isinstance(error, TargetFault):
-        return judge(Observation(fault=Fault(str(error))), fatal=error.fatal)
-    if isinstance(error, Refused):
-        return Verdict("refused", str(error))
-    return Verdict("skipped", str(error) or "out of memory")
-
-
-def _pointers(case: Case, bases: Sequence[int]) -> Pointers:
-    return {operand.name: base + operand.origin for operand, base in zip(case.operands, bases, strict=True)}
 
 
 def main() -> None:
@@ -138,6 +113,7 @@ def main() -> None:
         record_crashes(status)
         connection.send(None)
         for message, *arguments in child.requests(connection):
+            status.take_up(0)
             connection.send(getattr(service, message)(*arguments))
     except EOFError:
         pass

@@ -9,25 +9,14 @@ import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
 from cuda.bindings import driver
 
-uint8 = np.uint8
 cuda = SimpleNamespace(
     Stream=lambda non_blocking: SimpleNamespace(ptr=1, use=lambda: None),
     runtime=SimpleNamespace(
         getDeviceProperties=lambda _: {"name": b"emulated GPU", "major": 0, "minor": 0, "multiProcessorCount": 1}
     ),
 )
-
-
-class Array(np.ndarray):
-    def get(self):
-        return np.array(self)
-
-
-def empty(size, dtype):
-    return np.empty(size, dtype).view(Array)
 
 
 class RawModule:
@@ -39,15 +28,5 @@ class RawModule:
             self.library = ctypes.CDLL(f"{folder}/module.so")
 
     def get_function(self, name):
-        def launch(grid, block, arguments):
-            if driver.captured is not None:
-                driver.captured.append(name.encode())
-                return
-            structure, *arrays = arguments
-            fields = [("words", ctypes.c_int64 * (structure.nbytes // 8))]
-            by_value = type("Words", (ctypes.Structure,), {"_fields_": fields}).from_buffer_copy(structure.tobytes())
-            for row in range(grid[1]):
-                (ctypes.c_uint * 2).in_dll(self.library, "blockIdx")[1] = row
-                self.library[name](by_value, *(ctypes.c_void_p(array.ctypes.data) for array in arrays))
-
-        return launch
+        driver.kernels.append((self.library, name))
+        return SimpleNamespace(kernel=SimpleNamespace(ptr=len(driver.kernels) - 1))

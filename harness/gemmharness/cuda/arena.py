@@ -29,7 +29,7 @@ class Arena:
 
     def __init__(self, ring: int) -> None:
         self.ring = ring
-        self.poison: int | None = None  # the byte that the whole ring holds, if it is known to be clean
+        self.poison: int | None = None  # the byte that the whole ring should hold between cases, if any
         self._slots = ceil_div(MAX_SPAN + 2 * MOAT, ring) + 2
         self._low = self._high = 0  # slots mapped at either end
         self._reserved = round_up(self._slots * ring + 2 * MOAT + LINE, LINE)

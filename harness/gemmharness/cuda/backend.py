@@ -1,5 +1,6 @@
 """The GPU as a device."""
 
+import mmap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
@@ -9,7 +10,9 @@ from gemmharness.cuda.buffers import GpuBuffers
 from gemmharness.cuda.gpu import Gpu
 from gemmharness.cuda.guards import Guards, misalignment
 from gemmharness.cuda.oracle import GpuTrial, Oracle
+from gemmharness.cuda.screen import GpuScreen
 from gemmharness.placement import PAGE_ALIGNMENT
+from gemmharness.status import MARKER_AT, Status
 
 
 class GpuBackend:
@@ -35,7 +38,14 @@ class GpuBackend:
     @contextmanager
     def buffers(self, case: Case, allowance: int) -> Iterator[GpuBuffers]:
         with ExitStack() as cleanup:
-            yield GpuBuffers(self.gpu, case, [each.base for each in self._guards.place(case, allowance, cleanup)])
+            guarded = self._guards.place(case, allowance, cleanup)
+            for arena in filter(None, (each.arena for each in guarded)):
+                arena.poison = None
+            yield GpuBuffers(self.gpu, case, [each.base for each in guarded])
+
+    def screen(self, status: Status) -> GpuScreen | None:
+        page = self.gpu.share(status.address, mmap.PAGESIZE)
+        return None if page is None else GpuScreen(self._oracle, self._guards, page + MARKER_AT)
 
     def wait(self) -> None:
         self.gpu.wait_for_target()

@@ -1,18 +1,21 @@
 """One GPU: its stream, memory and kernels."""
 
-from collections.abc import Iterable
-from functools import cache
+import ctypes
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import cupy
 import numpy as np
 from cuda.bindings import driver
+from numpy.typing import NDArray
 
 from gemmharness import device
 from gemmharness.errors import HarnessError, Skipped, TargetFault
-from gemmharness.units import ceil_div
 
 _THREADS = 256
+_STRUCTURE_BYTES = 2048
+_DEVICE_MAP = 2  # CU_MEMHOSTREGISTER_DEVICEMAP
+_SUCCESS = driver.CUresult.CUDA_SUCCESS
 _BLOCKS_PER_MULTIPROCESSOR = 8
 # Errors that are the machine's doing, whichever code was running.
 _NOT_THE_TARGET = ("ECC_UNCORRECTABLE", "NVLINK_UNCORRECTABLE", "DEVICE_UNAVAILABLE", "OUT_OF_MEMORY", "LAUNCH_TIMEOUT")
@@ -21,16 +24,11 @@ _NOT_THE_TARGET = ("ECC_UNCORRECTABLE", "NVLINK_UNCORRECTABLE", "DEVICE_UNAVAILA
 def call(function: Any, *arguments: object) -> Any:
     """Calls the driver, and returns what follows its status."""
     status, *results = function(*arguments)
+    if status == _SUCCESS:
+        return results[0] if len(results) == 1 else results
     if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
         raise Skipped(f"the GPU ran out of memory in {function.__name__}")
-    if status != driver.CUresult.CUDA_SUCCESS:
-        raise HarnessError(f"{function.__name__} returned {status.name}")
-    return results[0] if len(results) == 1 else results
-
-
-@cache
-def _words(count: int) -> np.dtype[Any]:
-    return np.dtype([("words", np.int64, count)])
+    raise HarnessError(f"{function.__name__} returned {status.name}")
 
 
 class Gpu:
@@ -40,6 +38,10 @@ class Gpu:
         self.stream: int = self._stream.ptr
         self._properties = cupy.cuda.runtime.getDeviceProperties(0)
         self._max_blocks = self._properties["multiProcessorCount"] * _BLOCKS_PER_MULTIPROCESSOR
+        self._modules: list[Any] = []  # which their kernels need alive
+        structure = ctypes.create_string_buffer(_STRUCTURE_BYTES)
+        self._structure, self._pointer = memoryview(structure).cast("B"), ctypes.c_void_p(ctypes.addressof(structure))
+        self._parameters = ctypes.addressof(self._pointer)
 
     def versions(self) -> dict[str, str]:
         version = call(driver.cuDriverGetVersion)
@@ -69,14 +71,30 @@ class Gpu:
             call(driver.cuMemcpyDtoHAsync, on_host, on_gpu, size, self.stream)
         self.finish()
 
-    def compile(self, source: str, *names: str) -> list[Any]:
-        module = cupy.RawModule(code=device.ON_GPU + source, options=("--std=c++17",))
-        return [module.get_function(name) for name in names]
+    def read(self, address: int, count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+        array = np.empty(count, dtype)
+        self.download([(address, array.ctypes.data, array.nbytes)])
+        return array
 
-    def launch(self, kernel: Any, items: int, rows: int, structure: bytes, *others: object) -> None:
-        """Starts a grid-stride kernel over `items`, once for each of `rows`. `structure` has 64-bit fields."""
-        blocks = max(min(ceil_div(items, _THREADS), self._max_blocks), 1)
-        kernel((blocks, rows), (_THREADS,), (np.frombuffer(structure, _words(len(structure) // 8)), *others))
+    def share(self, address: int, size: int) -> int | None:
+        """Where kernels see some pages of host memory, if this machine lets them."""
+        if driver.cuMemHostRegister(address, size, _DEVICE_MAP)[0] != _SUCCESS:
+            return None
+        return int(call(driver.cuMemHostGetDevicePointer, address, 0))
+
+    def compile(self, source: str) -> Callable[[str], int]:
+        """Gives the source's kernels by name."""
+        module = cupy.RawModule(code=device.ON_GPU + source, options=("--std=c++17",))
+        self._modules.append(module)
+        return lambda name: int(module.get_function(name).kernel.ptr)
+
+    def launch(self, kernel: int, items: int, rows: int, structure: bytes) -> None:
+        """Starts a grid-stride kernel over `items`, once for each of `rows`. Its one parameter is `structure`."""
+        self._structure[: len(structure)] = structure
+        blocks = min(items // _THREADS + 1, self._max_blocks)
+        (status,) = driver.cuLaunchKernel(kernel, blocks, rows, 1, _THREADS, 1, 1, 0, self.stream, self._parameters, 0)
+        if status != _SUCCESS:
+            raise HarnessError(f"cuLaunchKernel returned {status.name}")
 
     def finish(self) -> None:
         """Waits for the harness's own work."""
@@ -87,5 +105,5 @@ class Gpu:
         (status,) = driver.cuCtxSynchronize()
         if status.name.removeprefix("CUDA_ERROR_") in _NOT_THE_TARGET:
             raise HarnessError(f"the GPU reported {status.name}")
-        if status != driver.CUresult.CUDA_SUCCESS:
+        if status != _SUCCESS:
             raise TargetFault(status.name, fatal=True)

@@ -1,6 +1,7 @@
 """The fold, fence and dense guards on the GPU."""
 
 import itertools
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -46,6 +47,8 @@ class Guards:
         self.granule = granule()
         self._placed = itertools.count()
         self._arenas: dict[tuple[str, int], Arena] = {}  # by operand and ring size
+        self._held = 0  # bytes in all of them
+        self.before_loss: Callable[[Arena], None] = lambda _: None  # of what a ring holds: a batch must scan it first
 
     def warm_up(self) -> None:
         """Maps the moats that nearly every case needs, while this worker is still a spare."""
@@ -72,12 +75,19 @@ class Guards:
     def _arena(self, name: str, ring: int) -> Arena:
         if (name, ring) not in self._arenas:
             self._arenas[name, ring] = Arena(ring)
+            self._held += ring
         return self._arenas[name, ring]
 
     def _make_room(self, spare: int, keep: list[tuple[str, int]]) -> None:
+        if self._held <= spare:
+            return
         idle = sorted((key for key in self._arenas if key not in keep), key=lambda key: key[1])
         while idle and sum(ring for _, ring in idle) > spare:
-            self._arenas.pop(idle.pop()).close()
+            arena = self._arenas.pop(idle.pop())
+            self.before_loss(arena)
+            self._gpu.finish()
+            arena.close()
+            self._held -= arena.ring
 
     def _fold(self, operand: Operand, arena: Arena, side: str | None, poison: int) -> Guarded:
         if side == "end":
@@ -90,8 +100,9 @@ class Guards:
             arena.map_up_to(base + operand.span + MOAT)
             start = arena.start
         if arena.poison != poison:
+            self.before_loss(arena)
             self._gpu.fill(start, arena.ring, poison)
-        arena.poison = None  # until a scan shows it clean again
+            arena.poison = poison
         return Guarded(base, start, arena.ring, arena)
 
     def _dense(self, operand: Operand, size: int, poison: int, cleanup: ExitStack) -> Guarded:

@@ -1,22 +1,19 @@
-"""The host's half of the GPU oracle in `device/oracle.cu`."""
+"""The host's half of the GPU oracle in `device/oracle.cu`, which says in full what went wrong in one case."""
 
 import math
-import struct
 from collections.abc import Sequence
 from typing import Any
 
-import cupy
 import numpy as np
 
 from gemmharness import data, device
 from gemmharness.case import Case
 from gemmharness.cuda.gpu import Gpu
 from gemmharness.cuda.guards import Guarded
+from gemmharness.cuda.job import Job
 from gemmharness.observation import BANDS, Mismatch, Observation, Stray, gather, locate
 from gemmharness.operand import OPERANDS, Operand
 
-_HEAD, _OPERAND = struct.Struct("14qQ"), struct.Struct("13q4Q2q")
-_JOB_BYTES = _HEAD.size + len(OPERANDS) * _OPERAND.size
 _TALLY = np.dtype(
     [(name, np.uint64) for name in ("bad", "first_bad", "unwritten", "wild", "imaginary")]
     + [(name, (np.uint64, BANDS)) for name in ("row_bands", "column_bands")]
@@ -28,18 +25,29 @@ _TALLY = np.dtype(
 class Oracle:
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
-        source = device.source("data.h", "elements.h", "oracle.cu")
-        kernels = gpu.compile(source, "fill", "check", "wipe", "scan", "describe")
-        self.fill, self.check, self.wipe, self.scan, self.describe = kernels
-        self.tallies = cupy.empty(len(OPERANDS) * _TALLY.itemsize, cupy.uint8)
+        kernel = gpu.compile(device.source("data.h", "elements.h", "oracle.cu", "batch.cu"))
+        self.fill, self.check, self.wipe, self.scan = map(kernel, ("fill", "check", "wipe", "scan"))
+        self.describe, self.enter, self.leave, self.sweep = map(kernel, ("describe", "enter", "leave", "sweep"))
+        self.before_shared, self.after_shared = map(kernel, ("before_shared", "after_shared"))
+        self._tallies = gpu.allocate(len(OPERANDS) * _TALLY.itemsize)
+        self._shadow = gpu.allocate(data.SHADOW_BYTES)
+
+    def job(self, case: Case, guarded: Sequence[Guarded]) -> Job:
+        return Job(case, guarded, self._tallies, self._shadow)
+
+    def tallies(self, count: int) -> Any:
+        return self.gpu.read(self._tallies, count, _TALLY)
 
 
 class GpuTrial:
     def __init__(self, oracle: Oracle, case: Case, guarded: Sequence[Guarded]) -> None:
         self._oracle, self._case, self._guarded = oracle, case, guarded
         self.bases = [each.base for each in guarded]
-        self._elements = max(operand.elements for operand in case.operands if operand.role != "scratch")
-        self._job = _job(case, guarded)
+        job = oracle.job(case, guarded)
+        self._job, self._elements = job.packed(case), job.items
+        for each in guarded:
+            if each.arena:
+                each.arena.poison = None  # until a scan shows it clean again
         self._launch(oracle.fill, self._elements)
         self._checks_started = False
 
@@ -80,25 +88,10 @@ class GpuTrial:
         self._launch(self._oracle.scan, max(each.size for each in self._guarded) // 16)
 
     def _tallies(self) -> Any:
-        return self._oracle.tallies.get().view(_TALLY)[: len(self._guarded)]
+        return self._oracle.tallies(len(self._guarded))
 
     def _launch(self, kernel: Any, items: int) -> None:
-        self._oracle.gpu.launch(kernel, items, len(self._guarded), self._job, self._oracle.tallies)
-
-
-def _job(case: Case, guarded: Sequence[Guarded]) -> bytes:
-    bias = len(case.matrices) if "bias" in case.epilogue else -1
-    numbers = (case.m, case.k, case.alpha, case.beta, "relu" in case.epilogue, bias)
-    words = [_HEAD.pack(*data.recipe(case), *numbers, data.poison(case) * 0x0101010101010101)]
-    for x, each in zip(case.operands, guarded, strict=True):
-        words.append(
-            _OPERAND.pack(
-                each.base + x.origin, OPERANDS.index(x.name), x.role == "output", data.starts_blank(case, x),
-                x.conjugate, x.dtype.code, x.rows * (x.role != "scratch"), x.columns, x.batch, x.step, x.ld, x.stride,
-                x.outer, data.blank(case, x.dtype), *data.weights(x), each.start, each.size,
-            )
-        )  # fmt: skip
-    return b"".join(words).ljust(_JOB_BYTES, b"\0")
+        self._oracle.gpu.launch(kernel, items, len(self._guarded), self._job)
 
 
 def _mismatch(case: Case, operand: Operand, tally: Any) -> Mismatch:

@@ -1,18 +1,28 @@
 /* The GPU oracle. Each kernel covers all operands: blockIdx.y picks one. Follows data.h and elements.h. */
 enum { A, B, C, D, BIAS, AUX, SCALES, WORKSPACE, OPERANDS, BANDS = 8 };
 
-/* These three mirror the layouts in cuda/oracle.py. `which` is one of the names above. */
+/* These three mirror the layouts in cuda/job.py and cuda/oracle.py. `which` is one of the names above. */
 struct operand {
     char *first;
     i64 which, output, starts_blank, conjugate, dtype, rows, columns, batch, step, ld, stride, outer;
+    i64 shared; /* several elements may have one address */
     u64 blank, weights[3];
     char *guarded;
     i64 guarded_bytes;
 };
-struct job { recipe data; i64 doubled, limit, m, k, alpha, beta, relu, bias; u64 poison; operand operands[OPERANDS]; };
 struct tally {
     u64 bad, first_bad, unwritten, wild, imaginary, row_bands[BANDS], column_bands[BANDS], strays, first_stray;
     double expected, actual, error_squared, norm_squared;
+};
+struct job {
+    volatile i64 *marker; /* these four are for batch.cu */
+    i64 ticket, *wrong, *dirty;
+    recipe data;
+    i64 doubled, limit, m, n, k, alpha, beta, relu, bias;
+    u64 poison;
+    tally *tallies;
+    int4 *shadow; /* our own copy of op(A) and op(B), a byte for each number, if they fit */
+    operand operands[OPERANDS];
 };
 
 #define JOB const __grid_constant__ job job
@@ -53,8 +63,7 @@ ANYWHERE void add_term(const job &job, i64 member, i64 i, i64 j, i64 l, int &rea
     imaginary += (int)x.real * yi + xi * (int)y.real;
 }
 
-/* The result before ReLU, from the hash alone. */
-ANYWHERE number result(const job &job, i64 member, i64 i, i64 j) {
+ANYWHERE number hashed_product(const job &job, i64 member, i64 i, i64 j) {
     const recipe &r = job.data;
     int real = 0, imaginary = 0;
     for (i64 window = 0; window * r.window < r.head; window++) {
@@ -62,10 +71,62 @@ ANYWHERE number result(const job &job, i64 member, i64 i, i64 j) {
         if (l < r.head) add_term(job, member, i, j, l, real, imaginary);
     }
     for (i64 l = r.head; l < job.k; l++) add_term(job, member, i, j, l, real, imaginary);
+    return {real, imaginary};
+}
+
+/* The shadow goes by operand, part, member, group of 16 terms, and line: a row of op(A) or a column of op(B). */
+ANYWHERE i64 groups(const job &job) { return (job.k + 15) / 16; }
+
+ANYWHERE int4 *shadow_of(const job &job, int which, int part, i64 member) {
+    const operand &a = job.operands[A];
+    const i64 before = which == B ? parts(a.dtype) * a.batch * job.m : 0;
+    return job.shadow + (before + (part * a.batch + member) * (which == B ? job.n : job.m)) * groups(job);
+}
+
+ANYWHERE void cast_shadow(const job &job, const operand &x) {
+    if (!job.shadow || x.which > B) return;
+    const unsigned lines = x.which == B ? job.n : job.m, count = groups(job), batch = x.batch;
+    EACH(index, parts(x.dtype) * batch * count * lines * 4) {
+        const unsigned at = index / 4, line = at % lines, plane = at / lines / count, member = plane % batch;
+        const i64 first = at / lines % count * 16 + index % 4 * 4;
+        unsigned word = 0;
+        for (i64 l = first; l < first + 4 && l < job.k; l++) {
+            const number term = x.which == B ? stored(job, x, member, l, line) : stored(job, x, member, line, l);
+            word |= (unsigned)(part_of(term, plane / batch) & 0xFF) << 8 * (l - first);
+        }
+        ((unsigned *)shadow_of(job, x.which, 0, 0))[index] = word;
+    }
+}
+
+ANYWHERE int shadow_dot(const job &job, int part_a, int part_b, i64 member, i64 i, i64 j) {
+    const int4 *a = shadow_of(job, A, part_a, member) + i, *b = shadow_of(job, B, part_b, member) + j;
+    const int count = groups(job), m = job.m, n = job.n;
+    int sum = 0;
+#pragma unroll 4
+    for (int group = 0; group < count; group++) {
+        const int4 x = a[group * m], y = b[group * n];
+        sum = __dp4a(x.x, y.x, __dp4a(x.y, y.y, __dp4a(x.z, y.z, __dp4a(x.w, y.w, sum))));
+    }
+    return sum;
+}
+
+ANYWHERE number shadow_product(const job &job, i64 member, i64 i, i64 j) {
+    const int count = parts(job.operands[A].dtype);
+    number sum = {0, 0};
+    for (int pair = 0; pair < count * count; pair++) {
+        const int a = pair % 2, b = pair / 2, negated = (a & job.operands[A].conjugate) ^ (b & job.operands[B].conjugate) ^ (a & b);
+        (a == b ? sum.real : sum.imaginary) += (negated ? -1 : 1) * shadow_dot(job, a, b, member, i, j);
+    }
+    return sum;
+}
+
+/* The result before ReLU. It never depends on memory that the target was given. */
+ANYWHERE number result(const job &job, i64 member, i64 i, i64 j) {
+    const number sum = job.shadow ? shadow_product(job, member, i, j) : hashed_product(job, member, i, j);
     const i64 alpha = job.alpha * (job.doubled == 0 || job.doubled == 1 ? 2 : 1), scale = job.doubled == 2 ? 2 : 1;
     const i64 bias = job.bias < 0 ? 0 : stored(job, job.operands[job.bias], member, i, 0).real;
     const number old = stored(job, job.operands[C], member, i, j);
-    return {scale * (alpha * real + job.beta * old.real + bias), alpha * imaginary + job.beta * old.imaginary};
+    return {scale * (alpha * sum.real + job.beta * old.real + bias), alpha * sum.imaginary + job.beta * old.imaginary};
 }
 
 /* A byte of ReLU's mask. The bit of a zero, or of a row past m, may be either. */
@@ -96,19 +157,25 @@ ANYWHERE int wrong_part(const job &job, const operand &x, element e, number want
     return -1;
 }
 
-extern "C" __global__ void fill(JOB, tally *tallies) {
-    const operand &x = job.operands[blockIdx.y];
-    if (blockIdx.x == 0 && threadIdx.x == 0) {
-        tallies[blockIdx.y] = tally{};
-        tallies[blockIdx.y].first_bad = tallies[blockIdx.y].first_stray = ~0ULL;
-    }
-    EACH_ELEMENT(index, x) {
-        const element e = locate(x, index);
-        EACH_PART(part, x) store_bits(x.dtype, part_at(x, e, part), initial_bits(job, x, e, part));
-    }
+ANYWHERE void set(const job &job, const operand &x, element e) {
+    EACH_PART(part, x) store_bits(x.dtype, part_at(x, e, part), initial_bits(job, x, e, part));
 }
 
-extern "C" __global__ void check(JOB, tally *tallies) {
+ANYWHERE void poison(const job &job, const operand &x, element e) {
+    EACH_PART(part, x) store_bits(x.dtype, part_at(x, e, part), job.poison);
+}
+
+extern "C" __global__ void fill(JOB) {
+    const operand &x = job.operands[blockIdx.y];
+    if (blockIdx.x == 0 && threadIdx.x == 0) {
+        job.tallies[blockIdx.y] = tally{};
+        job.tallies[blockIdx.y].first_bad = job.tallies[blockIdx.y].first_stray = ~0ULL;
+    }
+    EACH_ELEMENT(index, x) set(job, x, locate(x, index));
+    cast_shadow(job, x);
+}
+
+extern "C" __global__ void check(JOB) {
     const operand &x = job.operands[blockIdx.y];
     u64 bad = 0, first = 0;
     EACH_ELEMENT(index, x) {
@@ -116,25 +183,22 @@ extern "C" __global__ void check(JOB, tally *tallies) {
         if (wrong_part(job, x, e, expected(job, x, e)) >= 0 && !bad++) first = index;
     }
     if (bad) {
-        atomicAdd(&tallies[blockIdx.y].bad, bad);
-        atomicMin(&tallies[blockIdx.y].first_bad, first);
+        atomicAdd(&job.tallies[blockIdx.y].bad, bad);
+        atomicMin(&job.tallies[blockIdx.y].first_bad, first);
     }
 }
 
 /* Poisons the elements again, unless `check` found any wrong: those are left for `describe`. */
-extern "C" __global__ void wipe(JOB, tally *tallies) {
+extern "C" __global__ void wipe(JOB) {
     const operand &x = job.operands[blockIdx.y];
-    if (tallies[blockIdx.y].bad) return;
-    EACH_ELEMENT(index, x) {
-        const element e = locate(x, index);
-        EACH_PART(part, x) store_bits(x.dtype, part_at(x, e, part), job.poison);
-    }
+    if (job.tallies[blockIdx.y].bad) return;
+    EACH_ELEMENT(index, x) poison(job, x, locate(x, index));
 }
 
 /* After `wipe`, every guarded byte must be poison. */
-extern "C" __global__ void scan(JOB, tally *tallies) {
+extern "C" __global__ void scan(JOB) {
     const operand &x = job.operands[blockIdx.y];
-    if (tallies[blockIdx.y].bad) return;
+    if (job.tallies[blockIdx.y].bad) return;
     u64 strays = 0, first = 0;
     EACH(index, x.guarded_bytes / 16) {
         const ulonglong2 word = ((const ulonglong2 *)x.guarded)[index];
@@ -143,14 +207,14 @@ extern "C" __global__ void scan(JOB, tally *tallies) {
             if (x.guarded[byte] != (char)job.poison && !strays++) first = byte;
     }
     if (strays) {
-        atomicAdd(&tallies[blockIdx.y].strays, strays);
-        atomicMin(&tallies[blockIdx.y].first_stray, first);
+        atomicAdd(&job.tallies[blockIdx.y].strays, strays);
+        atomicMin(&job.tallies[blockIdx.y].first_stray, first);
     }
 }
 
-extern "C" __global__ void describe(JOB, tally *tallies) {
+extern "C" __global__ void describe(JOB) {
     const operand &x = job.operands[blockIdx.y];
-    tally &t = tallies[blockIdx.y];
+    tally &t = job.tallies[blockIdx.y];
     if (!t.bad) return;
     double error_squared = 0, norm_squared = 0;
     u64 unwritten = 0, wild = 0, row_bands[BANDS] = {}, column_bands[BANDS] = {};

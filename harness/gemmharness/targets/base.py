@@ -4,8 +4,8 @@ import ctypes
 import os
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 
 from gemmharness.algo import Algo
 from gemmharness.backend import Backend
@@ -41,6 +41,10 @@ class Target(ABC):
     @abstractmethod
     def gemm(self, case: Case, pointers: Pointers) -> None:
         """May raise Refused, Skipped or TargetFault."""
+
+    def bind(self, case: Case, pointers: Pointers) -> Callable[[], None]:
+        """`gemm`, ready to be called several times in a row."""
+        return partial(self.gemm, case, pointers)
 
     def algorithms(self, case: Case, pointers: Pointers, exactly: bool) -> list[Algo]:
         """Configurations that can compute the case, each with the workspace that it needs. Reads no memory.

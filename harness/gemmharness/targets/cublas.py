@@ -1,7 +1,8 @@
 """cuBLAS, through `cublasGemmEx`, `cublasGemmStridedBatchedEx` and their `_64` forms."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from ctypes import byref, c_int, c_int64, c_size_t, c_void_p
+from functools import partial
 from typing import Any
 
 from gemmharness import cuda
@@ -57,13 +58,17 @@ class Cublas(Target):
         return self._library.versions()
 
     def gemm(self, case: Case, pointers: Pointers) -> None:
+        self.bind(case, pointers)()
+
+    def bind(self, case: Case, pointers: Pointers) -> Callable[[], None]:
         case, pointers = by_columns(case, pointers)
         _, batched, wide, _ = Form.of(case)
         workspace = pointers.get("workspace", self._usual_workspace), case.algo.get("workspace", USUAL_WORKSPACE)
         self._library.call("SetWorkspace_v2", self._handle, *workspace)
         a, b, c = ((pointers[x.name], x.dtype.code, x.ld, *[x.stride] * batched) for x in case.matrices)
         alpha, beta = (scalar(value, case.types.scalar) for value in (case.alpha, case.beta))
-        self._library.call(
-            _name(batched, wide), self._handle, OPERATIONS[case.transa], OPERATIONS[case.transb], case.m, case.n,
-            case.k, alpha, *a, *b, beta, *c, *[case.batch] * batched, COMPUTES[case.compute].code, _DEFAULT_ALGORITHM,
+        return partial(
+            self._library.call, _name(batched, wide), self._handle, OPERATIONS[case.transa], OPERATIONS[case.transb],
+            case.m, case.n, case.k, alpha, *a, *b, beta, *c, *[case.batch] * batched, COMPUTES[case.compute].code,
+            _DEFAULT_ALGORITHM,
         )  # fmt: skip

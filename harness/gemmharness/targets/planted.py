@@ -95,7 +95,7 @@ class OnGpu(Planted):
         super().__init__(path)
         self.backend = backend = cuda.open_backend()
         self._gpu = backend.gpu
-        (self._kernel,) = self._gpu.compile(Path(path).read_text(encoding="utf-8"), "planted_gemm")
+        self._kernel = self._gpu.compile(Path(path).read_text(encoding="utf-8"))("planted_gemm")
 
     def _launch(self, arguments: bytes, outputs: int) -> None:
         self._gpu.launch(self._kernel, outputs, 1, arguments)

@@ -12,7 +12,7 @@ from gemmharness.errors import Refused, TargetFault
 from gemmharness.layout import EPILOGUES
 from gemmharness.targets.base import Pointers, Target, scalar
 from gemmharness.targets.cublaslt.api import CLUSTER_SHAPES, SIGNATURES
-from gemmharness.targets.cublaslt.problem import Problem
+from gemmharness.targets.cublaslt.problem import Problems
 from gemmharness.targets.cublaslt.space import Space
 from gemmharness.targets.nvidia import USUAL_WORKSPACE, WORKSPACES, Library
 
@@ -37,7 +37,7 @@ class CublasLt(Target):
         self.backend = backend = cuda.open_backend()
         self._handle, self._stream = c_void_p(), backend.gpu.stream
         self._library.set_up("Create", byref(self._handle))
-        self._space = Space(self._library, self._handle)
+        self._space, self._problems = Space(self._library, self._handle), Problems(self._library)
 
     def domain(self) -> Domain:
         return Domain(
@@ -67,33 +67,32 @@ class CublasLt(Target):
         return self._library.versions()
 
     def algorithms(self, case: Case, pointers: Pointers, exactly: bool) -> list[Algo]:
-        limit = case.algo.get("workspace", USUAL_WORKSPACE)
-        with Problem(self._library, case, pointers) as problem:
-            if "id" not in case.algo:
-                return self._space.recommended(problem, limit)
-            if exactly:
-                found = self._space.checked(problem, case.algo)
-            else:
-                found = self._space.near(problem, case.algo, max(limit, USUAL_WORKSPACE))
-            return [found] if found else []
+        limit, problem = case.algo.get("workspace", USUAL_WORKSPACE), self._problems.get(case, pointers)
+        if "id" not in case.algo:
+            return self._space.recommended(problem, limit)
+        if exactly:
+            found = self._space.checked(problem, case.algo)
+        else:
+            found = self._space.near(problem, case.algo, max(limit, USUAL_WORKSPACE))
+        return [found] if found else []
 
     def gemm(self, case: Case, pointers: Pointers) -> None:
-        held = case.algo.get("workspace", 0)
-        with Problem(self._library, case, pointers) as problem:
-            configs = [case.algo] if "id" in case.algo else self._space.recommended(problem, held)
-            if not configs:
-                raise Refused("cuBLASLt's heuristic has no algorithm for the case")
-            algo, needed = self._space.build(problem, configs[0])
-            if needed > held:
-                raise Refused(f"the configuration needs a workspace of {needed:,} bytes, not {held:,}")
-            a, b, c, d = ((pointers[x.name], each) for x, each in zip(problem.matrices, problem.layouts, strict=True))
-            alpha, beta = (scalar(value, case.types.scalar) for value in (case.alpha, case.beta))
-            try:
-                self._library.call(
-                    "Matmul", self._handle, problem.operation, alpha, *a, *b, beta, *c, *d, algo,
-                    pointers.get("workspace"), held, self._stream,
-                )  # fmt: skip
-            except TargetFault as fault:  # a configuration that passes the check is not promised to launch
-                if self._space.recommends(problem, configs[0], needed):
-                    raise
-                raise Refused(f"{fault}, for a configuration that it does not recommend") from None
+        held, problem = case.algo.get("workspace", 0), self._problems.get(case, pointers)
+        configs = [case.algo] if "id" in case.algo else self._space.recommended(problem, held)
+        if not configs:
+            raise Refused("cuBLASLt's heuristic has no algorithm for the case")
+        algo, needed = self._space.build(problem, configs[0])
+        if needed > held:
+            raise Refused(f"the configuration needs a workspace of {needed:,} bytes, not {held:,}")
+        a, b, c, d = problem.layouts
+        alpha, beta = scalar(case.alpha, problem.scalar), scalar(case.beta, problem.scalar)
+        try:
+            self._library.call(
+                "Matmul", self._handle, problem.operation, alpha, pointers["a"], a, pointers["b"], b, beta,
+                pointers["c"], c, pointers.get("d", pointers["c"]), d, algo, pointers.get("workspace"), held,
+                self._stream,
+            )  # fmt: skip
+        except TargetFault as fault:  # a configuration that passes the check is not promised to launch
+            if self._space.recommends(problem, configs[0], needed):
+                raise
+            raise Refused(f"{fault}, for a configuration that it does not recommend") from None

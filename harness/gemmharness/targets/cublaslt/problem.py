@@ -1,10 +1,12 @@
 """A case as cuBLASLt's descriptors."""
 
 import math
+from collections import OrderedDict
 from contextlib import ExitStack
 from ctypes import byref, c_int32, c_int64, c_uint32, c_void_p, sizeof
 from typing import Any
 
+from gemmharness.algo import Algo
 from gemmharness.case import Case
 from gemmharness.domain import INT32_MAX
 from gemmharness.dtypes import COMPUTES
@@ -16,16 +18,21 @@ from gemmharness.targets.cublaslt.api import EPILOGUES, ROW_ORDER, Desc, Layout,
 from gemmharness.targets.nvidia import OPERATIONS, Library
 
 _BEST_ALIGNMENT = 256
+_POINTERS: dict[str, int] = {"bias": Desc.BIAS_POINTER, "aux": Desc.AUX_POINTER}
+_KEPT = 2048  # enough that a case's descriptors last from its probe to its batch
 
 
 class Problem(ExitStack):
-    """Leaving it destroys the descriptors."""
+    """Closing it destroys the descriptors. It serves any case with the same layout and alignments."""
 
     def __init__(self, library: Library, case: Case, pointers: Pointers) -> None:
         super().__init__()
         self._library, self.case = library, case
         self.matrices = (*case.operands[:3], case.output)  # A, B, C and D
-        self.codes = (COMPUTES[case.compute].code, case.types.scalar.code, *(x.dtype.code for x in self.matrices))
+        self.scalar = case.types.scalar
+        self.built: dict[tuple[int | None, ...], tuple[Any, int]] = {}  # these two hold what `Space` has learnt of it
+        self.recommended: dict[int, list[Algo]] = {}
+        self.codes = (COMPUTES[case.compute].code, self.scalar.code, *(x.dtype.code for x in self.matrices))
         self.alignments = [
             math.gcd(pointers[x.name], x.stride * x.dtype.size * (x.batch > 1), _BEST_ALIGNMENT) for x in self.matrices
         ]  # of every member of the batch
@@ -40,6 +47,14 @@ class Problem(ExitStack):
             self.close()
             raise
         self.layouts = [layouts[x.name] for x in self.matrices]
+
+    def point_at(self, pointers: Pointers) -> None:
+        """Sets the addresses that the operation's descriptor holds."""
+        wanted = {key: pointers[name] for name, key in _POINTERS.items() if name in pointers}
+        for index, name in enumerate(SCALES if "scales" in pointers else ()):
+            if name != "d" or self.case.output.dtype.is_fp8:
+                wanted[Desc[f"{name.upper()}_SCALE_POINTER"]] = pointers["scales"] + index * VECTOR
+        self._set("MatmulDesc", self.operation, {key: c_int64(address) for key, address in wanted.items()})
 
     def preference(self, workspace: int) -> c_void_p:
         settings: dict[int, Any] = {Pref.MAX_WORKSPACE_BYTES: c_int64(workspace)}
@@ -64,21 +79,37 @@ class Problem(ExitStack):
         }
         wide: dict[int, int] = {}
         if "bias" in pointers:
-            stride = case.operand("bias").stride * (case.batch > 1)
-            wide |= {Desc.BIAS_POINTER: pointers["bias"], Desc.BIAS_BATCH_STRIDE: stride}
+            wide[Desc.BIAS_BATCH_STRIDE] = case.operand("bias").stride * (case.batch > 1)
         if "aux" in pointers:
             aux = case.operand("aux")  # whose ld and stride cuBLASLt counts in bits
-            stride = 8 * aux.stride * (case.batch > 1)
-            wide |= {Desc.AUX_POINTER: pointers["aux"], Desc.AUX_LD: 8 * aux.ld, Desc.AUX_BATCH_STRIDE: stride}
-        for index, name in enumerate(SCALES if "scales" in pointers else ()):
-            if name != "d" or case.output.dtype.is_fp8:
-                wide[Desc[f"{name.upper()}_SCALE_POINTER"]] = pointers["scales"] + index * VECTOR
+            wide |= {Desc.AUX_LD: 8 * aux.ld, Desc.AUX_BATCH_STRIDE: 8 * aux.stride * (case.batch > 1)}
         return self._create("MatmulDesc", self.codes[:2], settings | {key: c_int64(x) for key, x in wide.items()})
 
     def _create(self, kind: str, arguments: tuple[int, ...], settings: dict[int, Any]) -> c_void_p:
         made = c_void_p()
         self._library.call(f"{kind}Create", byref(made), *arguments)
         self.callback(self._library.call, f"{kind}Destroy", made)
-        for attribute, value in settings.items():
-            self._library.call(f"{kind}SetAttribute", made, attribute, byref(value), sizeof(value))
+        self._set(kind, made, settings)
         return made
+
+    def _set(self, kind: str, descriptor: c_void_p, settings: dict[int, Any]) -> None:
+        for attribute, value in settings.items():
+            self._library.call(f"{kind}SetAttribute", descriptor, attribute, byref(value), sizeof(value))
+
+
+class Problems:
+    """The latest problems, since one is probed and run under many algorithms."""
+
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self._kept: OrderedDict[tuple[Any, ...], Problem] = OrderedDict()
+
+    def get(self, case: Case, pointers: Pointers) -> Problem:
+        key = (case.layout, *(address % _BEST_ALIGNMENT for name, address in pointers.items() if name != "workspace"))
+        if (problem := self._kept.get(key)) is None:
+            problem = self._kept[key] = Problem(self._library, case, pointers)
+            if len(self._kept) > _KEPT:
+                self._kept.popitem(last=False)[1].close()
+        if case.epilogue != "none" or "scales" in pointers:
+            problem.point_at(pointers)
+        return problem

@@ -57,6 +57,11 @@ class Space:
         self._families: dict[tuple[int, ...], dict[int, Family]] = {}
 
     def recommended(self, problem: Problem, workspace: int) -> list[Algo]:
+        if workspace not in problem.recommended:
+            problem.recommended[workspace] = self._heuristic(problem, workspace)
+        return problem.recommended[workspace]
+
+    def _heuristic(self, problem: Problem, workspace: int) -> list[Algo]:
         results, count = (Result * _MOST_RESULTS)(), c_int()
         self._library.call(
             "MatmulAlgoGetHeuristic", self._handle, problem.operation, *problem.layouts, problem.preference(workspace),
@@ -95,7 +100,7 @@ class Space:
                 **varied,
                 "splitk": wish.get("splitk", 1) if "splitk" in varied else start.get("splitk", 1),
             }
-            if (family := families.get(start["id"])) and _algo(family.snap(attempt), 0) != start.without("workspace"):
+            if (family := families.get(start["id"])) and _key(family.snap(attempt)) != _key(start):
                 yield attempt
 
     def checked(self, problem: Problem, config: Mapping[str, int]) -> Algo | None:
@@ -114,6 +119,11 @@ class Space:
 
     def build(self, problem: Problem, config: Mapping[str, int]) -> tuple[Any, int]:
         """The library's structure, and the workspace that it needs. Raises Refused unless it suits the problem."""
+        if (key := _key(config)) not in problem.built:
+            problem.built[key] = self._build(problem, config)
+        return problem.built[key]
+
+    def _build(self, problem: Problem, config: Mapping[str, int]) -> tuple[Any, int]:
         family = self._all(problem).get(config["id"])
         if not family:
             raise Refused(f"this cuBLASLt has no algorithm {config['id']} for {problem.case.types}")
@@ -121,8 +131,8 @@ class Space:
         if any(has < needs for has, needs in zip(problem.alignments, family.alignments, strict=True)):
             raise Refused(f"algorithm {config['id']} needs better aligned operands")
         algo, result, functions = self._initial(problem.codes, config["id"]), Result(), self._library.functions
-        for attribute, (name, (kind, _)) in enumerate(CONFIG.items()):
-            if attribute and name in config:
+        for attribute, (name, (kind, default)) in enumerate(CONFIG.items()):
+            if attribute and config.get(name, default) != default:
                 value = kind(config[name])
                 changed = functions["MatmulAlgoConfigSetAttribute"](algo, attribute, byref(value), sizeof(value))
                 if changed != 0 or value.value != config[name]:
@@ -130,7 +140,7 @@ class Space:
         if functions["MatmulAlgoCheck"](self._handle, problem.operation, *problem.layouts, algo, byref(result)):
             raise Refused("cublasLtMatmulAlgoCheck does not accept the configuration for this case")
         # Nor does it hold a configuration to all that the algorithm lists.
-        listed = family.suits(problem) and _algo(family.snap(config), 0) == _algo(config, 0)
+        listed = family.suits(problem) and _key(family.snap(config)) == _key(config)
         if not listed and not self.recommends(problem, config, result.workspace):
             raise Refused(f"algorithm {config['id']} does not list those settings, or does not take such a case")
         return algo, result.workspace
@@ -185,7 +195,11 @@ def _snap(wish: int, choices: Sequence[int]) -> int:
     return wish if wish in choices else choices[wish % len(choices)]
 
 
+def _key(config: Mapping[str, int]) -> tuple[int | None, ...]:
+    return tuple([config.get(name, default) for name, (_, default) in CONFIG.items()])
+
+
 def _algo(config: Mapping[str, int], workspace: int) -> Algo:
     given = {name: config[name] for name, (_, default) in CONFIG.items() if config.get(name, default) != default}
     sizes = {"spare": config.get("spare", 0), "workspace": workspace}
-    return Algo(given | {name: size for name, size in sizes.items() if size})
+    return Algo.trusted(given | {name: size for name, size in sizes.items() if size})

@@ -15,6 +15,7 @@ CUresult = enum.Enum("CUresult", "CUDA_SUCCESS CUDA_ERROR_OUT_OF_MEMORY CUDA_ERR
 OK, INVALID = CUresult.CUDA_SUCCESS, CUresult.CUDA_ERROR_INVALID_VALUE
 
 captured = None
+kernels = []
 mapped = set()
 allocations = {}
 reservations = {}
@@ -42,7 +43,7 @@ cuDriverGetVersion = answer(0)
 cuMemGetInfo = answer(8 << 30, 8 << 30)
 cuMemGetAllocationGranularity = answer(GRANULE)
 cuGraphNodeGetType = answer("CU_GRAPH_NODE_TYPE_KERNEL")
-cuStreamSynchronize = cuCtxSynchronize = cuGraphDestroy = answer()
+cuStreamSynchronize = cuCtxSynchronize = cuGraphDestroy = cuMemHostRegister = answer()
 
 
 def cuMemAlloc(size):
@@ -120,6 +121,28 @@ def cuMemUnmap(address, size):
 
 def cuMemSetAccess(address, size, descriptions, count):
     memory.protect(address, size, memory.READ_WRITE)
+    return (OK,)
+
+
+def cuMemHostGetDevicePointer(address, flags):
+    return OK, address
+
+
+class Structure(ctypes.Structure):
+    """A kernel's one parameter. To pass more bytes than it takes does no harm."""
+
+    _fields_ = (("words", ctypes.c_int64 * 256),)
+
+
+def cuLaunchKernel(kernel, blocks, rows, depth, x, y, z, shared, stream, parameters, extra):
+    library, name = kernels[kernel]
+    if captured is not None:
+        captured.append(name.encode())
+        return (OK,)
+    structure = Structure.from_address(ctypes.c_void_p.from_address(parameters).value)
+    for row in range(rows):
+        (ctypes.c_uint * 2).in_dll(library, "blockIdx")[1] = row
+        library[name](structure)
     return (OK,)
 
 

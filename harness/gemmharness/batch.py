@@ -1,0 +1,142 @@
+"""In the worker: a batch of cases. They are screened together, and run alone only where something is amiss."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from gemmharness import data, trial
+from gemmharness.backend import Screen
+from gemmharness.case import Case
+from gemmharness.errors import HarnessError, TargetFault
+from gemmharness.status import MAX_BATCH, Status
+from gemmharness.targets.base import Target
+from gemmharness.verdict import PASS, Verdict
+
+_RETRIES = 200  # of what failed in a batch and then passed alone
+_RETRY_SECONDS = 5
+_AS_EXPECTED = Verdict("wrong-result", "it failed in a batch, as was expected")
+
+
+class Item(NamedTuple):
+    case: Case
+    allowance: int
+    expected_to_fail: bool = False  # so that a failure needs no description
+
+
+class _WorkerLost(Exception):
+    pass
+
+
+class Batch:
+    def __init__(self, target: Target, status: Status, screen: Screen | None, items: Sequence[Item]) -> None:
+        self._target, self._status, self._screen, self._items = target, status, screen, items
+        self._verdicts: list[Verdict | None] = [None] * len(items)
+        self._bound: tuple[Sequence[int], Callable[[], None]] | None = None  # the last call, and its bases
+
+    def run(self, first_poison: int) -> list[Verdict | None]:
+        """A verdict that costs the worker ends the batch, and leaves None for the cases that are not yet judged."""
+        groups: dict[tuple[bool, bool], list[int]] = {}  # a change of poison costs a scan and a fill of the rings
+        with suppress(_WorkerLost):
+            for index, (case, _, expected) in enumerate(self._items):
+                if self._screen and case.placement and case.placement.guard != "dense":
+                    groups.setdefault((data.poison(case) != first_poison, expected), []).append(index)
+                else:
+                    self._alone(index)
+            for _, group in sorted(groups.items()):
+                self._sift(group)
+        return self._verdicts
+
+    def _sift(self, group: list[int]) -> bool:
+        """Judges each case. True if any wrote where it should not, or may have."""
+        if len(group) == 1:
+            return not self._alone(group[0]).passed
+        wrong, dirty, launched = self._together(group)
+        rest = [index for index in launched if index not in wrong]
+        for index in (index for index in launched if index in wrong):
+            if self._items[index].expected_to_fail:
+                self._record(index, _AS_EXPECTED)
+            elif self._alone(index).passed and not self._recurs([index]) and not dirty:
+                self._record(index, Verdict("flaky", "it had a bad element in a batch, and never again"))
+        if not dirty:
+            for index in rest:
+                self._record(index, PASS)
+            return False
+        # A stray write mostly comes with a wrong result. If not, halving finds it.
+        halves = [rest] if len(rest) < len(launched) else [rest[: len(rest) // 2], rest[len(rest) // 2 :]]
+        found = [self._sift(half) for half in halves if half]
+        if not any(found) and all(self._verdicts[index] is PASS for index in launched) and not self._recurs(launched):
+            for index in launched:
+                self._record(index, Verdict("flaky", "its batch had a stray write, which never recurred"))
+        return True
+
+    def _recurs(self, suspects: list[int]) -> bool:
+        """What was seen once must not be lost because it is intermittent."""
+        give_up = time.monotonic() + _RETRY_SECONDS
+        for _ in range(_RETRIES):
+            if any(self._alone(index).failed for index in suspects):
+                return True
+            if time.monotonic() > give_up:
+                break
+        return False
+
+    def _together(self, group: list[int]) -> tuple[set[int], bool, list[int]]:
+        """What the screen says, and the cases that the target took."""
+        assert self._screen
+        try:
+            try:
+                launched = [index for index in group if self._queue(self._screen, index)]
+                return (*self._screen.finish(), launched)
+            except HarnessError:
+                self._target.backend.wait()  # after a fault every call fails, and this says why
+                raise
+        except TargetFault as fault:
+            ticket = self._status.on_device()
+            self._record(abs(ticket) % MAX_BATCH if ticket else group[0], trial.verdict_of(fault))
+            raise
+
+    def _queue(self, screen: Screen, index: int) -> bool:
+        case, allowance, _ = self._items[index]
+        self._status.take_up(index)
+        try:
+            for _ in range(case.repeats):
+                bases = screen.enter(index, case, allowance)
+                try:
+                    self._call(screen, case, bases)
+                finally:
+                    self._status.leave_target()
+                    screen.leave()
+        except trial.CUT_SHORT as error:
+            if isinstance(error, TargetFault):
+                self._target.backend.wait()  # an earlier case may be the cause
+            self._record(index, trial.verdict_of(error))
+            return False
+        return True
+
+    def _call(self, screen: Screen, case: Case, bases: Sequence[int]) -> None:
+        queued = self._target.names_kernels  # and so it works on our stream
+        if not queued:
+            screen.settle()
+        if self._bound and self._bound[0] is bases:
+            self._status.enter_target()
+        else:
+            self._status.enter_target(bases)
+            self._bound = bases, self._target.bind(case, trial.pointers(case, bases))
+        try:
+            self._bound[1]()
+        finally:
+            if not queued:
+                self._target.backend.wait()
+
+    def _alone(self, index: int) -> Verdict:
+        case, allowance, _ = self._items[index]
+        self._status.take_up(index)
+        verdict = trial.run(self._target, self._status, case, allowance, queued=self._target.names_kernels)
+        self._record(index, verdict)
+        return verdict
+
+    def _record(self, index: int, verdict: Verdict) -> None:
+        self._verdicts[index] = verdict
+        self._status.record_pass(index, verdict.passed)
+        if verdict.fatal:
+            raise _WorkerLost

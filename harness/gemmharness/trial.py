@@ -1,0 +1,49 @@
+"""In the worker: one case, run alone and judged in full."""
+
+from collections.abc import Sequence
+
+from gemmharness.case import Case
+from gemmharness.errors import Refused, Skipped, TargetFault
+from gemmharness.observation import Fault, Observation
+from gemmharness.status import Status
+from gemmharness.targets.base import Pointers, Target
+from gemmharness.verdict import Verdict, judge
+
+CUT_SHORT = (Refused, Skipped, MemoryError, TargetFault)
+
+
+def run(target: Target, status: Status, case: Case, allowance: int, *, queued: bool) -> Verdict:
+    """The first verdict among the case's repeats that is not a pass. Unless `queued`, it waits after each step."""
+    for _ in range(case.repeats):
+        if not (verdict := _run_once(target, status, case, allowance, queued)).passed:
+            break
+    return verdict
+
+
+def _run_once(target: Target, status: Status, case: Case, allowance: int, queued: bool) -> Verdict:
+    try:
+        with target.backend.prepare(case, allowance) as trial:
+            if not queued:
+                trial.settle()
+            with status.target_running(trial.bases):
+                try:
+                    target.gemm(case, pointers(case, trial.bases))
+                    if queued:
+                        trial.start_checks()
+                finally:
+                    target.backend.wait()  # a lost device outranks whatever status the call returned
+            return judge(trial.observe())
+    except CUT_SHORT as error:
+        return verdict_of(error)
+
+
+def verdict_of(error: Exception) -> Verdict:
+    if isinstance(error, TargetFault):
+        return judge(Observation(fault=Fault(str(error))), fatal=error.fatal)
+    if isinstance(error, Refused):
+        return Verdict("refused", str(error))
+    return Verdict("skipped", str(error) or "out of memory")
+
+
+def pointers(case: Case, bases: Sequence[int]) -> Pointers:
+    return {operand.name: base + operand.origin for operand, base in zip(case.operands, bases, strict=True)}
