@@ -3,7 +3,6 @@
 import os
 import signal
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -13,6 +12,7 @@ from gemmharness.harness import Harness, Options
 from gemmharness.observation import Location
 from gemmharness.placement import Placement
 from gemmharness.targets import Spec
+from processes import exists, wait_until
 
 LIBC = "int dprintf(int, const char *, ...), raise(int), getpid(void); void abort(void), exit(int);"
 BAD, GOOD = Case(m=2, n=1, k=1), Case(m=1, n=1, k=1)
@@ -57,12 +57,14 @@ def test_a_fault_says_where_it_landed(tmp_path):
     assert fault.access == ("read" if os.uname().machine == "x86_64" else None)
 
 
-def test_a_death_between_cases_is_not_held_against_the_target():
-    with Harness(Spec("openblas")) as harness:
+def test_a_death_between_cases_is_not_held_against_the_target(tmp_path):
+    note = f'void *file = fopen("{tmp_path}/pid", "w"); fprintf(file, "%d", getpid()); fclose(file);'
+    stdio = "void *fopen(const char *, const char *); int fprintf(void *, const char *, ...), fclose(void *);"
+    with Harness(kernels.build("odd", tmp_path, body=f"{LIBC} {stdio} right(g, i, j); {note}")) as harness:
         assert harness.run(GOOD).passed
-        (worker,) = Path(f"/proc/self/task/{os.getpid()}/children").read_text().split()
-        os.kill(int(worker), signal.SIGABRT)
-        os.waitid(os.P_PID, int(worker), os.WEXITED | os.WNOWAIT)
+        worker = int((tmp_path / "pid").read_text())
+        os.kill(worker, signal.SIGABRT)
+        wait_until(lambda: not exists(worker))
         assert harness.run(GOOD).passed
         assert harness.lost == ["the worker ended with SIGABRT outside the target"]
 

@@ -1,14 +1,9 @@
-"""A disposable Python process: started by exec, dying with its parent, talking over a descriptor of its own."""
+"""A disposable Python process: forked by a server, dying with its creator, talking over a descriptor of its own."""
 
 import contextlib
-import ctypes
-import fcntl
 import os
 import resource
 import select
-import signal
-import socket
-import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,8 +11,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-_PR_SET_PDEATHSIG = 1
-_PR_SET_DUMPABLE = 4
+from gemmharness.forkclient import Forked, output_file
+
 _OUTPUT_TAIL = 4096
 _SPIN_SECONDS = 0.002 if len(os.sched_getaffinity(0)) >= 4 else 0
 
@@ -30,24 +25,17 @@ class Child:
     """The parent's end. The child calls `connect`."""
 
     def __init__(self, module: str, shared: Sequence[int] = (), environment: Mapping[str, str] | None = None) -> None:
-        """It runs the module's `main`, with `environment` added to ours."""
-        ours, theirs = socket.socketpair()
-        self._output = os.memfd_create("gemmfuzz-output")
-        fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)
-        with theirs:
-            descriptors = (theirs.fileno(), *shared)
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", module, str(os.getpid()), *map(str, descriptors)],
-                env=os.environ | dict(environment or {}) | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-                pass_fds=descriptors,
-                stdin=subprocess.DEVNULL,
-                stdout=self._output,
-                stderr=self._output,
-                start_new_session=True,  # Ctrl-C must not reach it and look like a crash
-            )
-        self._connection = Connection(ours.detach())
+        """It runs the module's `main`, in our folder and with `environment` added to ours."""
+        self._output = output_file()
+        self._process = Forked(module, shared, environment or {}, self._output)
+        self._connection = Connection(self._process.socket.detach())
         self._poll = select.poll()
         self._poll.register(self._connection, select.POLLIN)
+
+    @property
+    def pid(self) -> int | None:
+        """None before it has started and after it has ended."""
+        return self._process.pid
 
     def fileno(self) -> int:
         """Readable when `receive` will return or raise."""
@@ -69,12 +57,12 @@ class Child:
 
     def exit_status(self) -> int:
         """After `Died`: the exit status, or minus the signal."""
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            return self._process.wait(10)
-        self.kill()
-        return self._process.wait()
+        while (status := self._process.status(10)) is None:
+            self.kill()
+        return status
 
     def last_output(self) -> str:
+        self.gone()  # if its server has died, this fetches what the server printed
         start = max(os.fstat(self._output).st_size - _OUTPUT_TAIL, 0)
         lines = os.pread(self._output, _OUTPUT_TAIL, start).decode(errors="replace").strip().splitlines()
         return lines[-1][:200] if lines else ""
@@ -82,7 +70,7 @@ class Child:
     def resident(self) -> int:
         """The bytes of host memory that it holds, other than mapped files."""
         try:
-            _, resident, shared, *_ = Path(f"/proc/{self._process.pid}/statm").read_bytes().split()
+            _, resident, shared, *_ = Path(f"/proc/{self.pid}/statm").read_bytes().split()
         except (OSError, ValueError):
             return 0
         return (int(resident) - int(shared)) * resource.getpagesize()
@@ -91,16 +79,13 @@ class Child:
         os.ftruncate(self._output, 0)
 
     def kill(self) -> None:
-        if self._process.returncode is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.kill()
 
     def gone(self) -> bool:
-        return self._process.poll() is not None
+        return self._process.status(0) is not None
 
     def close(self) -> None:
-        self.kill()
-        self._process.wait()
+        self._process.close()
         self._connection.close()
         os.close(self._output)
 
@@ -125,13 +110,5 @@ def requests(connection: Connection) -> Iterator[Any]:
 
 def connect() -> tuple[Connection, list[int]]:
     """In the child: the connection to the parent, and the shared descriptors."""
-    parent, descriptor, *shared = map(int, sys.argv[1:])
-    prctl = ctypes.CDLL(None).prctl
-    prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-    if os.getppid() != parent:
-        os._exit(1)
-    # Crashes are routine here, and a core file would span the moats. A piped core handler ignores the limit.
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    prctl(_PR_SET_DUMPABLE, ctypes.c_ulong(0))
-    os.set_inheritable(descriptor, False)
+    descriptor, *shared = map(int, sys.argv[1:])
     return Connection(descriptor), shared

@@ -1,13 +1,11 @@
 """Building and running a reproducer, without which it is not called verified."""
 
-import contextlib
 import hashlib
 import os
 import shutil
-import signal
-import subprocess
 import sys
 import time
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +14,7 @@ from gemmfuzz.finding import NOT_RUN, Finding, Reproducer
 from gemmfuzz.repro.programs import Program, forms, why_mapped
 from gemmharness.admission import WORKER_MEMORY
 from gemmharness.budget import Budget
+from gemmharness.child import Child
 from gemmharness.harness import Harness
 
 SHOWS, CLEAN = "The bug shows.", "The bug does not show."
@@ -57,20 +56,12 @@ def verify(harness: Harness, finding: Finding) -> Finding:
 
 def run(program: Program, budget: Budget) -> str:
     """The last line that its command prints, run word for word in an empty folder."""
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     with TemporaryDirectory(prefix="gemmfuzz-") as folder, Path(folder, "output").open("w+b") as output:
         Path(folder, program.file).write_text(program.source(), encoding="utf-8")
-        process = subprocess.Popen(
-            f"ulimit -c 0; {program.command(sys.executable)}", shell=True, cwd=folder, env=environment,
-            stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True,
-        )  # fmt: skip
-        try:
-            if not _wait(process, budget):
+        with closing(Child("gemmharness.shell", [output.fileno()])) as shell:
+            shell.send((program.command(sys.executable), folder))
+            if not _wait(shell, budget):
                 return f"it did not end within {_SECONDS} s"
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
         output.seek(max(output.seek(0, os.SEEK_END) - (1 << 16), 0))
         lines = output.read().decode(errors="replace").strip().splitlines() or ["it printed nothing"]
     if lines[-1] in (SHOWS, CLEAN):
@@ -79,12 +70,11 @@ def run(program: Program, budget: Budget) -> str:
     return next(telling, lines[-1]).strip()[:200]
 
 
-def _wait(process: "subprocess.Popen[bytes]", budget: Budget) -> bool:
+def _wait(shell: Child, budget: Budget) -> bool:
     end = time.monotonic() + _SECONDS
     while time.monotonic() < end:
         budget.check()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(0.05)
+        if shell.ready(0.05):
             return True
     return False
 
