@@ -1,6 +1,7 @@
 """The record that a campaign leaves in its corpus: what it could have tested, what it did, and how coverage grew."""
 
 import json
+import math
 import re
 import secrets
 from collections import Counter
@@ -114,9 +115,9 @@ class Record:
 
 
 def thin(history: list[Sample], parts: int) -> list[Sample]:
-    """The last sample, and the first in each equal part of the time."""
+    """The last sample, and the first in each of at most so many equal parts of the time."""
     *earlier, last = history
-    width = last.seconds / parts or 1
+    width = 2 ** math.frexp(last.seconds / parts)[1]  # powers of two nest, so thinning again opens no wider gaps
     return [*(next(part) for _, part in groupby(earlier, lambda each: each.seconds // width)), last]
 
 
