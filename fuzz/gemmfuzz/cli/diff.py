@@ -9,9 +9,18 @@ import click
 from gemmfuzz import only
 from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console, count
-from gemmfuzz.cli.options import DEFAULT_SECONDS, DURATION, SEED, corpus_option, harness_options, interruptible
+from gemmfuzz.cli.options import (
+    DEFAULT_SECONDS,
+    DURATION,
+    SEED,
+    corpus_option,
+    harness_options,
+    interruptible,
+    junit_option,
+)
 from gemmfuzz.corpus import Corpus
 from gemmfuzz.diff import common
+from gemmfuzz.junit import Suite
 from gemmharness import targets
 from gemmharness.budget import Budget
 from gemmharness.harness import Options
@@ -28,16 +37,18 @@ from gemmharness.units import show_bytes
 @click.option("--only", "clauses", multiple=True, metavar="KEY=VALUES", help="Narrow the cases, as in dtype=f16,bf16.")
 @corpus_option
 @harness_options
+@junit_option
 def diff(
     old_target: str, new_target: str, seconds: float | None, cases: int | None, exact: bool, seed: int | None,
     clauses: tuple[str, ...], folder: Path, memory: int | None, timeout: float, max_faults: int, guard: str,
-    as_json: bool,
+    as_json: bool, suite: Suite,
 ) -> Exit:  # fmt: skip
     """Show what a fix or an upgrade changed: bugs fixed, bugs new, and bits.
 
     The targets are named as for `run`. Exits 1 if a case passes on OLD_TARGET and fails on NEW_TARGET.
     """
-    from gemmfuzz.cli import diff_summary as summary  # these two import NumPy, which no other verb waits for
+    from gemmfuzz.cli import diff_junit  # these import NumPy, which no other verb waits for
+    from gemmfuzz.cli import diff_summary as summary
     from gemmfuzz.diff.comparison import Comparison, Plan
 
     console, started = Console(as_json), time.monotonic()
@@ -57,5 +68,7 @@ def diff(
         try:
             comparison.run(summary.ticker(console, comparison, started))
         finally:
-            summary.summarise(console, comparison, seed, time.monotonic() - started)
+            took = time.monotonic() - started
+            summary.summarise(console, comparison, seed, took)
+            diff_junit.fill(suite, comparison, took, exact=exact)
     return summary.exit_status(comparison, exact=exact)

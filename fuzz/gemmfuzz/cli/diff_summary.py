@@ -55,17 +55,22 @@ def ticker(console: Console, comparison: Comparison, started: float) -> Callable
     return tick
 
 
-def summarise(console: Console, comparison: Comparison, seed: int, seconds: float) -> None:
+def lines(comparison: Comparison, seconds: float) -> list[str]:
     tally, entries, faults = comparison.tally, comparison.ledger.entries, comparison.new.budget.faults
     lost = f", {count(faults, 'GPU fault')}" if faults else ""
     changes = Counter(each.change for each in entries)
     bugs = (f"{changes[x]:,} {x.replace('-', ' ')}" for x in CHANGES if changes[x] or x != UNDECIDED)
-    console.say(
+    return [
         f"Bugs: {', '.join(bugs)}, from {count(tally.cases, 'case')} ({tally.boundary_cases:,} at a boundary) "
         f"in {seconds:.1f} s{lost}; stopped on {tally.stop_reason}",
         *(f"  {note}" for note in _notes(comparison)),
         *diff_bits.lines(comparison.bits),
-    )
+    ]
+
+
+def summarise(console: Console, comparison: Comparison, seed: int, seconds: float) -> None:
+    tally, entries = comparison.tally, comparison.ledger.entries
+    console.say(*lines(comparison, seconds))
     console.result(
         {
             "old": str(comparison.old.spec),
@@ -88,21 +93,45 @@ def summarise(console: Console, comparison: Comparison, seed: int, seconds: floa
 
 
 def exit_status(comparison: Comparison, *, exact: bool) -> Exit:
-    tally, bits = comparison.tally, comparison.bits
-    unknown = [each for each in comparison.ledger.entries if each.side == NEW and each.bug.status == "new"]
-    if any(each.change == NEWLY_FAILING for each in unknown) or (exact and bits.changes and bits.confirmed):
+    if any(map(is_regression, comparison.ledger.entries)) or bits_fail(comparison, exact=exact):
         return Exit.FAILED
-    others = [*(each.other for each in comparison.ledger.entries), *(verdict for _, _, verdict in bits.failures)]
-    if tally.uncompared["error"] or any(verdict.kind == "error" for verdict in others):
+    if own_errors(comparison):
         return Exit.OWN_ERROR
-    doubts = (
-        not tally.cases,
-        tally.pending or comparison.new.lost,
-        any(each.other.kind == "skipped" for each in unknown),
-        any(side == NEW for side, _, _ in bits.failures),
-        exact and (bits.changes or bits.failures or not bits.compared),
-    )
-    return Exit.COULD_NOT_TEST if any(doubts) else Exit.OK
+    return Exit.COULD_NOT_TEST if doubts(comparison, exact=exact) else Exit.OK
+
+
+def is_regression(entry: Entry) -> bool:
+    return _is_unknown(entry) and entry.change == NEWLY_FAILING
+
+
+def bits_fail(comparison: Comparison, *, exact: bool) -> bool:
+    return bool(exact and comparison.bits.changes and comparison.bits.confirmed)
+
+
+def own_errors(comparison: Comparison) -> list[str]:
+    tally = comparison.tally
+    others = [*(each.other for each in comparison.ledger.entries), *(each[2] for each in comparison.bits.failures)]
+    first = [tally.reasons["error"]] if tally.uncompared["error"] else []
+    return [*first, *(verdict.reason for verdict in others if verdict.kind == "error")]
+
+
+def doubts(comparison: Comparison, *, exact: bool) -> list[str]:
+    """Why the comparison cannot vouch for NEW."""
+    tally, bits, unknown = comparison.tally, comparison.bits, filter(_is_unknown, comparison.ledger.entries)
+    reasons = {
+        "no case was judged on both targets": not tally.cases,
+        "a failure on NEW was not confirmed or not examined": tally.pending,
+        "NEW lost a worker with no case to blame": comparison.new.lost,
+        "OLD skipped the case of a bug of NEW": any(each.other.kind == "skipped" for each in unknown),
+        "a target failed on real-valued data": any(exact or side == NEW for side, _, _ in bits.failures),
+        "work stopped before the changed bits were confirmed": exact and bits.changes and not bits.confirmed,
+        "no bits were compared": exact and not bits.compared,
+    }
+    return [reason for reason, holds in reasons.items() if holds]
+
+
+def _is_unknown(entry: Entry) -> bool:
+    return entry.side == NEW and entry.bug.status == "new"
 
 
 def _notes(comparison: Comparison) -> Iterator[str]:

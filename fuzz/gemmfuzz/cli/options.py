@@ -1,5 +1,6 @@
 """The options that several verbs share."""
 
+import functools
 import re
 import signal
 from collections.abc import Callable
@@ -8,7 +9,8 @@ from typing import Any, TypeVar
 
 import click
 
-from gemmfuzz import corpus
+from gemmfuzz import corpus, junit
+from gemmfuzz.cli import Exit
 from gemmharness.budget import DEFAULT_MAX_FAULTS, Budget
 from gemmharness.case import MAX_INT
 from gemmharness.errors import shown
@@ -84,6 +86,21 @@ def harness_options(command: Command) -> Command:
     ):
         command = option(command)
     return command
+
+
+def junit_option(command: Callable[..., Exit]) -> Callable[..., Exit]:
+    """Gives the verb a `suite` to fill, which is written however the verb ends."""
+
+    @click.option("--junit", "junit_path", type=PATH, metavar="FILE", help="Write the results as JUnit XML, for CI.")
+    @functools.wraps(command)
+    def with_suite(junit_path: Path | None, **arguments: Any) -> Exit:
+        with junit.writing(junit_path, command.__name__) as suite:
+            status = command(suite=suite, **arguments)
+            if status != Exit.OK and not suite.is_red:
+                suite.add_problem(status.name.lower().replace("_", "-"), f"the exit status is {status.value}")
+            return status
+
+    return with_suite
 
 
 def interruptible(budget: Budget) -> Budget:

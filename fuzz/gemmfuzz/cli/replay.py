@@ -1,3 +1,4 @@
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -6,7 +7,8 @@ import click
 from gemmfuzz import replay as stored
 from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console
-from gemmfuzz.cli.options import PATH, harness_options, interruptible, target_option
+from gemmfuzz.cli.options import PATH, harness_options, interruptible, junit_option, target_option
+from gemmfuzz.junit import Suite
 from gemmharness import targets
 from gemmharness.budget import Budget
 from gemmharness.harness import Options
@@ -17,9 +19,10 @@ from gemmharness.verdict import FAILURES
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
 @target_option
 @harness_options
+@junit_option
 def replay(
     paths: tuple[Path, ...], target: str | None, memory: int | None, timeout: float, max_faults: int, guard: str,
-    as_json: bool,
+    as_json: bool, suite: Suite,
 ) -> Exit:  # fmt: skip
     """Run cases and findings again. Each PATH is a file, or a folder of them."""
     console, budget = Console(as_json), interruptible(Budget(max_faults=max_faults))
@@ -28,8 +31,10 @@ def replay(
     if any(entry.target is None for entry in entries):
         console.say(f"Cases run on {default} (the default, since {why})")
     results, counts, previous = [], Counter[str](), ""
+    started = time.monotonic()
     for entry, verdict in stored.replay(entries, default, Options(guard, memory, timeout), budget):
-        status = entry.status(verdict)
+        suite.add_replayed(entry.target or default, entry.path, verdict, entry.finding, time.monotonic() - started)
+        status, started = entry.status(verdict), time.monotonic()
         results.append({"path": str(entry.path), "verdict": verdict.kind, "reason": verdict.reason, "status": status})
         word, detail = status if status in ("known", "fixed") else verdict.kind, verdict.reason
         if entry.finding and word == status:
