@@ -1,0 +1,92 @@
+"""What a corpus holds, gathered by target. Case files are counted, and never opened."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from gemmfuzz import files
+from gemmfuzz.finding import Finding
+from gemmfuzz.record import Grid, Record, Sample, Scope, each_record, thin
+from gemmharness.errors import BadInput
+
+_SAMPLES = 100  # kept of each campaign: a chart shows no more
+_NOTHING = Scope({}, 0, 0)
+
+
+class Campaign(NamedTuple):
+    started: datetime
+    seed: int
+    stop_reason: str
+    build: str  # the library and the device
+    history: list[Sample]
+
+    @property
+    def last(self) -> Sample:
+        return self.history[-1] if self.history else Sample(0, 0, 0, 0, 0)
+
+
+@dataclass
+class Target:
+    """All the campaigns on one label."""
+
+    label: str
+    takes: Scope = _NOTHING
+    searched: Scope = _NOTHING
+    grid: Grid = field(default_factory=Counter)
+    campaigns: list[Campaign] = field(default_factory=list)
+
+    def add(self, record: Record) -> None:
+        self.takes, self.searched = _union(self.takes, record.takes), _union(self.searched, record.searched)
+        self.grid.update(record.grid)
+        build = "; ".join(
+            f"{key}={value}" if key.isupper() else value for key, value in record.versions.items() if key != "library"
+        )
+        history = thin(record.history, _SAMPLES) if len(record.history) > _SAMPLES else record.history
+        self.campaigns.append(Campaign(record.started, record.seed, record.stop_reason, build, history))
+
+
+class Contents(NamedTuple):
+    root: Path
+    findings: list[tuple[Path, Finding]]  # new ones first
+    targets: list[Target]
+    cases: int
+    pending: int
+
+    @property
+    def campaigns(self) -> int:
+        return sum(len(target.campaigns) for target in self.targets)
+
+
+def read(root: Path) -> Contents:
+    if not root.is_dir():
+        what = "is not a folder" if root.exists() else "does not exist"
+        raise BadInput(
+            f"no corpus to report on: {root} {what}; name one with --corpus, or make one with `gemmfuzz run`"
+        )
+    stored = ((path, files.read(path)) for path in _files(root / "findings") if path.name == files.FINDING_FILE)
+    findings = [(path, each) for path, each in stored if isinstance(each, Finding)]
+    findings.sort(key=lambda pair: (pair[1].known, pair[1].target.label, pair[1].title))
+    targets = {each.target.label: Target(each.target.label) for _, each in findings}
+    for record in each_record(root):
+        targets.setdefault(record.label, Target(record.label)).add(record)
+    for target in targets.values():
+        target.campaigns.sort(key=lambda each: each.started)
+    cases, pending = (sum(1 for _ in _files(root / name)) for name in ("cases", "pending"))
+    return Contents(root, findings, sorted(targets.values(), key=lambda x: (not x.campaigns, x.label)), cases, pending)
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    return files.json_files(folder) if folder.exists() else iter(())
+
+
+def _union(one: Scope, other: Scope) -> Scope:
+    if one == other:
+        return one
+    sizes = {dtype: dict(operands) for dtype, operands in one.sizes.items()}
+    for dtype, operands in other.sizes.items():
+        merged = sizes.setdefault(dtype, {})
+        merged |= {name: sorted({*merged.get(name, ()), *more}) for name, more in operands.items()}
+    return Scope(sizes, max(one.max_int, other.max_int), max(one.max_batch, other.max_batch))

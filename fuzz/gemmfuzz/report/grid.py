@@ -1,0 +1,136 @@
+"""Operand × boundary × dtype: what was tested, and what never was."""
+
+import re
+from collections import Counter, defaultdict
+from functools import cache
+from typing import NamedTuple
+
+from gemmfuzz.boundaries import EDGES, MAX_BLOCKS, Edge
+from gemmfuzz.record import SMALL, Grid, Scope
+from gemmharness.dtypes import DTYPES
+from gemmharness.operand import OPERANDS
+
+NEVER, NOT_APPLICABLE = "never", "none"
+_BY_WEIGHT = ("failed", "pass", "avoided", "skipped", "refused")  # a cell shows the first that it has
+
+
+class Family(NamedTuple):
+    """The boundaries of one product."""
+
+    title: str
+    pattern: str  # of its bands, up to the edge
+    edges: tuple[Edge, ...] = ()
+    label: str = ""  # of its one row, if it has no edges
+    needs_ld: bool = False
+    least_batch: int = 1
+    is_argument: bool = False  # so the interface's integers bound it
+
+
+class Boundary(NamedTuple):
+    family: Family
+    edge: Edge | None = None
+
+
+_BLOCKS = f"{MAX_BLOCKS:,} blocks"
+EVERYDAY = Family("Below the edges", SMALL, label="everyday")
+JUST_BELOW = Family("Below the edges", ".* just below .*", label="just below", needs_ld=True)
+FAMILIES = (
+    EVERYDAY,
+    JUST_BELOW,
+    Family("ld × tile", r"ld\w+ × \d+", EDGES[:1], needs_ld=True),
+    Family("ld × columns", r"ld\w+ × [mnk]", EDGES, needs_ld=True),
+    Family("ld", r"ld\w+", EDGES, needs_ld=True, is_argument=True),
+    Family("rows × columns", r"([mnk]|size of \w+) × [mnk]", EDGES, needs_ld=True),
+    Family("batch stride × batch", r"stride_\w+ × batch", EDGES, least_batch=2),
+    Family("batch stride", r"stride_\w+", EDGES, least_batch=2, is_argument=True),
+    Family("size ÷ tile", rf"[mnk] / \d+ ≥ {_BLOCKS}", label=_BLOCKS),
+    Family("batch ÷ tile", rf"batch / \d+ ≥ {_BLOCKS}", label=_BLOCKS, least_batch=MAX_BLOCKS),
+)
+OTHER = Family("Bands of another release", ".*", label="other")
+
+
+class Cell(NamedTuple):
+    state: str  # an outcome, NEVER or NOT_APPLICABLE
+    counts: Counter[str]  # by outcome
+
+
+class Row(NamedTuple):
+    label: str
+    cells: list[Cell]
+
+    @property
+    def applies(self) -> bool:
+        return any(cell.state != NOT_APPLICABLE for cell in self.cells)
+
+
+class Table(NamedTuple):
+    operand: str
+    groups: dict[str, list[Row]]  # by title
+
+
+class Tested(NamedTuple):
+    dtypes: list[str]
+    tables: list[Table]
+
+    @property
+    def states(self) -> Counter[str]:
+        rows = (row for table in self.tables for rows in table.groups.values() for row in rows)
+        return Counter(cell.state for row in rows for cell in row.cells if cell.state != NOT_APPLICABLE)
+
+
+@cache
+def boundary(band: str) -> Boundary:
+    for family in FAMILIES:
+        for edge in family.edges or (None,):
+            if re.fullmatch(family.pattern + (re.escape(f" ≥ {edge}") if edge else ""), band):
+                return Boundary(family, edge)
+    return Boundary(OTHER)
+
+
+def tested(grid: Grid, takes: Scope) -> Tested:
+    counts = defaultdict[tuple[str, Boundary, str], Counter[str]](Counter)
+    for (operand, band, dtype, outcome), number in grid.items():
+        counts[operand, boundary(band), dtype][outcome] += number
+    dtypes = _in_order(set(takes.sizes), list(DTYPES))
+    operands = _in_order({name for each in takes.sizes.values() for name in each}, list(OPERANDS))
+
+    def cell(operand: str, at: Boundary, dtype: str) -> Cell:
+        sizes = takes.sizes[dtype].get(operand, [])
+        seen = counts[operand, at._replace(edge=_named(at, sizes)), dtype]
+        if not (seen["pass"] or seen["failed"] or _applies(operand, at, sizes, takes)):
+            return Cell(NOT_APPLICABLE, Counter())
+        return Cell(next((outcome for outcome in _BY_WEIGHT if seen[outcome]), NEVER), +seen)
+
+    families = (*FAMILIES, *[OTHER] * any(at.family == OTHER for _, at, _ in counts))
+    tables = [Table(operand, {}) for operand in operands]
+    for operand, groups in tables:
+        for family in families:
+            for edge in family.edges or (None,):
+                cells = [cell(operand, Boundary(family, edge), dtype) for dtype in dtypes]
+                groups.setdefault(family.title, []).append(Row(str(edge or family.label), cells))
+    return Tested(dtypes, tables)
+
+
+def _named(at: Boundary, sizes: list[int]) -> Edge | None:
+    """Where an edge in bytes is also one in elements, as 2^32 bytes of f16 are, bands name only the latter."""
+    if not at.edge or at.edge.unit != "bytes" or not sizes:
+        return at.edge
+    in_elements = {edge.value: edge for edge in at.family.edges if edge.unit == "elements"}
+    if any(at.edge.value // size not in in_elements for size in sizes):
+        return at.edge
+    return in_elements[at.edge.value // min(sizes)]
+
+
+def _applies(operand: str, at: Boundary, sizes: list[int], takes: Scope) -> bool:
+    family, edge = at
+    if not sizes or family == OTHER or takes.max_batch < family.least_batch:
+        return False
+    if operand == "bias" and family.needs_ld:
+        return family == JUST_BELOW and takes.max_batch > 1
+    if edge and family.is_argument:
+        return edge.value // (max(sizes) if edge.unit == "bytes" else 1) <= takes.max_int
+    return True
+
+
+def _in_order(names: set[str], order: list[str]) -> list[str]:
+    return [name for name in order if name in names] + sorted(names - set(order))
