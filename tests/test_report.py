@@ -3,6 +3,7 @@
 import base64
 import copy
 import hashlib
+import math
 from dataclasses import replace
 from html.parser import HTMLParser
 from itertools import islice
@@ -12,9 +13,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import kernels
 from gemmfuzz import files
+from gemmfuzz import finding as stored
 from gemmfuzz.boundaries import bands
 from gemmfuzz.diff.offers import drawn
+from gemmfuzz.failure import Failure
 from gemmfuzz.finding import Finding, Trial
 from gemmfuzz.record import SMALL, Scope
 from gemmfuzz.report import contents, grid, page
@@ -23,23 +27,24 @@ from gemmfuzz.repro import markdown, verify
 from gemmharness.case import Case
 from gemmharness.domain import Domain
 from gemmharness.dtypes import plain
+from gemmharness.observation import Fault, Location, Mismatch, Observation, Stray
 from gemmharness.targets import Spec, planted
-from test_cli import WRAPS
+from gemmharness.verdict import judge
 from test_record import DEMO, begin
 
 HOSTILE = "</pre></title><script>alert(1)</script><img src=x>\"'&amp;{{ 7 * 7 }}\0\x1b\u202e\ud800"
 CASE = Case(m=16, n=3, k=1, ldc=20)
-WRONG = {"operand": "c", "count": 3, "first": [14, 1], "member": None, "expected": 2, "actual": "nan", "unwritten": 1}
-WRONG |= {"row_bands": [0] * 7 + [3], "column_bands": [0, 0, 2, 0, 0, 1, 0, 0]}
-SEEN = {
-    "wrong": WRONG,
-    "strays": [{"count": 4, "first": {"operand": "c", "region": "inside", "distance": 144}, "ring": None}],
-    "fault": {"what": "SIGSEGV", "access": "read", "at": {"operand": "a", "region": "before", "distance": 1 << 31}},
-}
+OBSERVATION = Observation(
+    wrong=Mismatch("c", 3, 48, (14, 1), None, False, 2, math.nan, 1, 0, 1, (*[0] * 7, 3), (0, 0, 2, 0, 0, 1, 0, 0)),
+    strays=(Stray(4, Location("c", "inside", 144)),),
+    fault=Fault("SIGSEGV", "read", Location("a", "before", 1 << 31)),
+)
+EVIDENCE = stored.evidence(Failure(CASE, judge(OBSERVATION), ("a_kernel",)), "not run")
+WRONG = EVIDENCE["observation"]["wrong"]
 FINDING = Finding(
     id="demo-1", title="A title", kind="wrong-result", cause="A cause.", target=DEMO, entry_point="demo_gemm",
     case=CASE, control=replace(CASE, m=15), original=CASE, shrunk=True, signatures=(),
-    evidence={"reason": "it differs", "kernels": ["a_kernel"], "observation": SEEN}, versions={"device": "a processor"},
+    evidence=EVIDENCE, versions={"device": "a processor"},
 )  # fmt: skip
 
 
@@ -94,7 +99,8 @@ def cells(document, operand):
 
 
 def test_a_real_finding_comes_with_its_reproducer_and_leaves_the_corpus_alone(cli):
-    (found,) = cli.json("shrink", cli.write("case.json", WRAPS), "--target", "demo", status=1)["findings"]
+    library, case = kernels.build("wrong_value", cli.folder), cli.write("case.json", {"m": 4, "n": 2, "k": 1})
+    (found,) = cli.json("shrink", case, "--target", library, status=1)["findings"]
     root = cli.folder / "gemmfuzz-corpus"
     files.write(root / "cases" / "unread.json", "not a case")
     before = {path: path.stat().st_mtime_ns for path in (root, *root.rglob("*"))}
@@ -104,9 +110,9 @@ def test_a_real_finding_comes_with_its_reproducer_and_leaves_the_corpus_alone(cl
     finding = files.read(cli.folder / found["path"])
     assert of_class(article, "source")[0].text == verify.best(finding).source()
     assert of_class(article, "markdown")[0].text == markdown.report(finding)
-    for part in (finding.title, finding.cause, "lda=536,870,911 passes", "repro.c is verified"):
+    for part in (finding.title, finding.cause, "ldc=3 passes", "repro.c is verified"):
         assert part in text(article)
-    assert "A stray read lands 2 GiB before the start of A" in text(of_class(article, "landing")[0])
+    assert "1 of 8 elements of C wrong" in text(of_class(article, "elements")[0])
 
 
 @pytest.mark.parametrize(
@@ -182,7 +188,8 @@ def test_odd_evidence_costs_at_most_its_map(tmp_path, odd):
         for key in path:
             part = part[key]
         part[last] = odd
-        findings += [(tmp_path, replace(FINDING, evidence=evidence))] * (last not in range(1, 7))
+        if last not in range(1, 7):  # the middle bands are like the first
+            findings.append((tmp_path, replace(FINDING, evidence=evidence)))
     articles = list(parse(page.render(contents.Contents(tmp_path, findings, [], 0, 0))).iter("article"))
     assert len({each.get("id") for each in articles}) == len(findings)
     assert all(of_class(each, "source") for each in articles)
