@@ -27,8 +27,10 @@ _ACROSS_A_LINE = ("a", "b", None, "a", "b", "c", "workspace", "workspace")  # No
 def fenced_runs(operand: Operand, page: int) -> Runs | None:
     """The runs that a fence on the host backs with memory, or None if it backs the whole span."""
     gap = 2 * page + 2 * COLUMN_MARGIN
+    if (span := operand.span) <= gap:
+        return None
     runs = operand.runs(gap)
-    return runs if operand.span - runs.width > gap else None
+    return runs if span - runs.width > gap else None
 
 
 def estimate_seconds(case: Case, device: Device) -> float:
@@ -45,7 +47,8 @@ def estimate_seconds(case: Case, device: Device) -> float:
     sparse = [fenced_runs(operand, 4 * KIB) for operand in case.operands]
     swept = sum(operand.span for operand, runs in zip(case.operands, sparse, strict=True) if dense or not runs)
     mappings = sum(runs.number for runs in sparse if runs)
-    return 5e-4 + idle + 1e-5 * mappings + 2.5e-8 * elements + 2e-9 * outputs * case.k + 1e-9 * swept
+    # A product costs the oracle and a tuned BLAS 2e-10 s. The rest of its price is for slower targets.
+    return 5e-4 + idle + 2e-5 * mappings + 7e-9 * elements + 5e-10 * outputs * case.k + 7e-10 * swept
 
 
 @dataclass(frozen=True)

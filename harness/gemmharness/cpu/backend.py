@@ -3,7 +3,7 @@
 import os
 import platform
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from gemmharness.case import Case
 from gemmharness.cpu import guards, memory
 from gemmharness.cpu.buffers import HostBuffers
 from gemmharness.cpu.oracle import HostTrial
+from gemmharness.cpu.space import Space
 from gemmharness.placement import skew
 
 
@@ -20,6 +21,7 @@ class HostBackend:
 
     def __init__(self) -> None:
         np.seterr(all="ignore")  # poison overflows and makes NaNs by design
+        self._space = Space()
 
     def versions(self) -> dict[str, str]:
         with Path("/proc/cpuinfo").open(encoding="utf-8", errors="replace") as lines:
@@ -31,13 +33,17 @@ class HostBackend:
 
     @contextmanager
     def prepare(self, case: Case, allowance: int) -> Iterator[HostTrial]:
-        with ExitStack() as cleanup:
-            yield HostTrial(case, _place(case, cleanup))
+        try:
+            yield HostTrial(case, _place(case, self._space))
+        finally:
+            self._space.release()
 
     @contextmanager
     def buffers(self, case: Case, allowance: int) -> Iterator[HostBuffers]:
-        with ExitStack() as cleanup:
-            yield HostBuffers(case, _place(case, cleanup))
+        try:
+            yield HostBuffers(case, _place(case, self._space))
+        finally:
+            self._space.release()
 
     def wait(self) -> None:
         """A host library has finished when it returns."""
@@ -49,9 +55,12 @@ class HostBackend:
         return [skew(operand) for operand in case.operands]
 
 
-def _place(case: Case, cleanup: ExitStack) -> list[guards.Guarded]:
+def _place(case: Case, space: Space) -> list[guards.Guarded]:
     placement = case.placement
     assert placement
     if placement.guard == "dense":
-        return [guards.dense(operand, cleanup) for operand in case.operands]
-    return [guards.fence(operand, placement.side(operand), cleanup) for operand in case.operands]
+        guarded = [guards.dense(operand, space) for operand in case.operands]
+    else:
+        guarded = [guards.fence(operand, placement.side(operand), space) for operand in case.operands]
+    space.shut_unused()
+    return guarded

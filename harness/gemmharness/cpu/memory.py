@@ -4,7 +4,9 @@ import ctypes
 import importlib
 import mmap
 import os
-from types import SimpleNamespace
+import sys
+from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,11 +15,17 @@ from numpy.typing import NDArray
 from gemmharness.dtypes import DType
 from gemmharness.errors import Skipped
 
+Extent = tuple[int, int]  # the address and size of some whole pages
+
 PAGE = mmap.PAGESIZE
 READ = mmap.PROT_READ
 READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
-_NO_ACCESS = 0
+NO_ACCESS = 0
 MAP_NORESERVE = 0x4000
+_MADV_POPULATE_WRITE = 23
+_PATTERN_SIZE = 1 << 16
+_WORTH_POPULATING = 4 * PAGE
+_WORTH_HUGE_PAGES = 2 << 20
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_ssize_t
@@ -25,11 +33,13 @@ _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_
 _libc.mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 _libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+# A buffer is several times quicker to use than an address, so this one spans every address from PAGE up.
+_EVERYTHING = memoryview((ctypes.c_char * (sys.maxsize - PAGE)).from_address(PAGE)).cast("B")
 
 
 def reserve(size: int) -> int:
     """Address space that faults on any access and costs no memory."""
-    address: int = _libc.mmap(None, size, _NO_ACCESS, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)
+    address: int = _libc.mmap(None, size, NO_ACCESS, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)
     if address == -1:
         raise _out_of_memory("mmap")
     _libc.madvise(address, size, mmap.MADV_NOHUGEPAGE)
@@ -41,6 +51,43 @@ def protect(address: int, size: int, access: int) -> None:
         raise _out_of_memory("mprotect")
 
 
+def back(extents: Iterable[Extent]) -> None:
+    """Makes pages writable that are all about to be written. The advice only saves time, so it may fail."""
+    for address, size in extents:
+        if _libc.mprotect(address, size, READ_WRITE):
+            raise _out_of_memory("mprotect")
+        if size >= _WORTH_POPULATING:
+            if size >= _WORTH_HUGE_PAGES:
+                _libc.madvise(address, size, mmap.MADV_HUGEPAGE)
+            _libc.madvise(address, size, _MADV_POPULATE_WRITE)
+
+
+def fill(extents: Iterable[Extent], byte: int) -> None:
+    pattern = memoryview(_pattern(byte))
+    for address, size in extents:
+        if size > _PATTERN_SIZE:
+            ctypes.memset(address, byte, size)
+        else:
+            _EVERYTHING[address - PAGE : address - PAGE + size] = pattern[:size]
+
+
+def not_filled(extents: Iterable[Extent], byte: int) -> list[Extent]:
+    """The pieces of them that hold any other byte."""
+    matches, found = _pattern(byte).startswith, []  # unlike == on a memoryview, this is a memcmp
+    for address, size in extents:
+        while size:
+            piece = size if size < _PATTERN_SIZE else _PATTERN_SIZE
+            if not matches(_EVERYTHING[address - PAGE : address - PAGE + piece]):
+                found.append((address, piece))
+            address, size = address + piece, size - piece
+    return found
+
+
+@cache
+def _pattern(byte: int) -> bytes:
+    return bytes([byte]) * _PATTERN_SIZE
+
+
 def release(address: int, size: int) -> None:
     _libc.munmap(address, size)
 
@@ -49,20 +96,14 @@ def _out_of_memory(call: str) -> Skipped:
     return Skipped(f"{call} failed: {os.strerror(ctypes.get_errno())}")
 
 
+@cache
 def numpy_type(dtype: DType) -> np.dtype[Any]:
     if not hasattr(np, dtype.numpy):
-        importlib.import_module("ml_dtypes")  # teaches NumPy the name; not sooner, as every crash starts a new worker
+        importlib.import_module("ml_dtypes")  # teaches NumPy the name
     return np.dtype(dtype.numpy)
 
 
 def view(address: int, dtype: np.dtype[Any], shape: tuple[int, ...], strides: tuple[int, ...]) -> NDArray[Any]:
     """An array over memory that it does not own. Strides are in elements."""
     size = dtype.itemsize
-    interface = {
-        "version": 3,
-        "data": (address, False),
-        "typestr": f"|V{size}",
-        "shape": shape,
-        "strides": tuple(stride * size for stride in strides),
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface)).view(dtype)
+    return np.ndarray(shape, dtype, _EVERYTHING, address - PAGE, [stride * size for stride in strides])

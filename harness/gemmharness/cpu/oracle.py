@@ -16,6 +16,8 @@ from gemmharness.cpu.values import Block, blocks
 from gemmharness.observation import BANDS, Mismatch, Observation, gather
 from gemmharness.operand import Operand
 
+_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
+
 
 class HostTrial:
     def __init__(self, case: Case, guarded: Sequence[Guarded]) -> None:
@@ -39,14 +41,17 @@ class HostTrial:
         """Nothing is queued on the host."""
 
     def observe(self) -> Observation:
-        mismatches = [
-            (operand, self._describe(operand))
-            for operand in self._checked
-            if any(self._compare(operand, block)[1].any() for block in blocks((operand.batch, *operand.shape)))
-        ]
+        mismatches = [(operand, self._describe(operand)) for operand in self._checked if self._differs(operand)]
         for view in self._views.values():
             _bits(view)[...] = int.from_bytes(bytes([self._poison]) * view.itemsize)
-        return gather(mismatches, filter(None, (each.strays(self._poison) for each in self._guarded)))
+        return gather(mismatches, [stray for each in self._guarded if (stray := each.strays(self._poison))])
+
+    def _differs(self, operand: Operand) -> bool:
+        for stored in blocks((operand.batch, operand.columns, operand.rows)):
+            members, columns, rows = stored
+            if np.count_nonzero(self._compare(operand, (members, rows, columns) if operand.outer else stored)[1]):
+                return True
+        return False
 
     def _initial(self, operand: Operand, block: Block) -> NDArray[Any]:
         got = self._views[operand.name][:, *block]
@@ -111,10 +116,10 @@ class HostTrial:
 
 def parts(operand: Operand, base: int) -> NDArray[Any]:
     """The operand's numbers, indexed by part (real or imaginary), member, row and column."""
-    count = operand.dtype.parts
-    shape, strides = (count, operand.batch, *operand.shape), (1, *(count * stride for stride in operand.strides))
+    count, (member, i, j) = operand.dtype.parts, operand.strides
+    shape, strides = (count, operand.batch, *operand.shape), (1, count * member, count * i, count * j)
     return memory.view(base + operand.origin, memory.numpy_type(operand.dtype.part), shape, strides)
 
 
 def _bits(array: NDArray[Any]) -> NDArray[Any]:
-    return array.view(f"u{array.itemsize}")
+    return array.view(_UNSIGNED[array.itemsize])

@@ -32,19 +32,39 @@ class Reference:
     def _before_relu(self, block: Block) -> NDArray[np.int32]:
         case, (members, rows, columns) = self._case, block
         a, b = self.before["a"][:, members, rows], self.before["b"][:, members, :, columns]
-        signs = [-1 if operand.conjugate else 1 for operand in case.operands[:2]]
-        result = np.zeros((*a.shape[:3], b.shape[3]), np.int32)
-        step = max(_TERMS_AT_ONCE // (result.shape[1] * max(*result.shape[2:], 1)), 1)
-        for first in range(0, case.k, step):
-            terms = slice(first, first + step)
-            pairs = np.einsum("pzil,qzlj->pqzij", a[..., terms].astype(np.int32), b[:, :, terms].astype(np.int32))
-            result[0] += pairs[0, 0]
-            if len(result) == 2:
-                result[0] -= signs[0] * signs[1] * pairs[1, 1]
-                result[1] += signs[1] * pairs[0, 1] + signs[0] * pairs[1, 0]
-        result *= case.alpha * self.recipe.scale
+        result = _product(a[0], b[0])[None]
+        if len(a) == 2:
+            sign_a, sign_b = (-1 if operand.conjugate else 1 for operand in case.operands[:2])
+            real = result[0] - sign_a * sign_b * _product(a[1], b[1])
+            result = np.stack([real, sign_b * _product(a[0], b[1]) + sign_a * _product(a[1], b[0])])
+        if (factor := case.alpha * self.recipe.scale) != 1:
+            result *= factor
         if case.beta:
-            result += case.beta * self.before["c"][:, *block].astype(np.int32)
+            result += np.multiply(self.before["c"][:, *block], case.beta, dtype=np.int32)
         if "bias" in self.before:
             result += self.before["bias"][:, members, rows]
-        return result * np.int32(self.recipe.output_scale)
+        if self.recipe.output_scale != 1:
+            result *= self.recipe.output_scale
+        return result
+
+
+def _product(a: NDArray[np.int8], b: NDArray[np.int8]) -> NDArray[np.int32]:
+    """Of each pair of members, a bounded number of terms at a time."""
+    step = max(_TERMS_AT_ONCE // (len(a) * max(a.shape[1], b.shape[2], 1)), 1)
+    result = _short_product(a[:, :, :step], b[:, :step])
+    for first in range(step, a.shape[2], step):
+        result += _short_product(a[:, :, first : first + step], b[:, first : first + step])
+    return result
+
+
+def _short_product(a: NDArray[np.int8], b: NDArray[np.int8]) -> NDArray[np.int32]:
+    """einsum is fast only where its innermost loop is long and contiguous, so the longest size is laid out last."""
+    (_, m, k), n = a.shape, b.shape[2]
+    result: NDArray[np.int32]
+    if k >= m and k >= n:
+        result = np.einsum("zil,zjl->zij", a.astype(np.int32, "C"), b.swapaxes(1, 2).astype(np.int32, "C"))
+    elif n >= m:
+        result = np.einsum("zil,zlj->zij", a.astype(np.int32, "C"), b.astype(np.int32, "C"))
+    else:
+        result = _short_product(b.swapaxes(1, 2), a.swapaxes(1, 2)).swapaxes(1, 2)
+    return result

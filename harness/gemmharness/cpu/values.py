@@ -1,6 +1,7 @@
 """A case's data as NumPy arrays: the twin of `device/data.h`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,73 +12,112 @@ from gemmharness.operand import OPERANDS, Operand
 
 Block = tuple[slice, slice, slice]  # members, rows and columns
 
-_BLOCK = 1 << 16  # elements worked on at once: bounds temporaries, and fits the cache
+_BLOCK = 1 << 16  # elements worked on at once, which bounds temporaries
+_HASH_BLOCK = 1 << 14  # its two arrays of keys fit the cache
 _THINNING, _IMAGINARY = 3, 8
 _U = np.uint64
+_WORD = (1 << 64) - 1
+_MULTIPLES = {weight: np.arange(_BLOCK, dtype=_U) * _U(weight) for weight in POSITION}
+# As arrays, since NumPy would convert a scalar in every call.
+_29, _32, _FIRST, _SECOND = (np.array(each, _U) for each in (29, 32, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
 
 
-def blocks(shape: tuple[int, ...]) -> Iterator[Block]:
+def blocks(shape: tuple[int, ...], size: int = _BLOCK) -> Iterable[Block]:
     """Cuts a batch of matrices into pieces of bounded size."""
     batch, rows, columns = shape
-    if not rows or not columns:
-        return
-    width = min(columns, _BLOCK)
-    height = min(rows, _BLOCK // width)
-    depth = _BLOCK // (width * height)
-    for member in range(0, batch, depth):
-        for row in range(0, rows, height):
-            for column in range(0, columns, width):
-                yield (
-                    slice(member, min(member + depth, batch)),
-                    slice(row, min(row + height, rows)),
-                    slice(column, min(column + width, columns)),
-                )
+    if batch * rows * columns <= size:
+        return [(slice(0, batch), slice(0, rows), slice(0, columns))] if batch and rows and columns else []
+    width = min(columns, size)
+    height = min(rows, size // width)
+    depth = size // (width * height)
+    return (
+        (
+            slice(member, min(member + depth, batch)),
+            slice(row, min(row + height, rows)),
+            slice(column, min(column + width, columns)),
+        )
+        for member in range(0, batch, depth)
+        for row in range(0, rows, height)
+        for column in range(0, columns, width)
+    )
 
 
 def values(recipe: Recipe, operand: Operand) -> NDArray[np.int8]:
-    """What the operand holds before the call, indexed by part (real or imaginary), member, row and column."""
-    result = np.empty((operand.dtype.parts, operand.batch, *operand.shape), np.int8)
+    """What the operand holds before the call, indexed by part (real or imaginary), member, row and column.
+
+    They lie in the operand's own order, so that copying and comparing them runs along its stored columns.
+    """
+    stored = np.empty((operand.dtype.parts, operand.batch, operand.columns, operand.rows), np.int8)
+    result = stored.swapaxes(2, 3) if operand.outer else stored
     if operand.name == "scales":
         result[...] = 1 + (np.arange(operand.columns) == recipe.doubled)
         return result
-    stream = OPERANDS.index(operand.name)
-    for block in blocks(result.shape[1:]):
-        key, i, j = _keys(operand, block)
-        for part in range(len(result)):
-            hashed = _hash(recipe.salt, stream + part * _IMAGINARY, key)
-            hashed *= _U(2 * recipe.amplitude)
-            hashed >>= _U(32)
-            numbers = hashed.astype(np.int8)
-            numbers -= recipe.amplitude
-            numbers += numbers >= 0
-            result[part][block] = np.abs(numbers) if recipe.positive else numbers
-        if stream == recipe.thinned and recipe.head:
-            term, line = (i, j) if stream else (j, i)
-            window = _U(recipe.window)
-            survivor = _hash(recipe.salt, _THINNING, line * _U(POSITION[1]) + term // window * _U(POSITION[2]))
-            result[:, *block] *= (term >= recipe.head) | (term % window == survivor % window)
+    stream, (member, i, j) = OPERANDS.index(operand.name), data.weights(operand)
+    weights = (member, j, i) if operand.outer else (member, i, j)
+    count, choices = _choices(recipe.amplitude, recipe.positive)
+    for block in blocks(stored.shape[1:], _HASH_BLOCK):
+        for part in range(len(stored)):
+            hashed = _mix(_keys(weights, block, _offset(recipe.salt, stream + part * _IMAGINARY)))
+            hashed *= count
+            hashed >>= _32
+            choices.take(hashed.view(np.int64), out=stored[part, *block], mode="clip")
+    if stream == recipe.thinned and recipe.head:
+        _thin(recipe, (result.swapaxes(2, 3) if stream else result)[..., : recipe.head])
     return result
+
+
+def _thin(recipe: Recipe, head: NDArray[np.int8]) -> None:
+    """Leaves one term of each window. The last two indices are the output line and the term."""
+    window = recipe.window
+    for _, lines, terms in blocks((1, *head.shape[2:])):
+        windows = slice(terms.start // window, (terms.stop - 1) // window + 1)
+        survivors = _mix(_keys(POSITION, (slice(0, 1), lines, windows), _offset(recipe.salt, _THINNING)))[0]
+        survivors -= survivors // _U(window) * _U(window)  # NumPy's remainder is far slower than its quotient
+        term = np.arange(terms.start, terms.stop)
+        number = term // window
+        head[:, :, lines, terms] *= survivors.view(np.int64).take(number - windows.start, 1) == term - number * window
 
 
 def fractions(salt: int, operand: Operand, block: Block, part: int) -> NDArray[np.float64]:
     """Numbers from 0 to 1, each with all the digits of a float64."""
-    stream, (key, _, _) = OPERANDS.index(operand.name) + part * _IMAGINARY, _keys(operand, block)
-    return (_hash(salt, stream, key) + _hash(salt, stream, ~key) * 2.0**-32) * 2.0**-32
+    key = _keys(data.weights(operand), block, 0)
+    offset = _U(_offset(salt, OPERANDS.index(operand.name) + part * _IMAGINARY))
+    return (_mix(key + offset) + _mix(~key + offset) * 2.0**-32) * 2.0**-32
 
 
-def _keys(operand: Operand, block: Block) -> tuple[NDArray[np.uint64], ...]:
-    """Each element's key in the hash, its row and its column."""
-    weights = [_U(weight) for weight in data.weights(operand)]
-    member, i, j = (np.arange(each.start, each.stop, dtype=_U) for each in block)
-    i = i[:, None]
-    return (member[:, None, None] * weights[0] + i * weights[1]) + j * weights[2], i, j
+@cache
+def _choices(amplitude: int, positive: int) -> tuple[NDArray[np.uint64], NDArray[np.int8]]:
+    """How many values an element can take, and what they are."""
+    numbers = [abs(each) if positive else each for each in range(-amplitude, amplitude + 1) if each]
+    return np.array(len(numbers), _U), np.array(numbers, np.int8)
 
 
-def _hash(salt: int, stream: int, key: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    x: NDArray[np.uint64] = key + _U((salt * 16 + stream + 1) * 0xD1B54A32D192ED03 % (1 << 64))
-    x ^= x >> _U(32)
-    x *= _U(0xBF58476D1CE4E5B9)
-    x ^= x >> _U(29)
-    x *= _U(0x94D049BB133111EB)
-    x >>= _U(32)
+def _offset(salt: int, stream: int) -> int:
+    return (salt * 16 + stream + 1) * 0xD1B54A32D192ED03 & _WORD
+
+
+def _keys(weights: tuple[int, ...], block: Block, offset: int) -> NDArray[np.uint64]:
+    """Each element's key in the hash: the offset, plus each index times its weight."""
+    (members, rows, columns), (per_member, per_row, per_column) = block, weights
+    offset += members.start * per_member + rows.start * per_row + columns.start * per_column
+    lines = _multiples(per_row, rows)[None, :, None] + np.array(offset & _WORD, _U)
+    if members.stop - members.start > 1:
+        lines = lines + _multiples(per_member, members)[:, None, None]
+    return lines + _multiples(per_column, columns)
+
+
+def _multiples(weight: int, indices: slice) -> NDArray[np.uint64]:
+    """From 0, and one for each index."""
+    count = indices.stop - indices.start
+    return _MULTIPLES[weight][:count] if weight in _MULTIPLES else np.arange(count, dtype=_U) * _U(weight)
+
+
+def _mix(x: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Turns keys into hashes of 32 bits, in place."""
+    shifted = x >> _32
+    x ^= shifted
+    x *= _FIRST
+    x ^= np.right_shift(x, _29, shifted)
+    x *= _SECOND
+    x >>= _32
     return x

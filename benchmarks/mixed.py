@@ -1,0 +1,69 @@
+"""Times a host worker on the cases that a campaign launches, against the dense method on the origin case.
+
+python benchmarks/mixed.py [--cases N] [--seed N] [--no-dense]
+"""
+
+import statistics
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+import click
+from origin import host_filled, milliseconds
+
+from gemmfuzz import only
+from gemmfuzz.boundaries import case_bands
+from gemmfuzz.generate import draw_case
+from gemmfuzz.generate.choices import RandomChoices
+from gemmfuzz.timeshare import TimeShare
+from gemmharness import targets
+from gemmharness.case import Case
+from gemmharness.harness import Harness
+
+OPENBLAS = targets.Spec("openblas")
+_NOVEL = 3  # as in a campaign
+
+
+def mixed_cases(harness: Harness, seed: int) -> Iterator[Case]:
+    """Drawn, placed and given their share of time as in a campaign with `--only dtype=f32,f64`."""
+    domain = only.narrow(harness.description.domain, {"dtype": ["f32", "f64"]})
+    choose, timeshare, checked = RandomChoices(seed), TimeShare(harness.spec.device), Counter[str]()
+    while True:
+        case = harness.place(draw_case(choose, domain))
+        if isinstance(case, Case):
+            seconds, bands = case.repeats * harness.estimate(case), case_bands(case)
+            novel = any(checked[band] < _NOVEL for band in bands)
+            if timeshare.allows(seconds, novel):
+                timeshare.charge(seconds, novel, 1)
+                checked.update(bands)
+                yield case
+
+
+def cases_per_second(count: int = 5000, seed: int = 0, spec: targets.Spec = OPENBLAS) -> float:
+    """Whole round trips to a worker, over cases drawn beforehand. A case with repeats counts once."""
+    with Harness(spec) as harness:
+        cases = list(islice(mixed_cases(harness, seed), count))
+        start = time.perf_counter()
+        for case in cases:
+            if not (verdict := harness.run(case)).passed:
+                sys.exit(f"{case}: {verdict.kind}: {verdict.reason}")
+        return count / (time.perf_counter() - start)
+
+
+@click.command()
+@click.option("--cases", default=5000)
+@click.option("--seed", default=0)
+@click.option("--dense/--no-dense", default=True, help="Also time the dense method, which takes 8 GiB.")
+def main(cases: int, seed: int, dense: bool) -> None:
+    rate = cases_per_second(cases, seed)
+    print(f"{rate:,.0f} mixed cases a second")
+    if dense:
+        target = targets.load(OPENBLAS)
+        baseline = statistics.median(milliseconds(lambda seed: host_filled(target, False, seed), 3)) / 1e3
+        print(f"the dense method takes {baseline:.2f} s on the origin case: {rate * baseline:,.0f} times as long")
+
+
+if __name__ == "__main__":
+    main()
