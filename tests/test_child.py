@@ -66,9 +66,10 @@ def test_so_is_a_death_during_the_import(monkeypatch, tmp_path, source, status, 
         assert (child.exit_status(), child.last_output()) == (status, output)
 
 
-def test_a_killed_server_takes_its_children_and_is_replaced():
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGABRT])
+def test_a_dead_server_kills_its_children_and_is_replaced(number):
     with closing(Child("obedient")) as child:
-        os.kill(ask(child, "os.getppid()"), signal.SIGKILL)
+        os.kill(ask(child, "os.getppid()"), number)
         with pytest.raises(Died):
             child.receive()
         assert child.exit_status() == -signal.SIGKILL
@@ -76,7 +77,9 @@ def test_a_killed_server_takes_its_children_and_is_replaced():
 
 
 def test_a_child_outlives_the_thread_that_started_its_server():
-    with ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(
+        4, initializer=signal.pthread_sigmask, initargs=(signal.SIG_BLOCK, [signal.SIGCHLD])
+    ) as pool:
         children = list(pool.map(lambda _: Child("obedient", environment={"COLOUR": "green"}), range(16)))
         assert list(pool.map(ask, children, map(str, range(16)))) == list(range(16))
     assert len({ask(child, "os.getppid()") for child in children}) == 1

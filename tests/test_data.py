@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from gemmharness import data, device
@@ -83,6 +83,8 @@ def test_compiled_code_makes_the_same_data(tmp_path):
 
     @settings(max_examples=40)
     @given(any_case(st.integers(1, 3), st.integers(0, 5000)))
+    @example(Case(m=1, n=2, k=100_000))  # these are made in several blocks
+    @example(Case(m=300, n=2, k=400, dtype="bf16", transa="T"))
     def compare(case):
         recipe = (ctypes.c_int64 * 6)(*data.recipe(case)[:6])
         for index, matrix in enumerate(matrices(case)):

@@ -1,6 +1,7 @@
 """Choosing a case's placement, and deciding before any allocation whether it fits."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 from gemmharness.case import Case
 from gemmharness.data import MAX_TERMS
@@ -24,6 +25,7 @@ _SIDES = ("end", "start", "end", None)
 _ACROSS_A_LINE = ("a", "b", None, "a", "b", "c", "workspace", "workspace")  # None for the output
 
 
+@lru_cache(64)  # admitting and estimating a case ask several times
 def fenced_runs(operand: Operand, page: int) -> Runs | None:
     """The runs that a fence on the host backs with memory, or None if it backs the whole span."""
     gap = 2 * page + 2 * COLUMN_MARGIN

@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import select
+import signal
 import socket
 import subprocess
 import sys
@@ -108,7 +109,10 @@ class Forked:
         """Its exit status, or minus the signal, if it ends within that time."""
         while self._status is None and self._poll.poll(seconds and seconds * 1000):
             message = self._lifeline.recv(32)
-            if not message:  # it ended with its server
+            if not message and self._pid:  # it was killed by its server's death
+                self._server.process.wait()
+                self._status = -signal.SIGKILL
+            elif not message:  # the server died first, perhaps in an import
                 self._status = self._server.process.wait()
                 os.write(self._output, os.pread(self._server.output, 1 << 16, 0))
             elif self._pid is None:

@@ -53,6 +53,7 @@ class Server:
         for each in (control, self._woken):
             self._poll.register(each, select.POLLIN)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())  # the thread that started us may have blocked some
         signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
         # Only a wake-up, since it also comes when the thread that started us ends.
         _prctl(_PR_SET_PDEATHSIG, signal.SIGCHLD)
