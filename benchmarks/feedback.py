@@ -6,6 +6,7 @@ the target's crashes play no part.
 """
 
 import itertools
+from collections.abc import Callable, Container, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
@@ -16,21 +17,21 @@ import click
 
 from gemmfuzz.campaign import Campaign, Plan
 from gemmfuzz.corpus import Corpus
+from gemmfuzz.coverage import is_at_a_boundary
 from gemmfuzz.engines import Engine
 from gemmfuzz.triage import Triage
 from gemmharness import targets
 from gemmharness.case import Case
 from gemmharness.harness import Harness
-from gemmharness.verdict import Verdict
+from gemmharness.verdict import PASS, Verdict
 
 MODES = ("on", "off", "blind")
 
 
 class Unlaunched(Harness):
-    def run(self, case: Case, *, fresh: bool = False, patience: float = 1) -> Verdict:
-        if self.description.names_kernels and not self.probe(case):
-            return Verdict("refused", "it has no kernel")
-        return Verdict("pass")
+    def batch(self, cases: Sequence[Case], expected_to_fail: Container[int] = ()) -> Callable[[], list[Verdict | None]]:
+        refused = Verdict("refused", "it has no kernel")
+        return lambda: [refused if self.description.names_kernels and not self.probe(x) else PASS for x in cases]
 
 
 def reach(target: str, cases: int, seed: int, mode: str) -> tuple[int, int]:
@@ -44,7 +45,7 @@ def reach(target: str, cases: int, seed: int, mode: str) -> tuple[int, int]:
             campaign.run()
     if campaign.tally.cases != cases:
         raise click.ClickException(f"the campaign stopped on {campaign.tally.stop_reason}")
-    return campaign.coverage.at_boundaries(), len(campaign.coverage.kernels)
+    return sum(map(is_at_a_boundary, campaign.cover.features())), len(campaign.kernels)
 
 
 @click.command()

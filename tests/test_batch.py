@@ -9,12 +9,13 @@ from gemmfuzz.generate import draw_case
 from gemmfuzz.generate.choices import RandomChoices
 from gemmharness.case import Case
 from gemmharness.harness import Harness, Options
+from gemmharness.placement import Placement
 from gemmharness.targets import planted_build
 from gemmharness.units import GIB, MIB
 
-SOUND = [Case(m=8, n=4, k=6, lda=11, ldb=9, ldc=10, seed=seed) for seed in range(6)]
-ODD_ONE = Case(m=5, n=4, k=6, lda=11, ldb=9, ldc=10)
-LARGER = Case(m=64, n=64, k=64)  # its elements lie where the others have padding
+ODD_ONE = Case(m=5, n=4, k=6, lda=11, ldb=9, ldc=10, placement=Placement("fold"))
+SOUND = [replace(ODD_ONE, m=8, seed=seed) for seed in range(6)]
+LARGER = Case(m=64, n=64, k=64, placement=ODD_ONE.placement)  # its elements lie where the others have padding
 
 
 def judged(spec, cases, expected=(), memory=2 * GIB, **options):
@@ -61,7 +62,7 @@ def test_the_one_bad_case_is_found_and_described(device, tmp_path, fault, kind):
 def test_a_stray_write_is_not_covered_by_shared_elements_or_a_workspace(device, tmp_path, later):
     where = "g.workspace.at + 4096" if "algo" in later else "g.a.at + 256"
     spec = kernels.build_wide(f"correct(g, o); if (g.m == 5 && is_last(g, o)) *({where}) = 1;", tmp_path, device)
-    first = Case(m=5, n=2, k=2, algo={"id": 4, "splitk": 2, "workspace": 512}, seed=1 << 1 | 1 << 7)
+    first = Case(m=5, n=2, k=2, algo={"id": 4, "splitk": 2, "workspace": 512}, placement=ODD_ONE.placement)
     assert kinds(judged(spec, [first, replace(LARGER, **later)])) == ["stray-write", "pass"]
 
 

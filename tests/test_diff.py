@@ -59,7 +59,7 @@ def compare(folder, old, new, stored, drawn=0):
     """Bodies stand for host libraries."""
     specs = [library(folder, name, x) if isinstance(x, str) else x for name, x in (("old", old), ("new", new))]
     corpus = Corpus(folder / "gemmfuzz-corpus")
-    corpus.cases += stored
+    corpus.imported += stored
     with common.harnesses(*specs, Options(), Budget()) as (old, new):
         domain = common.domain(old.description.domain, new.description.domain)
         comparison = Comparison(old, new, corpus, Plan(domain, 1, cases=len(stored) + drawn), lambda entry: None)

@@ -3,9 +3,10 @@ from importlib.util import find_spec
 
 import pytest
 
-from gemmfuzz import engines
-from gemmfuzz.coverage import Coverage
+from gemmfuzz import coverage, engines
+from gemmfuzz.cover import Cover
 from gemmfuzz.engines import Brief, Engine
+from gemmharness import casefile
 from gemmharness.budget import Budget
 from gemmharness.case import Case
 from gemmharness.domain import Domain
@@ -28,7 +29,6 @@ def offered(name, count, features, seed=0, corpus=()):
 @pytest.mark.parametrize("name", ENGINES)
 def test_a_seed_gives_the_same_distinct_cases(name):
     def run(seed):
-        coverage = Coverage()
         return offered(name, 200, lambda case: coverage.features(case, ()), seed)
 
     first = run(0)
@@ -40,7 +40,7 @@ def test_a_seed_gives_the_same_distinct_cases(name):
 @needs_atheris
 def test_atheris_starts_from_the_corpus():
     corpus = [Case(m=size, n=77, k=777) for size in range(1, 6)]
-    assert offered("atheris", 5, lambda case: [case.m], corpus=corpus) == corpus
+    assert offered("atheris", 5, lambda case: [case.m], corpus=list(map(casefile.to_line, corpus))) == corpus
 
 
 @needs_atheris
@@ -57,9 +57,9 @@ def test_atheris_climbs_nested_conditions_only_with_feedback():
         )
         return next((index for index, taken in enumerate(steps) if not taken), len(steps))
 
-    # Numbers in the thousands, so that stubs made while libFuzzer runs must count too.
+    # Hundreds of features, so that stubs made while libFuzzer runs must count too.
     def reward(case):
-        return [300 * depth(case)]
+        return [*range(200 * depth(case), 200 * depth(case) + 200)]
 
     assert max(map(depth, offered("atheris", 5000, reward))) == 7
     assert max(map(depth, offered("atheris", 5000, lambda case: []))) < 7
@@ -73,10 +73,12 @@ def test_without_atheris_hypothesis_runs_alone(monkeypatch):
 
 
 def test_a_feature_is_new_for_each_kernel_and_band():
-    coverage = Coverage()
+    cover = Cover()
 
     def is_new(kernel, **fields):
-        return coverage.add(coverage.features(Case(**{"m": 8, "n": 8, "k": 8} | fields), (kernel,)), (kernel,))
+        new = cover.new_among(coverage.features(Case(**{"m": 8, "n": 8, "k": 8} | fields), (kernel,)))
+        cover.add("", new)
+        return bool(new)
 
     assert [is_new("x"), is_new("x", m=16), is_new("y"), is_new("x", m=9)] == [True, False, True, True]
     assert [is_new("x", ldb=1 << 29), is_new("x", ldb=(1 << 29) + (1 << 20))] == [True, False]

@@ -16,11 +16,11 @@ from hypothesis import strategies as st
 import kernels
 from gemmfuzz import files
 from gemmfuzz import finding as stored
-from gemmfuzz.boundaries import bands
+from gemmfuzz.boundaries import SMALL, bands
 from gemmfuzz.diff.offers import drawn
 from gemmfuzz.failure import Failure
 from gemmfuzz.finding import Finding, Trial
-from gemmfuzz.record import SMALL, Scope
+from gemmfuzz.record import Scope
 from gemmfuzz.report import contents, grid, page
 from gemmfuzz.report.elements import element_map
 from gemmfuzz.repro import markdown, verify

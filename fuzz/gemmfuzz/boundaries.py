@@ -9,6 +9,7 @@ from gemmharness.case import SIZES, Case
 from gemmharness.operand import Axis, Operand
 from gemmharness.units import ceil_div
 
+SMALL = "small"  # stands for the band of an operand at no boundary
 MAX_BLOCKS = 65_535
 MAX_TILE = 256
 TILES = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
@@ -112,7 +113,7 @@ def thresholds(case: Case, field: str) -> set[int]:
     return {value for value in solved if value}
 
 
-@lru_cache(256)
+@lru_cache(4096)
 def bands(operand: Operand) -> tuple[str, ...]:
     """The boundaries that an operand lies on or beyond, by name. None, for an operand of everyday size."""
     found = [band for axis in operand.axes if operand.span >= _LEAST_SPAN for band in _axis_bands(axis) if band]

@@ -13,6 +13,7 @@ from gemmharness.case import Case
 from gemmharness.harness import Harness
 
 _MOST_INSTANCES = 7
+_MOST_CONDITIONS = 200
 
 
 @dataclass
@@ -33,7 +34,7 @@ class Bug:
 
 class Register:
     def __init__(self, harness: Harness, corpus: Corpus, announce: Callable[[Bug], None], verifies: bool) -> None:
-        self._harness, self._corpus, self._announce, self._verifies = harness, corpus, announce, verifies
+        self.harness, self._corpus, self._announce, self._verifies = harness, corpus, announce, verifies
         self.stored = [each for each in corpus.findings if each.target.label == harness.spec.label]
         self.bugs: list[Bug] = []
 
@@ -59,6 +60,12 @@ class Register:
             signatures = tuple(dict.fromkeys((*finding.signatures, *names)))
             bug.finding = self._corpus.amend(finding, instances=(*finding.instances, instance), signatures=signatures)
 
+    def remember(self, bug: Bug) -> None:
+        """Stores its conditions, so that a later run avoids its crashes from the first case."""
+        learnt = tuple(each.to_json() for each in bug.conditions[:_MOST_CONDITIONS])
+        if bug.finding.shrunk and learnt != bug.finding.conditions:
+            bug.finding = self._corpus.amend(bug.finding, conditions=learnt)
+
     def supersede(self, found_as: Case, bug: Bug) -> None:
         for earlier in self.stored:
             if not earlier.shrunk and earlier.case == found_as and earlier.id != bug.finding.id:
@@ -66,13 +73,15 @@ class Register:
 
     def _bug(self, finding: Finding, failing_index: int | None) -> Bug:
         status = finding.status(fails=failing_index is not None)
-        return Bug(finding, self._corpus.path(finding), status, set(finding.signatures), [], failing_index or 0)
+        stored = finding.conditions if failing_index == 0 else ()  # once any of it is fixed, they claim too much
+        conditions = list(filter(None, map(Conditions.from_json, stored)))
+        return Bug(finding, self._corpus.path(finding), status, set(finding.signatures), conditions, failing_index or 0)
 
     def _may_verify(self, stored: Finding) -> bool:
         """Only with the very library in hand: a file may name no other to load, and no other function to call."""
-        description = self._harness.description
+        description = self.harness.description
         return (
-            (stored.target, stored.versions) == (self._harness.spec, description.versions)
+            (stored.target, stored.versions) == (self.harness.spec, description.versions)
             and stored.entry_point in description.entry_points.values()
             and all(each.outcome.startswith(NOT_RUN) for each in stored.reproducers.values())
         )
@@ -82,9 +91,10 @@ class Register:
         self.bugs.append(bug)
         try:
             if saving:
-                self._corpus.add_finding(bug.finding)
+                bug.finding = self._corpus.add_finding(bug.finding)
+                bug.status = bug.finding.status(fails=True)
             if verifying and self._verifies:
-                bug.finding = self._corpus.add_reproducers(verify.verify(self._harness, bug.finding))
+                bug.finding = self._corpus.add_reproducers(verify.verify(self.harness, bug.finding))
         finally:
             self._announce(bug)
         return bug

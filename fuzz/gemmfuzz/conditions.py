@@ -1,11 +1,15 @@
 """Recognising a bug that is already found, without an experiment."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 from gemmfuzz.failure import BAD_VALUES, Failure
 from gemmfuzz.shrink.order import PLAIN, traits
-from gemmfuzz.threshold import Threshold
+from gemmfuzz.threshold import Region, Threshold
 from gemmharness.case import SIZES, Case, column_major
+from gemmharness.placement import Placement
 
 
 @dataclass
@@ -17,7 +21,7 @@ class Conditions:
     needs: frozenset[str]
     least: tuple[int, ...]  # m, n, k and batch
     edges: frozenset[tuple[str, str]]  # those against a hole or across a line
-    threshold: Threshold | None
+    region: Region | None
     fatal: bool
     intermittent: bool
     plain: tuple[str, ...]  # fields that must have their plainest value
@@ -41,18 +45,18 @@ class Conditions:
             needs,
             least,
             both,
-            threshold,
+            threshold.region if threshold else None,
             failure.verdict.fatal,
             shrunk.repeats > 1,
             plain,
         )
 
     def met_by(self, case: Case, family: str) -> bool:
-        return family == self.family and any(map(self._met_by, {case, column_major(case)}))
+        return family == self.family and (self._met_by(case) or (case.order == "row" and self._met_by(_turned(case))))
 
     def _met_by(self, case: Case) -> bool:
         return (
-            (self.threshold is None or self.threshold.reached(case))
+            (self.region is None or self.region.holds(case))
             and all(getattr(case, field) >= least for field, least in zip(SIZES, self.least, strict=True))
             and all(getattr(case, field) == PLAIN[field] for field in self.plain)
             and self.edges <= edges(case)
@@ -61,22 +65,60 @@ class Conditions:
 
     def explains(self, failure: Failure) -> bool:
         alike = failure.may_become(self.symptom) or {failure.symptom, self.symptom} <= set(BAD_VALUES)
-        return (alike or self.threshold is not None) and self.met_by(failure.case, failure.family)
+        return (alike or self.region is not None) and self.met_by(failure.case, failure.family)
 
     @property
     def worth_avoiding(self) -> bool:
         """Only conditions that leave most of the space open, or the search would stop testing anything."""
-        return self.fatal and bool(self.threshold or self.edges or (self.family and self.needs))
+        return self.fatal and bool(self.region or self.edges or (self.family and self.needs))
 
-    def due_for_a_look(self) -> bool:
-        """Counts a hit. Ever more rarely, one is examined in full, in case another bug hides behind this one."""
-        self.hits += 1
+    def spare(self, case: Case) -> Case | None:
+        """For a case that meets them: the same without the placement that shows the bug, if that is enough."""
+        return case.placed(Placement(case.placement.guard)) if self.edges and case.placement else None
+
+    def to_json(self) -> dict[str, Any]:
+        data = {key: getattr(self, key) for key in _STORED}
+        region = self.region and self.region._asdict()
+        return data | {key: list(data[key]) for key in ("least", "plain")} | {
+            "needs": sorted(self.needs), "edges": dict(sorted(self.edges)), "region": region
+        }  # fmt: skip
+
+    @classmethod
+    def from_json(cls, data: Any) -> "Conditions | None":
+        """None for an entry that is damaged: it only saves time, and will be learnt again."""
+        try:
+            read = cls(**{key: kind(data[key]) for key, kind in _STORED.items()})
+        except (TypeError, ValueError, OverflowError, KeyError, AttributeError):
+            return None
+        return read if len(read.least) == len(SIZES) and set(read.plain) <= PLAIN.keys() else None
+
+    def due_for_a_look(self, hits: int = 1) -> bool:
+        """Counts hits. Ever more rarely, one is examined in full, in case another bug hides behind this one."""
+        self.hits += hits
         # Least often where a look costs workers or repeats; most often where the conditions say least.
-        spacing = 16 if self.fatal or self.intermittent else 4 if self.threshold else 2
+        spacing = 16 if self.fatal or self.intermittent else 4 if self.region else 2
         if self.hits < spacing * self.last_look:
             return False
         self.last_look = self.hits
         return True
+
+
+def _region(data: Any) -> Region | None:
+    return None if data is None else Region(*(kind(data[key]) for key, kind in Region.__annotations__.items()))
+
+
+_turned = lru_cache(16)(column_major)
+_STORED: dict[str, Callable[[Any], Any]] = {
+    "family": str,
+    "symptom": str,
+    "needs": lambda names: frozenset(map(str, names)),
+    "least": lambda sizes: tuple(map(int, sizes)),
+    "edges": lambda sides: frozenset(sides.items()),
+    "region": _region,
+    "fatal": bool,
+    "intermittent": bool,
+    "plain": lambda names: tuple(map(str, names)),
+}
 
 
 def edges(case: Case) -> frozenset[tuple[str, str]]:

@@ -2,6 +2,9 @@
 
 import hashlib
 import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +15,7 @@ from gemmfuzz.repro.programs import Program, forms
 from gemmharness import casefile
 from gemmharness.case import Case
 from gemmharness.errors import BadInput
+from gemmharness.targets import Spec
 
 DEFAULT = Path("gemmfuzz-corpus")
 IMPORTED = "imported-"  # starts the file name of a case that came from a user's log
@@ -23,13 +27,22 @@ class Corpus:
     def __init__(self, root: Path) -> None:
         check_root(root)
         self.root = root
-        cases = [(path, entry) for path, entry in self._read("cases") if isinstance(entry, Case)]
-        self.cases = [case for _, case in cases]
-        self.imported = [case for path, case in cases if path.name.startswith(IMPORTED)]
-        self.pending = [entry for _, entry in self._read("pending") if isinstance(entry, Case)]
+        self.lines: dict[str, dict[str, str]] = {}  # by folder and file; as text, since there may be millions
+        self.imported: list[Case] = []
+        for path, entry in self._read("cases"):
+            if isinstance(entry, Case):
+                self.lines.setdefault(os.path.dirname(path), {})[path.name] = casefile.to_line(entry)
+                self.imported += [entry] * path.name.startswith(IMPORTED)
+        self.pending = {path: entry for path, entry in self._read("pending") if isinstance(entry, Case)}
         stored = [(path, entry) for path, entry in self._read("findings") if isinstance(entry, Finding)]
         self.findings = [finding for _, finding in stored]
         self._folders = {finding.id: path.parent for path, finding in stored}
+
+    def __len__(self) -> int:
+        return sum(map(len, self.lines.values()))
+
+    def cases(self) -> Iterator[Case]:
+        return (casefile.from_line(line) for lines in self.lines.values() for line in lines.values())
 
     def path(self, finding: Finding) -> Path:
         return self._folders.get(finding.id, self.root / "findings" / finding.id) / files.FINDING_FILE
@@ -37,20 +50,36 @@ class Corpus:
     def add_case(self, case: Case) -> Path:
         return _write_case(case_path(self.root, case), case)
 
-    def add_pending(self, case: Case) -> Path:
-        """Keeps a failure that is not a finding: it did not recur, or work stopped before it was looked into."""
-        return _write_case(case_path(self.root, case, folder="pending"), case)
+    def pending_path(self, spec: Spec, case: Case) -> Path:
+        return case_path(self.root, case, folder="pending", prefix=f"{plain_name(spec)}-")
 
-    def add_finding(self, finding: Finding) -> None:
-        files.write_finding(self.path(finding), finding)
-        self._write_programs(finding)
+    def add_pending(self, spec: Spec, case: Case) -> Path:
+        """Keeps a failure that is not a finding: it waits to be looked into, or did not recur."""
+        return _write_case(self.pending_path(spec, case), case)
+
+    def drop_pending(self, spec: Spec, case: Case) -> None:
+        with suppress(OSError):
+            self.pending_path(spec, case).unlink()
+
+    def add_finding(self, finding: Finding) -> Finding:
+        """If another campaign has stored the same bug since this one began, that finding stands, and is returned."""
+        path = self.path(finding)
+        with self._locked():
+            theirs = files.read(path) if finding.id not in self._folders and path.exists() else None
+            if isinstance(theirs, Finding) and theirs.target == finding.target:
+                return theirs
+            self._write_programs(finding)  # first, so that a finding is never without them
+            files.write_finding(path, finding)
+        self._folders[finding.id] = path.parent
+        return finding
 
     def amend(self, finding: Finding, **changes: Any) -> Finding:
         """Changes the file as it now stands: the user may have marked it since a campaign read it."""
         path = self.path(finding)
-        current = files.read(path) if path.exists() else finding
-        if isinstance(current, Finding) and replace(current, **changes) != current:
-            files.write_finding(path, replace(current, **changes))
+        with self._locked():
+            current = files.read(path) if path.exists() else finding
+            if isinstance(current, Finding) and current.case == finding.case and replace(current, **changes) != current:
+                files.write_finding(path, replace(current, **changes))
         return replace(finding, **changes)
 
     def add_reproducers(self, finding: Finding) -> Finding:
@@ -64,7 +93,7 @@ class Corpus:
         path = self.path(finding)
         for ours in (path, *(path.with_name(Program.of(finding, form).file) for form in forms(finding))):
             ours.unlink(missing_ok=True)
-        if not any(path.parent.iterdir()):
+        with suppress(OSError):
             path.parent.rmdir()
 
     def _write_programs(self, finding: Finding) -> None:
@@ -72,9 +101,20 @@ class Corpus:
             program = Program.of(finding, form)
             files.write(self.path(finding).with_name(program.file), program.source())
 
-    def _read(self, folder: str) -> list[tuple[Path, Case | Finding]]:
-        paths = files.json_files(self.root / folder) if (self.root / folder).exists() else ()
-        return [(path, files.read(path)) for path in paths if folder != "findings" or path.name == files.FINDING_FILE]
+    def _read(self, folder: str) -> Iterator[tuple[Path, Case | Finding]]:
+        for path in files.json_files(self.root / folder) if (self.root / folder).exists() else ():
+            try:
+                if folder != "findings" or path.name == files.FINDING_FILE:
+                    yield path, files.read(path)
+            except BadInput:
+                if os.path.lexists(path):  # or else another campaign has just removed it
+                    raise
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        self.root.mkdir(parents=True, exist_ok=True)
+        with files.lock(self.root, wait=True):
+            yield
 
 
 def find_finding(given: Path, root: Path) -> tuple[Path, Finding]:
@@ -98,7 +138,15 @@ def check_root(root: Path) -> None:
 
 
 def case_path(root: Path, case: Case, *, folder: str = "cases", prefix: str = "") -> Path:
-    return root / folder / f"{prefix}{hashlib.sha256(casefile.to_line(case).encode()).hexdigest()[:16]}.json"
+    return root / folder / (prefix + file_name(casefile.to_line(case)))
+
+
+def file_name(line: str) -> str:
+    return f"{hashlib.sha256(line.encode()).hexdigest()[:16]}.json"
+
+
+def plain_name(spec: Spec) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "-", spec.label)[:80].strip("-")
 
 
 def add_imported(root: Path, case: Case) -> bool:

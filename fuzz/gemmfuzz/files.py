@@ -1,8 +1,12 @@
 """Reading case and finding files, and writing any file whole or not at all."""
 
+import fcntl
 import json
 import os
+import secrets
+import time
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +18,8 @@ from gemmharness.units import MIB, show_bytes
 
 MAX_FILE = MIB
 FINDING_FILE = "finding.json"
+_PARTIAL = ".partial"
+_LEFTOVER_SECONDS = 600
 
 
 def read(path: Path) -> Case | Finding:
@@ -43,7 +49,8 @@ def json_files(folder: Path) -> Iterator[Path]:
     """Every `.json` file below a folder, in order, leaving out hidden files and folders."""
 
     def refuse(error: OSError) -> None:
-        raise BadInput(f"{error.filename}: {error.strerror}")
+        if not isinstance(error, FileNotFoundError):  # another campaign may remove a folder
+            raise BadInput(f"{error.filename}: {error.strerror}")
 
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
@@ -56,7 +63,7 @@ def write_finding(path: Path, finding: Finding) -> None:
 
 def write(path: Path, text: str, *, durable: bool = False) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}{_PARTIAL}")
     try:
         with partial.open("w", encoding="utf-8", errors="backslashreplace") as file:
             file.write(text)
@@ -67,6 +74,30 @@ def write(path: Path, text: str, *, durable: bool = False) -> None:
     except BaseException:
         partial.unlink(missing_ok=True)
         raise
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Of writes that a kill cut short. A recent one may belong to a campaign that is still running."""
+    for parent, _, names in os.walk(folder):
+        for path in (Path(parent, name) for name in names if name[0] == "." and name.endswith(_PARTIAL)):
+            with suppress(OSError):
+                if time.time() - path.stat().st_mtime > _LEFTOVER_SECONDS:
+                    path.unlink()
+
+
+@contextmanager
+def lock(folder: Path, *, wait: bool) -> Iterator[bool]:
+    """Whether it was had: another process may hold it, and some network file systems have no locks."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            had = True
+        except OSError:
+            had = False
+        yield had
+    finally:
+        os.close(descriptor)
 
 
 def _read_json(path: Path) -> Any:

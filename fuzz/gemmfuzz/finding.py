@@ -25,6 +25,7 @@ _ID = re.compile(r"[A-Za-z0-9][\w.+-]{0,99}", re.ASCII)
 _PLAIN_KEYS = {"id": str, "title": str, "kind": str, "cause": str, "shrunk": bool, "entry_point": str}
 _OTHER_KEYS = {"target": str, "signatures": list, "evidence": dict, "versions": dict}
 _OPTIONAL_KEYS = {"known": bool, "link": str, "trials": list, "instances": list, "reproducers": dict}
+_OPTIONAL_KEYS |= {"conditions": list}
 
 
 class Trial(NamedTuple):
@@ -71,6 +72,7 @@ class Finding:
     trials: tuple[Trial, ...] = ()
     instances: tuple[Instance, ...] = ()
     reproducers: dict[str, Reproducer] = field(default_factory=dict)  # by form
+    conditions: tuple[Any, ...] = ()  # by which later runs know the bug without an experiment
     others: dict[str, Any] = field(default_factory=dict)  # keys of the user's, or of a later release
 
     @property
@@ -116,6 +118,7 @@ class Finding:
             "trials": [each._asdict() | {"case": casefile.to_json(each.case)} for each in self.trials],
             "instances": [each._asdict() | {"case": casefile.to_json(each.case)} for each in self.instances],
             "reproducers": {form: each._asdict() for form, each in self.reproducers.items()},
+            "conditions": list(self.conditions),
             **self.others,
         }
 
@@ -159,6 +162,7 @@ class Finding:
                     data["reproducers"], _objects("reproducers", data["reproducers"].values()), strict=True
                 )
             },
+            conditions=tuple(data["conditions"]),
             others={key: data[key] for key in data if key not in (*kinds, "format", "case", "control", "original")},
         )
 

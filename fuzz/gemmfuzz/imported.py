@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterable
-from dataclasses import replace
 
 from gemmfuzz.boundaries import case_bands
 from gemmfuzz.generate.choices import RandomChoices
@@ -33,7 +32,6 @@ class Imported:
         self._replayed = dict.fromkeys(self.cases, False)
         self._unchecked = {shape(case): case for case in self.cases}
         self._shapes = set(self._unchecked)
-        self._offer: Case | None = None
         self._seconds: float = _HEAD_START
         self._stretched = 0
 
@@ -41,8 +39,7 @@ class Imported:
         """Each in turn, stretched; or as it is, half the time, until it has had the time to run so."""
         case = next(self._turns)
         as_it_is = not self._replayed[case] and self._choose.integer(0, 1)
-        self._offer = case if as_it_is else stretch(self._choose, case, self._domain)
-        return self._offer
+        return case if as_it_is else stretch(self._choose, case, self._domain)
 
     def holds(self, case: Case) -> bool:
         """Whether it has an imported shape. Stretched cases that the corpus has kept count too."""
@@ -59,12 +56,14 @@ class Imported:
         if ours and case in self._replayed:
             self._replayed[case] = True
 
-    def checked(self, case: Case) -> None:
-        if self.holds(case):
-            self._unchecked.pop(shape(case), None)
-            offer = self._offer
-            if offer and offer not in self._replayed and case_bands(case):
-                self._stretched += replace(case, algo=offer.algo) == offer
+    def is_stretch(self, case: Case) -> bool:
+        """Whether a case that `next_case` gave is at a boundary to which it was moved."""
+        return case not in self._replayed and bool(case_bands(case))
+
+    def checked(self, shapes: Iterable[tuple[int, int, int]], stretched: int) -> None:
+        for each in shapes:
+            self._unchecked.pop(each, None)
+        self._stretched += stretched
 
     @property
     def unchecked(self) -> list[Case]:

@@ -1,12 +1,14 @@
 """A kernel's family: its name without tile sizes, types and architecture."""
 
 import re
+from functools import lru_cache
 from itertools import takewhile
 
 _BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)")
 _NOISE = re.compile(r"|sm\d+\w?|maxwell|pascal|volta|turing|ampere|hopper|blackwell|internal|detail|[Kk]ernel\d*")
 
 
+@lru_cache(1 << 14)
 def family(kernels: tuple[str, ...]) -> str:
     """The family of the first kernel of a call, or "" where kernels have no names."""
     if not kernels:

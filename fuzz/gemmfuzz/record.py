@@ -21,7 +21,6 @@ from gemmharness.errors import BadInput, shown, unknown
 from gemmharness.targets import Spec
 
 FOLDER, SUFFIX = "campaigns", ".record"  # not `.json`, which `replay` would take for a case
-SMALL = "small"  # the band of an operand at no boundary
 OUTCOMES = ("pass", "failed", "skipped", "refused", "avoided")
 MAX_SAMPLES = 256
 

@@ -8,6 +8,8 @@ from gemmfuzz.shrink.shrinker import Shrinker
 from gemmharness.case import Case
 from gemmharness.operand import Axis
 
+_AS_C = {"d": "c"}
+
 
 class Threshold(NamedTuple):
     axis: Axis  # at the first failing stride
@@ -17,16 +19,32 @@ class Threshold(NamedTuple):
     def measure(self, axis: Axis) -> int:
         return axis.stride * (max(axis.number - 1, 1) if self.scope == "extent" else 1)
 
-    def reached(self, case: Case) -> bool:
-        """In every unit that it may be counted in. C and D stand for each other."""
+    @property
+    def region(self) -> "Region":
+        """C and D stand for each other."""
         own, least = self.axis, self.measure(self.axis)
-        names = ("c", "d") if own.operand.name in ("c", "d") else (own.operand.name,)
-        return any(
-            ("elements" not in self.units or self.measure(axis) >= least)
-            and ("bytes" not in self.units or self.measure(axis) * axis.size >= least * own.size)
-            for axis in case.axes
-            if axis.operand.name in names and axis.count_field == own.count_field
-        )
+        return Region(
+            "c" if own.operand.name == "d" else own.operand.name, own.count_field, self.scope == "extent",
+            least * ("elements" in self.units), least * own.size * ("bytes" in self.units),
+        )  # fmt: skip
+
+
+class Region(NamedTuple):
+    """The cases at or past a threshold, in every unit that it may be counted in."""
+
+    operand: str
+    count_field: str
+    by_extent: bool
+    elements: int
+    bytes: int
+
+    def holds(self, case: Case) -> bool:
+        for axis in case.axes:
+            if axis.count_field == self.count_field and self.operand == _AS_C.get(name := axis.operand.name, name):
+                measure = axis.stride * (max(axis.number - 1, 1) if self.by_extent else 1)
+                if measure >= self.elements and measure * axis.size >= self.bytes:
+                    return True
+        return False
 
 
 def measure_threshold(shrinker: Shrinker) -> Threshold | None:

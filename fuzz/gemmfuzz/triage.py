@@ -1,8 +1,6 @@
 """Acting on failures: one finding for each bug, however often it is hit."""
 
-import time
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 from gemmfuzz import algorithms
@@ -16,8 +14,8 @@ from gemmfuzz.kernels import family
 from gemmfuzz.signature import threshold_signatures
 from gemmharness.budget import Stopped
 from gemmharness.case import Case
+from gemmharness.errors import OutOfReach
 from gemmharness.harness import Harness
-from gemmharness.placement import Placement
 from gemmharness.verdict import Verdict
 
 
@@ -27,12 +25,16 @@ class Triage:
     ) -> None:
         self._harness, self._corpus = harness, corpus
         self._register = Register(harness, corpus, announce, verifies)
-        self._unchecked = [each for each in self._register.stored if each.shrunk]
+        self._unchecked = sorted(self._register.stored, key=lambda finding: not finding.shrunk)
         self.bugs = self._register.bugs
         self.flaky: list[Path] = []  # failures that did not recur
         self.unexamined: list[Path] = []  # failures that work stopped on
+        self.unsaved: list[Case] = []  # those of either kind that could not be written
         self.not_rechecked: dict[Path, str] = {}  # stored findings that could not be run, and why
-        self.seconds_on_new_bugs = 0.0
+
+    def use(self, harness: Harness) -> None:
+        """From now on, other workers of the same target."""
+        self._harness = self._register.harness = harness
 
     @property
     def failing(self) -> list[Bug]:
@@ -42,53 +44,82 @@ class Triage:
     def new(self) -> list[Bug]:
         return [bug for bug in self.bugs if bug.status == "new"]
 
+    @property
+    def conditions(self) -> list[Conditions]:
+        return [each for bug in self.bugs for each in bug.conditions]
+
     def recheck_corpus(self) -> None:
         """Runs this target's stored findings: each still fails, or is fixed. One that was cut short is taken up."""
-        for finding in sorted(self._register.stored, key=lambda finding: not finding.shrunk):
-            self._recheck(finding)
+        while self._unchecked:
+            self._recheck(self._unchecked[0])
 
     def steer(self, case: Case, kernels: tuple[str, ...]) -> Case | None:
         """Keeps a case from losing a worker to a bug that is already found: by its placement, or by not running it."""
-        avoided = [each for each in self._conditions() if each.worth_avoiding]
-        name = family(kernels) if avoided else ""
-        for known in avoided:
-            if known.met_by(case, name) and not known.due_for_a_look():
-                if not known.edges or not case.placement:
+        for known in self.conditions:
+            if known.worth_avoiding and known.met_by(case, family(kernels)) and not known.due_for_a_look():
+                if (spared := known.spare(case)) is None:
                     return None
-                case = replace(case, placement=Placement(case.placement.guard))
+                case = spared
         return case
 
     def handle(self, failure: Failure) -> None:
-        known = next((each for each in self._conditions() if each.explains(failure)), None)
+        """For one that `steer` let through."""
+        known = self.explanation(failure)
         if known is None or known.worth_avoiding or known.due_for_a_look():  # one worth avoiding ran as a sample
             self.examine(failure)
-        if known and failure.verdict.fatal:
-            known.fatal = True
+        self.note(failure)
+
+    def explanation(self, failure: Failure) -> Conditions | None:
+        return next((each for each in self.conditions if each.explains(failure)), None)
+
+    def note(self, failure: Failure) -> None:
+        """Learns that a bug which gave wrong results can also cost a worker."""
+        for bug in self.bugs if failure.verdict.fatal else ():
+            for known in (each for each in bug.conditions if not each.fatal and each.explains(failure)):
+                known.fatal = True
+                self._register.remember(bug)
+
+    def set_aside(self, case: Case, among: list[Path] | None = None) -> None:
+        """Writes a failure to `pending`. A full disk must not keep it from being examined, or from being shown."""
+        try:
+            path = self._corpus.add_pending(self._harness.spec, case)
+        except OSError:
+            self.unsaved += [case] * (among is not None)
+        else:
+            if among is not None:
+                among.append(path)
+
+    def settle(self, case: Case) -> None:
+        self._corpus.drop_pending(self._harness.spec, case)
 
     def examine(self, failure: Failure) -> None:
         """Takes a failure as far as it needs: until it is recognised, proves flaky, or is a new finding."""
-        started, investigation = time.monotonic(), Investigation(self._harness, failure)
-        familiar = self._relative(failure) is not None
+        investigation, familiar = Investigation(self._harness, failure), self._relative(failure) is not None
+        self.set_aside(failure.case)
         try:
             investigation.gauge()
             # Confirming costs a worker. Where the failure may well be a repeat, it waits until that is ruled out.
             outcome = self._identify(investigation) if familiar or investigation.confirm() else None
+        except OutOfReach:
+            raise
         except BaseException as error:
             if investigation.confirmed and (not familiar or investigation.is_new):
                 why = f"shrinking was stopped ({error})" if isinstance(error, Stopped) else "shrinking met an error"
                 bug = self._register.add(investigation.cut_short(why), failure.case, verifying=False)
                 self._register.supersede(failure.case, bug)
+                self.settle(failure.case)
             else:  # it must not stand as a second finding of one bug
-                self.unexamined.append(self._corpus.add_pending(failure.case))
+                self.set_aside(failure.case, self.unexamined)
             raise
         if outcome is None:
-            self.flaky.append(self._corpus.add_pending(failure.case))
+            self.set_aside(failure.case, self.flaky)
             return
         if isinstance(outcome, Finding):
             outcome = self._register.add(outcome, failure.case, verifying=True)
-            self.seconds_on_new_bugs += time.monotonic() - started
         self._learn(outcome, investigation)
         self._register.supersede(failure.case, outcome)
+        if self._corpus.pending_path(self._harness.spec, failure.case) not in self.unexamined:
+            self.settle(failure.case)
 
     def _identify(self, investigation: Investigation) -> Bug | Finding | None:
         """A bug already found, a new finding, or None if the failure does not recur."""
@@ -101,7 +132,7 @@ class Triage:
             and investigation.best.family
             and (bug := self._relative(investigation.best))
         ):
-            self.unexamined.append(self._corpus.add_pending(investigation.best.case))  # it may or may not be that bug
+            self.set_aside(investigation.best.case, self.unexamined)  # it may or may not be that bug
         if bug is not None or not investigation.confirm():
             return bug
         if bug := self._lookup(investigation.explain()):
@@ -113,7 +144,7 @@ class Triage:
 
     def _lookup(self, names: tuple[str, ...]) -> Bug | None:
         """Only a finding whose own case fails can stand for a failure."""
-        for finding in [each for each in self._unchecked if not set(each.signatures).isdisjoint(names)]:
+        for finding in [each for each in self._unchecked if each.shrunk and set(each.signatures) & set(names)]:
             self._recheck(finding)
         return next((bug for bug in self.failing if not bug.names.isdisjoint(names)), None)
 
@@ -125,14 +156,14 @@ class Triage:
         plain = () if threshold else tuple(field for field in bug.finding.plain if field not in investigation.held)
         if not any(each.explains(located) for each in bug.conditions):
             bug.conditions.append(Conditions.shared(located, bug.finding.case, threshold, plain))
+            self._register.remember(bug)
 
     def _recheck(self, finding: Finding) -> None:
         """Under its own placement, whatever `--guard` says: under another, an over-read would look fixed."""
         path = self._corpus.path(finding)
-        if finding in self._unchecked:
-            self._unchecked.remove(finding)
         self.not_rechecked[path] = "work stopped first"
         index, case, verdict = self._run_stored(finding)
+        self._unchecked.remove(finding)
         if not verdict.failed and not verdict.passed:
             self.not_rechecked[path] = verdict.reason
             return
@@ -153,6 +184,3 @@ class Triage:
             return instance.case, placed
         cases = algorithms.to_replay(self._harness, placed, instance.kernels)
         return algorithms.worst((case, self._harness.run(case, fresh=not index)) for index, case in enumerate(cases))
-
-    def _conditions(self) -> list[Conditions]:
-        return [each for bug in self.bugs for each in bug.conditions]

@@ -30,6 +30,10 @@ def to_line(case: Case) -> str:
     return json.dumps(to_json(case))
 
 
+def from_line(line: str | bytes) -> Case:
+    return from_json(json.loads(line))
+
+
 def from_json(data: object) -> Case:
     if not isinstance(data, dict):
         raise BadInput(f"a case is one JSON object, not {shown(data)}")

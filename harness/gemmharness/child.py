@@ -14,7 +14,7 @@ from typing import Any
 from gemmharness.forkclient import Forked, output_file
 
 _OUTPUT_TAIL = 4096
-_SPIN_SECONDS = 0.002 if len(os.sched_getaffinity(0)) >= 4 else 0
+_SPIN_SECONDS = 0.001 if len(os.sched_getaffinity(0)) >= 4 else 0
 
 
 class Died(Exception):
@@ -45,9 +45,9 @@ class Child:
         with contextlib.suppress(ConnectionError):  # `receive` reports the death
             self._connection.send(message)
 
-    def ready(self, seconds: float) -> bool:
+    def ready(self, seconds: float, *, spinning: bool = True) -> bool:
         """Whether `receive` will return or raise at once."""
-        return _spin(self._poll) or bool(self._poll.poll(seconds * 1000))
+        return (spinning and _spin(self._poll)) or bool(self._poll.poll(seconds * 1000))
 
     def receive(self) -> Any:
         try:
@@ -96,6 +96,7 @@ def _spin(poll: "select.poll") -> bool:
     while time.monotonic() < end:
         if poll.poll(0):
             return True
+        os.sched_yield()
     return False
 
 

@@ -12,6 +12,10 @@ class CannotTest(Exception):
     """The input is fine, but this machine cannot run it."""
 
 
+class OutOfReach(CannotTest):
+    """The process or the machine that held the workers is gone. The work may be tried elsewhere."""
+
+
 class HarnessError(Exception):
     """gemmfuzz itself failed. Never held against the target."""
 

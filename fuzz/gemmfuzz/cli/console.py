@@ -5,6 +5,8 @@ import json
 import os
 import sys
 import textwrap
+import threading
+from collections.abc import Callable
 from typing import Any
 
 from gemmfuzz.bugs import Bug
@@ -21,6 +23,8 @@ _WIDTH = 108
 class Console:
     def __init__(self, as_json: bool = False) -> None:
         self._as_json = as_json
+        self.lock = threading.Lock()  # triage prints from a thread of its own
+        self.make_room: Callable[[], None] = lambda: None  # by clearing a live view
 
     def say(self, *lines: str) -> None:
         self._write("\n".join(map(printable, lines)), to_stderr=self._as_json)
@@ -72,7 +76,9 @@ class Console:
     def _write(self, text: str, *, to_stderr: bool) -> None:
         stream = sys.stderr if to_stderr else sys.stdout
         try:
-            print(text, file=stream, flush=True)
+            with self.lock:
+                self.make_room()
+                print(text, file=stream, flush=True)
         except BrokenPipeError:  # a reader that has left must not change the outcome
             with contextlib.suppress(OSError):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -19,6 +19,7 @@ from gemmfuzz.cli.options import (
     junit_option,
 )
 from gemmfuzz.corpus import Corpus
+from gemmfuzz.devices import choose
 from gemmfuzz.diff import common
 from gemmfuzz.junit import Suite
 from gemmharness import targets
@@ -41,7 +42,7 @@ from gemmharness.units import show_bytes
 def diff(
     old_target: str, new_target: str, seconds: float | None, cases: int | None, exact: bool, seed: int | None,
     clauses: tuple[str, ...], folder: Path, memory: int | None, timeout: float, max_faults: int, guard: str,
-    as_json: bool, suite: Suite,
+    as_json: bool, devices: str | None, suite: Suite,
 ) -> Exit:  # fmt: skip
     """Show what a fix or an upgrade changed: bugs fixed, bugs new, and bits.
 
@@ -54,6 +55,7 @@ def diff(
     console, started = Console(as_json), time.monotonic()
     budget = interruptible(Budget(max_faults=max_faults))
     before, after = targets.parse(old_target), targets.parse(new_target)
+    choose(devices, before, after)
     narrowing, corpus = only.parse(clauses), Corpus(folder)
     seed = secrets.randbelow(1 << 31) if seed is None else seed
     with common.harnesses(before, after, Options(guard, memory, timeout), budget) as (old, new):
@@ -62,7 +64,7 @@ def diff(
         summary.targets(console, old, new)
         console.say(
             f"Comparing with seed {seed}, within {show_bytes(new.admission.memory)} for each target; corpus {folder} "
-            f"({count(len(corpus.findings), 'finding')}, {count(len(corpus.cases), 'case')})"
+            f"({count(len(corpus.findings), 'finding')}, {count(len(corpus), 'case')})"
         )
         comparison = Comparison(old, new, corpus, plan, partial(summary.entry, console))
         try:

@@ -8,6 +8,7 @@ from gemmfuzz import replay as stored
 from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import PATH, harness_options, interruptible, junit_option, target_option
+from gemmfuzz.devices import choose
 from gemmfuzz.junit import Suite
 from gemmharness import targets
 from gemmharness.budget import Budget
@@ -22,12 +23,13 @@ from gemmharness.verdict import FAILURES
 @junit_option
 def replay(
     paths: tuple[Path, ...], target: str | None, memory: int | None, timeout: float, max_faults: int, guard: str,
-    as_json: bool, suite: Suite,
+    as_json: bool, devices: str | None, suite: Suite,
 ) -> Exit:  # fmt: skip
     """Run cases and findings again. Each PATH is a file, or a folder of them."""
     console, budget = Console(as_json), interruptible(Budget(max_faults=max_faults))
     entries = stored.collect(paths, None if target is None else targets.parse(target), "replay")
     default, why = targets.default()
+    choose(devices, *(entry.target or default for entry in entries))
     if any(entry.target is None for entry in entries):
         console.say(f"Cases run on {default} (the default, since {why})")
     results, counts, previous = [], Counter[str](), ""

@@ -1,6 +1,7 @@
 import math
 import secrets
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -9,18 +10,32 @@ from gemmfuzz import engines, only
 from gemmfuzz.campaign import Campaign, Plan
 from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console, count
-from gemmfuzz.cli.options import DEFAULT_SECONDS, DURATION, SEED, corpus_option, harness_options, interruptible
-from gemmfuzz.cli.summary import exit_status, summarise
+from gemmfuzz.cli.options import (
+    DEFAULT_SECONDS,
+    DURATION,
+    SEED,
+    corpus_option,
+    harness_options,
+    interruptible,
+    junit_option,
+)
+from gemmfuzz.cli.status import showing
+from gemmfuzz.cli.summary import Outcome
 from gemmfuzz.corpus import Corpus
+from gemmfuzz.devices import choose
 from gemmfuzz.imported import Imported
+from gemmfuzz.junit import Suite
 from gemmfuzz.show import describe
+from gemmfuzz.stations import open_stations
 from gemmfuzz.triage import Triage
 from gemmharness import targets
 from gemmharness.budget import Budget
-from gemmharness.harness import Harness, Options
+from gemmharness.errors import BadInput
+from gemmharness.harness import Options
 from gemmharness.units import show_bytes
 
-_PROGRESS_SECONDS = 10
+_MOST_WORKERS = 1024
+_UNTESTED = "No case at a boundary was checked, so this says nothing about the target."
 
 
 @click.command()
@@ -34,12 +49,16 @@ _PROGRESS_SECONDS = 10
 @click.option("--engine", type=click.Choice(("both", *engines.NAMES)), default="both", show_default=True)
 @click.option("--only", "clauses", multiple=True, metavar="KEY=VALUES", help="Narrow the search, as in dtype=f16,bf16.")
 @click.option("--max-findings", type=click.IntRange(1), help="Stop at this many findings.")
+@click.option("--workers", type=click.IntRange(1, _MOST_WORKERS), help="Searches side by side. Default: one a device.")
+@click.option("--ray", metavar="ADDRESS", help="Search on this Ray cluster: HOST:PORT, or auto.")
 @corpus_option
 @harness_options
+@junit_option
 def run(
     target: str | None, seconds: float | None, deadline: float | None, cases: int | None, seed: int | None, engine: str,
     clauses: tuple[str, ...], max_findings: int | None, folder: Path, memory: int | None, timeout: float,
-    max_faults: int, guard: str, as_json: bool,
+    max_faults: int, guard: str, as_json: bool, workers: int | None, ray: str | None, devices: str | None,
+    suite: Suite,
 ) -> Exit:  # fmt: skip
     """Search a target for bugs.
 
@@ -51,7 +70,10 @@ def run(
     spec, why = targets.default() if target is None else (targets.parse(target), "")
     narrowing, names, corpus = only.parse(clauses), engines.select(engine), Corpus(folder)
     seed = secrets.randbelow(1 << 31) if seed is None else seed
-    with Harness(spec, Options(guard, memory, timeout), budget) as harness:
+    if ray is not None and (devices is not None or target is None):
+        raise BadInput("with --ray, name the target, and leave out --devices: Ray gives each actor its GPU")
+    options, gpus = Options(guard, memory, timeout), choose(devices, spec)
+    with open_stations(spec, options, budget, workers, gpus, ray) as (harness, stations):
         plan = Plan(
             only.narrow(harness.description.domain, narrowing),
             names,
@@ -63,40 +85,35 @@ def run(
         console.target(harness, why)
         console.say(
             f"Searching with {' and '.join(names)}, seed {seed}, within {show_bytes(harness.admission.memory)}; "
-            f"corpus {folder} ({count(len(corpus.cases), 'case')})"
+            + f"{len(stations)} workers; " * (len(stations) > 1)
+            + f"corpus {folder} ({count(len(corpus), 'case')})"
         )
         if engine == "both" and "atheris" not in names:
             console.say(f"{engines.NO_ATHERIS}, so only Hypothesis runs")
         triage = Triage(harness, corpus, console.bug)
-        campaign = Campaign(harness, corpus, triage, plan)
+        campaign = Campaign(harness, corpus, triage, plan, stations)
         _introduce(console, campaign.imported)
-        tally, next_line = campaign.tally, started + _PROGRESS_SECONDS
-
-        def tick() -> None:
-            nonlocal next_line
-            if (now := time.monotonic()) >= next_line:
-                next_line = now + _PROGRESS_SECONDS
-                found = count(len(triage.failing), "finding")
-                if campaign.coverage.kernels:
-                    found = f"{count(len(campaign.coverage.kernels), 'kernel')}, {found}"
-                console.progress(
-                    f"{now - started:6.0f} s  {tally.cases:,} cases, {len(campaign.coverage):,} features, {found}"
-                )
-
         try:
-            campaign.run(tick)
+            with showing(console) as show:
+                campaign.run(show)
         finally:
-            reached = {"features": len(campaign.coverage), "kernels": len(campaign.coverage.kernels)}
-            extra = {"seed": seed, "engines": names, **reached, "imported": campaign.imported.counts()}
-            summarise(console, harness, tally, triage, time.monotonic() - started, **extra)
-            if unchecked := campaign.imported.unchecked:
-                console.say(
-                    f"  {count(len(unchecked), 'imported shape')} never checked, for lack of memory or time or as "
-                    f"the target refused; the first: {describe(unchecked[0])}"
-                )
-    if not tally.boundary_cases and not triage.failing:
-        console.say("No case at a boundary was checked, so this says nothing about the target.")
-    return exit_status(harness, tally, triage, tested=tally.boundary_cases > 0)
+            tally, reached = campaign.tally, {"features": len(campaign.cover), "kernels": len(campaign.kernels)}
+            outcome = Outcome(harness, tally, triage, "" if tally.boundary_cases else _UNTESTED, list(_notes(campaign)))
+            outcome.tell(
+                console, suite, time.monotonic() - started, seed=seed, engines=names, **reached,
+                imported=campaign.imported.counts(), workers=len(stations) or 1, lost_searches=campaign.lost_stations,
+            )  # fmt: skip
+    return outcome.status
+
+
+def _notes(campaign: Campaign) -> Iterator[str]:
+    if lost := campaign.lost_stations:
+        yield f"a search was lost {count(len(lost), 'time')}, and its work went to the others; the first, {lost[0]}"
+    if unchecked := campaign.imported.unchecked:
+        yield (
+            f"{count(len(unchecked), 'imported shape')} never checked, for lack of memory or time or as "
+            f"the target refused; the first: {describe(unchecked[0])}"
+        )
 
 
 def _introduce(console: Console, imported: Imported) -> None:

@@ -4,13 +4,15 @@ from pathlib import Path
 import click
 
 from gemmfuzz import algorithms, replay
-from gemmfuzz.campaign import Tally
+from gemmfuzz.campaign.tally import Tally
 from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console
-from gemmfuzz.cli.options import PATH, corpus_option, harness_options, interruptible, target_option
-from gemmfuzz.cli.summary import exit_status, summarise
+from gemmfuzz.cli.options import PATH, corpus_option, harness_options, interruptible, junit_option, target_option
+from gemmfuzz.cli.summary import Outcome
 from gemmfuzz.corpus import Corpus
+from gemmfuzz.devices import choose
 from gemmfuzz.failure import Failure
+from gemmfuzz.junit import Suite
 from gemmfuzz.triage import Triage
 from gemmharness import targets
 from gemmharness.budget import Budget, Stopped
@@ -25,9 +27,10 @@ from gemmharness.verdict import Verdict
 @target_option
 @corpus_option
 @harness_options
+@junit_option
 def shrink(
     path: Path, target: str | None, folder: Path, memory: int | None, timeout: float, max_faults: int, guard: str,
-    as_json: bool,
+    as_json: bool, devices: str | None, suite: Suite,
 ) -> Exit:  # fmt: skip
     """Shrink one failing case or finding, and save the result in the corpus."""
     console, started, tally = Console(as_json), time.monotonic(), Tally()
@@ -36,6 +39,7 @@ def shrink(
     if others:
         raise BadInput(f"{path} holds {len(others) + 1} files, and shrink takes one")
     spec, why = (entry.target, "") if entry.target else targets.default()
+    choose(devices, spec)
     corpus = Corpus(folder)
     with Harness(spec, Options(guard, memory, timeout), budget) as harness:
         console.target(harness, why)
@@ -47,8 +51,9 @@ def shrink(
         except Stopped as stop:
             tally.stop_reason = str(stop)
         finally:
-            summarise(console, harness, tally, triage, time.monotonic() - started)
-    return exit_status(harness, tally, triage, tested=tally.cases > 0)
+            outcome = Outcome(harness, tally, triage, "" if tally.cases else "The case was not checked.")
+            outcome.tell(console, suite, time.monotonic() - started)
+    return outcome.status
 
 
 def _examine(harness: Harness, triage: Triage, tally: Tally, entry: replay.Entry) -> Verdict:

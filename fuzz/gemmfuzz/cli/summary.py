@@ -1,11 +1,14 @@
 """How `run` and `shrink` end."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from gemmfuzz.bugs import Bug
-from gemmfuzz.campaign import Tally
+from gemmfuzz.campaign.tally import Tally
 from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console, count
+from gemmfuzz.junit import Suite
 from gemmfuzz.triage import Triage
 from gemmharness import casefile
 from gemmharness.harness import Harness
@@ -13,57 +16,83 @@ from gemmharness.harness import Harness
 _BANDS_SHOWN = 4
 
 
-def summarise(console: Console, harness: Harness, tally: Tally, triage: Triage, seconds: float, **extra: Any) -> None:
-    faults = f", {count(harness.budget.faults, 'GPU fault')}" if harness.spec.device == "cuda" else ""
-    known = len(triage.failing) - len(triage.new)
-    console.say(
-        f"{count(len(triage.new), 'finding')}{f' and {known:,} known' * bool(known)} from {count(tally.cases, 'case')} "
-        f"({tally.boundary_cases:,} at a boundary) in {seconds:.1f} s{faults}; stopped on {tally.stop_reason}"
-    )
-    for kind, number in tally.unchecked.items():
-        console.say(f"  {number:,} {kind}; the first: {tally.reasons[kind]}")
-    if tally.avoided:
-        console.say(f"  {tally.avoided:,} not launched, as they would repeat a crash that is already a finding")
-    if untested := tally.untested_bands:
-        more = f"; and {len(untested) - _BANDS_SHOWN} more (see --json)" if len(untested) > _BANDS_SHOWN else ""
-        console.say(f"  never checked, for lack of memory or time: {'; '.join(untested[:_BANDS_SHOWN])}{more}")
-    for paths, what in ((triage.flaky, "not confirmed in a fresh worker"), (triage.unexamined, "not yet examined")):
-        if paths:
-            console.say(
-                f"  {count(len(paths), 'failure')} {what}, so not among the findings; kept in {paths[0].parent}"
-            )
-    for path, why in triage.not_rechecked.items():
-        console.say(f"  {path.parent} was not checked again: {why}")
-    if harness.lost:
-        console.say(f"  {count(len(harness.lost), 'worker')} lost with no case to blame; the first: {harness.lost[0]}")
-    console.result(
-        {
-            "target": str(harness.spec),
-            "cases": tally.cases,
-            "boundary_cases": tally.boundary_cases,
-            "refused": tally.unchecked["refused"],
-            "skipped": tally.unchecked["skipped"],
-            "errors": tally.unchecked["error"],
-            "avoided": tally.avoided,
-            "pending": [str(path) for path in (*triage.flaky, *triage.unexamined)],
-            "skipped_by_boundary": dict(sorted(tally.skipped_bands.items())),
-            "unchecked_boundaries": untested,
-            "gpu_faults": harness.budget.faults,
-            "seconds": round(seconds, 3),
-            "stop_reason": tally.stop_reason,
-            **extra,
-            "findings": [_finding(bug) for bug in triage.bugs],
-        }
-    )
+@dataclass
+class Outcome:
+    harness: Harness
+    tally: Tally
+    triage: Triage
+    untested: str  # why the work says nothing about the target, if so
+    notes: Sequence[str] = ()
 
+    @property
+    def status(self) -> Exit:
+        if self.triage.new:
+            return Exit.FAILED
+        if self.tally.unchecked["error"]:
+            return Exit.OWN_ERROR
+        return Exit.COULD_NOT_TEST if self.untested or any(self._doubts()) else Exit.OK
 
-def exit_status(harness: Harness, tally: Tally, triage: Triage, *, tested: bool) -> Exit:
-    if triage.new:
-        return Exit.FAILED
-    if tally.unchecked["error"]:
-        return Exit.OWN_ERROR
-    doubtful = triage.unexamined or triage.flaky or triage.not_rechecked or harness.lost
-    return Exit.OK if tested and not doubtful else Exit.COULD_NOT_TEST
+    def tell(self, console: Console, suite: Suite, seconds: float, **extra: Any) -> None:
+        tally, triage, doubts = self.tally, self.triage, list(self._doubts())
+        lines = [self._headline(seconds), *(f"  {line}" for line in (*self._unchecked(), *doubts, *self.notes))]
+        lines += [self.untested] if self.untested and not triage.failing else []
+        console.say(*lines)
+        suite.add_campaign(
+            self.harness.spec, triage.bugs, seconds, "\n".join(lines),
+            could_not_test=filter(None, (self.untested, *doubts)) if self.status == Exit.COULD_NOT_TEST else (),
+            errors=[tally.reasons["error"]] if self.status == Exit.OWN_ERROR else (),
+        )  # fmt: skip
+        console.result(
+            {
+                "target": str(self.harness.spec),
+                "cases": tally.cases,
+                "boundary_cases": tally.boundary_cases,
+                "refused": tally.unchecked["refused"],
+                "skipped": tally.unchecked["skipped"],
+                "errors": tally.unchecked["error"],
+                "avoided": tally.avoided,
+                "pending": [str(path) for path in (*triage.flaky, *triage.unexamined)],
+                "skipped_by_boundary": dict(sorted(tally.skipped_bands.items())),
+                "unchecked_boundaries": tally.untested_bands,
+                "gpu_faults": self.harness.budget.faults,
+                "seconds": round(seconds, 3),
+                "stop_reason": tally.stop_reason,
+                **extra,
+                "findings": [_finding(bug) for bug in triage.bugs],
+            }
+        )
+
+    def _headline(self, seconds: float) -> str:
+        tally, triage = self.tally, self.triage
+        faults = f", {count(self.harness.budget.faults, 'GPU fault')}" if self.harness.spec.device == "cuda" else ""
+        known = len(triage.failing) - len(triage.new)
+        return (
+            f"{count(len(triage.new), 'finding')}{f' and {known:,} known' * bool(known)} from "
+            f"{count(tally.cases, 'case')} ({tally.boundary_cases:,} at a boundary) in {seconds:.1f} s{faults}; "
+            f"stopped on {tally.stop_reason}"
+        )
+
+    def _unchecked(self) -> Iterator[str]:
+        tally = self.tally
+        for kind, number in tally.unchecked.items():
+            yield f"{number:,} {kind}; the first: {tally.reasons[kind]}"
+        if tally.avoided:
+            yield f"{tally.avoided:,} not launched, as they would repeat a crash that is already a finding"
+        if untested := tally.untested_bands:
+            more = f"; and {len(untested) - _BANDS_SHOWN} more (see --json)" if len(untested) > _BANDS_SHOWN else ""
+            yield f"never checked, for lack of memory or time: {'; '.join(untested[:_BANDS_SHOWN])}{more}"
+
+    def _doubts(self) -> Iterator[str]:
+        triage, lost = self.triage, self.harness.lost
+        for paths, what in ((triage.flaky, "not confirmed in a fresh worker"), (triage.unexamined, "not yet examined")):
+            if paths:
+                yield f"{count(len(paths), 'failure')} {what}, so not among the findings; kept in {paths[0].parent}"
+        for case in triage.unsaved:
+            yield f"this case failed, and could not be saved: {casefile.to_line(case)}"
+        for path, why in triage.not_rechecked.items():
+            yield f"{path.parent} was not checked again: {why}"
+        if lost:
+            yield f"{count(len(lost), 'worker')} lost with no case to blame; the first: {lost[0]}"
 
 
 def _finding(bug: Bug) -> dict[str, Any]:

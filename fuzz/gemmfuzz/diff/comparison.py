@@ -62,7 +62,7 @@ class Comparison:
             finally:
                 self.ledger.update(new)
                 self.ledger.update(old)
-                self.tally.pending += map(self._corpus.add_pending, new.pending())
+                self.tally.pending += (self._corpus.add_pending(self.new.spec, case) for case in new.pending())
 
     def _search(self, old: Side, new: Side, tick: Callable[[], None]) -> str:
         """Returns the stop reason. Every stored finding is tried, however short the time."""
@@ -117,7 +117,7 @@ class Comparison:
             self._unmask(new, after, before)
         except Stopped:
             if NEW in self.ledger.masked:  # it is not known whether OLD fails too
-                self.tally.pending += (self._corpus.add_pending(each.case) for each in after.failures)
+                self.tally.pending += (self._corpus.add_pending(self.new.spec, each.case) for each in after.failures)
             raise
         self._unmask(old, before, after)
         if pair := _pair(offer, before, after):

@@ -31,7 +31,7 @@ def of_findings(corpus: Corpus) -> list[Offer]:
 
 def stored(corpus: Corpus, only: dict[str, list[str]]) -> list[Offer]:
     """Even those that one target does not take, since NEW may have dropped what a user relies on."""
-    cases = dict.fromkeys((*corpus.imported, *corpus.pending, *corpus.cases))
+    cases = dict.fromkeys((*corpus.imported, *corpus.pending.values(), *corpus.cases()))
     return [Offer(case) for case in cases if all(str(getattr(case, key)) in only[key] for key in only)]
 
 

@@ -80,7 +80,7 @@ class Side:
 
     def pending(self) -> list[Case]:
         """The failures that did not recur, or that work stopped on."""
-        return Corpus(self._scratch / "all").pending
+        return list(Corpus(self._scratch / "all").pending.values())
 
     def _variants(self, placed: Case, offer: Offer) -> list[Variant]:
         harness = self.harness

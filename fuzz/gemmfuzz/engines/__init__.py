@@ -19,7 +19,7 @@ class Brief(NamedTuple):
 
     domain: Domain
     seed: int
-    corpus: Sequence[Case]
+    corpus: Sequence[str]  # case lines, to offer first; at each empty one, the engine offers a case of its own
 
 
 def select(choice: str) -> tuple[str, ...]:
@@ -32,7 +32,7 @@ def select(choice: str) -> tuple[str, ...]:
 
 
 def start(names: tuple[str, ...], brief: Brief) -> Iterator["Engine"]:
-    """The last engine offers the corpus before any case of its own: atheris if it runs, since it builds on them."""
+    """The last engine offers the corpus: atheris if it runs, since it builds on them."""
     for name in names:
         yield Engine(name, brief if name == names[-1] else brief._replace(corpus=()))
 

@@ -4,7 +4,6 @@ The target is closed and in another process, so coverage is relayed: each featur
 calling it is what libFuzzer sees.
 """
 
-import json
 from collections import defaultdict, deque
 from collections.abc import Callable
 
@@ -40,14 +39,16 @@ _FLAGS = (
 class Stubs:
     def __init__(self) -> None:
         self._stubs: list[Callable[[], None]] = []
-        self.reach([0])
+        self._numbers: dict[int, int] = {}  # of the features' stubs, in order of first sight
+        self.reach([])
 
     def reach(self, features: list[int]) -> None:
+        numbers = [0, *(self._numbers.setdefault(feature, len(self._numbers) + 1) for feature in features)]
         # libFuzzer learns of new counters only between inputs, so they are made before they are needed.
-        while len(self._stubs) < min(max(features, default=0) + _STUBS_AHEAD, _MAX_STUBS):
+        while len(self._stubs) < min(len(self._numbers) + _STUBS_AHEAD, _MAX_STUBS):
             self._stubs.extend(atheris.instrument_func(lambda: None) for _ in range(_STUBS_AHEAD))
-        for feature in features:
-            self._stubs[feature % _MAX_STUBS]()
+        for number in numbers:
+            self._stubs[number % _MAX_STUBS]()
 
 
 class Frontier:
@@ -75,7 +76,7 @@ class Frontier:
 
 def _decode(line: bytes) -> Case | None:
     """None for the empty input with which libFuzzer starts."""
-    return casefile.from_json(json.loads(line)) if line.startswith(b"{") else None
+    return casefile.from_line(line) if line.startswith(b"{") else None
 
 
 def main() -> None:
@@ -83,27 +84,32 @@ def main() -> None:
     brief: Brief = connection.recv()
     domain, seeds, stubs, frontier = brief.domain, deque(brief.corpus), Stubs(), Frontier()
 
+    made: dict[bytes, Case] = {}  # the last, which need not be read back
+
+    def encode(case: Case) -> bytes:
+        made.clear()
+        made[line := casefile.to_line(case).encode()] = case
+        return line
+
     def changed(line: bytes, max_size: int, seed: int) -> bytes:
+        if seeds and (stored := seeds.popleft()):
+            return stored.encode()
         choose, parent = RandomChoices(seed), _decode(line)
-        if seeds:
-            case = seeds.popleft()
-        else:
-            case = frontier.mutate(choose, bytes(line), parent, domain) if parent else draw_case(choose, domain)
-        return casefile.to_line(case).encode()
+        return encode(frontier.mutate(choose, bytes(line), parent, domain) if parent else draw_case(choose, domain))
 
     def crossed(line: bytes, other: bytes, max_size: int, seed: int) -> bytes:
-        choose, first, second = RandomChoices(seed), _decode(line), _decode(other)
-        if first and second and not seeds and one_in(choose, 8):  # libFuzzer asks for a cross every other time
-            return casefile.to_line(cross(choose, first, second, domain)).encode()
+        choose = RandomChoices(seed)  # libFuzzer asks for a cross every other time
+        if not seeds and one_in(choose, 8) and (first := _decode(line)) and (second := _decode(other)):
+            return encode(cross(choose, first, second, domain))
         return changed(line, max_size, seed)
 
     def run(line: bytes) -> None:
         features = []
-        if case := _decode(line):
+        if case := made.get(line) or _decode(line):
             connection.send(case)
             features = connection.recv()
             frontier.record(line, case, features)
-        stubs.reach([0, *(number + 1 for number in features)])
+        stubs.reach(features)
 
     flags = ["gemmfuzz", f"-seed={brief.seed % 0x7FFFFFFF + 1}", *_FLAGS]  # to libFuzzer, 0 means the clock
     atheris.Setup(flags, run, custom_mutator=changed, custom_crossover=crossed)

@@ -8,7 +8,7 @@ from hypothesis.configuration import set_hypothesis_home_dir
 
 from gemmfuzz.engines import Brief
 from gemmfuzz.engines.strategies import cases
-from gemmharness import child
+from gemmharness import casefile, child
 from gemmharness.case import Case
 
 _ROUND = 2000  # Hypothesis remembers every example of a round, so rounds bound its memory
@@ -18,8 +18,7 @@ def main() -> None:
     connection, _ = child.connect()
     brief: Brief = connection.recv()
     set_hypothesis_home_dir(os.devnull)  # it would leave a cache folder wherever the campaign was started
-    for case in brief.corpus:
-        connection.send(case)
+    stored = iter(brief.corpus)
     offered: set[Case] = set()  # different choices often give the same case
     for number in itertools.count():
         offered.clear()
@@ -36,6 +35,8 @@ def main() -> None:
         @given(cases(brief.domain))
         def offer(case: Case) -> None:
             if case not in offered:
+                for line in itertools.takewhile(bool, stored):
+                    connection.send(casefile.from_line(line))
                 offered.add(case)
                 connection.send(case)
 

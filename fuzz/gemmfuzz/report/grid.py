@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from functools import cache
 from typing import NamedTuple
 
-from gemmfuzz.boundaries import EDGES, MAX_BLOCKS, Edge
-from gemmfuzz.record import SMALL, Grid, Scope
+from gemmfuzz.boundaries import EDGES, MAX_BLOCKS, SMALL, Edge
+from gemmfuzz.record import Grid, Scope
 from gemmharness.dtypes import DTYPES
 from gemmharness.operand import OPERANDS
 

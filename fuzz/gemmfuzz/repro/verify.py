@@ -82,7 +82,7 @@ def _wait(shell: Child, budget: Budget) -> bool:
 def _why_not(harness: Harness, program: Program) -> str:
     compiler = "nvcc" if program.on_gpu else "cc"
     copies = _COPIES * sum(x.elements for x in program.finding.case.matrices) * (program.form == "python")
-    if program.form == "c" and not shutil.which(compiler):
+    if program.form == "c" and not harness.workers.beside(_is_on_path, compiler):
         return f"{NOT_RUN}, as there is no {compiler} on PATH"
     if harness.out_of_faults:
         return f"{NOT_RUN}, as --max-faults was reached"
@@ -91,12 +91,16 @@ def _why_not(harness: Harness, program: Program) -> str:
     return ""
 
 
+def _is_on_path(program: str, _: Budget) -> bool:
+    return shutil.which(program) is not None
+
+
 def _attempt(harness: Harness, program: Program) -> str:
     """Why it is not verified, if it is not."""
     if program.on_gpu:
         harness.close()  # its workers' memory is needed; the next case starts another
         harness.budget.faults += 1  # as it may, since the moats that a fold fills are holes here
-    said = run(program, harness.budget)
+    said = harness.workers.beside(run, program)
     return "" if said == SHOWS else "it ran, but the bug did not show" if said == CLEAN else f"it failed: {said}"
 
 

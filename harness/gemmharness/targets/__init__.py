@@ -3,6 +3,7 @@
 import importlib
 import os
 import re
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -93,9 +94,18 @@ def load(spec: Spec) -> "Target":
 
 def gpu_present() -> bool:
     """Whether this machine shows an NVIDIA GPU, usable or not."""
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-        return False
-    return any(Path("/dev").glob("nvidia[0-9]*")) or Path("/usr/lib/wsl/lib/libcuda.so.1").exists()
+    return bool(visible_gpus() and _installed_gpus())
+
+
+def visible_gpus() -> list[str]:
+    """Each as CUDA_VISIBLE_DEVICES would name it."""
+    if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return [str(number) for number in range(_installed_gpus())]
+    return list(takewhile(lambda name: name not in ("", "-1"), map(str.strip, listed.split(","))))
+
+
+def _installed_gpus() -> int:
+    return len(list(Path("/dev").glob("nvidia[0-9]*"))) or int(Path("/usr/lib/wsl/lib/libcuda.so.1").exists())
 
 
 def default() -> tuple[Spec, str]:

@@ -1,0 +1,134 @@
+"""The failures that wait for triage, which takes one at a time so that one bug stays one finding."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+from gemmfuzz.algorithms import Variant
+from gemmfuzz.boundaries import case_bands
+from gemmfuzz.campaign.messages import Suspect
+from gemmfuzz.conditions import Conditions
+from gemmfuzz.failure import Failure
+from gemmfuzz.triage import Triage
+from gemmharness.case import Case
+from gemmharness.harness import Harness
+
+_MOST_ALIKE = 256  # beyond these, failures with one family and symptom are only counted
+_FIRST_GPU_LOOK = 1024  # avoided cases; each later look waits for four times as many
+
+
+class Job(NamedTuple):
+    case: Case
+    kernels: tuple[str, ...] | None  # None if they are not known
+    device: str  # the model that it failed on
+    failure: Failure | None = None  # None for a case that must be run first: a sample of a known bug, or a pending one
+    number: int = 0  # of the case in the campaign
+
+    @property
+    def is_crash(self) -> bool:
+        return self.failure is not None and self.failure.verdict.fatal
+
+    @property
+    def is_sample(self) -> bool:
+        return self.failure is None and self.kernels is not None
+
+
+class Backlog:
+    def __init__(self, triage: Triage, *, on_gpu: bool) -> None:
+        self._triage, self._on_gpu = triage, on_gpu
+        self._jobs: deque[Job] = deque()
+        self._alike = Counter[Hashable]()
+        self._avoided, self._next_look = 0, _FIRST_GPU_LOOK
+        self.in_hand: Job | None = None
+
+    def __len__(self) -> int:
+        return len(self._jobs) + (self.in_hand is not None)
+
+    @property
+    def crashes(self) -> list[Job]:
+        return [job for job in (self.in_hand, *self._jobs) if job and job.is_crash]
+
+    @property
+    def suspects(self) -> frozenset[Suspect]:
+        failures = filter(None, (job.failure for job in self.crashes))
+        return frozenset(Suspect(each.family, frozenset(case_bands(each.case))) for each in failures)
+
+    def add_failure(self, failure: Failure, device: str, number: int) -> None:
+        """The first of its kind goes to disk at once; each of the others, when its turn comes."""
+        if (alike := self._alike[_kind(failure)]) < _MOST_ALIKE:
+            self._alike[_kind(failure)] += 1
+            self._jobs.append(Job(failure.case, failure.kernels, device, failure, number))
+        if not alike:
+            self._triage.set_aside(failure.case)
+
+    def add_pending(self, case: Case, device: str) -> None:
+        self._jobs.append(Job(case, None, device))
+
+    def add_hits(self, known: Conditions, hits: int, sample: Variant, device: str) -> None:
+        """A look at a GPU crash costs several faults, so all such bugs share one allowance."""
+        rationed = self._on_gpu and known.fatal
+        self._avoided += hits * rationed
+        if rationed and self._avoided < self._next_look:
+            known.hits += hits
+        elif known.due_for_a_look(hits):
+            self._next_look *= 4 if rationed else 1
+            self._jobs.append(Job(*sample, device))
+
+    def take(self, suits: Callable[[Job], bool]) -> Job | None:
+        """The first that needs an experiment, if triage is free. `finish` must follow."""
+        for job in [] if self.in_hand else list(self._jobs):
+            if suits(job):
+                self._remove(job)
+                if not self._is_explained(job):
+                    self.in_hand = job
+                    return job
+        return None
+
+    def examine(self, job: Job, harness: Harness) -> None:
+        self._triage.use(harness)
+        if failure := job.failure or self._run(job, harness):
+            self._triage.examine(failure)
+            self._triage.note(failure)
+
+    def finish(self, *, again: bool = False) -> None:
+        if again and (job := self.in_hand):
+            self._jobs.appendleft(job)
+            self._alike.update([_kind(job.failure)] if job.failure else [])
+        self.in_hand = None
+
+    def drop_samples(self) -> None:
+        self._jobs = deque(job for job in self._jobs if not job.is_sample)
+
+    def abandon(self) -> None:
+        """When work stops, one failure of each kind that is still unexplained stays on disk."""
+        kinds = set()
+        for job in self._jobs:
+            if job.failure and not self._is_explained(job, looking=False):
+                if _kind(job.failure) not in kinds:
+                    self._triage.set_aside(job.case, self._triage.unexamined)
+                kinds.add(_kind(job.failure))
+        self._jobs.clear()
+
+    def _remove(self, job: Job) -> None:
+        del self._jobs[next(index for index, each in enumerate(self._jobs) if each is job)]
+        self._alike.subtract([_kind(job.failure)] if job.failure else [])
+
+    def _is_explained(self, job: Job, *, looking: bool = True) -> bool:
+        if not job.failure or not (known := self._triage.explanation(job.failure)):
+            return False
+        self._triage.note(job.failure)
+        self._triage.settle(job.case)
+        if looking:
+            self.add_hits(known, 1, Variant(job.case, job.failure.kernels), job.device)
+        return True
+
+    def _run(self, job: Job, harness: Harness) -> Failure | None:
+        if not isinstance(placed := harness.place(job.case, exactly=True), Case):
+            return None
+        kernels = harness.probe(placed) if job.kernels is None else job.kernels
+        verdict = harness.run(placed)
+        return Failure(placed, verdict, kernels) if verdict.failed else None
+
+
+def _kind(failure: Failure) -> Hashable:
+    return failure.family, failure.symptom, bool(case_bands(failure.case))

@@ -1,0 +1,75 @@
+"""What a campaign and its searches say to each other. A search may be on another machine, so all of it is data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from gemmfuzz.algorithms import Variant
+from gemmfuzz.campaign.plan import Plan
+from gemmfuzz.campaign.tally import Tally
+from gemmfuzz.conditions import Conditions
+from gemmfuzz.failure import Failure
+from gemmharness.case import Case
+
+
+class Orders(NamedTuple):
+    plan: Plan  # with this search's own seed
+    given: Sequence[str]  # case lines that run first, whatever they cost
+    kept: Sequence[str]  # those that earlier campaigns kept, which take turns with new cases
+    imported: Sequence[Case]
+
+
+class Suspect(NamedTuple):
+    """A crash that is not yet understood."""
+
+    family: str
+    bands: frozenset[str]
+
+    def resembles(self, family: str, bands: set[str]) -> bool:
+        if family != self.family:
+            return False
+        return bool(bands or not self.bands) if family else not self.bands.isdisjoint(bands)
+
+
+class News(NamedTuple):
+    most: int  # cases to check in this step
+    seconds: float  # left to search
+    memory: int
+    conditions: Sequence[Conditions]
+    suspects: frozenset[Suspect]
+    features: Sequence[int]  # that other searches have reached since the last step
+
+
+class Reach(NamedTuple):
+    line: str
+    features: list[int]
+    kernels: tuple[str, ...]
+
+
+@dataclass
+class Report:
+    """Of one step."""
+
+    tally: Tally = field(default_factory=Tally)
+    offers: int = 0
+    parked: int = 0  # cases that wait until a crash is understood
+    reached: list[Reach] = field(default_factory=list)  # by passing cases, something new to this search
+    failures: list[tuple[int, Failure]] = field(default_factory=list)  # each with its number in this step
+    hits: dict[int, tuple[int, Variant]] = field(default_factory=dict)  # by conditions: how many met them, and one
+    flaky: list[Case] = field(default_factory=list)
+    errors: list[Case] = field(default_factory=list)
+    lost: list[str] = field(default_factory=list)  # how each worker ended whose death no case accounts for
+    shapes: set[tuple[int, int, int]] = field(default_factory=set)  # imported ones that were checked
+    stretched: int = 0
+
+
+class Search(Protocol):
+    def recall(self, lines: Sequence[str], plan: Plan, memory: int) -> list[Reach]:
+        """What each stored case reaches, if this campaign could run it. Launches nothing."""
+
+    def begin(self, orders: Orders) -> None: ...
+
+    def step(self, news: News) -> Report:
+        """Checks one batch."""
+
+    def end(self) -> None: ...

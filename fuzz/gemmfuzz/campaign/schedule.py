@@ -1,0 +1,246 @@
+"""Which task a free station takes next.
+
+The stored findings are run again, and the corpus's coverage is recalled. Then failures are examined, one at a time,
+and every other station searches. A task whose station is lost goes to another.
+"""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from gemmfuzz.campaign.backlog import Job
+from gemmfuzz.campaign.messages import News
+from gemmfuzz.campaign.post import Post
+from gemmfuzz.campaign.state import Progress, State
+from gemmharness.budget import Stopped
+from gemmharness.errors import CannotTest, OutOfReach, Skipped
+from gemmharness.harness import Harness
+from gemmharness.status import MAX_BATCH
+
+Task = Callable[[], None]
+
+_RECALLED_AT_ONCE = 500
+_MOST_WAITING_CRASHES = 8  # on a GPU, where each has cost a fault
+_WAIT = 0.1
+
+
+class Schedule:
+    def __init__(self, state: State, stations: int, *, examines_aside: bool) -> None:
+        """With `examines_aside`, a lone search lends half its memory to triage, and goes on."""
+        self._state, self._stations, self._examines_aside = state, stations, examines_aside
+        self._budget, self._backlog = state.harness.budget, state.backlog
+        self.lock = threading.Condition()
+        self._threads: list[threading.Thread] = []
+        self._error: BaseException | None = None
+        self._posts: list[Post] = []
+        self._standing = stations  # those that have not been given up
+        stored = state.keeper.stored
+        chunks = (stored[at : at + _RECALLED_AT_ONCE] for at in range(0, len(stored), _RECALLED_AT_ONCE))
+        self._preparations: list[Callable[[Post], None]] = [self._recheck, *(partial(self._recall, x) for x in chunks)]
+        self._unprepared = len(self._preparations)
+        self._stepping: dict[Post, int] = {}  # with the cases that each may yet check
+        self._aside = False  # whether triage has workers of its own just now
+
+    def start_thread(self, function: Callable[..., None], *arguments: object) -> None:
+        def guarded() -> None:
+            try:
+                function(*arguments)
+            except Stopped as stop:
+                self._halt(str(stop))
+            except BaseException as error:
+                self._error = self._error or error
+                self._halt("error")
+
+        with self.lock:
+            self._threads = [each for each in self._threads if each.is_alive()]
+            self._threads.append(threading.Thread(target=guarded))
+            self._threads[-1].start()
+
+    def wait(self, seconds: float) -> bool:
+        """Whether the work goes on."""
+        if self._threads:
+            self._threads[0].join(seconds)
+        with self.lock:
+            if not self._posts and not self._unprepared and (over := self._state.limit()):
+                self._halt(over)
+            self._threads = [each for each in self._threads if each.is_alive()]
+            return bool(self._threads)
+
+    def close(self) -> None:
+        """Ends all work, and raises the first error of any thread."""
+        self._halt("error")
+        while self.wait(_WAIT):
+            pass
+        state = self._state
+        state.tally.stop_reason, self._budget.halted = self._budget.halted, ""
+        state.harness.lost += state.lost
+        self._backlog.abandon()
+        if self._error:
+            raise self._error
+
+    def retire(self, why: str) -> None:
+        with self.lock:
+            self._standing -= 1
+            if not self._standing:
+                raise CannotTest(f"no search is left; the last was {why}")
+
+    def progress(self) -> Progress:
+        with self.lock:
+            activity = "reading the corpus" if self._unprepared else "shrinking" if self._backlog.in_hand else ""
+            return self._state.progress(not self._unprepared, activity, len(self._posts))
+
+    def work(self, post: Post) -> None:
+        """Until the campaign stops, or the station is lost."""
+        with self.lock:
+            self._posts.append(post)
+        try:
+            while True:
+                self._next(post)()
+        except Stopped as stop:
+            self._halt(str(stop))  # before this post goes, and another reason can be seen
+            raise
+        finally:
+            with self.lock:
+                self._posts.remove(post)
+                self._state.tally.avoided += post.parked
+                self._state.lost += post.harness.lost if post.harness is not self._state.harness else ()
+            post.search.end()
+
+    def _halt(self, reason: str) -> None:
+        with self.lock:
+            self._budget.halted = self._budget.halted or reason
+            self.lock.notify_all()
+
+    def _next(self, post: Post) -> Task:
+        with self.lock:
+            self.lock.notify_all()
+            while True:
+                self._budget.check()
+                if task := self._preparation(post) if self._unprepared else self._task(post):
+                    return task
+                self.lock.wait(_WAIT)
+
+    def _preparation(self, post: Post) -> Task | None:
+        def prepare(task: Callable[[Post], None]) -> None:
+            try:
+                task(post)
+            except OutOfReach:
+                with self.lock:
+                    self._preparations.insert(0, task)
+                raise
+            with self.lock:
+                self._unprepared -= 1
+                if not self._unprepared:
+                    self._state.end = time.monotonic() + self._state.plan.seconds
+
+        return partial(prepare, self._preparations.pop(0)) if self._preparations else None
+
+    def _recheck(self, post: Post) -> None:
+        self._state.triage.use(post.harness)
+        self._state.triage.recheck_corpus()
+        self._check_findings()
+
+    def _recall(self, lines: list[str], post: Post) -> None:
+        reached = post.search.recall(lines, self._state.plan, post.memory)
+        with self.lock:
+            for reach in reached:
+                self._state.keeper.add(reach, stored=True)
+                self._state.recalled.append(reach.line)
+
+    def _task(self, post: Post) -> Task | None:
+        state, over = self._state, self._state.limit()
+        if over:
+            self._backlog.drop_samples()
+        if not self._aside and (job := self._backlog.take(partial(self._suits, post))):
+            if over or not self._examines_aside or not _fits(post.harness, job, post.memory // 2):
+                post.harness.confine(post.memory)
+                return partial(self._examine, job, post.harness, alone=len(self._posts) == 1)
+            self._aside = True
+            self.start_thread(self._examine_aside, job, post.memory // 2)
+        if over and not self._stepping and not self._backlog and not self._aside:
+            raise Stopped(over)
+        most = min(state.cases_left - sum(self._stepping.values()), MAX_BATCH)
+        if over or most <= 0 or not self._may_fault():
+            return None
+        self._stepping[post] = int(most)
+        unheard, post.unheard = post.unheard, []
+        memory = post.memory // 2 if self._aside else post.memory
+        news = News(
+            int(most), state.end - time.monotonic(), memory, state.triage.conditions, self._backlog.suspects, unheard
+        )
+        return partial(self._step, post, news)
+
+    def _suits(self, post: Post, job: Job) -> bool:
+        return job.device == post.model or all(job.device != each.model for each in self._posts)
+
+    def _may_fault(self) -> bool:
+        """A step ends at its first fault."""
+        if self._state.harness.spec.device != "cuda":
+            return True
+        under_way = len(self._stepping) + (self._backlog.in_hand is not None)
+        room = self._budget.faults + under_way < self._budget.max_faults
+        return room and len(self._backlog.crashes) < _MOST_WAITING_CRASHES
+
+    def _step(self, post: Post, news: News) -> None:
+        try:
+            if not post.steps:
+                with self.lock:
+                    orders = self._state.orders(post, self._stations)
+                post.search.begin(orders)
+            report = post.search.step(news)
+            with self.lock:
+                post.steps += 1
+                reached = self._state.absorb(post, report, news.conditions)
+                for other in self._posts:
+                    other.unheard += reached if other is not post else ()
+        finally:
+            with self.lock:
+                del self._stepping[post]
+
+    def _examine(self, job: Job, harness: Harness, *, alone: bool) -> None:
+        """The clock stands still for a new bug if the search has waited for it: all of it, or the part most like it."""
+        state, started, found, again = self._state, time.monotonic(), len(self._state.triage.bugs), False
+        try:
+            self._backlog.examine(job, harness)
+        except OutOfReach:
+            again = True
+            raise
+        finally:
+            with self.lock:
+                self._backlog.finish(again=again)
+                if len(state.triage.bugs) > found and (alone or (job.is_crash and harness.spec.device == "cuda")):
+                    state.end += time.monotonic() - started
+                if state.triage.failing and job.failure:
+                    state.tally.first_found = state.tally.first_found or job.number
+        self._check_findings()
+
+    def _examine_aside(self, job: Job | None, memory: int) -> None:
+        lender = self._state.harness
+        try:
+            with Harness(lender.spec, replace(lender.options, memory=memory), self._budget) as harness:
+                while job:
+                    current, job = job, None
+                    self._examine(current, harness, alone=False)
+                    with self.lock:
+                        self._state.lost += harness.lost
+                        harness.lost = []
+                        job = self._backlog.take(lambda each: _fits(harness, each, memory))
+        finally:
+            with self.lock:
+                self._backlog.finish(again=job is not None)
+                self._aside = False
+                self.lock.notify_all()
+
+    def _check_findings(self) -> None:
+        if len(self._state.triage.new) >= self._state.plan.max_findings:
+            raise Stopped("max-findings")
+
+
+def _fits(harness: Harness, job: Job, memory: int) -> bool:
+    with suppress(CannotTest, Skipped):
+        replace(harness.admission, memory=memory).check(job.case)
+        return True
+    return False

@@ -1,0 +1,182 @@
+"""One search, a batch at a time. It steers round what the campaign knows, and reports what it does not."""
+
+from collections import deque
+from collections.abc import Sequence
+
+from gemmfuzz import coverage
+from gemmfuzz.algorithms import Variant
+from gemmfuzz.boundaries import case_bands
+from gemmfuzz.campaign.messages import News, Orders, Reach, Report
+from gemmfuzz.campaign.plan import Plan
+from gemmfuzz.campaign.supply import Launch, Supply
+from gemmfuzz.conditions import Conditions
+from gemmfuzz.failure import Failure
+from gemmfuzz.generate.stretch import shape
+from gemmfuzz.kernels import family
+from gemmharness import casefile
+from gemmharness.case import Case
+from gemmharness.harness import Harness
+from gemmharness.verdict import Verdict
+
+_LARGEST_BATCH = {"cpu": 64, "cuda": 512}
+_SMALLEST_BATCH = 4  # at the start and after a crash, which makes the rest of its batch wait
+_BATCH_SECONDS = 0.5  # estimated
+_MOST_OFFERS = 1000  # in one step
+_MOST_PARKED = 4096
+
+
+class Searcher:
+    def __init__(self, harness: Harness) -> None:
+        self._harness = harness
+        self._supply: Supply | None = None
+        self._queue: deque[Launch] = deque()
+        self._parked: list[Launch] = []  # until a crash is understood, or memory is given back
+        self._size = _SMALLEST_BATCH
+        self._reached: set[int] = set()
+        self._known: dict[str, list[tuple[int, Conditions]]] = {}  # by family, each with its place in the news
+        self._news = News(0, 0, 0, (), frozenset(), ())
+        self._most_memory, self._traced = 0, False
+
+    def recall(self, lines: Sequence[str], plan: Plan, memory: int) -> list[Reach]:
+        self._harness.confine(memory)
+        reached = []
+        for line in lines:
+            self._harness.budget.check()
+            case = casefile.from_line(line)
+            if plan.domain.generates(case) and isinstance(placed := self._harness.place(case), Case):
+                kernels = self._harness.probe(placed)
+                reached.append(Reach(line, coverage.features(case, kernels), kernels))
+        return reached
+
+    def begin(self, orders: Orders) -> None:
+        self._supply, self._traced = Supply(self._harness, orders), orders.plan.traced
+
+    def end(self) -> None:
+        if self._supply:
+            self._supply.close()
+
+    def step(self, news: News) -> Report:
+        report, harness, description = Report(), self._harness, self._harness.description
+        self._hear(news)
+        self._fill(report)
+        launches, expected = self._take(report)
+        if launches:
+            collect = harness.batch([each.case for each in launches], expected)
+            if not description.names_kernels and not description.domain.algorithms:
+                self._fill(report)  # meanwhile, since that asks the worker nothing
+            self._judge(launches, collect(), report)
+        report.parked = len(self._parked)
+        report.lost, harness.lost = harness.lost, []
+        return report
+
+    def _hear(self, news: News) -> None:
+        assert self._supply
+        self._supply.elsewhere.update(news.features)
+        self._reached.update(news.features)
+        self._known = {}
+        for index, known in enumerate(news.conditions):
+            self._known.setdefault(known.family, []).append((index, known))
+        if (news.suspects, news.memory) != (self._news.suspects, self._news.memory):
+            self._queue += self._parked
+            self._parked = []
+        self._harness.confine(news.memory)
+        self._news, self._most_memory = news, max(self._most_memory, news.memory)
+
+    def _fill(self, report: Report) -> None:
+        assert self._supply
+        seconds, most = sum(each.seconds for each in self._queue), report.offers + _MOST_OFFERS
+        while len(self._queue) < self._size and seconds < _BATCH_SECONDS and report.offers < most:
+            self._harness.budget.check()
+            launches = self._supply.next(report.tally, self._news.seconds)
+            self._queue += launches
+            seconds += sum(each.seconds for each in launches)
+            report.offers += 1
+
+    def _take(self, report: Report) -> tuple[list[Launch], set[int]]:
+        """The next batch, and which of its cases a known bug will make wrong."""
+        launches: list[Launch] = []
+        expected, seconds = set(), 0.0
+        while self._queue and len(launches) < min(self._size, self._news.most) and seconds < _BATCH_SECONDS:
+            launch = self._queue.popleft()
+            if (steered := self._steer(launch, report)) and not self._park(steered, report):
+                if self._meets(steered) is not None:
+                    expected.add(len(launches))
+                launches.append(steered)
+                seconds += launch.seconds
+        return launches, expected
+
+    def _steer(self, launch: Launch, report: Report) -> Launch | None:
+        """Keeps a case from losing the worker to a known bug: by its placement, or by not running it."""
+        name = family(launch.kernels)
+        for index, known in self._known.get(name, ()):
+            if known.worth_avoiding and known.met_by(launch.case, name):
+                _hit(report, index, launch)
+                if (spared := known.spare(launch.case)) is None:
+                    report.tally.avoid(launch.case)
+                    return None
+                launch = launch._replace(offer=spared, case=spared)  # it would crash under its own placement
+        return launch
+
+    def _park(self, launch: Launch, report: Report) -> bool:
+        news, name = self._news, family(launch.kernels)
+        waits = any(each.resembles(name, case_bands(launch.case)) for each in news.suspects)
+        if not waits and news.memory < self._most_memory:
+            waits = isinstance(self._harness.place(launch.case, exactly=True), Verdict)
+        if waits and len(self._parked) < _MOST_PARKED:
+            self._parked.append(launch)
+        elif waits:
+            report.tally.avoid(launch.case)
+        return waits
+
+    def _meets(self, launch: Launch) -> int | None:
+        """The conditions that would explain any failure of the case, if there are some."""
+        name = family(launch.kernels)
+        return next((at for at, x in self._known.get(name, ()) if x.region and x.met_by(launch.case, name)), None)
+
+    def _judge(self, launches: list[Launch], verdicts: list[Verdict | None], report: Report) -> None:
+        assert self._supply
+        tally, imported = report.tally, self._supply.imported
+        self._queue.extendleft(reversed([x for x, verdict in zip(launches, verdicts, strict=True) if not verdict]))
+        crashed = any(verdict and verdict.fatal for verdict in verdicts)
+        self._size = _SMALLEST_BATCH if crashed else min(2 * self._size, _LARGEST_BATCH[self._harness.spec.device])
+        for launch, verdict in zip(launches, verdicts, strict=True):
+            if verdict is None:
+                continue
+            case, before = launch.case, tally.cases
+            tally.count(case, verdict)
+            if tally.cases > before and imported.cases and imported.holds(case):
+                report.shapes.add(shape(case))
+                report.stretched += launch.stretched
+            if tally.cases > before and self._traced:
+                tally.digests.append(_digest(case))
+            if verdict.passed:
+                self._keep(launch, report)
+            elif verdict.failed:
+                self._failed(launch, verdict, report)
+            elif verdict.kind in ("flaky", "error"):
+                (report.flaky if verdict.kind == "flaky" else report.errors).append(case)
+
+    def _keep(self, launch: Launch, report: Report) -> None:
+        if not self._reached.issuperset(launch.features):
+            self._reached.update(launch.features)
+            line = casefile.to_line(launch.offer.configured(launch.case.algo))
+            report.reached.append(Reach(line, launch.features, launch.kernels))
+
+    def _failed(self, launch: Launch, verdict: Verdict, report: Report) -> None:
+        failure, index = Failure(launch.case, verdict, launch.kernels), self._meets(launch)
+        if index is None:
+            index = next((at for at, x in self._known.get(failure.family, ()) if x.explains(failure)), None)
+        if index is None or (verdict.fatal and not self._news.conditions[index].fatal):
+            report.failures.append((report.tally.cases, failure))
+        else:
+            _hit(report, index, launch)
+
+
+def _hit(report: Report, index: int, launch: Launch) -> None:
+    report.hits[index] = (report.hits.get(index, (0,))[0] + 1, Variant(launch.case, launch.kernels))
+
+
+def _digest(case: Case) -> int:
+    """Of whole numbers alone, since only their hashes are the same in every process."""
+    strides = (axis.stride for axis in case.axes)
+    return hash((case.m, case.n, case.k, case.batch, case.seed, case.output.dtype.code, *strides, *case.algo.values()))

@@ -1,0 +1,100 @@
+"""The cases that one search will launch: offered by its engines, given their algorithms, and admitted."""
+
+import itertools
+from collections import Counter
+from contextlib import ExitStack, closing
+from typing import NamedTuple
+
+from gemmfuzz import coverage, engines
+from gemmfuzz.boundaries import case_bands
+from gemmfuzz.campaign.messages import Orders
+from gemmfuzz.campaign.tally import Tally
+from gemmfuzz.imported import Imported
+from gemmfuzz.timeshare import TimeShare
+from gemmharness import casefile
+from gemmharness.algo import NO_ALGO, Algo
+from gemmharness.case import Case
+from gemmharness.harness import Harness
+from gemmharness.verdict import Verdict
+
+_IMPORTED_EVERY = 4  # after this many offers of the engines comes an imported shape
+_NOVEL = 3  # a boundary is novel until this many cases have been admitted at it
+
+
+class Launch(NamedTuple):
+    offer: Case  # as it was offered, with no placement chosen for it
+    case: Case  # placed, and with its algorithm
+    kernels: tuple[str, ...]
+    features: list[int]
+    seconds: float  # estimated
+    stretched: bool  # an imported shape, moved to a boundary
+
+
+class Supply(ExitStack):
+    """Nothing here depends on a verdict or a clock, so one seed gives one sequence."""
+
+    def __init__(self, harness: Harness, orders: Orders) -> None:
+        super().__init__()
+        self._harness, self._plan, self._given = harness, orders.plan, set(orders.given)
+        self.imported = Imported(orders.imported, self._plan.domain, self._plan.seed)
+        self.elsewhere: set[int] = set()  # features that other searches build on, so that this one need not
+        self._timeshare, self._admitted = TimeShare(harness.spec.device), Counter[str]()
+        stored = [*orders.given, *(line for each in orders.kept for line in (each, ""))]
+        started = engines.start(self._plan.engines, engines.Brief(self._plan.domain, self._plan.seed, stored))
+        turns = [each for engine in started for each in [self.enter_context(closing(engine))] * engine.turns]
+        self._turns: itertools.cycle[engines.Engine | None] = itertools.cycle(
+            [*turns * (_IMPORTED_EVERY // len(turns)), None] if self.imported.cases else turns
+        )
+
+    def next(self, tally: Tally, seconds_left: float) -> list[Launch]:
+        """The next offer under each algorithm to try. None, if it is too large or too costly just now."""
+        engine = next(self._turns)
+        offer = engine.next_case(self._harness.budget) if engine else self.imported.next_case()
+        launches = self._launches(offer, tally, seconds_left, not engine and self.imported.is_stretch(offer))
+        if engine:
+            reached = [number for each in launches for number in each.features] if self._plan.feedback else []
+            engine.credit(reached[:1] + [number for number in reached[1:] if number not in self.elsewhere])
+        return launches
+
+    def _launches(self, offer: Case, tally: Tally, seconds_left: float, stretched: bool) -> list[Launch]:
+        harness, placed = self._harness, self._place(offer, tally)
+        if placed is None:
+            return []
+        seconds, bands = placed.repeats * harness.estimate(placed), case_bands(offer)
+        novel = any(self._admitted[band] < _NOVEL for band in bands)
+        in_share = self._timeshare.allows(seconds, novel)
+        if not in_share and not self._runs_anyway(offer, seconds <= seconds_left):
+            tally.put_off(offer)
+            return []
+        found = harness.algorithms(placed) if self._plan.domain.algorithms else []
+        if not found and "id" in offer.algo:
+            return self._launches(offer.configured(NO_ALGO), tally, seconds_left, stretched)
+        found = found or [(offer.algo, harness.probe(placed))]  # if it has none, the run gives the reason
+        if in_share or not self.imported.holds(offer):
+            self._timeshare.charge(seconds, novel, len(found))
+        self.imported.charge(offer, seconds * len(found), in_share=in_share)
+        self._admitted.update(bands)
+        by_workspace: dict[int | None, Case | None] = {offer.algo.get("workspace"): placed}
+        cases = ((self._configure(offer, algo, by_workspace, tally), kernels) for algo, kernels in found)
+        return [
+            Launch(offer, x, kernels, coverage.features(x, kernels), seconds, stretched) for x, kernels in cases if x
+        ]
+
+    def _configure(self, offer: Case, algo: Algo, placed: dict[int | None, Case | None], tally: Tally) -> Case | None:
+        """An algorithm changes nothing in a case's admission but its workspace."""
+        if (size := algo.get("workspace")) not in placed:
+            placed[size] = self._place(offer.configured(algo), tally)
+        case = placed[size]
+        return case and case.configured(algo)
+
+    def _runs_anyway(self, case: Case, fits_the_time: bool) -> bool:
+        if self.imported.holds(case):
+            return self.imported.has_time and fits_the_time
+        return bool(self._given) and casefile.to_line(case) in self._given
+
+    def _place(self, case: Case, tally: Tally) -> Case | None:
+        placed = self._harness.place(case)
+        if isinstance(placed, Verdict):
+            tally.count(case, placed)
+            return None
+        return placed

@@ -1,0 +1,75 @@
+"""What became of a campaign's cases."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from gemmfuzz.boundaries import SMALL, bands, case_bands
+from gemmfuzz.record import Grid
+from gemmharness.case import Case
+from gemmharness.verdict import Verdict
+
+Places = tuple[tuple[str, str], ...]  # each operand with each of its bands
+
+
+def places_of(case: Case) -> Places:
+    return tuple((x.name, band) for x in case.operands if x.role != "scratch" for band in bands(x) or [SMALL])
+
+
+@dataclass
+class Tally:
+    cases: int = 0  # launched and judged
+    boundary_cases: int = 0
+    first_found: int | None = None  # the number of the case that gave the first finding
+    avoided: int = 0  # not launched, since they meet the conditions of a bug that kills the worker
+    reasons: dict[str, str] = field(default_factory=dict)  # the first reason for each verdict in `unchecked`
+    unchecked: Counter[str] = field(default_factory=Counter)  # refused, skipped and error
+    skipped_bands: Counter[str] = field(default_factory=Counter)
+    grid: Grid = field(default_factory=Counter)
+    digests: list[int] = field(default_factory=list)
+    stop_reason: str = "error"
+
+    def count(self, case: Case, verdict: Verdict) -> None:
+        places, outcome = places_of(case), verdict.kind
+        if verdict.passed or verdict.failed or outcome == "flaky":
+            self.cases += 1
+            self.boundary_cases += any(band != SMALL for _, band in places)
+            outcome = "pass" if verdict.passed else "failed"
+        else:
+            self.unchecked[outcome] += 1
+            self.reasons.setdefault(outcome, verdict.reason)
+            self.skipped_bands.update(case_bands(case) if outcome == "skipped" else ())
+        self._mark(places, case.dtype, "skipped" if outcome == "error" else outcome)
+
+    def avoid(self, case: Case) -> None:
+        self.avoided += 1
+        self._mark(places_of(case), case.dtype, "avoided")
+
+    def put_off(self, case: Case) -> None:
+        """For one that is too costly just now."""
+        self._mark(places_of(case), case.dtype, "skipped")
+
+    def add(self, other: "Tally") -> None:
+        self.cases += other.cases
+        self.boundary_cases += other.boundary_cases
+        self.avoided += other.avoided
+        self.reasons = other.reasons | self.reasons
+        self.unchecked.update(other.unchecked)
+        self.skipped_bands.update(other.skipped_bands)
+        self.grid.update(other.grid)
+        self.digests += other.digests
+
+    @property
+    def cells(self) -> int:
+        """How many of operand × boundary band × dtype have been checked."""
+        return len({key[:3] for key in self.grid if key[1] != SMALL and key[3] in ("pass", "failed")})
+
+    @property
+    def untested_bands(self) -> list[str]:
+        """Boundaries that cases were made for, none of which was checked. The most often skipped come first."""
+        checked = {band for _, band, _, outcome in self.grid if outcome in ("pass", "failed")}
+        never = {band for _, band, _, outcome in self.grid if outcome != "avoided"} - checked - {SMALL}
+        return sorted(never, key=lambda band: (-self.skipped_bands[band], band))
+
+    def _mark(self, places: Places, dtype: str, outcome: str) -> None:
+        for operand, band in places:
+            self.grid[operand, band, dtype, outcome] += 1

@@ -1,0 +1,36 @@
+"""Searches outside the campaign's own process: in others on this machine, or on a Ray cluster."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+
+from gemmfuzz.campaign.post import Station
+from gemmfuzz.stations.process import ProcessStation
+from gemmfuzz.stations.remote import RemoteStation
+from gemmharness.budget import Budget
+from gemmharness.errors import BadInput
+from gemmharness.harness import Harness, Options
+from gemmharness.targets import Spec
+
+
+@contextmanager
+def open_stations(
+    spec: Spec, options: Options, budget: Budget, workers: int | None, devices: Sequence[str], ray: str | None
+) -> Iterator[tuple[Harness, Sequence[Station]]]:
+    """A harness for the target, and the stations, of which there are none if the harness is all it takes."""
+    if workers and workers < len(devices):
+        raise BadInput(f"--workers {workers} leaves some of the {len(devices)} devices idle; name fewer devices")
+    with ExitStack() as stack:
+        stations: Sequence[RemoteStation]
+        if ray is not None:
+            from gemmfuzz.stations import cluster
+
+            stations = stack.enter_context(cluster.stations(ray, spec, options, budget, workers))
+        elif (count := workers or len(devices)) > 1:
+            places = devices or [""]
+            stations = [ProcessStation(at, places[at % len(places)], spec, options, budget) for at in range(count)]
+        else:
+            yield stack.enter_context(Harness(spec, options, budget)), ()
+            return
+        for station in stations:
+            stack.enter_context(closing(station))
+        yield stations[0].open()[0], stations
