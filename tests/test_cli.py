@@ -176,9 +176,9 @@ def wait_until(condition):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_leaves_no_orphan_and_accuses_nobody(cli, number):
     process = cli.start(
-        "run", "openblas", "--only", "dtype=f32", "--time", "1h", "--seed", 1, "--json", start_new_session=True
+        "run", "openblas", "--only", "dtype=f32", "--time", "2m", "--seed", 1, "--json", start_new_session=True
     )
-    wait_until(lambda: len(list(cli.folder.glob("gemmfuzz-corpus/cases/*.json"))) > 10)
+    wait_until(lambda: len(list(cli.folder.glob("gemmfuzz-corpus/cases/kept/*/*.json"))) > 10)
     children = descendants(process.pid)
     os.killpg(process.pid, number)
     out, _ = process.communicate()

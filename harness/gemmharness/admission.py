@@ -69,7 +69,7 @@ class Admission:
         least = WORKER_MEMORY[self.device] + (16 * MIB if self.device == "cpu" else 3 * RING_GRANULES[0] * self.page)
         if self.memory < least:
             raise CannotTest(
-                f"{show_bytes(self.memory)} of memory is too little: one worker needs {show_bytes(least)}; "
+                f"{show_bytes(self.memory)} of memory is too little: each worker needs {show_bytes(least)}; "
                 "raise --memory"
             )
 
@@ -111,7 +111,7 @@ class Admission:
         needed = self.memory_needed(case)
         if needed > self.allowance:
             raise Skipped(
-                f"needs {show_bytes(needed)}, and --memory {show_bytes(self.memory)} "
+                f"needs {show_bytes(needed)}, and this worker's {show_bytes(self.memory)} of --memory "
                 f"leaves {show_bytes(self.allowance)} for a case"
             )
         if (seconds := case.repeats * estimate_seconds(case, self.device)) > MAX_SECONDS:

@@ -79,9 +79,8 @@ class Campaign:
     def _open(self, number: int, station: Station) -> Post:
         harness, search = station.open()
         ours, theirs = (each.description.versions for each in (self._harness, harness))
-        if harness.description.domain != self._harness.description.domain or ours.get("version") != theirs.get(
-            "version"
-        ):
+        same_domain = harness.description.domain == self._harness.description.domain
+        if not same_domain or ours.get("version") != theirs.get("version"):
             raise CannotTest(f"{station.name} has {theirs.get('version')}, but the first has {ours.get('version')}")
         whole = self._memory.setdefault(theirs.get("device", ""), harness.admission.memory)
         harness.confine(whole // self._sharing[station.device])

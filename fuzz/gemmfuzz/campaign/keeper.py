@@ -20,12 +20,12 @@ class Keeper(ExitStack):
         self._folder = corpus.root / "cases" / "kept" / _folder_name(harness)
         own = corpus.lines.get(str(self._folder), {})
         self.stored = [line for name, line in own.items() if name == file_name(line)]
-        self.given, self.foreign = [line for name, line in own.items() if name != file_name(line)], []
+        self.given = [line for name, line in own.items() if name != file_name(line)]  # by the user
+        self.foreign: list[str] = []  # kept for other targets and versions
         for folder, lines in corpus.lines.items():
             if folder != str(self._folder):
-                (self.foreign if os.path.dirname(folder) == str(self._folder.parent) else self.given).extend(
-                    lines.values()
-                )
+                is_kept = os.path.dirname(folder) == str(self._folder.parent)
+                (self.foreign if is_kept else self.given).extend(lines.values())
         self.cover, self.kernels = Cover(), set[str]()
         self._lock = threading.Lock()
         self._changes: dict[str, str | None] = {}  # by file: the line to write, or None to remove it

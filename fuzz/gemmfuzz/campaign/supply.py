@@ -75,9 +75,10 @@ class Supply(ExitStack):
         self.imported.charge(offer, seconds * len(found), in_share=in_share)
         self._admitted.update(bands)
         by_workspace: dict[int | None, Case | None] = {offer.algo.get("workspace"): placed}
-        cases = ((self._configure(offer, algo, by_workspace, tally), kernels) for algo, kernels in found)
         return [
-            Launch(offer, x, kernels, coverage.features(x, kernels), seconds, stretched) for x, kernels in cases if x
+            Launch(offer, case, kernels, coverage.features(case, kernels), seconds, stretched)
+            for algo, kernels in found
+            if (case := self._configure(offer, algo, by_workspace, tally))
         ]
 
     def _configure(self, offer: Case, algo: Algo, placed: dict[int | None, Case | None], tally: Tally) -> Case | None:

@@ -34,9 +34,8 @@ class Host:
 
     def answer(self, method: str, arguments: tuple[Any, ...]) -> Answer:
         try:
-            result = getattr(self._crew if hasattr(Crew, method) else self._searcher, method)(
-                *map(self._here, arguments)
-            )
+            function = getattr(self._crew if hasattr(Crew, method) else self._searcher, method)
+            result = function(*map(self._here, arguments))
         except (BadInput, CannotTest, HarnessError) as error:
             result = error
         except OSError as error:
