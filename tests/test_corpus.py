@@ -33,10 +33,15 @@ def test_a_corpus_that_cannot_be_written_still_gives_a_summary(cli):
 
 
 def test_a_finding_interrupted_while_shrinking_is_kept_and_taken_up_again(cli, tmp_path):
-    # Given a k of 1, which shows that shrinking has begun, the library signals the campaign.
+    # Given a k of 1, which shows that shrinking has begun, the library signals the campaign: its fork server's parent.
     body = """
         int kill(int, int), getppid(void), unlink(const char *), usleep(int);
-        if (g.k == 1 && !unlink("interrupt")) kill(getppid(), 2), usleep(500000);
+        int sprintf(char *, const char *, ...), fscanf(void *, const char *, ...), campaign;
+        void *fopen(const char *, const char *); char path[32];
+        if (g.k == 1 && !unlink("interrupt")) {
+            sprintf(path, "/proc/%d/stat", getppid());
+            if (fscanf(fopen(path, "r"), "%*d (%*[^)]) %*c %d", &campaign) == 1) kill(campaign, 2), usleep(500000);
+        }
         if (g.m < 3) right(g, i, j);"""
     library = kernels.build("interrupts", tmp_path, body=body)
     (tmp_path / "interrupt").touch()
