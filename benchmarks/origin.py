@@ -1,9 +1,11 @@
-"""Times the origin case under each guard, against filling a dense buffer on the host.
+"""The ways to time the origin case, each in milliseconds. `speed.py` runs them all.
 
-python benchmarks/origin.py [TARGET]
+As a program it times the bare call, which is how `compute-sanitizer` is given it.
 """
 
+import shutil
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -15,12 +17,11 @@ import numpy as np
 from gemmharness import data, targets
 from gemmharness.case import Case
 from gemmharness.cpu.values import values
-from gemmharness.harness import Harness, Options
+from gemmharness.harness import Harness
 from gemmharness.targets.base import Target
-from gemmharness.units import show_bytes
 
 ORIGIN = Case(m=2048, n=1, k=32, lda=1 << 26)
-REPEATS = {"fold": 3000, "fence": 1000, "dense": 10}
+BATCH = 512  # as in a campaign on a GPU
 
 
 def milliseconds(work: Callable[[int], None], repeats: int) -> list[float]:
@@ -50,33 +51,57 @@ def host_filled(target: Target, on_gpu: bool, seed: int) -> None:
         sys.exit("the host-filled method got a wrong result")
 
 
-def guarded(spec: targets.Spec, target: Target, guard: str) -> float:
-    """Whole round trips to a worker: place, fill, call, check outputs and inputs, scan. Poisons alternate."""
-    before = target.backend.free_memory()
-    with Harness(spec, Options(guard=guard)) as harness:
+def bare(target: Target, on_gpu: bool, repeats: int) -> float:
+    """The call, with its arguments made ready beforehand, and a wait. Nothing is filled or checked."""
+    arrays: Any = __import__("cupy") if on_gpu else np
+    buffers = [arrays.zeros(each.span, np.uint8) for each in ORIGIN.operands]
+    addresses = (buffer.data.ptr if on_gpu else buffer.ctypes.data for buffer in buffers)
+    call = target.bind(ORIGIN, dict(zip("abc", addresses, strict=True)))
 
-        def run(seed: int) -> None:
-            if not (verdict := harness.run(replace(ORIGIN, seed=seed))).passed:
-                sys.exit(f"{guard}: {verdict.kind}: {verdict.reason}")
+    def run(_: int) -> None:
+        call()
+        target.backend.wait()
 
-        milliseconds(run, REPEATS[guard] // 5)
-        times = milliseconds(run, REPEATS[guard])
-        held = before - target.backend.free_memory()
-    memory = f"; the worker holds {show_bytes(held)} between cases, context included" if spec.device == "cuda" else ""
-    print(f"{guard:12} {statistics.mean(times):10.3f} ms mean, {statistics.median(times):.3f} median{memory}")
-    return statistics.mean(times)
+    milliseconds(run, repeats // 5)
+    return statistics.median(milliseconds(run, repeats))
 
 
-def main() -> None:
-    spec = targets.parse(sys.argv[1]) if len(sys.argv) > 1 else targets.default()[0]
-    target, on_gpu = targets.load(spec), spec.device == "cuda"
-    print(target.backend.versions() | target.versions())
-    means = {guard: guarded(spec, target, guard) for guard in (REPEATS if on_gpu else ["fence"])}
-    baseline = statistics.median(milliseconds(lambda seed: host_filled(target, on_gpu, seed), 3))
-    print(f"{'host-filled':12} {baseline:10.3f} ms median")
-    for guard, mean in means.items():
-        print(f"{guard} is {baseline / mean:,.0f} times faster")
+def sanitized(spec: targets.Spec) -> float | None:
+    """The bare call under `compute-sanitizer`'s memcheck, if that is installed."""
+    if not shutil.which("compute-sanitizer"):
+        return None
+    command = ["compute-sanitizer", "--error-exitcode", "1", sys.executable, __file__, str(spec)]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    return float(next(line for line in lines if not line.startswith("=")))
+
+
+def alone(harness: Harness, repeats: int) -> float:
+    """Whole round trips: admit, place, fill, call, check outputs and inputs, scan. Poisons alternate."""
+
+    def run(seed: int) -> None:
+        if not (verdict := harness.run(replace(ORIGIN, seed=seed))).passed:
+            sys.exit(f"{verdict.kind}: {verdict.reason}")
+
+    milliseconds(run, repeats // 5)
+    return statistics.mean(milliseconds(run, repeats))
+
+
+def batched(harness: Harness, batches: int, *, varied: bool = False) -> float:
+    """Whole round trips of admitted cases, each with its own data. Half of each batch has either poison.
+
+    With `varied` each has its own lda as well, so that the worker can reuse nothing of the case before.
+    """
+    cases = [replace(ORIGIN, seed=seed, lda=ORIGIN.lda + 64 * seed * varied) for seed in range(BATCH * batches)]
+    placed = [harness.admission.admit(case.placed(harness.admission.plainest)) for case in cases]
+
+    def run(number: int) -> None:
+        verdicts = harness.batch(placed[number * BATCH : (number + 1) * BATCH])()
+        if failed := [verdict for verdict in verdicts if not verdict or not verdict.passed]:
+            sys.exit(f"in a batch: {failed[0]}")
+
+    run(batches - 1)
+    return statistics.mean(milliseconds(run, batches)) / BATCH
 
 
 if __name__ == "__main__":
-    main()
+    print(bare(targets.load(targets.parse(sys.argv[1])), True, 200))

@@ -183,4 +183,5 @@ class Triage:
         if isinstance(placed, Verdict):
             return instance.case, placed
         cases = algorithms.to_replay(self._harness, placed, instance.kernels)
-        return algorithms.worst((case, self._harness.run(case, fresh=not index)) for index, case in enumerate(cases))
+        renew = self._harness.spec.device == "cpu"  # where that is cheap, and a stray write can harm a used worker
+        return algorithms.worst((x, self._harness.run(x, fresh=renew and not index)) for index, x in enumerate(cases))

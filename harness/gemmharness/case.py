@@ -163,6 +163,12 @@ class Case:
         twin.__dict__.pop("operands", None)
         return twin.placed(self.placement) if self.placement and self.placement.flush else twin
 
+    def reseeded(self, seed: int, repeats: int) -> "Case":
+        """The same for other data, with no placement chosen."""
+        twin = object.__new__(Case)
+        twin.__dict__.update(self.__dict__, seed=seed, repeats=repeats, placement=None)
+        return twin
+
     def operand(self, name: str) -> Operand:
         return next(operand for operand in self.operands if operand.name == name)
 

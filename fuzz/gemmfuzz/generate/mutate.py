@@ -81,7 +81,8 @@ def mutate(choose: Choices, case: Case, domain: Domain) -> Case:
     mutations = _mutations(domain)
     for _ in range(pick(choose, (1, 1, 2, 3))):
         case = pick(choose, mutations)(choose, case, domain)
-    return fit(change(case, parts.trial(choose)), domain)
+    trial = parts.trial(choose)
+    return fit(case.reseeded(trial["seed"], trial["repeats"]), domain)
 
 
 def cross(choose: Choices, first: Case, second: Case, domain: Domain) -> Case:

@@ -1,0 +1,89 @@
+"""The rate of a whole campaign, counting only launches that are distinct in their case or their algorithm.
+
+python benchmarks/campaigns.py cublaslt --corpus DIR --workers 8 --seconds 60
+
+With a corpus that an earlier run has filled, that run's bugs are known from the start.
+"""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from gemmfuzz import engines, only
+from gemmfuzz.campaign import Campaign, Plan, Progress
+from gemmfuzz.cli.options import DURATION, PATH, SIZE
+from gemmfuzz.corpus import Corpus
+from gemmfuzz.stations import open_stations
+from gemmfuzz.triage import Triage
+from gemmharness import targets
+from gemmharness.budget import DEFAULT_MAX_FAULTS, Budget
+from gemmharness.harness import Options
+
+_WINDOW = 10
+
+
+def rate(
+    spec: targets.Spec, folder: Path | None, workers: int, seconds: float, options: Options, budget: Budget,
+    clauses: tuple[str, ...] = (), seed: int = 0,
+) -> float:  # fmt: skip
+    """Prints each window, and gives the rate from the end of the first to the end of the last."""
+    marks: list[Progress] = []
+
+    def tick(now: Progress) -> None:
+        if now.cases and (not marks or now.seconds >= marks[-1].seconds + _WINDOW):
+            if marks:
+                print(
+                    f"  {now.seconds:5.0f} s {_between(marks[-1], now):8,.0f}/s  {now.searches} searches, "
+                    f"{now.kernels:,} kernels, {now.failing} bugs, {budget.faults} faults, {now.avoided:,} avoided "
+                    f"{now.activity}",
+                    flush=True,
+                )
+            marks.append(now)
+
+    with (
+        TemporaryDirectory() as scratch,
+        open_stations(spec, options, budget, workers, (), None) as (harness, stations),
+    ):
+        corpus, domain = Corpus(folder or Path(scratch)), only.narrow(harness.description.domain, only.parse(clauses))
+        triage = Triage(harness, corpus, lambda bug: print(f"  {bug.status}: {bug.finding.title}", flush=True))
+        plan = Plan(domain, engines.select("both"), seed, seconds=seconds, traced=True)
+        campaign = Campaign(harness, corpus, triage, plan, stations)
+        campaign.run(tick)
+    tally = campaign.tally
+    distinct = len(set(tally.digests))
+    print(
+        f"  {tally.cases:,} cases, {distinct:,} of them distinct; not checked: {dict(tally.unchecked)}; "
+        f"{len(triage.flaky)} not confirmed; stopped on {tally.stop_reason}"
+    )
+    if len(marks) < 3:
+        raise click.ClickException(f"the campaign must search for over {2 * _WINDOW} s")
+    return _between(marks[1], marks[-1]) * distinct / tally.cases
+
+
+def _between(earlier: Progress, later: Progress) -> float:
+    return (later.cases - earlier.cases) / (later.seconds - earlier.seconds)
+
+
+@click.command()
+@click.argument("target")
+@click.option("--corpus", type=PATH)
+@click.option("--workers", default=1)
+@click.option("--seconds", default=35.0)
+@click.option("--deadline", type=DURATION)
+@click.option("--memory", type=SIZE)
+@click.option("--timeout", type=DURATION, default="2s")
+@click.option("--max-faults", default=DEFAULT_MAX_FAULTS)
+@click.option("--only", "clauses", multiple=True)
+@click.option("--seed", default=0)
+def main(
+    target: str, corpus: Path | None, workers: int, seconds: float, deadline: float | None, memory: int | None,
+    timeout: float, max_faults: int, clauses: tuple[str, ...], seed: int,
+) -> None:  # fmt: skip
+    options, budget = Options(memory=memory, timeout=timeout), Budget(deadline, max_faults)
+    measured = rate(targets.parse(target), corpus, workers, seconds, options, budget, clauses, seed)
+    print(f"{measured:,.0f} distinct checked launches a second")
+
+
+if __name__ == "__main__":
+    main()

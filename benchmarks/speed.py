@@ -1,0 +1,65 @@
+"""Every speed figure of one machine, in one run.
+
+python benchmarks/speed.py [--corpus DIR] [--workers N] [--no-campaigns]
+"""
+
+import statistics
+from pathlib import Path
+
+import campaigns
+import click
+import mixed
+import origin
+
+from gemmfuzz.cli.options import PATH, SIZE
+from gemmharness import targets
+from gemmharness.budget import Budget
+from gemmharness.harness import Harness, Options
+from gemmharness.units import show_bytes
+
+_REPEATS = {"fold": 1000, "fence": 1000, "dense": 10}
+
+
+def origin_case(spec: targets.Spec) -> float:
+    """Prints the times, and gives that of the dense method in seconds."""
+    target, on_gpu = targets.load(spec), spec.device == "cuda"
+    print(target.backend.versions() | target.versions())
+    times: dict[str, float | None] = {}
+    for guard in _REPEATS if on_gpu else ["fence"]:
+        before = target.backend.free_memory()
+        with Harness(spec, Options(guard=guard)) as harness:
+            times[f"{guard}, alone"] = origin.alone(harness, _REPEATS[guard])
+            if guard != "dense":
+                times[f"{guard}, in batches"] = origin.batched(harness, 20 if on_gpu else 2)
+            if guard == "fold":
+                times["fold, in batches, each lda new"] = origin.batched(harness, 20, varied=True)
+                print(f"under fold the worker holds {show_bytes(before - target.backend.free_memory())}")
+    bare = times["the bare call and wait"] = origin.bare(target, on_gpu, 5000)
+    times["the bare call under compute-sanitizer"] = origin.sanitized(spec) if on_gpu else None
+    dense = statistics.median(origin.milliseconds(lambda seed: origin.host_filled(target, on_gpu, seed), 3))
+    for method, time in (times | {"filled on the host": dense}).items():
+        if time:
+            print(f"{method:38} {time:10.4f} ms {time / bare:12,.1f} × bare {dense / time:12,.0f} × as fast as filled")
+    return dense / 1e3
+
+
+@click.command()
+@click.option("--corpus", type=PATH, help="For the campaigns, so that bugs found before are known.")
+@click.option("--workers", default=1)
+@click.option("--memory", type=SIZE)
+@click.option("--campaigns/--no-campaigns", "whole", default=True)
+def main(corpus: Path | None, workers: int, memory: int | None, whole: bool) -> None:
+    spec, _ = targets.default()
+    dense = origin_case(spec)
+    if spec.device == "cpu":
+        rate = mixed.cases_per_second()
+        print(f"one worker checks {rate:,.0f} mixed cases a second: {rate * dense:,.0f} in the time of one filled")
+    name, clauses = ("cublaslt", ()) if spec.device == "cuda" else ("openblas", ("dtype=f32,f64",))
+    if whole:
+        options = Options(memory=memory, timeout=2)
+        rate = campaigns.rate(targets.parse(name), corpus, workers, 35, options, Budget(), clauses)
+        print(f"a campaign on {name} checks {rate:,.0f} distinct launches a second")
+
+
+if __name__ == "__main__":
+    main()
