@@ -29,7 +29,9 @@ MODES = ("on", "off", "blind")
 
 
 class Unlaunched(Harness):
-    def batch(self, cases: Sequence[Case], expected_to_fail: Container[int] = ()) -> Callable[[], list[Verdict | None]]:
+    def batch(
+        self, cases: Sequence[Case], expected_to_fail: Container[int] = (), spares: int = 1
+    ) -> Callable[[], list[Verdict | None]]:
         refused = Verdict("refused", "it has no kernel")
         return lambda: [refused if self.description.names_kernels and not self.probe(x) else PASS for x in cases]
 

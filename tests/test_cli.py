@@ -53,9 +53,9 @@ def test_the_json_of_a_run(demo):
 
 
 def test_a_second_run_reports_the_same_finding_and_rewrites_nothing(cli, after_demo):
-    before = snapshot(cli.folder)
+    before = snapshot(cli.folder / "gemmfuzz-corpus/findings")
     assert cli.json("run", "demo", "--seed", 4, "--cases", 150, status=1)["findings"] == [after_demo]
-    assert before.items() <= snapshot(cli.folder).items()
+    assert snapshot(cli.folder / "gemmfuzz-corpus/findings") == before
 
 
 def test_a_finding_replays_on_its_own_target_or_another(cli, after_demo):
@@ -155,7 +155,8 @@ def test_the_deadline_ends_even_a_call_that_hangs(cli, tmp_path):
 
 
 def descendants(pid):
-    return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    children = [child for task in Path(f"/proc/{pid}/task").glob("*/children") for child in task.read_text().split()]
+    return children + [each for child in children for each in descendants(child)]
 
 
 def running(pid):

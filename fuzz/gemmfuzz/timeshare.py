@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from gemmharness.domain import Device
 
-_LIGHT_SECONDS = {"cpu": 0.005, "cuda": 0.002}
+_LIGHT_SECONDS = {"cpu": 0.005, "cuda": 0.001}
 _TIER = 4  # each class of heavier cases costs up to this many times the last
 _SHARE = {False: 0.05, True: 0.1}  # of the light cases' time, for each class, by whether its cases are novel
 

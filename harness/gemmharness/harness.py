@@ -18,7 +18,7 @@ from gemmharness.targets import Spec
 from gemmharness.verdict import Verdict
 
 DEFAULT_TIMEOUT = 10.0
-_SLOWEST_TARGET = 20  # times the estimated work that a target is given on top of the timeout
+_SLOWEST_TARGET = {"cpu": 80, "cuda": 20}  # times the estimated work that a target is given on top of the timeout
 
 
 @dataclass(frozen=True)
@@ -120,10 +120,13 @@ class Harness:
         answer: Measurement | Verdict = self._launch("measure", case, fresh, 1)
         return answer
 
-    def batch(self, cases: Sequence[Case], expected_to_fail: Container[int] = ()) -> Callable[[], list[Verdict | None]]:
+    def batch(
+        self, cases: Sequence[Case], expected_to_fail: Container[int] = (), spares: int = 1
+    ) -> Callable[[], list[Verdict | None]]:
         """Starts some admitted cases, at most MAX_BATCH. The function returned waits for their verdicts.
 
-        The first case that costs the worker ends the batch, and those not judged by then get None.
+        The first case that costs the worker ends the batch, and those not judged by then get None. At most
+        `spares` are then started besides its replacement.
         """
         crew, allowance, copies = self.workers, self.admission.allowance, self.admission.copies
         assert isinstance(crew, Crew)
@@ -132,7 +135,8 @@ class Harness:
         crew.submit([Item(x, allowance - copies(x), at in expected_to_fail) for at, x in enumerate(cases)], self.bounds)
 
         def collect() -> list[Verdict | None]:
-            verdicts = crew.collect(cases, lambda index: self._limit(cases[index % len(cases)]), self.bounds)
+            bounds = self.bounds._replace(spares=min(spares, self.admission.spares))
+            verdicts = crew.collect(cases, lambda index: self._limit(cases[index % len(cases)]), bounds)
             for index, verdict in enumerate(verdicts):
                 if verdict and verdict.fatal:
                     verdicts[index] = self._after_a_loss("run", cases[index], verdict, True, 1)
@@ -141,7 +145,7 @@ class Harness:
         return collect
 
     def _limit(self, case: Case) -> float:
-        return self.options.timeout + _SLOWEST_TARGET * self.estimate(case)
+        return self.options.timeout + _SLOWEST_TARGET[self.spec.device] * self.estimate(case)
 
     def _launch(self, message: str, case: Case, fresh: bool, patience: float) -> Any:
         placed = self.place(case, exactly=True)

@@ -84,7 +84,7 @@ class Campaign:
             raise CannotTest(f"{station.name} has {theirs.get('version')}, but the first has {ours.get('version')}")
         whole = self._memory.setdefault(theirs.get("device", ""), harness.admission.memory)
         harness.confine(whole // self._sharing[station.device])
-        return Post(number, harness, search, harness.admission.memory)
+        return Post(number, harness, search, harness.admission.memory, self._sharing[station.device] > 1)
 
     def _save(self, progress: Progress) -> None:
         self._keeper.flush()

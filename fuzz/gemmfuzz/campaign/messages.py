@@ -35,6 +35,7 @@ class News(NamedTuple):
     most: int  # cases to check in this step
     seconds: float  # left to search
     memory: int
+    spares: int  # workers to keep warm
     conditions: Sequence[Conditions]
     suspects: frozenset[Suspect]
     features: Sequence[int]  # that other searches have reached since the last step

@@ -38,6 +38,7 @@ class Post:
     harness: Harness
     search: Search
     memory: int
+    shares_its_device: bool
     steps: int = 0
     parked: int = 0
     unheard: list[int] = field(default_factory=list)  # features that the others have reached

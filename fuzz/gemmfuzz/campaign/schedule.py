@@ -166,11 +166,16 @@ class Schedule:
         if over or most <= 0 or not self._may_fault():
             return None
         self._stepping[post] = int(most)
-        unheard, post.unheard = post.unheard, []
-        memory = post.memory // 2 if self._aside else post.memory
         news = News(
-            int(most), state.end - time.monotonic(), memory, state.triage.conditions, self._backlog.suspects, unheard
+            most=int(most),
+            seconds=state.end - time.monotonic(),
+            memory=post.memory // 2 if self._aside else post.memory,
+            spares=0 if post.shares_its_device else 1,  # starting one stalls the others, who keep the device busy
+            conditions=state.triage.conditions,
+            suspects=self._backlog.suspects,
+            features=post.unheard,
         )
+        post.unheard = []
         return partial(self._step, post, news)
 
     def _suits(self, post: Post, job: Job) -> bool:

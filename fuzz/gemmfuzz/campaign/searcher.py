@@ -34,7 +34,7 @@ class Searcher:
         self._size = _SMALLEST_BATCH
         self._reached: set[int] = set()
         self._known: dict[str, list[tuple[int, Conditions]]] = {}  # by family, each with its place in the news
-        self._news = News(0, 0, 0, (), frozenset(), ())
+        self._news = News(0, 0, 0, 0, (), frozenset(), ())
         self._most_memory, self._traced = 0, False
 
     def recall(self, lines: Sequence[str], plan: Plan, memory: int) -> list[Reach]:
@@ -61,7 +61,7 @@ class Searcher:
         self._fill(report)
         launches, expected = self._take(report)
         if launches:
-            collect = harness.batch([each.case for each in launches], expected)
+            collect = harness.batch([each.case for each in launches], expected, news.spares)
             if not description.names_kernels and not description.domain.algorithms:
                 self._fill(report)  # meanwhile, since that asks the worker nothing
             self._judge(launches, collect(), report)

@@ -1,6 +1,5 @@
 """The fold, fence and dense guards on the GPU."""
 
-import itertools
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import NamedTuple
@@ -16,8 +15,6 @@ from gemmharness.operand import Operand
 from gemmharness.placement import KEPT_ALIGNMENT, MOAT, PAGE_ALIGNMENT, back_from_hole, past_a_line, skew
 from gemmharness.rings import RING_GRANULES, rings_for
 from gemmharness.units import round_up
-
-_YOUNG = 2000  # cases, after which a worker is likely to live long enough to repay mapping the smallest rings
 
 
 class Guarded(NamedTuple):
@@ -45,7 +42,6 @@ class Guards:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
         self.granule = granule()
-        self._placed = itertools.count()
         self._arenas: dict[tuple[str, int], Arena] = {}  # by operand and ring size
         self._held = 0  # bytes in all of them
         self.before_loss: Callable[[Arena], None] = lambda _: None  # of what a ring holds: a batch must scan it first
@@ -63,9 +59,8 @@ class Guards:
             sizes = [round_up(skew(operand) + operand.span + 2 * DENSE_MARGIN, 16) for operand in case.operands]
             self._make_room(allowance - sum(sizes), keep=[])
             return [self._dense(op, size, poison, cleanup) for op, size in zip(case.operands, sizes, strict=True)]
-        young = next(self._placed) < _YOUNG
         names = (operand.name for operand in case.operands)
-        rings = list(zip(names, rings_for(case.operands, self.granule, allowance * young), strict=True))
+        rings = list(zip(names, rings_for(case.operands, self.granule, allowance), strict=True))
         self._make_room(allowance - sum(ring for _, ring in rings), keep=rings)
         return [
             self._fold(operand, self._arena(*key), case.placement.side(operand), poison)
