@@ -75,7 +75,8 @@ def test_three_bugs_are_three_findings_however_often_they_are_hit(cli, tmp_path)
 
 
 def test_a_failure_that_does_not_recur_is_no_finding(cli, tmp_path):
-    body = "static int calls; calls += last; if (calls != 50) right(g, i, j);"
+    body = 'int unlink(const char *); right(g, i, j); if (last && g.m > 8 && !unlink("once")) *c ^= 1;'
+    (tmp_path / "once").touch()
     result = cli.json("run", kernels.build("flaky", tmp_path, body=body), "--cases", 60, "--seed", 1, status=3)
     assert result["findings"] == []
     assert [(tmp_path / path).exists() for path in result["pending"]] == [True]

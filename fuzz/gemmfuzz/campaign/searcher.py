@@ -71,7 +71,8 @@ class Searcher:
 
     def _hear(self, news: News) -> None:
         assert self._supply
-        self._supply.elsewhere.update(news.features)
+        for feature in news.features:
+            self._supply.owners.setdefault(feature, None)
         self._reached.update(news.features)
         self._known = {}
         for index, known in enumerate(news.conditions):

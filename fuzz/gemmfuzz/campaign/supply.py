@@ -17,6 +17,7 @@ from gemmharness.case import Case
 from gemmharness.harness import Harness
 from gemmharness.verdict import Verdict
 
+_GUIDED_TURNS = 3  # for each of Hypothesis, which draws more slowly
 _IMPORTED_EVERY = 4  # after this many offers of the engines comes an imported shape
 _NOVEL = 3  # a boundary is novel until this many cases have been admitted at it
 
@@ -37,11 +38,14 @@ class Supply(ExitStack):
         super().__init__()
         self._harness, self._plan, self._given = harness, orders.plan, set(orders.given)
         self.imported = Imported(orders.imported, self._plan.domain, self._plan.seed)
-        self.elsewhere: set[int] = set()  # features that other searches build on, so that this one need not
+        # Each feature is built on by the engine that met it first. None stands for one of another search.
+        self.owners: dict[int, engines.Engine | None] = {}
         self._timeshare, self._admitted = TimeShare(harness.spec.device), Counter[str]()
         stored = [*orders.given, *(line for each in orders.kept for line in (each, ""))]
-        started = engines.start(self._plan.engines, engines.Brief(self._plan.domain, self._plan.seed, stored))
-        turns = [each for engine in started for each in [self.enter_context(closing(engine))] * engine.turns]
+        brief = engines.Brief(self._plan.domain, self._plan.seed, stored)
+        copies = _GUIDED_TURNS if harness.description.names_kernels else 1
+        started = [self.enter_context(closing(each)) for each in engines.start(self._plan.engines, brief, copies)]
+        turns = [each for each in started for _ in range(_GUIDED_TURNS // copies if each.is_guided else 1)]
         self._turns: itertools.cycle[engines.Engine | None] = itertools.cycle(
             [*turns * (_IMPORTED_EVERY // len(turns)), None] if self.imported.cases else turns
         )
@@ -51,9 +55,9 @@ class Supply(ExitStack):
         engine = next(self._turns)
         offer = engine.next_case(self._harness.budget) if engine else self.imported.next_case()
         launches = self._launches(offer, tally, seconds_left, not engine and self.imported.is_stretch(offer))
-        if engine:
+        if engine and engine.is_guided:
             reached = [number for each in launches for number in each.features] if self._plan.feedback else []
-            engine.credit(reached[:1] + [number for number in reached[1:] if number not in self.elsewhere])
+            engine.credit(reached[:1] + [x for x in reached[1:] if self.owners.setdefault(x, engine) is engine])
         return launches
 
     def _launches(self, offer: Case, tally: Tally, seconds_left: float, stretched: bool) -> list[Launch]:

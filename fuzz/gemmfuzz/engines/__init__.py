@@ -31,17 +31,22 @@ def select(choice: str) -> tuple[str, ...]:
     return ("hypothesis",)
 
 
-def start(names: tuple[str, ...], brief: Brief) -> Iterator["Engine"]:
-    """The last engine offers the corpus: atheris if it runs, since it builds on them."""
+def start(names: tuple[str, ...], brief: Brief, copies: int) -> Iterator["Engine"]:
+    """The last engine offers the corpus: atheris if it runs, since it builds on those cases.
+
+    It waits to be told what each case reaches. Where that takes a probe, its `copies` think in one another's waits.
+    """
     for name in names:
-        yield Engine(name, brief if name == names[-1] else brief._replace(corpus=()))
+        count = copies if name == "atheris" else 1
+        for number in range(count):
+            corpus = brief.corpus[number::count] if name == names[-1] else ()
+            yield Engine(name, Brief(brief.domain, brief.seed + (number << 24), corpus))
 
 
 class Engine:
     def __init__(self, name: str, brief: Brief) -> None:
         self._name = name
-        self._guided = name == "atheris"
-        self.turns = 3 if self._guided else 1  # in each round of a campaign; Hypothesis draws more slowly
+        self.is_guided = name == "atheris"
         self._child = Child(f"{__name__}.{name}_process")
         self._child.send(brief)
 
@@ -56,7 +61,7 @@ class Engine:
 
     def credit(self, features: list[int]) -> None:
         """Answers `next_case` with the features that the case reaches."""
-        if self._guided:
+        if self.is_guided:
             self._child.forget_output()
             self._child.send(features)
 
