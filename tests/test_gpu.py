@@ -60,6 +60,25 @@ def test_every_recommended_algorithm_runs_each_epilogue():
             assert {harness.run(each.case).kind for each in variants} == {"pass"}
 
 
+def test_configurations_that_launched_are_tried_on_later_cases_but_never_replayed():
+    with Harness(Spec("cublaslt"), Options(memory=2 * GIB)) as harness:
+        large, small = (harness.place(Case(m=size, n=size, k=256, dtype="f16")) for size in (2048, 64))
+        recommended = harness.algorithms(small, exactly=True)
+        harness.algorithms(large)
+        offered = harness.algorithms(small)
+        assert offered[: len(recommended)] == recommended == harness.algorithms(small, exactly=True)
+        assert len(offered) > len(recommended)
+        verdicts = harness.batch([small.configured(algo) for algo, _ in offered])()
+        assert {"pass"} <= {verdict.kind for verdict in verdicts} <= {"pass", "refused"}
+
+
+def test_a_diff_of_one_library_with_itself_finds_no_change(cli):
+    result = cli.json(
+        "diff", "cublas", "cublas", "--exact", "--only", "dtype=f64", "--cases", 12, "--seed", 1, status=0
+    )
+    assert result["cases"] == 12
+
+
 def test_a_configuration_that_the_library_lacks_is_refused_and_replayed_as_all():
     with Harness(Spec("cublaslt"), Options(memory=2 * GIB)) as harness:
         case = harness.place(Case(m=64, n=64, k=64, algo={"id": 999}))

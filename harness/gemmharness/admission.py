@@ -43,8 +43,8 @@ def estimate_seconds(case: Case, device: Device) -> float:
     # A library may still loop over the other sizes of an empty product.
     idle = 0 if outputs else 2e-9 * case.batch * max(case.m, 1) * max(case.n, 1) * max(case.k, 1)
     if device == "cuda":
-        # A ring is scanned once for all the cases of a batch that use it.
-        swept = 3 * case.span if dense else sum(ring_for(operand, 2 * MIB) or 0 for operand in case.operands) / 8
+        rings = (ring_for(operand, 2 * MIB) or 0 for operand in case.operands)
+        swept = 3 * case.span if dense else sum(ring if ring > GIB else ring / 8 for ring in rings)  # shared by a batch
         hashed = 0 if shadow_fits(case) else min(case.k, MAX_TERMS)
         work = outputs * (1e-11 * hashed + 2e-12 * case.k) + 2e-8 * case.k
         return 2e-4 + idle + 5e-11 * elements + work + 6e-13 * swept

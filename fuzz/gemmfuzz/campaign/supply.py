@@ -17,8 +17,9 @@ from gemmharness.case import Case
 from gemmharness.harness import Harness
 from gemmharness.verdict import Verdict
 
-_GUIDED_TURNS = 3  # for each of Hypothesis, which draws more slowly
-_IMPORTED_EVERY = 4  # after this many offers of the engines comes an imported shape
+_GUIDED_TURNS = 3  # of each copy of atheris, for one of Hypothesis, which draws far more slowly
+_COPIES = 3
+_IMPORTED_EVERY = 5  # offers
 _NOVEL = 3  # a boundary is novel until this many cases have been admitted at it
 
 
@@ -43,16 +44,16 @@ class Supply(ExitStack):
         self._timeshare, self._admitted = TimeShare(harness.spec.device), Counter[str]()
         stored = [*orders.given, *(line for each in orders.kept for line in (each, ""))]
         brief = engines.Brief(self._plan.domain, self._plan.seed, stored)
-        copies = _GUIDED_TURNS if harness.description.names_kernels else 1
+        copies = _COPIES if harness.description.names_kernels else 1
         started = [self.enter_context(closing(each)) for each in engines.start(self._plan.engines, brief, copies)]
-        turns = [each for each in started for _ in range(_GUIDED_TURNS // copies if each.is_guided else 1)]
-        self._turns: itertools.cycle[engines.Engine | None] = itertools.cycle(
-            [*turns * (_IMPORTED_EVERY // len(turns)), None] if self.imported.cases else turns
-        )
+        guided = [each for each in started if each.is_guided] * _GUIDED_TURNS
+        turns = [each for each in started if not each.is_guided] + guided
+        self._turns, self._offers = itertools.cycle(turns), itertools.count(1)
 
     def next(self, tally: Tally, seconds_left: float) -> list[Launch]:
         """The next offer under each algorithm to try. None, if it is too large or too costly just now."""
-        engine = next(self._turns)
+        is_imported = next(self._offers) % _IMPORTED_EVERY == 0 and self.imported.cases
+        engine = None if is_imported else next(self._turns)
         offer = engine.next_case(self._harness.budget) if engine else self.imported.next_case()
         launches = self._launches(offer, tally, seconds_left, not engine and self.imported.is_stretch(offer))
         if engine and engine.is_guided:

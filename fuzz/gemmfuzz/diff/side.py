@@ -86,7 +86,7 @@ class Side:
         harness = self.harness
         if offer.drawn and "id" in placed.algo:  # a drawn configuration moves to a legal one near it
             if near := harness.algorithms(placed):
-                return [Variant(replace(placed, algo=algo), kernels) for algo, kernels in near]
+                return [Variant(replace(placed, algo=algo), kernels) for algo, kernels in near[:1]]
         elif "id" not in placed.algo and (recommended := algorithms.recommended(harness, placed)):
             return recommended
         return [Variant(case, harness.probe(case)) for case in algorithms.to_replay(harness, placed, offer.kernels)]

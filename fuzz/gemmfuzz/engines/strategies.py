@@ -1,10 +1,14 @@
 """Cases as a Hypothesis strategy."""
 
+from functools import lru_cache
+
 from hypothesis import strategies as st
 
 from gemmfuzz.generate import draw_case
 from gemmharness.case import Case
 from gemmharness.domain import Domain
+
+_integers = lru_cache(1024)(st.integers)
 
 
 class _Drawn:
@@ -12,7 +16,7 @@ class _Drawn:
         self._draw = draw
 
     def integer(self, low: int, high: int) -> int:
-        return self._draw(st.integers(low, high))
+        return self._draw(_integers(low, high))
 
 
 @st.composite

@@ -50,7 +50,7 @@ class Target(ABC):
         """Configurations that can compute the case, each with the workspace that it needs. Reads no memory.
 
         If `case.algo` has no `id`, these are all that the library recommends. Otherwise it is at most one: that very
-        configuration, or unless `exactly`, a legal one near it.
+        configuration, or unless `exactly`, a legal one near it. Unless `exactly`, others worth trying may follow.
         """
         return [case.algo]
 

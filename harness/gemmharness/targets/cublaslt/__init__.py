@@ -12,6 +12,7 @@ from gemmharness.errors import Refused, TargetFault
 from gemmharness.layout import EPILOGUES
 from gemmharness.targets.base import Pointers, Target, scalar
 from gemmharness.targets.cublaslt.api import CLUSTER_SHAPES, SIGNATURES
+from gemmharness.targets.cublaslt.pool import Pool
 from gemmharness.targets.cublaslt.problem import Problems
 from gemmharness.targets.cublaslt.space import Space
 from gemmharness.targets.nvidia import USUAL_WORKSPACE, WORKSPACES, Library
@@ -38,6 +39,7 @@ class CublasLt(Target):
         self._handle, self._stream = c_void_p(), backend.gpu.stream
         self._library.set_up("Create", byref(self._handle))
         self._space, self._problems = Space(self._library, self._handle), Problems(self._library)
+        self._pool = Pool()
 
     def domain(self) -> Domain:
         return Domain(
@@ -68,13 +70,16 @@ class CublasLt(Target):
 
     def algorithms(self, case: Case, pointers: Pointers, exactly: bool) -> list[Algo]:
         limit, problem = case.algo.get("workspace", USUAL_WORKSPACE), self._problems.get(case, pointers)
+        most = max(limit, USUAL_WORKSPACE)
         if "id" not in case.algo:
-            return self._space.recommended(problem, limit)
-        if exactly:
-            found = self._space.checked(problem, case.algo)
+            found = self._space.recommended(problem, limit)
         else:
-            found = self._space.near(problem, case.algo, max(limit, USUAL_WORKSPACE))
-        return [found] if found else []
+            own = self._space.checked(problem, case.algo) if exactly else self._space.near(problem, case.algo, most)
+            found = [own] if own else []
+        if exactly or not found:
+            return found
+        others = (self._space.listed(problem, each, most) for each in self._pool.sample(problem, case))
+        return list(dict.fromkeys((*found, *filter(None, others))))
 
     def gemm(self, case: Case, pointers: Pointers) -> None:
         held, problem = case.algo.get("workspace", 0), self._problems.get(case, pointers)
@@ -96,3 +101,6 @@ class CublasLt(Target):
             if self._space.recommends(problem, configs[0], needed):
                 raise
             raise Refused(f"{fault}, for a configuration that it does not recommend") from None
+        if configs[0] not in problem.launched:
+            problem.launched.add(configs[0])
+            self._pool.add(problem, configs[0])

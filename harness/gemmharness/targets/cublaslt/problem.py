@@ -32,10 +32,12 @@ class Problem(ExitStack):
         self.scalar = case.types.scalar
         self.built: dict[tuple[int | None, ...], tuple[Any, int]] = {}  # these two hold what `Space` has learnt of it
         self.recommended: dict[int, list[Algo]] = {}
+        self.launched: set[Algo] = set()
         self.codes = (COMPUTES[case.compute].code, self.scalar.code, *(x.dtype.code for x in self.matrices))
         self.alignments = [
             math.gcd(pointers[x.name], x.stride * x.dtype.size * (x.batch > 1), _BEST_ALIGNMENT) for x in self.matrices
         ]  # of every member of the batch
+        self.least_alignment = math.gcd(*self.alignments, *(x.ld * x.dtype.size for x in self.matrices))
         if max(case.m, case.n, case.k) > INT32_MAX:
             raise Refused("cuBLASLt takes no dimension past 2^31 - 1")
         if case.order == "row" and case.epilogue not in ("none", "relu"):

@@ -103,6 +103,14 @@ class Space:
             if (family := families.get(start["id"])) and _key(family.snap(attempt)) != _key(start):
                 yield attempt
 
+    def listed(self, problem: Problem, config: Mapping[str, int], limit: int) -> Algo | None:
+        """`checked`, for one that its algorithm lists for such a problem, and whose workspace is within the limit."""
+        family = self._all(problem).get(config["id"])
+        if not family or not family.suits(problem) or _key(family.snap(config)) != _key(config):
+            return None
+        algo = self.checked(problem, config)
+        return algo if algo and algo.get("workspace", 0) <= limit else None
+
     def checked(self, problem: Problem, config: Mapping[str, int]) -> Algo | None:
         try:
             return _algo(config, self.build(problem, config)[1] + config.get("spare", 0))
