@@ -152,7 +152,7 @@ def test_a_terminal_gets_a_live_view_and_ci_gets_junit(cli):
                 screen += chunk
         (finding,) = json.load(process.stdout)["findings"]
     os.close(ours)
-    assert re.search(rb"checked .*[\d,]+ cases?, [\d,]+/s", screen)
+    assert re.search(rb"checked.*?\d cases?, [\d,]+/s", screen)
     assert b"\x1b[2K" in screen
     assert f"FINDING {finding['id']}".encode() in screen
     (failed,) = ElementTree.parse(cli.folder / "out.xml").findall(".//testcase[failure]")

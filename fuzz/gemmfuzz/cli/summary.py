@@ -77,7 +77,7 @@ class Outcome:
         for kind, number in tally.unchecked.items():
             yield f"{number:,} {kind}; the first: {tally.reasons[kind]}"
         if tally.avoided:
-            yield f"{tally.avoided:,} not launched, as they would repeat a crash that is already a finding"
+            yield f"{tally.avoided:,} not launched, as they would repeat a crash that was already met"
         if untested := tally.untested_bands:
             more = f"; and {len(untested) - _BANDS_SHOWN} more (see --json)" if len(untested) > _BANDS_SHOWN else ""
             yield f"never checked, for lack of memory or time: {'; '.join(untested[:_BANDS_SHOWN])}{more}"
