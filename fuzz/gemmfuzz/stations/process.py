@@ -32,7 +32,7 @@ class ProcessStation(RemoteStation):
             self._budget.check()
         try:
             answer: Answer = self._child.receive()
-        except Died:
+        except (Died, OSError):  # the second, if it died halfway through an answer
             status, said = self._child.exit_status(), self._child.last_output()
             raise OutOfReach(f"its process ended with status {status} {said}".strip()) from None
         return answer
