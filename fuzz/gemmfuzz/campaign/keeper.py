@@ -28,7 +28,9 @@ class Keeper(ExitStack):
                 )
         self.cover, self.kernels = Cover(), set[str]()
         self._lock = threading.Lock()
-        self._changes: dict[str, str | None] = {}  # by file: the line to write, or None to remove it
+        self._lines: dict[str, str] = {}  # of the cover, by file
+        self._unwritten: set[str] = set()
+        self._needless: set[str] = set()  # files that may be on disk
         self._prunes = False
 
     def add(self, reach: Reach, *, stored: bool = False) -> list[int]:
@@ -37,32 +39,39 @@ class Keeper(ExitStack):
         self.kernels.update(reach.kernels)
         needless = self.cover.add(name, reach.features) if new else [name] * stored
         with self._lock:
-            if new and not stored:
-                self._changes[name] = reach.line
+            if new:
+                self._lines[name] = reach.line
+                self._needless.discard(name)
+                self._unwritten.update([name] * (not stored))
             for each in needless:
-                self._changes[each] = None
+                self._lines.pop(each, None)
+                self._unwritten.discard(each)
+                self._needless.add(each)
         return new
 
     def flush(self) -> None:
         """Writes before it removes, so that a kill loses no coverage."""
+        if self._needless and not self._prunes:
+            self._try_to_prune()
         with self._lock:
-            changes, self._changes = self._changes, {}
-        for name, line in changes.items():
-            if line:
-                files.write(self._folder / name, line + "\n")
-        needless = [name for name, line in changes.items() if not line]
-        for name in needless if needless and self._may_prune() else ():
+            lines, self._unwritten = {name: self._lines[name] for name in self._unwritten}, set()
+            needless, self._needless = (self._needless, set()) if self._prunes else (set(), self._needless)
+        for name, line in lines.items():
+            files.write(self._folder / name, line + "\n")
+        for name in needless:
             with suppress(FileNotFoundError):
-                (self._folder / name).unlink()
+                os.unlink(os.path.join(self._folder, name))
 
-    def _may_prune(self) -> bool:
-        """Two campaigns could each remove the case that the other relies on."""
-        if not self._prunes and self._folder.is_dir():
-            with ExitStack() as attempt:
-                if attempt.enter_context(files.lock(self._folder, wait=False)):
-                    self._prunes = True
-                    self.push(attempt.pop_all())
-        return self._prunes
+    def _try_to_prune(self) -> None:
+        """Two campaigns could each remove the case that the other relies on, so they take turns."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as attempt:
+            if attempt.enter_context(files.lock(self._folder, wait=False)):
+                self._prunes = True
+                self.push(attempt.pop_all())
+                present = os.listdir(self._folder)
+                with self._lock:
+                    self._unwritten |= self._lines.keys() - present  # the last to prune may have removed them
 
 
 def _folder_name(harness: Harness) -> str:
