@@ -69,7 +69,7 @@ class Register:
     def supersede(self, found_as: Case, bug: Bug) -> None:
         for earlier in self.stored:
             if not earlier.shrunk and earlier.case == found_as and earlier.id != bug.finding.id:
-                self._corpus.supersede(earlier)
+                self._corpus.supersede(earlier, bug.finding)
 
     def _bug(self, finding: Finding, failing_index: int | None) -> Bug:
         status = finding.status(fails=failing_index is not None)

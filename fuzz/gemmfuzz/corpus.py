@@ -65,9 +65,11 @@ class Corpus:
         """If another campaign has stored the same bug since this one began, that finding stands, and is returned."""
         path = self.path(finding)
         with self._locked():
-            theirs = files.read(path) if finding.id not in self._folders and path.exists() else None
-            if isinstance(theirs, Finding) and theirs.target == finding.target:
+            theirs = _as_it_stands(path)
+            if theirs and finding.id not in self._folders and theirs.target == finding.target:
                 return theirs
+            if theirs and theirs.known:
+                finding = replace(finding, known=True, link=theirs.link)
             self._write_programs(finding)  # first, so that a finding is never without them
             files.write_finding(path, finding)
         self._folders[finding.id] = path.parent
@@ -77,8 +79,8 @@ class Corpus:
         """Changes the file as it now stands: the user may have marked it since a campaign read it."""
         path = self.path(finding)
         with self._locked():
-            current = files.read(path) if path.exists() else finding
-            if isinstance(current, Finding) and current.case == finding.case and replace(current, **changes) != current:
+            current = _as_it_stands(path)
+            if current and current.case == finding.case and replace(current, **changes) != current:
                 files.write_finding(path, replace(current, **changes))
         return replace(finding, **changes)
 
@@ -87,12 +89,16 @@ class Corpus:
         self._write_programs(finding)
         return self.amend(finding, reproducers=finding.reproducers)
 
-    def supersede(self, finding: Finding) -> None:
-        """Removes a finding that has since been shrunk into another, keeping its case and any files of the user's."""
+    def supersede(self, finding: Finding, heir: Finding) -> None:
+        """Removes a finding that has since been shrunk into another, keeping its case, mark and the user's files."""
         self.add_case(finding.original)
         path = self.path(finding)
-        for ours in (path, *(path.with_name(Program.of(finding, form).file) for form in forms(finding))):
-            ours.unlink(missing_ok=True)
+        with self._locked():
+            old, new = _as_it_stands(path), _as_it_stands(self.path(heir))
+            if old and old.known and new and not new.known:
+                files.write_finding(self.path(heir), replace(new, known=True, link=old.link))
+            for ours in (path, *(path.with_name(Program.of(finding, form).file) for form in forms(finding))):
+                ours.unlink(missing_ok=True)
         with suppress(OSError):
             path.parent.rmdir()
 
@@ -127,6 +133,22 @@ def find_finding(given: Path, root: Path) -> tuple[Path, Finding]:
     if not isinstance(finding, Finding):
         raise BadInput(f"{path} is a case, not a finding; `gemmfuzz shrink` makes a finding of a case that fails")
     return path, finding
+
+
+def mark(given: Path, root: Path, *, known: bool, link: str | None) -> Finding:
+    """Under the lock of the corpus that holds it, since a campaign may be changing the same file."""
+    path, _ = find_finding(given, root)
+    folder = path.absolute().parent
+    with files.lock(next((each.parent for each in folder.parents if each.name == "findings"), folder), wait=True):
+        path, finding = find_finding(given, root)
+        finding = replace(finding, known=known, link=finding.link if link is None else link)
+        files.write_finding(path, finding)
+    return finding
+
+
+def _as_it_stands(path: Path) -> Finding | None:
+    entry = files.read(path) if path.exists() else None
+    return entry if isinstance(entry, Finding) else None
 
 
 def check_root(root: Path) -> None:

@@ -1,9 +1,8 @@
-from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from gemmfuzz import corpus, files
+from gemmfuzz import corpus
 from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import PATH, corpus_option
@@ -24,8 +23,6 @@ def known(given: Path, link: str | None, undo: bool, folder: Path) -> Exit:
     """
     if link and (len(link) > _MAX_LINK or not link.isprintable()):
         raise BadInput(f"--link is {shown(link)}, but must be one line of at most {_MAX_LINK:,} characters")
-    path, finding = corpus.find_finding(given, folder)
-    finding = replace(finding, known=not undo, link=finding.link if link is None else link.strip())
-    files.write_finding(path, finding)
+    finding = corpus.mark(given, folder, known=not undo, link=link and link.strip())
     Console().say(f"{finding.id} is {'no longer' if undo else 'now'} known: {finding.title}")
     return Exit.OK
