@@ -19,6 +19,8 @@ from gemmharness.targets import Spec
 
 DEFAULT = Path("gemmfuzz-corpus")
 IMPORTED = "imported-"  # starts the file name of a case that came from a user's log
+KEPT = "kept"  # under `cases`, with a folder for each target's coverage
+_LONGEST_LINE = 4096
 
 
 class Corpus:
@@ -29,10 +31,13 @@ class Corpus:
         self.root = root
         self.lines: dict[str, dict[str, str]] = {}  # by folder and file; as text, since there may be millions
         self.imported: list[Case] = []
-        for path, entry in self._read("cases"):
-            if isinstance(entry, Case):
-                self.lines.setdefault(os.path.dirname(path), {})[path.name] = casefile.to_line(entry)
-                self.imported += [entry] * path.name.startswith(IMPORTED)
+        kept = os.path.join(root / "cases" / KEPT, "")
+        for folder, name in files.json_names(root / "cases"):
+            if folder.startswith(kept) and (line := _untouched(folder, name)):
+                self.lines.setdefault(folder, {})[name] = line
+            elif isinstance(entry := _read_if_there(Path(folder, name)), Case):
+                self.lines.setdefault(folder, {})[name] = casefile.to_line(entry)
+                self.imported += [entry] * name.startswith(IMPORTED)
         self.pending = {path: entry for path, entry in self._read("pending") if isinstance(entry, Case)}
         stored = [(path, entry) for path, entry in self._read("findings") if isinstance(entry, Finding)]
         self.findings = [finding for _, finding in stored]
@@ -108,13 +113,9 @@ class Corpus:
             files.write(self.path(finding).with_name(program.file), program.source())
 
     def _read(self, folder: str) -> Iterator[tuple[Path, Case | Finding]]:
-        for path in files.json_files(self.root / folder) if (self.root / folder).exists() else ():
-            try:
-                if folder != "findings" or path.name == files.FINDING_FILE:
-                    yield path, files.read(path)
-            except BadInput:
-                if os.path.lexists(path):  # or else another campaign has just removed it
-                    raise
+        for path in files.json_files(self.root / folder):
+            if (folder != "findings" or path.name == files.FINDING_FILE) and (entry := _read_if_there(path)):
+                yield path, entry
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -147,8 +148,26 @@ def mark(given: Path, root: Path, *, known: bool, link: str | None) -> Finding:
 
 
 def _as_it_stands(path: Path) -> Finding | None:
-    entry = files.read(path) if path.exists() else None
-    return entry if isinstance(entry, Finding) else None
+    return entry if isinstance(entry := _read_if_there(path), Finding) else None
+
+
+def _read_if_there(path: Path) -> Case | Finding | None:
+    """Another campaign may have just removed it."""
+    for _ in range(2):  # or removed it and written it again
+        with suppress(BadInput):
+            return files.read(path)
+        if not os.path.lexists(path):
+            return None
+    return files.read(path)
+
+
+def _untouched(folder: str, name: str) -> str | None:
+    """The line of a file that is named by its digest. gemmfuzz wrote it, so it need not be parsed to be checked."""
+    with suppress(OSError, UnicodeError), open(os.path.join(folder, name), "rb", buffering=0) as file:
+        line = file.read(_LONGEST_LINE).decode().removesuffix("\n")
+        if line.startswith(f'{{"format": {casefile.FORMAT},') and file_name(line) == name:
+            return line
+    return None
 
 
 def check_root(root: Path) -> None:

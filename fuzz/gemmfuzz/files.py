@@ -47,6 +47,11 @@ def resolve(path: Path) -> Path:
 
 def json_files(folder: Path) -> Iterator[Path]:
     """Every `.json` file below a folder, in order, leaving out hidden files and folders."""
+    return (Path(parent, name) for parent, name in json_names(folder))
+
+
+def json_names(folder: Path) -> Iterator[tuple[str, str]]:
+    """The same as folders and names, which are quicker than paths."""
 
     def refuse(error: OSError) -> None:
         if not isinstance(error, FileNotFoundError):  # another campaign may remove a folder
@@ -54,7 +59,7 @@ def json_files(folder: Path) -> Iterator[Path]:
 
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from (Path(parent, name) for name in sorted(names) if name.lower().endswith(".json") and name[0] != ".")
+        yield from ((parent, name) for name in sorted(names) if name.lower().endswith(".json") and name[0] != ".")
 
 
 def write_finding(path: Path, finding: Finding) -> None:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 
 from gemmfuzz import files
 from gemmfuzz.campaign.messages import Reach
-from gemmfuzz.corpus import Corpus, file_name, plain_name
+from gemmfuzz.corpus import KEPT, Corpus, file_name, plain_name
 from gemmfuzz.cover import Cover
 from gemmharness.harness import Harness
 
@@ -17,7 +17,7 @@ class Keeper(ExitStack):
 
     def __init__(self, corpus: Corpus, harness: Harness) -> None:
         super().__init__()
-        self._folder = corpus.root / "cases" / "kept" / _folder_name(harness)
+        self._folder = corpus.root / "cases" / KEPT / _folder_name(harness)
         own = corpus.lines.get(str(self._folder), {})
         self.stored = [line for name, line in own.items() if name == file_name(line)]
         self.given, self.foreign = [line for name, line in own.items() if name != file_name(line)], []
