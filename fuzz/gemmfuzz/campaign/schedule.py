@@ -162,7 +162,8 @@ class Schedule:
             self.start_thread(self._examine_aside, job, post.memory // 2)
         if over and not self._stepping and not self._backlog and not self._aside:
             raise Stopped(over)
-        most = min(state.cases_left - sum(self._stepping.values()), MAX_BATCH)
+        share = max(state.cases_left / len(self._posts), 1)
+        most = min(state.cases_left - sum(self._stepping.values()), share, MAX_BATCH)
         if over or most <= 0 or not self._may_fault():
             return None
         self._stepping[post] = int(most)
