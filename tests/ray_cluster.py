@@ -39,7 +39,7 @@ class Node:
         return [pid for pid in descendants(self._process.pid) if running(pid) and named in _command(pid)]
 
     def kill(self):
-        """With SIGKILL, the raylet first."""
+        """Every process of it, with SIGKILL."""
         self._process.stdin.close()
         self._process.wait()
         self._process.stdout.close()
@@ -50,17 +50,17 @@ class Cluster(contextlib.ExitStack):
         super().__init__()
         self._folder = tempfile.mkdtemp(prefix="ray")  # pytest's are too long for the paths of Ray's sockets
         self.callback(shutil.rmtree, self._folder, ignore_errors=True)
-        self.variables = QUIET | {"RAY_TMPDIR": self._folder}
-        self._env = {name: value for name, value in env.items() if not name.startswith("RAY_")} | self.variables
+        inherited = {name: value for name, value in env.items() if not name.startswith("RAY_")}
+        self.env = inherited | QUIET | {"RAY_TMPDIR": self._folder}  # for its drivers too
         self.nodes = []
 
     @property
     def address(self):
         return self.nodes[0].address
 
-    def add(self, cpus, gpus=0, env=None):
+    def add(self, cpus, gpus=0):
         """The first is the head."""
-        node = Node(self._folder, self._env | (env or {}), self.address if self.nodes else "", cpus, gpus)
+        node = Node(self._folder, self.env, self.address if self.nodes else "", cpus, gpus)
         self.callback(node.kill)
         self.nodes.append(node)
         return node

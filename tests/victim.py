@@ -68,7 +68,7 @@ def main():
     watch(Triage, "examine", during="shrinking")
     watch(Harness, "run", counts="shrinking")
     watch(verify, "verify", during="verifying", counts="verifying")
-    if phase == "saving" and events % 2:  # or the many kept cases would take all the blows
+    if phase == "saving" and events % 4 < 2:  # or the many kept cases would take all the blows
         watch(Campaign, "_save", during="saving")
     for name in ("add_pending", "drop_pending", "add_finding", "add_reproducers", "amend", "supersede"):
         watch(Corpus, name, during="saving")

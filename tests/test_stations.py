@@ -1,0 +1,102 @@
+"""Several searches on one machine: `--workers` and `--devices`."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+import kernels
+from gemmfuzz import devices
+from gemmfuzz.campaign import Campaign, Plan
+from gemmfuzz.corpus import DEFAULT, Corpus
+from gemmfuzz.stations import open_stations
+from gemmfuzz.triage import Triage
+from gemmharness.budget import Budget
+from gemmharness.errors import BadInput, CannotTest
+from gemmharness.harness import Options
+from gemmharness.targets import Spec
+from gemmharness.units import GIB, MIB
+from processes import running, wait_until
+from stopping import Gated, campaign, result_of, whole
+
+
+def parent(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+
+
+def search(spec, folder, options, workers, gpus, cases):
+    """Gives the campaign, its findings, and for each station the GPU that it sees and the memory that it was given."""
+    with open_stations(spec, options, Budget(), workers, gpus, None) as (harness, stations):
+        corpus, opened = Corpus(folder), []
+        for station in stations:
+            opened.append(station.open())
+            station.open = lambda both=opened[-1]: both
+        triage = Triage(harness, corpus, lambda _: None, verifies=False)
+        plan = Plan(harness.description.domain, ("hypothesis",), 1, cases=cases, traced=True)
+        seen = [each.workers.beside(os.getenv, "CUDA_VISIBLE_DEVICES") for each, _ in opened]
+        (done := Campaign(harness, corpus, triage, plan, stations)).run()
+        return done, triage.bugs, seen, [each.admission.memory for each, _ in opened]
+
+
+def test_workers_share_the_cases_the_memory_and_one_finding(tmp_path):
+    library = kernels.build("wrong_value", tmp_path)
+    done, bugs, _, memory = search(library, tmp_path / "corpus", Options(memory=600 * MIB), 3, (), cases=101)
+    assert (done.tally.cases, done.tally.stop_reason, memory) == (101, "cases", [200 * MIB] * 3)
+    assert len(set(done.tally.digests)) > 80  # no search repeats another's cases
+    assert [bug.finding for bug in bugs] == whole(tmp_path / "corpus").findings
+    assert [(bug.finding.case.m, bug.finding.case.n) for bug in bugs] == [(4, 2)]
+
+
+def test_each_gpu_gets_a_search_and_all_of_the_memory(emulated_gpu, monkeypatch, tmp_path):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,6,7")
+    target = kernels.build("correct", tmp_path, on="cuda")
+    gpus = devices.choose("2,0", target)
+    done, bugs, seen, memory = search(target, tmp_path / "corpus", Options(memory=2 * GIB), None, gpus, cases=8)
+    assert (done.tally.cases, bugs, seen, memory) == (8, [], ["7", "5"], [2 * GIB] * 2)
+
+
+def test_a_killed_search_is_replaced_and_its_failure_is_shrunk_again(cli):
+    library = Gated(cli.folder)
+    library.hold("shrinking")
+    with campaign(cli, library.spec, "--workers", 2, "--time", "1h", "--max-findings", 2) as process:
+        killed = []
+        for _ in range(3):  # more than there are
+            worker = library.held()
+            killed += [worker, parent(worker), search := parent(parent(worker))]
+            os.kill(search, signal.SIGKILL)
+            wait_until(lambda: not any(map(running, killed)))
+            if len(killed) < 9:
+                library.hold("shrinking")
+        library.add_second_bug()
+        result = result_of(process, status=1)
+    assert (len(result["lost_searches"]), result["pending"]) == (3, [])
+    assert Gated.TITLE in [finding.title for finding in whole(cli.folder / DEFAULT).findings]
+
+
+def test_a_share_of_memory_that_is_too_small():
+    message = "4 workers share 200 MiB, and 50 MiB of memory is too little.*--workers"
+    stations = open_stations(Spec("demo"), Options(memory=200 * MIB), Budget(), 4, (), None)
+    with pytest.raises(CannotTest, match=message), stations:
+        pass
+
+
+@pytest.mark.parametrize(
+    ("text", "target", "message"),
+    [
+        ("0,x", "cublas", "GPU numbers"),
+        ("", "cublas", "GPU numbers"),
+        ("2", "cublas", "no GPU 2"),
+        ("0", "demo", "CPU"),
+    ],
+)
+def test_devices_that_make_no_sense(monkeypatch, text, target, message):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    with pytest.raises(BadInput, match=message):
+        devices.choose(text, Spec(target))
+
+
+def test_fewer_workers_than_devices():
+    stations = open_stations(Spec("cublas"), Options(), Budget(), 1, ("0", "1"), None)
+    with pytest.raises(BadInput, match="idle"), stations:
+        pass
