@@ -73,8 +73,9 @@ def kill_once(random: Random, library: str, history: History, counts: Counter[st
     run = ["run", library, "--corpus", history.root, "--time", "1h", "--seed", random.getrandbits(31)]
     command = [*map(str, (sys.executable, TESTS / "victim.py", *moment, *run, "--workers", workers))]
     done = subprocess.run(command, capture_output=True, text=True, start_new_session=True, timeout=900)
+    struck = re.search(r"^struck in (\S+)", done.stderr, re.MULTILINE)
     try:
-        assert (struck := re.search(r"^struck in (\S+)", done.stderr, re.MULTILINE)), "it ended by itself"
+        assert struck, "it ended by itself"
         assert done.returncode in (-number, 0, 1, 3), f"exit status {done.returncode}"
         assert "Traceback" not in done.stderr or struck[1] == "start-up"  # Python's own, before `main` is reached
         assert not orphans(), "a process outlived the campaign"

@@ -8,6 +8,7 @@ import contextlib
 import ctypes
 import ipaddress
 import os
+import secrets
 import shutil
 import signal
 import subprocess
@@ -51,7 +52,8 @@ class Cluster(contextlib.ExitStack):
         self._folder = tempfile.mkdtemp(prefix="ray")  # pytest's are too long for the paths of Ray's sockets
         self.callback(shutil.rmtree, self._folder, ignore_errors=True)
         inherited = {name: value for name, value in env.items() if not name.startswith("RAY_")}
-        self.env = inherited | QUIET | {"RAY_TMPDIR": self._folder}  # for its drivers too
+        own = {"RAY_TMPDIR": self._folder, "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+        self.env = inherited | QUIET | own  # for its drivers too
         self.nodes = []
 
     @property

@@ -22,7 +22,7 @@ THREE_BUGS = """
 class Gated:
     """A library that a test steers by files. Its first bug is met only by the case that it puts in the corpus."""
 
-    TITLE = "Wrong result that depends on m"
+    TITLE = "Unwritten output that depends on m"
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder

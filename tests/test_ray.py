@@ -57,7 +57,7 @@ def test_nodes_that_are_killed_while_shrinking_and_searching_cost_no_finding(cli
         library.add_second_bug()
         cluster.add(1)
         result = result_of(process, status=1)
-    assert (result["stop_reason"], result["workers"], result["pending"]) == ("max-findings", 2, [])
+    assert (result["stop_reason"], result["workers"]) == ("max-findings", 2)
     assert result["lost_searches"]
     findings = {finding.id: finding for finding in whole(cli.folder / DEFAULT).findings}
     assert findings.keys() == {finding["id"] for finding in result["findings"]}

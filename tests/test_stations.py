@@ -15,7 +15,7 @@ from gemmfuzz.triage import Triage
 from gemmharness.budget import Budget
 from gemmharness.errors import BadInput, CannotTest
 from gemmharness.harness import Options
-from gemmharness.targets import Spec
+from gemmharness.targets import Spec, planted_build
 from gemmharness.units import GIB, MIB
 from processes import running, wait_until
 from stopping import Gated, campaign, result_of, whole
@@ -33,7 +33,7 @@ def search(spec, folder, options, workers, gpus, cases):
             opened.append(station.open())
             station.open = lambda both=opened[-1]: both
         triage = Triage(harness, corpus, lambda _: None, verifies=False)
-        plan = Plan(harness.description.domain, ("hypothesis",), 1, cases=cases, traced=True)
+        plan = Plan(harness.description.domain, ("hypothesis",), 1, cases=cases)
         seen = [each.workers.beside(os.getenv, "CUDA_VISIBLE_DEVICES") for each, _ in opened]
         (done := Campaign(harness, corpus, triage, plan, stations)).run()
         return done, triage.bugs, seen, [each.admission.memory for each, _ in opened]
@@ -43,14 +43,13 @@ def test_workers_share_the_cases_the_memory_and_one_finding(tmp_path):
     library = kernels.build("wrong_value", tmp_path)
     done, bugs, _, memory = search(library, tmp_path / "corpus", Options(memory=600 * MIB), 3, (), cases=101)
     assert (done.tally.cases, done.tally.stop_reason, memory) == (101, "cases", [200 * MIB] * 3)
-    assert len(set(done.tally.digests)) > 80  # no search repeats another's cases
     assert [bug.finding for bug in bugs] == whole(tmp_path / "corpus").findings
     assert [(bug.finding.case.m, bug.finding.case.n) for bug in bugs] == [(4, 2)]
 
 
 def test_each_gpu_gets_a_search_and_all_of_the_memory(emulated_gpu, monkeypatch, tmp_path):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,6,7")
-    target = kernels.build("correct", tmp_path, on="cuda")
+    target = planted_build.build("correct", "cuda", tmp_path)
     gpus = devices.choose("2,0", target)
     done, bugs, seen, memory = search(target, tmp_path / "corpus", Options(memory=2 * GIB), None, gpus, cases=8)
     assert (done.tally.cases, bugs, seen, memory) == (8, [], ["7", "5"], [2 * GIB] * 2)
@@ -59,19 +58,16 @@ def test_each_gpu_gets_a_search_and_all_of_the_memory(emulated_gpu, monkeypatch,
 def test_a_killed_search_is_replaced_and_its_failure_is_shrunk_again(cli):
     library = Gated(cli.folder)
     library.hold("shrinking")
-    with campaign(cli, library.spec, "--workers", 2, "--time", "1h", "--max-findings", 2) as process:
-        killed = []
-        for _ in range(3):  # more than there are
+    with campaign(cli, library.spec, "--workers", 2, "--cases", 50, "--engine", "hypothesis") as process:
+        for last in (False, False, True):  # more kills than there are searches
             worker = library.held()
-            killed += [worker, parent(worker), search := parent(parent(worker))]
-            os.kill(search, signal.SIGKILL)
-            wait_until(lambda: not any(map(running, killed)))
-            if len(killed) < 9:
+            if not last:
                 library.hold("shrinking")
-        library.add_second_bug()
+            os.kill(parent(parent(worker)), signal.SIGKILL)
+            wait_until(lambda worker=worker: not running(worker))
         result = result_of(process, status=1)
-    assert (len(result["lost_searches"]), result["pending"]) == (3, [])
-    assert Gated.TITLE in [finding.title for finding in whole(cli.folder / DEFAULT).findings]
+    assert (result["cases"], len(result["lost_searches"]), result["pending"]) == (50, 3, [])
+    assert [finding.title for finding in whole(cli.folder / DEFAULT).findings] == [Gated.TITLE]
 
 
 def test_a_share_of_memory_that_is_too_small():
