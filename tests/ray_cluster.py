@@ -22,6 +22,12 @@ QUIET = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # or Ray finds its outward address with a socket to 8.8.8.8
     "RAY_USAGE_STATS_ENABLED": "0",
 }
+_QUICK = {
+    "health_check_initial_delay_ms": 0,
+    "health_check_period_ms": 250,
+    "gcs_rpc_server_reconnect_timeout_s": 5,
+    "enable_worker_prestart": False,
+}
 _PR_SET_CHILD_SUBREAPER = 36
 _LISTEN = "0A"
 
@@ -109,7 +115,6 @@ def _start(head, cpus, gpus):
             pass
 
     assert hasattr(node.Node, "start_api_server"), "see what this Ray starts in its place before running it"
-    quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 250, "enable_worker_prestart": False}
     settings = parameter.RayParams(
         node_ip_address="127.0.0.1",
         gcs_address=head or None,
@@ -125,7 +130,7 @@ def _start(head, cpus, gpus):
         include_dashboard=False,
         include_log_monitor=False,
         no_monitor=True,
-        _system_config={} if head else quick,
+        _system_config={} if head else _QUICK,
     )
     started = QuietNode(settings, head=not head, shutdown_at_exit=False, spawn_reaper=False)
     if not head:

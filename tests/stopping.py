@@ -77,7 +77,7 @@ def read_until(process, start: str) -> str:
 
 def result_of(process, status: int) -> dict:
     out, err = process.communicate(timeout=300)
-    assert (process.returncode, "Traceback" in err) == (status, False), err
+    assert (process.returncode, bool(out), "Traceback" in err) == (status, True, False), err
     return json.loads(out) | {"said": err}
 
 

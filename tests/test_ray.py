@@ -71,14 +71,14 @@ def test_a_signal_leaves_no_actor_and_no_worker(cli, cluster):
     library = Gated(cli.folder)
     cluster.add(1)
     for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT):
-        library.hold("any")
+        library.hold("shrinking")
         with campaign(cli, library.spec, "--ray", "auto", "--time", "1h") as process:
             worker = library.held()
             started = {*descendants(process.pid), *cluster.processes("ray::Actor"), *cluster.processes("gemmharness")}
             assert worker in started
             os.killpg(process.pid, number)
             if number != signal.SIGKILL:
-                assert result_of(process, status=3)["stop_reason"] == "interrupted"
+                assert result_of(process, status=1)["stop_reason"] == "interrupted"
             wait_until(lambda started=started: not any(map(running, started)))
 
 
