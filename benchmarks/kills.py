@@ -1,6 +1,6 @@
 """Kills campaigns at seeded moments, and checks after each that nothing reported is lost and nothing is damaged.
 
-Each corpus is resumed until it holds all three planted bugs, and then another is begun.
+Each corpus is resumed until it holds all three planted bugs, and at least once more; then another is begun.
 """
 
 import ctypes
@@ -40,7 +40,7 @@ class History:
     """What the campaigns on one corpus have reported, and must therefore keep."""
 
     def __init__(self, root: Path) -> None:
-        self.root, self.shrunk = root, 0
+        self.root, self.shrunk, self.done = root, 0, False
         self._findings: dict[str, Finding] = {}
         self._features: set[int] = set()
         self._marked = ""
@@ -69,6 +69,8 @@ class History:
 
 def kill_once(random: Random, library: str, history: History, counts: Counter[str]) -> None:
     phase, number, workers = random.choice(list(MOMENTS)), random.choice(SIGNALS), random.choice((1, 1, 1, 2))
+    if history.shrunk == BUGS:  # only now is there a search with no shrinking beside it
+        phase, history.done = "search", random.random() < 0.6
     moment = [phase, random.randint(1, MOMENTS[phase][0]), random.uniform(0, MOMENTS[phase][1]), number.value]
     run = ["run", library, "--corpus", history.root, "--time", "1h", "--seed", random.getrandbits(31)]
     command = [*map(str, (sys.executable, TESTS / "victim.py", *moment, *run, "--workers", workers))]
@@ -83,7 +85,7 @@ def kill_once(random: Random, library: str, history: History, counts: Counter[st
     except Exception as error:
         counts["FAILED"] += 1
         print(f"FAILED: {error!r}", " ".join(command), done.stdout, done.stderr, sep="\n", flush=True)
-        history.shrunk = BUGS
+        history.done = True
     else:
         counts.update([f"in {struck[1]}", f"by {number.name}", f"with --workers {workers}"])
 
@@ -103,7 +105,7 @@ def series(seed: str, kills: int) -> Counter[str]:
     with TemporaryDirectory(prefix="gemmfuzz-") as folder:
         library = str(kernels.build("three", Path(folder), body=stopping.THREE_BUGS))
         for number in range(kills):
-            if history is None or history.shrunk == BUGS:
+            if history is None or history.done:
                 history = History(Path(folder, f"corpus{number}"))
                 counts["corpora"] += 1
             kill_once(random, library, history, counts)
