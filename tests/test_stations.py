@@ -10,11 +10,14 @@ import kernels
 from gemmfuzz import devices
 from gemmfuzz.campaign import Campaign, Plan
 from gemmfuzz.corpus import DEFAULT, Corpus
+from gemmfuzz.failure import Failure
+from gemmfuzz.investigate import Investigation
 from gemmfuzz.stations import open_stations
 from gemmfuzz.triage import Triage
-from gemmharness.budget import Budget
-from gemmharness.errors import BadInput, CannotTest
-from gemmharness.harness import Options
+from gemmharness.budget import Budget, Stopped
+from gemmharness.case import Case
+from gemmharness.errors import BadInput, CannotTest, OutOfReach
+from gemmharness.harness import Harness, Options
 from gemmharness.targets import Spec, planted_build
 from gemmharness.units import GIB, MIB
 from processes import running, wait_until
@@ -68,6 +71,26 @@ def test_a_killed_search_is_replaced_and_its_failure_is_shrunk_again(cli):
         result = result_of(process, status=1)
     assert (result["cases"], len(result["lost_searches"]), result["pending"]) == (50, 3, [])
     assert [finding.title for finding in whole(cli.folder / DEFAULT).findings] == [Gated.TITLE]
+
+
+def test_a_stored_finding_whose_station_is_lost_is_taken_up_by_the_next(tmp_path, monkeypatch):
+    def raising(error):
+        def locate(_):
+            raise error
+
+        monkeypatch.setattr(Investigation, "locate", locate)
+        return pytest.raises(type(error))
+
+    with Harness(kernels.build("wrong_value", tmp_path)) as harness:
+        case = harness.place(Case(m=5, n=2, k=1))
+        with raising(Stopped("interrupted")):
+            Triage(harness, Corpus(tmp_path), lambda _: None).examine(Failure(case, harness.run(case), ()))
+        triage = Triage(harness, Corpus(tmp_path), lambda _: None, verifies=False)
+        with raising(OutOfReach("gone")):
+            triage.recheck_corpus()
+        monkeypatch.undo()
+        triage.recheck_corpus()
+    assert ([bug.finding.case.m for bug in triage.bugs], triage.not_rechecked) == ([4], {})
 
 
 def test_a_share_of_memory_that_is_too_small():

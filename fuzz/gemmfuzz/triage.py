@@ -168,7 +168,11 @@ class Triage:
             self.not_rechecked[path] = verdict.reason
             return
         if verdict.failed and not finding.shrunk and finding.case.placement:
-            self.examine(Failure(case, verdict, self._harness.probe(case)))
+            try:
+                self.examine(Failure(case, verdict, self._harness.probe(case)))
+            except OutOfReach:
+                self._unchecked.insert(0, finding)
+                raise
         else:
             self._register.add_stored(finding, index if verdict.failed else None)
         del self.not_rechecked[path]
