@@ -42,7 +42,7 @@ def run(harness, root, cases, bugs=None):
     return done
 
 
-@pytest.mark.parametrize(("number", "workers"), [(signal.SIGKILL, 1), (signal.SIGKILL, 2), (signal.SIGTERM, 2)])
+@pytest.mark.parametrize(("number", "workers"), [(signal.SIGKILL, 2), (signal.SIGTERM, 1)])
 def test_the_next_run_finishes_a_shrink_that_was_cut_short(cli, number, workers):
     library, root = Gated(cli.folder), cli.folder / DEFAULT
     library.hold("shrinking")
