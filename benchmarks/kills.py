@@ -29,7 +29,13 @@ sys.path.append(str(TESTS))
 kernels, processes, stopping = map(importlib.import_module, ("kernels", "processes", "stopping"))
 
 # For each phase, the most events and then the most seconds before the signal.
-MOMENTS = {"start-up": (1, 2.0), "search": (8, 0.2), "shrinking": (200, 0.01), "verifying": (1, 0.3), "saving": (24, 0)}
+MOMENTS = {
+    "start-up": (1, 2.0),
+    "search": (4, 0.02),
+    "shrinking": (200, 0.01),
+    "verifying": (1, 0.3),
+    "saving": (24, 0),
+}
 SIGNALS = (*[signal.SIGKILL] * 6, signal.SIGTERM, signal.SIGINT)
 BUGS = 3
 _PR_SET_CHILD_SUBREAPER = 36
@@ -69,7 +75,7 @@ class History:
 
 def kill_once(random: Random, library: str, history: History, counts: Counter[str]) -> None:
     phase, number, workers = random.choice(list(MOMENTS)), random.choice(SIGNALS), random.choice((1, 1, 1, 2))
-    if history.shrunk == BUGS:  # only now is there a search with no shrinking beside it
+    if history.shrunk == BUGS:  # the search now has least shrinking beside it
         phase, history.done = "search", random.random() < 0.6
     moment = [phase, random.randint(1, MOMENTS[phase][0]), random.uniform(0, MOMENTS[phase][1]), number.value]
     run = ["run", library, "--corpus", history.root, "--time", "1h", "--seed", random.getrandbits(31)]

@@ -9,7 +9,7 @@ import threading
 from collections import Counter
 
 PHASES = ("saving", "verifying", "shrinking", "search", "start-up")  # where they overlap, the first counts
-_MOST_STEPS = 60  # after which it stops waiting for the phase
+_MOST_STEPS = 100  # of the search, after which it stops waiting for the phase
 
 phase, events, delay, number = sys.argv[1], int(sys.argv[2]), float(sys.argv[3]), int(sys.argv[4])
 inside, seen, armed = Counter({"start-up": 1}), Counter(), threading.Lock()
@@ -22,7 +22,9 @@ def strike():
 
 def event(name):
     seen[name] += 1
-    if ((name, seen[name]) == (phase, events) or seen["search"] == _MOST_STEPS) and armed.acquire(blocking=False):
+    if ((name, seen[name]) == (phase, events) or seen["step"] + seen["search"] == _MOST_STEPS) and armed.acquire(
+        blocking=False
+    ):
         if not delay:
             return strike()
         timer = threading.Timer(delay, strike)
@@ -39,7 +41,8 @@ def watch(owner, attribute, *, during=None, counts=None):
         try:
             if counts == "search":
                 inside["search"] = 1
-            if counts and inside[counts]:
+                event("step" if inside["shrinking"] else "search")
+            elif counts and inside[counts]:
                 event(counts)
             return original(*arguments, **options)
         finally:
