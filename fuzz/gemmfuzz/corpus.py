@@ -19,6 +19,8 @@ from gemmharness.targets import Spec
 
 DEFAULT = Path("gemmfuzz-corpus")
 IMPORTED = "imported-"  # starts the file name of a case that came from a user's log
+KEPT = "kept"  # under `cases`, with a folder for each target's coverage
+_LONGEST_LINE = 4096
 
 
 class Corpus:
@@ -29,10 +31,13 @@ class Corpus:
         self.root = root
         self.lines: dict[str, dict[str, str]] = {}  # by folder and file; as text, since there may be millions
         self.imported: list[Case] = []
-        for path, entry in self._read("cases"):
-            if isinstance(entry, Case):
-                self.lines.setdefault(os.path.dirname(path), {})[path.name] = casefile.to_line(entry)
-                self.imported += [entry] * path.name.startswith(IMPORTED)
+        kept = os.path.join(root / "cases" / KEPT, "")
+        for folder, name in files.json_names(root / "cases"):
+            if folder.startswith(kept) and (line := _untouched(folder, name)):
+                self.lines.setdefault(folder, {})[name] = line
+            elif isinstance(entry := _read_if_there(Path(folder, name)), Case):
+                self.lines.setdefault(folder, {})[name] = casefile.to_line(entry)
+                self.imported += [entry] * name.startswith(IMPORTED)
         self.pending = {path: entry for path, entry in self._read("pending") if isinstance(entry, Case)}
         stored = [(path, entry) for path, entry in self._read("findings") if isinstance(entry, Finding)]
         self.findings = [finding for _, finding in stored]
@@ -65,9 +70,11 @@ class Corpus:
         """If another campaign has stored the same bug since this one began, that finding stands, and is returned."""
         path = self.path(finding)
         with self._locked():
-            theirs = files.read(path) if finding.id not in self._folders and path.exists() else None
-            if isinstance(theirs, Finding) and theirs.target == finding.target:
+            theirs = _as_it_stands(path)
+            if theirs and finding.id not in self._folders and theirs.target == finding.target:
                 return theirs
+            if theirs and theirs.known:
+                finding = replace(finding, known=True, link=theirs.link)
             self._write_programs(finding)  # first, so that a finding is never without them
             files.write_finding(path, finding)
         self._folders[finding.id] = path.parent
@@ -77,8 +84,8 @@ class Corpus:
         """Changes the file as it now stands: the user may have marked it since a campaign read it."""
         path = self.path(finding)
         with self._locked():
-            current = files.read(path) if path.exists() else finding
-            if isinstance(current, Finding) and current.case == finding.case and replace(current, **changes) != current:
+            current = _as_it_stands(path)
+            if current and current.case == finding.case and replace(current, **changes) != current:
                 files.write_finding(path, replace(current, **changes))
         return replace(finding, **changes)
 
@@ -87,12 +94,16 @@ class Corpus:
         self._write_programs(finding)
         return self.amend(finding, reproducers=finding.reproducers)
 
-    def supersede(self, finding: Finding) -> None:
-        """Removes a finding that has since been shrunk into another, keeping its case and any files of the user's."""
+    def supersede(self, finding: Finding, heir: Finding) -> None:
+        """Removes a finding that has since been shrunk into another, keeping its case, mark and the user's files."""
         self.add_case(finding.original)
         path = self.path(finding)
-        for ours in (path, *(path.with_name(Program.of(finding, form).file) for form in forms(finding))):
-            ours.unlink(missing_ok=True)
+        with self._locked():
+            old, new = _as_it_stands(path), _as_it_stands(self.path(heir))
+            if old and old.known and new and not new.known:
+                files.write_finding(self.path(heir), replace(new, known=True, link=old.link))
+            for ours in (path, *(path.with_name(Program.of(finding, form).file) for form in forms(finding))):
+                ours.unlink(missing_ok=True)
         with suppress(OSError):
             path.parent.rmdir()
 
@@ -102,13 +113,9 @@ class Corpus:
             files.write(self.path(finding).with_name(program.file), program.source())
 
     def _read(self, folder: str) -> Iterator[tuple[Path, Case | Finding]]:
-        for path in files.json_files(self.root / folder) if (self.root / folder).exists() else ():
-            try:
-                if folder != "findings" or path.name == files.FINDING_FILE:
-                    yield path, files.read(path)
-            except BadInput:
-                if os.path.lexists(path):  # or else another campaign has just removed it
-                    raise
+        for path in files.json_files(self.root / folder):
+            if (folder != "findings" or path.name == files.FINDING_FILE) and (entry := _read_if_there(path)):
+                yield path, entry
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -127,6 +134,40 @@ def find_finding(given: Path, root: Path) -> tuple[Path, Finding]:
     if not isinstance(finding, Finding):
         raise BadInput(f"{path} is a case, not a finding; `gemmfuzz shrink` makes a finding of a case that fails")
     return path, finding
+
+
+def mark(given: Path, root: Path, *, known: bool, link: str | None) -> Finding:
+    """Under the lock of the corpus that holds it, since a campaign may be changing the same file."""
+    path, _ = find_finding(given, root)
+    folder = path.absolute().parent
+    with files.lock(next((each.parent for each in folder.parents if each.name == "findings"), folder), wait=True):
+        path, finding = find_finding(given, root)
+        finding = replace(finding, known=known, link=finding.link if link is None else link)
+        files.write_finding(path, finding)
+    return finding
+
+
+def _as_it_stands(path: Path) -> Finding | None:
+    return entry if isinstance(entry := _read_if_there(path), Finding) else None
+
+
+def _read_if_there(path: Path) -> Case | Finding | None:
+    """Another campaign may have just removed it."""
+    for _ in range(2):  # or removed it and written it again
+        with suppress(BadInput):
+            return files.read(path)
+        if not os.path.lexists(path):
+            return None
+    return files.read(path)
+
+
+def _untouched(folder: str, name: str) -> str | None:
+    """The line of a file that is named by its digest. gemmfuzz wrote it, so it need not be parsed to be checked."""
+    with suppress(OSError, UnicodeError), open(os.path.join(folder, name), "rb", buffering=0) as file:
+        line = file.read(_LONGEST_LINE).decode().removesuffix("\n")
+        if line.startswith(f'{{"format": {casefile.FORMAT},') and file_name(line) == name:
+            return line
+    return None
 
 
 def check_root(root: Path) -> None:
