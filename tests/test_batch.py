@@ -107,3 +107,27 @@ def test_an_expected_failure_does_not_hide_a_stray_write_beside_it(device, tmp_p
 def test_a_failure_seen_once_in_a_batch_is_not_lost(emulated_gpu, tmp_path, when, fault, verdicts):
     spec = kernels.build_wide(f"correct(g, o); if (g.m == 5 && is_last(g, o) && {when}) {fault};", tmp_path, "cuda")
     assert kinds(judged(spec, [SOUND[0], ODD_ONE, SOUND[2]])) == verdicts
+
+
+@pytest.mark.parametrize(
+    ("once", "beside", "verdicts"),
+    [
+        ("*g.d.at ^= 1", "g.d.at[2048] = 0", ["flaky", "stray-write"]),
+        ("g.d.at[2048] = 0", "*g.d.at ^= 1", ["flaky", "wrong-result"]),
+    ],
+)
+def test_nor_is_it_lost_beside_a_steady_failure(emulated_gpu, tmp_path, once, beside, verdicts):
+    body = f"correct(g, o); if (is_last(g, o) && g.call == 0) {once}; if (is_last(g, o) && g.m == 8) {beside};"
+    assert kinds(judged(kernels.build_wide(body, tmp_path, "cuda"), [ODD_ONE, SOUND[0]])) == verdicts
+
+
+def test_a_failure_outlives_a_later_crash_of_its_worker(tmp_path):
+    body = """
+        int unlink(const char *);
+        right(g, i, j);
+        if (last && (g.m == 5 || (g.m == 6 && !unlink("ONCE")))) *c ^= 1;
+        if (g.m == 7) touch(g.a + (1LL << 45));""".replace("ONCE", str(tmp_path / "once"))
+    (tmp_path / "once").touch()
+    cases = [replace(ODD_ONE, m=m) for m in (4, 5, 6, 7, 8)]
+    found = kinds(judged(kernels.build("both", tmp_path, body=body), cases))
+    assert found == ["pass", "wrong-result", "flaky", "fault", None]

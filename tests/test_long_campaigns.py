@@ -24,7 +24,9 @@ from gemmfuzz.cover import Cover
 from gemmfuzz.record import load_records
 from gemmfuzz.threshold import Region
 from gemmfuzz.triage import Triage
+from gemmharness.case import Case
 from gemmharness.harness import Harness, Options
+from gemmharness.units import MIB
 
 CRASH = "if (g.lda >= 1 << 28 && last) touch(g.a - (1LL << 35)); right(g, i, j);"
 
@@ -81,6 +83,16 @@ def test_the_search_goes_on_while_a_failure_on_disk_is_shrunk(tmp_path):
     assert (tmp_path / "go").exists()
     assert all(pending > 0 and not failing for _, pending, failing in seen)
     assert [bug.finding.case.m for bug in triage.bugs] == [20]
+
+
+def test_a_case_waits_for_the_memory_that_is_lent_to_triage(tmp_path):
+    spec = kernels.build("long", tmp_path, body="if (g.k != 4000 || g.lda < 1 << 20) right(g, i, j);")
+    corpus = Corpus(tmp_path / "c")
+    corpus.add_pending(spec, Case(m=1, n=1, k=1))
+    corpus.add_case(Case(m=1, n=1, k=4000, lda=1 << 20))
+    options = Options(memory=256 * MIB)
+    _, triage = campaign(spec, corpus.root, options=options, seconds=20, max_findings=1)
+    assert [bug.finding.original.k for bug in triage.bugs] == [4000]
 
 
 def test_a_resumed_run_has_its_coverage_and_the_corpus_stays_minimal(tmp_path):

@@ -92,8 +92,11 @@ class Triage:
     def settle(self, case: Case) -> None:
         self._corpus.drop_pending(self._harness.spec, case)
 
-    def examine(self, failure: Failure) -> None:
-        """Takes a failure as far as it needs: until it is recognised, proves flaky, or is a new finding."""
+    def examine(self, failure: Failure, *, is_a_look: bool = False) -> None:
+        """Takes a failure as far as it needs: until it is recognised, proves flaky, or is a new finding.
+
+        A look is at one that a known bug explains, and leaves no doubt if it comes to nothing.
+        """
         investigation, familiar = Investigation(self._harness, failure), self._relative(failure) is not None
         self.set_aside(failure.case)
         try:
@@ -108,11 +111,16 @@ class Triage:
                 bug = self._register.add(investigation.cut_short(why), failure.case, verifying=False)
                 self._register.supersede(failure.case, bug)
                 self.settle(failure.case)
+            elif is_a_look:
+                self.settle(failure.case)
             else:  # it must not stand as a second finding of one bug
                 self.set_aside(failure.case, self.unexamined)
             raise
         if outcome is None:
-            self.set_aside(failure.case, self.flaky)
+            if is_a_look:
+                self.settle(failure.case)
+            else:
+                self.set_aside(failure.case, self.flaky)
             return
         if isinstance(outcome, Finding):
             outcome = self._register.add(outcome, failure.case, verifying=True)

@@ -9,12 +9,12 @@ from gemmharness import data, trial
 from gemmharness.backend import Screen
 from gemmharness.case import Case
 from gemmharness.errors import HarnessError, TargetFault
-from gemmharness.status import MAX_BATCH, Status
+from gemmharness.status import MAX_BATCH, Mark, Status
 from gemmharness.targets.base import Target
 from gemmharness.verdict import PASS, Verdict
 
-_RETRIES = 200  # of what failed in a batch and then passed alone
-_RETRY_SECONDS = 5
+RETRIES, RETRY_SECONDS = 200, 5  # for what failed in a batch
+SEEN_ONCE = Verdict("flaky", "it failed in a batch, and never again")
 _AS_EXPECTED = Verdict("wrong-result", "it failed in a batch, as was expected")
 
 
@@ -48,32 +48,39 @@ class Batch:
         return self._verdicts
 
     def _sift(self, group: list[int]) -> bool:
-        """Judges each case. True if any wrote where it should not, or may have."""
+        """Judges each case. True if a stray write has been laid to any."""
         if len(group) == 1:
-            return not self._alone(group[0]).passed
+            return bool(self._alone(group[0]).observation.strays)
         wrong, dirty, launched = self._together(group)
-        rest = [index for index in launched if index not in wrong]
-        for index in (index for index in launched if index in wrong):
-            if self._items[index].expected_to_fail:
-                self._record(index, _AS_EXPECTED)
-            elif self._alone(index).passed and not self._recurs([index]) and not dirty:
-                self._record(index, Verdict("flaky", "it had a bad element in a batch, and never again"))
+        rest, bad = [x for x in launched if x not in wrong], [x for x in launched if x in wrong]
+        for index in bad:
+            self._record(index, _AS_EXPECTED if self._items[index].expected_to_fail else SEEN_ONCE)
+        for index in bad:
+            if not self._items[index].expected_to_fail:
+                self._recurs([index])
         if not dirty:
             for index in rest:
                 self._record(index, PASS)
             return False
         # A stray write mostly comes with a wrong result. If not, halving finds it.
-        halves = [rest] if len(rest) < len(launched) else [rest[: len(rest) // 2], rest[len(rest) // 2 :]]
+        declined = sorted({*group} - {*launched})
+        explained = any(map(self._may_have_strayed, bad)) or bool(declined and self._together(declined)[1])
+        halves = [rest] if explained else [rest[: len(rest) // 2], rest[len(rest) // 2 :]]
         found = [self._sift(half) for half in halves if half]
-        if not any(found) and all(self._verdicts[index] is PASS for index in launched) and not self._recurs(launched):
-            for index in launched:
+        suspects = [index for index in rest if self._verdicts[index] is PASS]
+        if not explained and not any(found) and not self._recurs(suspects):
+            for index in suspects:
                 self._record(index, Verdict("flaky", "its batch had a stray write, which never recurred"))
         return True
 
+    def _may_have_strayed(self, index: int) -> bool:
+        verdict = self._verdicts[index]
+        return verdict is _AS_EXPECTED or bool(verdict and verdict.observation.strays)
+
     def _recurs(self, suspects: list[int]) -> bool:
         """What was seen once must not be lost because it is intermittent."""
-        give_up = time.monotonic() + _RETRY_SECONDS
-        for _ in range(_RETRIES):
+        give_up = time.monotonic() + RETRY_SECONDS
+        for _ in range(RETRIES):
             if any(self._alone(index).failed for index in suspects):
                 return True
             if time.monotonic() > give_up:
@@ -136,7 +143,10 @@ class Batch:
         return verdict
 
     def _record(self, index: int, verdict: Verdict) -> None:
+        if self._verdicts[index] is SEEN_ONCE and not verdict.failed and not verdict.fatal:
+            return
         self._verdicts[index] = verdict
-        self._status.record_pass(index, verdict.passed)
+        seen_to_fail = verdict is SEEN_ONCE or (verdict.failed and verdict is not _AS_EXPECTED)
+        self._status.record(index, Mark.FAILED if seen_to_fail else Mark.PASSED if verdict.passed else Mark.NONE)
         if verdict.fatal:
             raise _WorkerLost

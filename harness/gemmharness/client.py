@@ -82,9 +82,9 @@ class Worker:
         except HarnessError as error:
             raise Lost(Verdict("error", str(error), fatal=True), self._status.in_hand()[1]) from None
 
-    def passes(self, count: int) -> bytes:
-        """Which cases of its batch had passed before it was lost."""
-        return self._status.passes(count)
+    def marks(self, count: int) -> bytes:
+        """A `Mark` for each case of its batch."""
+        return self._status.marks(count)
 
     def _await(self, seconds: Callable[[int], float], memory: float = math.inf) -> Any:
         seen, changed = None, time.monotonic()
@@ -97,6 +97,8 @@ class Worker:
                 seen, changed = progress, now
             if ticket > 0:
                 since, index = changed, ticket % MAX_BATCH
+            elif ticket and since:  # the call may be waiting for earlier cases, which is no hang while they advance
+                since = max(since, changed)
             limit = max(seconds(index), seconds(-ticket % MAX_BATCH) if ticket < 0 else 0)  # it may wait on that check
             if since and now - since > limit:
                 raise Lost(judge(Observation(hung_for=limit), fatal=True), index)

@@ -4,16 +4,19 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from gemmharness.batch import Item
+from gemmharness.batch import SEEN_ONCE, Item
 from gemmharness.budget import Budget, Stopped
 from gemmharness.case import Case
 from gemmharness.child import Child
 from gemmharness.client import Lost, Worker
 from gemmharness.domain import Description
+from gemmharness.status import Mark
 from gemmharness.targets import Spec
 from gemmharness.verdict import PASS, Verdict
 
 T = TypeVar("T")
+
+_MARKED: dict[int, Verdict] = {Mark.PASSED: PASS, Mark.FAILED: SEEN_ONCE}
 
 
 class Bounds(NamedTuple):
@@ -81,7 +84,7 @@ class Crew:
         try:
             verdicts: list[Verdict | None] = self._answer(cases, seconds, bounds)
         except Lost as lost:
-            verdicts = [PASS if passed else None for passed in self._workers[0].passes(len(cases))]
+            verdicts = [_MARKED.get(mark) for mark in self._workers[0].marks(len(cases))]
             verdicts[lost.index % len(cases)] = lost.verdict
         if any(verdict and verdict.fatal for verdict in verdicts):
             self._replace(bounds)

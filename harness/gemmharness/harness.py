@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Container, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from gemmharness import casefile
 from gemmharness.admission import Admission, default_memory, estimate_seconds
 from gemmharness.algo import Algo
-from gemmharness.batch import Item
+from gemmharness.batch import RETRIES, RETRY_SECONDS, SEEN_ONCE, Item
 from gemmharness.budget import Budget, Stopped
 from gemmharness.case import Case
 from gemmharness.crew import Bounds, Crew, Workers
@@ -140,9 +141,18 @@ class Harness:
             for index, verdict in enumerate(verdicts):
                 if verdict and verdict.fatal:
                     verdicts[index] = self._after_a_loss("run", cases[index], verdict, True, 1)
+                    return [self._again(case) if x == SEEN_ONCE else x for case, x in zip(cases, verdicts, strict=True)]
             return verdicts
 
         return collect
+
+    def _again(self, case: Case) -> Verdict:
+        """For a failure whose evidence was lost with the worker."""
+        repeats = max(min(RETRIES, int(RETRY_SECONDS / self.estimate(case))), case.repeats)
+        with suppress(Stopped):
+            if (verdict := self.run(replace(case, repeats=repeats))).failed:
+                return verdict
+        return SEEN_ONCE
 
     def _limit(self, case: Case) -> float:
         return self.options.timeout + _SLOWEST_TARGET[self.spec.device] * self.estimate(case)

@@ -8,6 +8,7 @@ import struct
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from enum import IntEnum
 from typing import NamedTuple
 
 MAX_BATCH = 1024
@@ -18,8 +19,16 @@ _CRASH = struct.Struct("qQq")
 _CRASH_AT = _CALL.size
 MARKER_AT = 128  # a GPU runs behind the host, and writes here which case it is on: see `on_device`
 _BASES_AT = 256
-_PASSED_AT = 1024
+_MARKS_AT = 1024
 _ACCESSES = (None, "read", "write")
+
+
+class Mark(IntEnum):
+    """What is known of a case in a batch, should the worker not live to tell."""
+
+    NONE = 0
+    PASSED = 1
+    FAILED = 2
 
 
 class Crash(NamedTuple):
@@ -80,11 +89,11 @@ class Status:
     def addresses(self, count: int) -> tuple[int, ...]:
         return struct.unpack_from(f"{count}Q", self._page, _BASES_AT)
 
-    def record_pass(self, index: int, passed: bool) -> None:
-        self._page[_PASSED_AT + index] = passed
+    def record(self, index: int, mark: Mark) -> None:
+        self._page[_MARKS_AT + index] = mark
 
-    def passes(self, count: int) -> bytes:
-        return self._page[_PASSED_AT : _PASSED_AT + count]
+    def marks(self, count: int) -> bytes:
+        return self._page[_MARKS_AT : _MARKS_AT + count]
 
     def record_crash(self, signal: int, address: int, access: str | None) -> None:
         _CRASH.pack_into(self._page, _CRASH_AT, signal, address, _ACCESSES.index(access))

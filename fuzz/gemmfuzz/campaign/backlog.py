@@ -9,11 +9,11 @@ from gemmfuzz.boundaries import case_bands
 from gemmfuzz.campaign.messages import Suspect
 from gemmfuzz.conditions import Conditions
 from gemmfuzz.failure import Failure
+from gemmfuzz.kernels import family
 from gemmfuzz.triage import Triage
 from gemmharness.case import Case
 from gemmharness.harness import Harness
 
-_MOST_ALIKE = 256  # beyond these, failures with one family and symptom are only counted
 _FIRST_GPU_LOOK = 1024  # avoided cases; each later look waits for four times as many
 
 
@@ -55,11 +55,10 @@ class Backlog:
 
     def add_failure(self, failure: Failure, device: str, number: int) -> None:
         """The first of its kind goes to disk at once; each of the others, when its turn comes."""
-        if (alike := self._alike[_kind(failure)]) < _MOST_ALIKE:
-            self._alike[_kind(failure)] += 1
-            self._jobs.append(Job(failure.case, failure.kernels, device, failure, number))
-        if not alike:
+        if not self._alike[_kind(failure)]:
             self._triage.set_aside(failure.case)
+        self._alike[_kind(failure)] += 1
+        self._jobs.append(Job(failure.case, failure.kernels, device, failure, number))
 
     def add_pending(self, case: Case, device: str) -> None:
         self._jobs.append(Job(case, None, device))
@@ -87,7 +86,7 @@ class Backlog:
     def examine(self, job: Job, harness: Harness) -> None:
         self._triage.use(harness)
         if failure := job.failure or self._run(job, harness):
-            self._triage.examine(failure)
+            self._triage.examine(failure, is_a_look=job.is_sample and self._triage.explanation(failure) is not None)
             self._triage.note(failure)
 
     def finish(self, *, again: bool = False) -> None:
@@ -126,6 +125,10 @@ class Backlog:
         if not isinstance(placed := harness.place(job.case, exactly=True), Case):
             return None
         kernels = harness.probe(placed) if job.kernels is None else job.kernels
+        known = (each for each in self._triage.conditions if each.worth_avoiding and not job.is_sample)
+        if any(each.met_by(placed, family(kernels)) for each in known):
+            self._triage.settle(job.case)
+            return None
         verdict = harness.run(placed)
         return Failure(placed, verdict, kernels) if verdict.failed else None
 

@@ -34,7 +34,8 @@ class Suspect(NamedTuple):
 class News(NamedTuple):
     most: int  # cases to check in this step
     seconds: float  # left to search
-    memory: int
+    memory: int  # its share, which decides what is skipped
+    lent: int  # of that, to triage for now
     spares: int  # workers to keep warm
     conditions: Sequence[Conditions]
     suspects: frozenset[Suspect]

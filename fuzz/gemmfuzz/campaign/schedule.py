@@ -23,6 +23,7 @@ from gemmharness.status import MAX_BATCH
 Task = Callable[[], None]
 
 _RECALLED_AT_ONCE = 500
+_MOST_WAITING = 10_000  # failures
 _MOST_WAITING_CRASHES = 8  # on a GPU, where each has cost a fault
 _WAIT = 0.1
 
@@ -164,13 +165,14 @@ class Schedule:
             raise Stopped(over)
         share = max(state.cases_left / len(self._posts), 1)
         most = min(state.cases_left - sum(self._stepping.values()), share, MAX_BATCH)
-        if over or most <= 0 or not self._may_fault():
+        if over or most <= 0 or not self._may_fault() or len(self._backlog) > _MOST_WAITING:
             return None
         self._stepping[post] = int(most)
         news = News(
             most=int(most),
             seconds=state.end - time.monotonic(),
-            memory=post.memory // 2 if self._aside else post.memory,
+            memory=post.memory,
+            lent=post.memory // 2 if self._aside else 0,
             spares=0 if post.shares_its_device else 1,  # starting one stalls the others, who keep the device busy
             conditions=state.triage.conditions,
             suspects=self._backlog.suspects,

@@ -34,8 +34,8 @@ class Searcher:
         self._size = _SMALLEST_BATCH
         self._reached: set[int] = set()
         self._known: dict[str, list[tuple[int, Conditions]]] = {}  # by family, each with its place in the news
-        self._news = News(0, 0, 0, 0, (), frozenset(), ())
-        self._most_memory, self._traced = 0, False
+        self._news = News(0, 0, 0, 0, 0, (), frozenset(), ())
+        self._traced = False
 
     def recall(self, lines: Sequence[str], plan: Plan, memory: int) -> list[Reach]:
         self._harness.confine(memory)
@@ -77,14 +77,14 @@ class Searcher:
         self._known = {}
         for index, known in enumerate(news.conditions):
             self._known.setdefault(known.family, []).append((index, known))
-        if (news.suspects, news.memory) != (self._news.suspects, self._news.memory):
+        if (news.suspects, news.lent) != (self._news.suspects, self._news.lent):
             self._queue += self._parked
             self._parked = []
-        self._harness.confine(news.memory)
-        self._news, self._most_memory = news, max(self._most_memory, news.memory)
+        self._news = news
 
     def _fill(self, report: Report) -> None:
         assert self._supply
+        self._harness.confine(self._news.memory)
         seconds, most = sum(each.seconds for each in self._queue), report.offers + _MOST_OFFERS
         while len(self._queue) < self._size and seconds < _BATCH_SECONDS and report.offers < most:
             self._harness.budget.check()
@@ -92,6 +92,7 @@ class Searcher:
             self._queue += launches
             seconds += sum(each.seconds for each in launches)
             report.offers += 1
+        self._harness.confine(self._news.memory - self._news.lent)
 
     def _take(self, report: Report) -> tuple[list[Launch], set[int]]:
         """The next batch, and which of its cases a known bug will make wrong."""
@@ -121,7 +122,7 @@ class Searcher:
     def _park(self, launch: Launch, report: Report) -> bool:
         news, name = self._news, family(launch.kernels)
         waits = any(each.resembles(name, case_bands(launch.case)) for each in news.suspects)
-        if not waits and news.memory < self._most_memory:
+        if not waits and news.lent:
             waits = isinstance(self._harness.place(launch.case, exactly=True), Verdict)
         if waits and len(self._parked) < _MOST_PARKED:
             self._parked.append(launch)
