@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import combinations
 
 from gemmfuzz.edit import change, d_as_c, far_fields, move, relax, reshape, retype
+from gemmfuzz.failure import BAD_VALUES, Failure
 from gemmfuzz.shrink.control import steps_down
 from gemmfuzz.shrink.descend import descend
 from gemmfuzz.shrink.resets import pack
@@ -73,6 +74,15 @@ def isolate(shrinker: Shrinker) -> None:
             return
     # If the case fails in another way even with all strides close, their distance cannot be shown to matter.
     shrinker.far = () if far and shrinker.fails(relax(case, far)) else tuple(far)
+    if far and not shrinker.far:
+        _expose_far_store(shrinker, relax(case, far))
+
+
+def _expose_far_store(shrinker: Shrinker, close: Case) -> None:
+    """A store far from its place can land on another element of a long output, and then is only a wrong result."""
+    admitted = shrinker.admit(close) if shrinker.best.symptom in BAD_VALUES else None
+    if admitted and Failure(admitted.case, shrinker.run(admitted.case), ()).symptom == "stray write far from C":
+        shrinker.adopt(admitted, any_symptom=True)
 
 
 def lower_far_strides(shrinker: Shrinker) -> None:
