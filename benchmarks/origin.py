@@ -3,6 +3,7 @@
 As a program it times the bare call, which is how `compute-sanitizer` is given it.
 """
 
+import re
 import shutil
 import statistics
 import subprocess
@@ -67,12 +68,16 @@ def bare(target: Target, on_gpu: bool, repeats: int) -> float:
 
 
 def sanitized(spec: targets.Spec) -> float | None:
-    """The bare call under `compute-sanitizer`'s memcheck, if that is installed."""
+    """The bare call under `compute-sanitizer`'s memcheck, if that is installed and works."""
     if not shutil.which("compute-sanitizer"):
         return None
-    command = ["compute-sanitizer", "--error-exitcode", "1", sys.executable, __file__, str(spec)]
-    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
-    return float(next(line for line in lines if not line.startswith("=")))
+    # Libraries probe the driver with calls that are meant to fail.
+    command = ["compute-sanitizer", "--report-api-errors", "no", sys.executable, __file__, str(spec)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode or not (found := re.search(r"^([\d.e-]+)$", done.stdout, re.MULTILINE)):
+        print(f"compute-sanitizer gave no time:\n{done.stdout[-1000:]}{done.stderr[-1000:]}")
+        return None
+    return float(found[1])
 
 
 def alone(harness: Harness, repeats: int) -> float:

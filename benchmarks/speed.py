@@ -24,22 +24,25 @@ def origin_case(spec: targets.Spec) -> float:
     """Prints the times, and gives that of the dense method in seconds."""
     target, on_gpu = targets.load(spec), spec.device == "cuda"
     print(target.backend.versions() | target.versions())
-    times: dict[str, float | None] = {}
+    bare = origin.bare(target, on_gpu, 5000)
+    dense = statistics.median(origin.milliseconds(lambda seed: origin.host_filled(target, on_gpu, seed), 3))
+
+    def show(method: str, time: float) -> None:
+        print(f"{method:38} {time:10.4f} ms {time / bare:12,.1f} × bare {dense / time:10,.0f} × as fast as filled")
+
+    show("the bare call and wait", bare)
+    show("filled on the host", dense)
     for guard in _REPEATS if on_gpu else ["fence"]:
         before = target.backend.free_memory()
         with Harness(spec, Options(guard=guard)) as harness:
-            times[f"{guard}, alone"] = origin.alone(harness, _REPEATS[guard])
+            show(f"{guard}, alone", origin.alone(harness, _REPEATS[guard]))
             if guard != "dense":
-                times[f"{guard}, in batches"] = origin.batched(harness, 20 if on_gpu else 2)
+                show(f"{guard}, in batches", origin.batched(harness, 20 if on_gpu else 2))
             if guard == "fold":
-                times["fold, in batches, each lda new"] = origin.batched(harness, 20, varied=True)
+                show("fold, in batches, each lda new", origin.batched(harness, 20, varied=True))
                 print(f"under fold the worker holds {show_bytes(before - target.backend.free_memory())}")
-    bare = times["the bare call and wait"] = origin.bare(target, on_gpu, 5000)
-    times["the bare call under compute-sanitizer"] = origin.sanitized(spec) if on_gpu else None
-    dense = statistics.median(origin.milliseconds(lambda seed: origin.host_filled(target, on_gpu, seed), 3))
-    for method, time in (times | {"filled on the host": dense}).items():
-        if time:
-            print(f"{method:38} {time:10.4f} ms {time / bare:12,.1f} × bare {dense / time:12,.0f} × as fast as filled")
+    if on_gpu and (time := origin.sanitized(spec)):
+        show("the bare call under compute-sanitizer", time)
     return dense / 1e3
 
 
