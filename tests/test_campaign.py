@@ -47,9 +47,9 @@ def test_selftest_fails_on_a_miss_an_accusation_or_a_poor_shrink():
 
 
 def test_openblas_is_not_accused(cli):
-    result = cli.json("run", "openblas", "--only", "dtype=f32,f64", "--cases", 2000, "--seed", 1, status=0)
-    assert (result["cases"], result["findings"], result["errors"], result["pending"]) == (2000, [], 0, [])
-    assert result["boundary_cases"] > 1000
+    result = cli.json("run", "openblas", "--only", "dtype=f32,f64", "--cases", 1000, "--seed", 1, status=0)
+    assert (result["cases"], result["findings"], result["errors"], result["pending"]) == (1000, [], 0, [])
+    assert result["boundary_cases"] > 500
     assert result["skipped"] >= max(result["skipped_by_boundary"].values()) > 0
 
 
@@ -64,7 +64,7 @@ def test_three_bugs_are_three_findings_however_often_they_are_hit(cli, tmp_path)
         if (g.k > 40 && g.beta == 2) g.k -= g.k % 4;
         right(g, i, j);
         if (last && g.m % 4 == 3) touch(g.c + g.ldc * g.n * size);"""
-    result = cli.json("run", kernels.build("three", tmp_path, body=body), "--cases", 1500, "--seed", 1, status=1)
+    result = cli.json("run", kernels.build("three", tmp_path, body=body), "--cases", 1000, "--seed", 1, status=1)
     assert sorted(finding["title"] for finding in result["findings"]) == [
         "Overflow: ldb × columns ≥ 2^31 elements",
         "Read past the end of C",

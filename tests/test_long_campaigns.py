@@ -86,13 +86,18 @@ def test_the_search_goes_on_while_a_failure_on_disk_is_shrunk(tmp_path):
 
 
 def test_a_case_waits_for_the_memory_that_is_lent_to_triage(tmp_path):
-    spec = kernels.build("long", tmp_path, body="if (g.k != 4000 || g.lda < 1 << 20) right(g, i, j);")
-    corpus = Corpus(tmp_path / "c")
+    body = f'int unlink(const char *); right(g, i, j); if (g.k == 4000 && g.lda == 1 << 20) unlink("{tmp_path}/due");'
+    spec, corpus = kernels.build("long", tmp_path, body=body), Corpus(tmp_path / "c")
     corpus.add_pending(spec, Case(m=1, n=1, k=1))
     corpus.add_case(Case(m=1, n=1, k=4000, lda=1 << 20))
-    options = Options(memory=256 * MIB)
-    _, triage = campaign(spec, corpus.root, options=options, seconds=20, max_findings=1)
-    assert [bug.finding.original.k for bug in triage.bugs] == [4000]
+    (tmp_path / "due").touch()
+
+    def stop_once_it_has_run(_):
+        if not (tmp_path / "due").exists():
+            raise EOFError
+
+    with pytest.raises(EOFError):
+        campaign(spec, corpus.root, stop_once_it_has_run, Options(memory=256 * MIB), seconds=60)
 
 
 def test_a_resumed_run_has_its_coverage_and_the_corpus_stays_minimal(tmp_path):

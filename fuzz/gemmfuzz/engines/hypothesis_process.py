@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import socket
 
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis.configuration import set_hypothesis_home_dir
@@ -11,12 +12,15 @@ from gemmfuzz.engines.strategies import cases
 from gemmharness import casefile, child
 from gemmharness.case import Case
 
+_AHEAD = 16 << 10  # bytes of cases that it draws before they are asked for: a few dozen
 _ROUND = 2000  # Hypothesis remembers every example of a round, so rounds bound its memory
 
 
 def main() -> None:
     connection, _ = child.connect()
     brief: Brief = connection.recv()
+    with socket.socket(fileno=os.dup(connection.fileno())) as ours:
+        ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _AHEAD)
     set_hypothesis_home_dir(os.devnull)  # it would leave a cache folder wherever the campaign was started
     stored = iter(brief.corpus)
     offered: set[Case] = set()  # different choices often give the same case
