@@ -5,13 +5,13 @@ import shlex
 import shutil
 import signal
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
 import kernels
 from conftest import ROOT, Cli
+from processes import descendants, running, wait_until
 
 SMALL = {"m": 4, "n": 4, "k": 4}
 WRAPS = {"m": 3, "n": 2, "k": 5, "lda": 1 << 29}
@@ -152,26 +152,6 @@ def test_the_deadline_ends_even_a_call_that_hangs(cli, tmp_path):
     library = kernels.build("stuck", tmp_path, body="for (;;) touch(g.a);")
     result = cli.json("run", library, "--deadline", "7s", "--timeout", "1h", status=3)
     assert (result["stop_reason"], result["cases"]) == ("deadline", 0)
-
-
-def descendants(pid):
-    children = [child for task in Path(f"/proc/{pid}/task").glob("*/children") for child in task.read_text().split()]
-    return children + [each for child in children for each in descendants(child)]
-
-
-def running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except OSError:
-        return False
-
-
-def wait_until(condition):
-    for _ in range(1200):
-        if condition():
-            return
-        time.sleep(0.05)
-    pytest.fail("it never happened")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

@@ -28,7 +28,7 @@ def test_a_corpus_that_cannot_be_written_still_gives_a_summary(cli):
     (cli.folder / "gemmfuzz-corpus").mkdir()
     (cli.folder / "gemmfuzz-corpus/findings").symlink_to("gone")
     process = cli("shrink", cli.write("case.json", WRAPS), "--target", "demo", status=3)
-    assert "lda=536,870,912" in process.out
+    assert ('"lda": 536870912' in process.out, "gemmfuzz repro" in process.out) == (True, False)
     assert "1 finding from 1 case" in process.out
 
 

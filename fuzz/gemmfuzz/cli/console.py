@@ -65,6 +65,9 @@ class Console:
             "repro": verify.status(verify.best(finding)),
             "next": following,
         }
+        if not bug.path.exists():
+            rows |= {"repro": "none, as the finding could not be saved", "next": None}
+            rows["keep"] = casefile.to_line(finding.case)
         lines = (
             f"  {'' if index else key:8} {line}"
             for key, value in rows.items()
