@@ -17,13 +17,12 @@ from gemmfuzz import only
 from gemmfuzz.boundaries import case_bands
 from gemmfuzz.generate import draw_case
 from gemmfuzz.generate.choices import RandomChoices
-from gemmfuzz.timeshare import TimeShare
+from gemmfuzz.timeshare import TimeShare, is_novel
 from gemmharness import targets
 from gemmharness.case import Case
 from gemmharness.harness import Harness
 
 OPENBLAS = targets.Spec("openblas")
-_NOVEL = 3  # as in a campaign
 
 
 def mixed_cases(harness: Harness, seed: int) -> Iterator[Case]:
@@ -34,7 +33,7 @@ def mixed_cases(harness: Harness, seed: int) -> Iterator[Case]:
         case = harness.place(draw_case(choose, domain))
         if isinstance(case, Case):
             seconds, bands = case.repeats * harness.estimate(case), case_bands(case)
-            novel = any(checked[band] < _NOVEL for band in bands)
+            novel = is_novel(bands, checked)
             if timeshare.allows(seconds, novel):
                 timeshare.charge(seconds, novel, 1)
                 checked.update(bands)

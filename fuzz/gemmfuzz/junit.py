@@ -14,7 +14,7 @@ from gemmfuzz.finding import Finding
 from gemmfuzz.output import write_output
 from gemmfuzz.show import describe, difference
 from gemmharness.budget import Stopped
-from gemmharness.errors import BadInput, CannotTest
+from gemmharness.errors import BadInput, CannotTest, printable
 from gemmharness.verdict import Verdict
 
 Result = Literal["pass", "failure", "error", "skipped"]
@@ -158,7 +158,7 @@ def _element(check: Check) -> ElementTree.Element:
     element = ElementTree.Element(
         "testcase", classname=_line(classname), name=_line(check.name), time=f"{check.seconds:.3f}"
     )
-    text = "\n".join(map(_escaped, check.text[:_LONGEST_TEXT].split("\n")))
+    text = "\n".join(map(printable, check.text[:_LONGEST_TEXT].split("\n")))
     if check.result in ("failure", "error"):
         ElementTree.SubElement(element, check.result, type=_line(check.kind), message=_line(check.message)).text = text
         return element
@@ -170,9 +170,4 @@ def _element(check: Check) -> ElementTree.Element:
 
 
 def _line(text: str) -> str:
-    return _escaped(text[:_LONGEST_LINE])
-
-
-def _escaped(text: str) -> str:
-    """XML has no way to hold most control characters, and ElementTree writes them all the same."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+    return printable(text[:_LONGEST_LINE])

@@ -1,13 +1,19 @@
 """Sharing out time rather than case counts: one large packed case costs as much as a thousand sparse ones."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 from gemmharness.domain import Device
 
 _LIGHT_SECONDS = {"cpu": 0.005, "cuda": 0.001}
 _TIER = 4  # each class of heavier cases costs up to this many times the last
 _SHARE = {False: 0.05, True: 0.1}  # of the light cases' time, for each class, by whether its cases are novel
+_NOVEL = 3  # a boundary is novel until this many cases have been tried at it
+
+
+def is_novel(bands: Iterable[str], tried: Counter[str]) -> bool:
+    return any(tried[band] < _NOVEL for band in bands)
 
 
 class TimeShare:

@@ -42,6 +42,11 @@ def shown(value: object) -> str:
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 
+def printable(text: object) -> str:
+    """Text from files and libraries, with nothing that a terminal would act on or that XML cannot hold."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(text))
+
+
 def unknown(what: str, name: object, choices: Iterable[str]) -> BadInput:
     """The error for a name that is not among `choices`, suggesting the nearest."""
     by_lower = {choice.lower(): choice for choice in choices}

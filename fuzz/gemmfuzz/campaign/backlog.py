@@ -60,8 +60,8 @@ class Backlog:
         self._alike[_kind(failure)] += 1
         self._jobs.append(Job(failure.case, failure.kernels, device, failure, number))
 
-    def add_pending(self, case: Case, device: str) -> None:
-        self._jobs.append(Job(case, None, device))
+    def add_pending(self, case: Case) -> None:
+        self._jobs.append(Job(case, None, ""))
 
     def add_hits(self, known: Conditions, hits: int, sample: Variant, device: str) -> None:
         """A look at a GPU crash costs several faults, so all such bugs share one allowance."""

@@ -49,11 +49,11 @@ class State:
         self.imported = Imported(corpus.imported, plan.domain, plan.seed)
         self.started, self.end = time.monotonic(), float("inf")
         self.lost: list[str] = []
-        self._corpus, self._idle, self._searches = corpus, 0, 0
+        self._idle, self._searches = 0, 0
         given = []
         for path, case in corpus.pending.items():
             if path == corpus.pending_path(harness.spec, case):
-                self.backlog.add_pending(case, "")
+                self.backlog.add_pending(case)
             else:
                 given.append(case)
         given += [*self.imported.cases, *map(casefile.from_line, keeper.given)]

@@ -10,7 +10,7 @@ from gemmfuzz.boundaries import case_bands
 from gemmfuzz.campaign.messages import Orders
 from gemmfuzz.campaign.tally import Tally
 from gemmfuzz.imported import Imported
-from gemmfuzz.timeshare import TimeShare
+from gemmfuzz.timeshare import TimeShare, is_novel
 from gemmharness import casefile
 from gemmharness.algo import NO_ALGO, Algo
 from gemmharness.case import Case
@@ -20,7 +20,6 @@ from gemmharness.verdict import Verdict
 _GUIDED_TURNS = 3  # of each copy of atheris, for one of Hypothesis, which draws far more slowly
 _COPIES = 3
 _IMPORTED_EVERY = 5  # offers
-_NOVEL = 3  # a boundary is novel until this many cases have been admitted at it
 
 
 class Launch(NamedTuple):
@@ -66,7 +65,7 @@ class Supply(ExitStack):
         if placed is None:
             return []
         seconds, bands = placed.repeats * harness.estimate(placed), case_bands(offer)
-        novel = any(self._admitted[band] < _NOVEL for band in bands)
+        novel = is_novel(bands, self._admitted)
         in_share = self._timeshare.allows(seconds, novel)
         if not in_share and not self._runs_anyway(offer, seconds <= seconds_left):
             tally.put_off(offer)

@@ -5,7 +5,7 @@ import sys
 from enum import IntEnum
 from typing import NoReturn
 
-from gemmharness.errors import BadInput, CannotTest, HarnessError
+from gemmharness.errors import BadInput, CannotTest, HarnessError, printable
 
 
 class Exit(IntEnum):
@@ -52,11 +52,6 @@ def _dispatch() -> NoReturn:
             sys.excepthook(type(error), error, error.__traceback__)
         detail = error if isinstance(error, HarnessError) else f"{error!r} (set GEMMFUZZ_TRACEBACK=1 to see where)"
         _fail(Exit.OWN_ERROR, f"error in gemmfuzz itself: {detail}")
-
-
-def printable(text: object) -> str:
-    """Text from files and libraries, with nothing that a terminal would act on."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(text))
 
 
 def _fail(status: Exit, message: object) -> NoReturn:

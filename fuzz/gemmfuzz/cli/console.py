@@ -10,11 +10,11 @@ from collections.abc import Callable
 from typing import Any
 
 from gemmfuzz.bugs import Bug
-from gemmfuzz.cli import printable
 from gemmfuzz.command import command
 from gemmfuzz.repro import verify
 from gemmfuzz.show import describe, difference
 from gemmharness import casefile
+from gemmharness.errors import printable
 from gemmharness.harness import Harness
 
 _WIDTH = 108

@@ -4,12 +4,13 @@ from pathlib import Path
 import click
 
 from gemmfuzz import corpus
-from gemmfuzz.cli import Exit, printable
+from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console, count
 from gemmfuzz.cli.options import PATH, corpus_option
 from gemmfuzz.command import command
 from gemmfuzz.importing import Import
 from gemmharness.case import ORDERS
+from gemmharness.errors import printable
 
 
 @click.command("import")

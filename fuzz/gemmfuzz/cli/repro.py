@@ -4,13 +4,14 @@ from pathlib import Path
 import click
 
 from gemmfuzz import corpus
-from gemmfuzz.cli import Exit, printable
+from gemmfuzz.cli import Exit
 from gemmfuzz.cli.options import PATH, corpus_option
 from gemmfuzz.finding import Finding
 from gemmfuzz.repro import beyond_the_call, markdown, verify
 from gemmfuzz.repro.programs import Program
 from gemmfuzz.shapes import bench, gtest
 from gemmfuzz.show import listed
+from gemmharness.errors import printable
 
 _WRITERS: dict[str, Callable[[Finding], str]] = {
     "markdown": markdown.report,

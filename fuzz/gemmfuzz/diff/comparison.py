@@ -17,7 +17,7 @@ from gemmfuzz.diff.ledger import NEW, OLD, Entry, Ledger
 from gemmfuzz.diff.offers import Offer
 from gemmfuzz.diff.side import Result, Side
 from gemmfuzz.diff.tally import Tally
-from gemmfuzz.timeshare import TimeShare
+from gemmfuzz.timeshare import TimeShare, is_novel
 from gemmharness.budget import Stopped
 from gemmharness.case import Case
 from gemmharness.domain import Domain
@@ -25,7 +25,6 @@ from gemmharness.harness import Harness
 
 _MAX_IDLE = 5_000  # drawn cases in a row of which none could be compared
 _MAX_ERRORS = 20
-_NOVEL = 3  # a boundary is novel until this many cases have been compared at it
 _CASES_PER_CRASH = {"cpu": 100, "cuda": 2_000}  # take a few times as long as replacing a worker
 _FREE_CRASHES = 8
 
@@ -101,7 +100,7 @@ class Comparison:
         if not isinstance(placed, Case):
             return True  # the comparison counts it
         seconds = placed.repeats * max(each.estimate(placed) for each in (self.old, self.new))
-        novel = any(self.tally.bands[band] < _NOVEL for band in case_bands(case))
+        novel = is_novel(case_bands(case), self.tally.bands)
         if allowed := self._timeshare.allows(seconds, novel):
             self._timeshare.charge(seconds, novel, 1)
         return allowed

@@ -50,7 +50,7 @@ def entry(path: Path, finding: Finding, anchor: str) -> Entry:
     href = link if _WEB_LINK.fullmatch(link) and link.isprintable() else ""
     replay = command("replay", path.parent, *("--target", finding.target) * finding.target.names_a_file)
     return Entry(
-        finding, anchor, path.parent, href, _facts(finding), _runs(finding), _maps(finding), _landings(finding),
+        finding, anchor, path.parent, href, _facts(finding), markdown.runs(finding), _maps(finding), _landings(finding),
         handover, why, replay,
     )  # fmt: skip
 
@@ -75,15 +75,6 @@ def _facts(finding: Finding) -> dict[str, str]:
         "Algorithm": finding.spread and f"{case.algo}; {finding.spread}",
     }
     return {key: str(value) for key, value in facts.items() if value}
-
-
-def _runs(finding: Finding) -> list[tuple[str, str, str]]:
-    case, control = finding.case, finding.control
-    runs = [(describe(case), finding.kind, "the bug")]
-    if control:
-        runs.append((difference(case, control), "pass", "the control"))
-    trials = (each for each in dict.fromkeys(finding.trials) if each.case != control)
-    return runs + [(difference(case, each.case), each.verdict, each.shows) for each in trials]
 
 
 def _maps(finding: Finding) -> list[ElementMap]:

@@ -7,6 +7,16 @@ from gemmfuzz.show import describe, difference
 from gemmharness import casefile
 
 
+def runs(finding: Finding) -> list[tuple[str, str, str]]:
+    """Each as a case, its verdict, and what that shows. All but the first give only what differs from it."""
+    case, control = finding.case, finding.control
+    rows = [(describe(case), finding.kind, "the bug")]
+    if control:
+        rows.append((difference(case, control), "pass", "the control"))
+    trials = (each for each in dict.fromkeys(finding.trials) if each.case != control)
+    return rows + [(difference(case, each.case), each.verdict, each.shows) for each in trials]
+
+
 def report(finding: Finding) -> str:
     case, program = finding.case, verify.best(finding)
     facts = {
@@ -18,16 +28,11 @@ def report(finding: Finding) -> str:
         "Seen": finding.evidence.get("reason"),
         "Reported": finding.link,
     }
-    rows = [(describe(case), finding.kind, "the bug")]
-    if finding.control:
-        rows.append((difference(case, finding.control), "pass", "the control"))
-    trials = (each for each in dict.fromkeys(finding.trials) if each.case != finding.control)
-    rows += ((difference(case, each.case), each.verdict, each.shows) for each in trials)
     return render(
         "report.j2",
         finding=finding,
         facts={key: value for key, value in facts.items() if value},
-        rows=rows,
+        rows=runs(finding),
         describe=describe,
         status=f"{verify.status(program)}.",
         memory=program.memory,
