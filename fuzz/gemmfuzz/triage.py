@@ -73,11 +73,13 @@ class Triage:
         return next((each for each in self.conditions if each.explains(failure)), None)
 
     def note(self, failure: Failure) -> None:
-        """Learns that a bug which gave wrong results can also cost a worker."""
+        """Learns that a bug which gave wrong results can also cost a worker, unless a fold would prevent that."""
+        could_fold = self._harness.admission.could_fold(failure.case)
         for bug in self.bugs if failure.verdict.fatal else ():
             for known in (each for each in bug.conditions if not each.fatal and each.explains(failure)):
-                known.fatal = True
-                self._register.remember(bug)
+                if not (could_fold and known.region):
+                    known.fatal = True
+                    self._register.remember(bug)
 
     def set_aside(self, case: Case, among: list[Path] | None = None) -> None:
         """Writes a failure to `pending`. A full disk must not keep it from being examined, or from being shown."""

@@ -90,6 +90,10 @@ class Admission:
         """The placement with no edge against a hole."""
         return Placement(DEFAULT_GUARD[self.device] if self.guard == "auto" else self.guard)
 
+    def could_fold(self, case: Case) -> bool:
+        """Whether a placed case is under a fence, where a fold, which has no holes, would do."""
+        return self.plainest.guard == "fold" and case.placement is not None and case.placement.guard == "fence"
+
     def admit(self, case: Case) -> Case:
         """The case with the placement it will run under. Raises Skipped if there is none."""
         placement = self._placement(case)

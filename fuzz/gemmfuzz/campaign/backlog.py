@@ -74,8 +74,11 @@ class Backlog:
             self._jobs.append(Job(*sample, device))
 
     def take(self, suits: Callable[[Job], bool]) -> Job | None:
-        """The first that needs an experiment, if triage is free. `finish` must follow."""
-        for job in [] if self.in_hand else list(self._jobs):
+        """The first that needs an experiment, if triage is free. `finish` must follow.
+
+        On a GPU crashes go first, since the cases that resemble them wait.
+        """
+        for job in [] if self.in_hand else sorted(self._jobs, key=lambda job: not (self._on_gpu and job.is_crash)):
             if suits(job):
                 self._remove(job)
                 if not self._is_explained(job):

@@ -34,6 +34,7 @@ class Searcher:
         self._size = _SMALLEST_BATCH
         self._reached: set[int] = set()
         self._known: dict[str, list[tuple[int, Conditions]]] = {}  # by family, each with its place in the news
+        self._overflowing: set[str] = set()  # the families that have failed at a boundary
         self._news = News(0, 0, 0, 0, 0, (), frozenset(), ())
         self._traced = False
 
@@ -77,6 +78,7 @@ class Searcher:
         self._known = {}
         for index, known in enumerate(news.conditions):
             self._known.setdefault(known.family, []).append((index, known))
+        self._overflowing.update(known.family for known in news.conditions if known.region)
         if (news.suspects, news.lent) != (self._news.suspects, self._news.lent):
             self._queue += self._parked
             self._parked = []
@@ -117,6 +119,10 @@ class Searcher:
                     report.tally.avoid(launch.case)
                     return None
                 launch = launch._replace(offer=spared, case=spared)  # it would crash under its own placement
+        admission = self._harness.admission
+        if name in self._overflowing and admission.could_fold(launch.case) and case_bands(launch.case):
+            # A wrapped address then gives a wrong result, which costs no worker.
+            return launch._replace(case=launch.case.placed(admission.plainest))
         return launch
 
     def _park(self, launch: Launch, report: Report) -> bool:
@@ -166,6 +172,7 @@ class Searcher:
 
     def _failed(self, launch: Launch, verdict: Verdict, report: Report) -> None:
         failure, index = Failure(launch.case, verdict, launch.kernels), self._meets(launch)
+        self._overflowing.update([failure.family] if case_bands(failure.case) else [])
         if index is None:
             index = next((at for at, x in self._known.get(failure.family, ()) if x.explains(failure)), None)
         if index is None or (verdict.fatal and not self._news.conditions[index].fatal):
