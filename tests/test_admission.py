@@ -59,7 +59,7 @@ def test_a_power_of_two_stride_needs_a_granule_for_each_column():
 
 def test_a_long_span_gets_a_larger_ring_only_if_memory_allows():
     operands = Case(m=1, n=1, k=30, lda=1 << 30).operands
-    granules = [[ring // GRANULE for ring in rings_for(operands, GRANULE, memory)] for memory in (GIB, GIB // 2)]
+    granules = [[ring.size // GRANULE for ring in rings_for(operands, GRANULE, memory)] for memory in (GIB, GIB // 2)]
     assert granules == [[257, 37, 37], [37, 37, 37]]
 
 

@@ -251,7 +251,7 @@ def test_ulps_count_the_numbers_between_two_outputs(dtype):
 
 
 def test_drawn_cases_suit_both_targets():
-    narrow = Domain(types=plain("f16", "f64", "u8"), max_batch=3, scalars=False, rules={"f16": Rule(elements=4)})
+    narrow = Domain(types=plain("f16", "f64", "u8"), max_batch=3, scalars=(), rules={"f16": Rule(elements=4)})
     for pair in ((narrow, planted.DOMAIN), (planted.DOMAIN, narrow)):
         offers = drawn(common.domain(*pair), 1)
         cases = [next(offers).case for _ in range(200)]

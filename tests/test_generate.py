@@ -28,7 +28,7 @@ DOMAINS = {
     "everything": DOMAIN,
     "ruled": RULED,
     "blas": Domain(types=plain("f32", "c128"), orders=ORDERS, max_batch=INT32_MAX, interleaves=False),
-    "framework": Domain(types=plain("u8", "f16"), scalars=False, views="forward", max_batch=9, broadcast=True),
+    "framework": Domain(types=plain("u8", "f16"), scalars=(), views="forward", max_batch=9, broadcast=True),
     "narrowed": replace(only.narrow(RULED, only.parse(["dtype=f16, BF16", "transa=t"])), max_int=1 << 27),
     "epilogues": only.narrow(RULED, only.parse(["epilogue=bias,relu_aux", "batch=1"])),
     "row-major": only.narrow(RULED, only.parse(["order=row"])),

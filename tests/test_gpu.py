@@ -41,7 +41,7 @@ def test_a_campaign_finds_the_origin_fault():
 def test_each_type_of_each_target_is_checked(name):
     with Harness(targets.parse(name), Options(memory=2 * GIB)) as harness:
         domain = harness.description.domain
-        base = Case(m=64, n=48, k=80, transa="T", lda=96, batch=2, stride_b=1 << 20, beta=int(domain.scalars))
+        base = Case(m=64, n=48, k=80, transa="T", lda=96, batch=2, stride_b=1 << 20, beta=int(bool(domain.scalars)))
         kinds = {
             (str(types), seed): harness.run(change(base, types._asdict() | {"seed": seed})).kind
             for types in domain.types

@@ -18,7 +18,7 @@ DEMO = Spec("demo")
 
 def begin(spec=DEMO, domain=DOMAIN, clauses=(), versions=None):
     description = Description(
-        device="cpu", domain=domain, page=4096, free_memory=0, names_kernels=False, term_seconds=0, copies=False,
+        device="cpu", domain=domain, page=4096, free_memory=0, names_kernels=False, term_seconds=0, makes="nothing",
         entry_points={}, versions=versions or {"device": "a processor"},
     )  # fmt: skip
     return Record.begin(spec, description, only.narrow(domain, only.parse(clauses)), 7)

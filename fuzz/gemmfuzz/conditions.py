@@ -1,7 +1,7 @@
 """Recognising a bug that is already found, without an experiment."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -25,6 +25,7 @@ class Conditions:
     fatal: bool
     intermittent: bool
     plain: tuple[str, ...]  # fields that must have their plainest value
+    order: str = "col"  # a column-major bug is also met by the row-major form of its cases
     hits: int = 0
     last_look: int = 1
 
@@ -49,10 +50,16 @@ class Conditions:
             failure.verdict.fatal,
             shrunk.repeats > 1,
             plain,
+            case.order,
         )
 
+    def within(self, region: Region) -> "Conditions":
+        """For an overflow of sizes, each of which can make up for another."""
+        return replace(self, region=region, least=tuple(min(size, 1) for size in self.least))
+
     def met_by(self, case: Case, family: str) -> bool:
-        return family == self.family and (self._met_by(case) or (case.order == "row" and self._met_by(_turned(case))))
+        turns = (case.order, self.order) == ("row", "col")
+        return family == self.family and (self._met_by(case) or (turns and self._met_by(_turned(case))))
 
     def _met_by(self, case: Case) -> bool:
         return (
@@ -118,6 +125,7 @@ _STORED: dict[str, Callable[[Any], Any]] = {
     "fatal": bool,
     "intermittent": bool,
     "plain": lambda names: tuple(map(str, names)),
+    "order": str,
 }
 
 

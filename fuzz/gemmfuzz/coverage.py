@@ -4,7 +4,7 @@ Each is a number that is the same in every process of a campaign.
 """
 
 import hashlib
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
 
 from gemmfuzz.boundaries import SMALL, bands
@@ -17,7 +17,7 @@ Cell = tuple[str, str, str]
 def features(case: Case, kernels: tuple[str, ...]) -> list[int]:
     """The first stands for the case's kernel."""
     # Without kernel names, each thing that most libraries dispatch on stands in for the kernel.
-    named = kernels[:1] or (case.types, (case.order, case.transa, case.transb), case.algo.get("id"))
+    named = kernels[:1] or (case.types, (case.order, case.transa, case.transb), _setting(case))
     found: list[Hashable] = [
         named[0],
         (named[0], kernels[1:], case.beta == 0, case.alpha == 0, case.epilogue, case.algo.get("splitk", 1) > 1),
@@ -27,6 +27,21 @@ def features(case: Case, kernels: tuple[str, ...]) -> list[int]:
         found += ((x.name, x.overlaps, *(min(max(stride, -1), 2) for stride in x.strides)) for x in case.matrices)
     numbers = [number for operand in case.operands for number in _cell_numbers(operand)]
     return [*map(_number, found), *(kernel ^ cell for kernel in map(_number, named) for cell in numbers)]
+
+
+def of_steps(steps: Iterable[int]) -> list[int]:
+    """For steps through the lines of an author's Python. These alone are negative."""
+    return [~step << 1 for step in steps]
+
+
+def is_a_step(feature: int) -> bool:
+    return feature < 0
+
+
+def _setting(case: Case) -> Hashable:
+    """An algorithm, or an author's configuration."""
+    setting: Hashable = case.algo.get("id", tuple(case.algo.without("workspace").items()) or None)
+    return setting
 
 
 def is_at_a_boundary(feature: int) -> bool:

@@ -104,7 +104,7 @@ def relax(case: Case, fields: Iterable[str]) -> Case:
 def _width(fields: Changes, axis: Axis) -> int:
     name = axis.operand.name
     if name == "bias":
-        return layout.bias_ld(fields["m"], axis.operand.dtype)
+        return layout.bias_ld(fields, axis.operand.dtype)
     (rows, columns), step = layout.stored_shape(fields, name), layout.step_of(fields, name)
     packed = packed_ld(rows, step)
     return max(member_extent(rows, columns, fields[f"ld{name}"] or packed, step), 1) if axis.is_batch else packed

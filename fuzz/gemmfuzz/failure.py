@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from gemmfuzz.boundaries import MAX_TILE
+from gemmfuzz.generate.stretch import adapt
 from gemmfuzz.kernels import family
 from gemmfuzz.shrink.order import shown_name
 from gemmharness.case import Case
@@ -87,8 +88,9 @@ def confirm(harness: Harness, failure: Failure) -> Failure | None:
 
 def _anything_finishes(harness: Harness, case: Case) -> bool:
     """Tells a hang from a machine that has stalled."""
+    domain = harness.description.domain
     for size in (1, 8, 64):
         small = Case(m=size, n=size, k=size, transa="T", placement=harness.admission.plainest, **case.types._asdict())
-        if harness.run(small).passed:
+        if harness.run(adapt(small, domain) if domain.declared else small).passed:
             return True
     return False

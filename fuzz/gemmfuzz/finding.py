@@ -13,8 +13,10 @@ from gemmfuzz.rate import Rate
 from gemmfuzz.shrink.order import PLAIN
 from gemmharness import casefile
 from gemmharness.case import Case
+from gemmharness.domain import Interface
 from gemmharness.errors import BadInput, shown, unknown
-from gemmharness.targets import KINDS, Spec
+from gemmharness.own.declaration import ARRAYS, PARAMETERS
+from gemmharness.targets import KINDS, Spec, own_file
 from gemmharness.verdict import FAILURES
 
 Record = TypeVar("Record", Rate, Spread)
@@ -26,6 +28,7 @@ _PLAIN_KEYS = {"id": str, "title": str, "kind": str, "cause": str, "shrunk": boo
 _OTHER_KEYS = {"target": str, "signatures": list, "evidence": dict, "versions": dict}
 _OPTIONAL_KEYS = {"known": bool, "link": str, "trials": list, "instances": list, "reproducers": dict}
 _OPTIONAL_KEYS |= {"conditions": list}
+_READ_APART = ("format", "case", "control", "original", "interface")
 
 
 class Trial(NamedTuple):
@@ -73,6 +76,7 @@ class Finding:
     instances: tuple[Instance, ...] = ()
     reproducers: dict[str, Reproducer] = field(default_factory=dict)  # by form
     conditions: tuple[Any, ...] = ()  # by which later runs know the bug without an experiment
+    interface: Interface | None = None  # of an author's function
     others: dict[str, Any] = field(default_factory=dict)  # keys of the user's, or of a later release
 
     @property
@@ -119,6 +123,7 @@ class Finding:
             "instances": [each._asdict() | {"case": casefile.to_json(each.case)} for each in self.instances],
             "reproducers": {form: each._asdict() for form, each in self.reproducers.items()},
             "conditions": list(self.conditions),
+            **({"interface": self.interface._asdict()} if self.interface else {}),
             **self.others,
         }
 
@@ -130,16 +135,15 @@ class Finding:
         for key, kind in kinds.items():
             if not isinstance(data.get(key), kind):
                 raise BadInput(f"a finding needs {key!r} as {kind.__name__}, not {shown(data.get(key))}")
-        name, _, argument = data["target"].partition(":")
-        if name not in KINDS:
-            raise unknown("target", name, KINDS)
+        target, interface = _target(data)
         if data["kind"] not in FAILURES:
             raise unknown("kind", data["kind"], FAILURES)
         if not _ID.fullmatch(data["id"]):
             raise BadInput(f"id is {shown(data['id'])}, but must be a plain file name")
         return cls(
             **{key: data[key] for key in _PLAIN_KEYS},
-            target=Spec(name, argument),
+            target=target,
+            interface=interface,
             case=casefile.from_json(data.get("case")),
             control=None if data.get("control") is None else casefile.from_json(data["control"]),
             original=casefile.from_json(data.get("original")),
@@ -163,13 +167,14 @@ class Finding:
                 )
             },
             conditions=tuple(data["conditions"]),
-            others={key: data[key] for key in data if key not in (*kinds, "format", "case", "control", "original")},
+            others={key: data[key] for key in data if key not in (*kinds, *_READ_APART)},
         )
 
 
 def identify(target: Spec, title: str) -> str:
     """The same on every machine that finds this bug in a library of this name."""
-    return f"{target.name}-{hashlib.sha256(f'{target.label} {title}'.encode(errors='replace')).hexdigest()[:8]}"
+    name = re.sub(r"\W", "", target.short, flags=re.ASCII).strip("_")[:40] if target.is_own else target.name
+    return f"{name or target.name}-{hashlib.sha256(f'{target.label} {title}'.encode(errors='replace')).hexdigest()[:8]}"
 
 
 def evidence(failure: Failure, dense: str) -> dict[str, Any]:
@@ -180,6 +185,20 @@ def evidence(failure: Failure, dense: str) -> dict[str, Any]:
         "observation": _strict(seen),
         "dense": dense,
     }
+
+
+def _target(data: dict[str, Any]) -> tuple[Spec, Interface | None]:
+    name, _, argument = data["target"].partition(":")
+    if name in KINDS and "interface" not in data:
+        return Spec(name, argument), None
+    if not (spec := own_file(data["target"])):
+        raise unknown("target", name, KINDS)
+    (given,) = _objects("interface", [data.get("interface")])
+    device, arrays, names = given.get("device"), given.get("arrays"), _texts(given.get("parameters"))
+    if device not in ("cpu", "cuda") or arrays not in ARRAYS or not {"a", "b"} <= {*names} <= {*PARAMETERS}:
+        raise BadInput(f"a finding's interface needs a device, arrays and parameters, not {shown(given)}")
+    interface = Interface(device, str(arrays), names, bool(given.get("batched")), str(given.get("tuner", "")))
+    return spec._replace(on=device), interface
 
 
 def _objects(key: str, values: Iterable[object]) -> Iterator[dict[str, Any]]:

@@ -15,7 +15,8 @@ from gemmfuzz.shrink.locate import locate
 from gemmfuzz.shrink.order import PLAIN
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.signature import Symptom, threshold_signatures
-from gemmfuzz.threshold import Threshold, measure_threshold, settle_unit
+from gemmfuzz.terms import in_own_terms
+from gemmfuzz.threshold import Region, Threshold, measure_threshold, settle_unit
 from gemmharness import casefile
 from gemmharness.case import Case
 from gemmharness.domain import Form
@@ -110,10 +111,14 @@ class Investigation:
         self._explained = (control, cause.explain(self._shrinker, control, self.threshold))
         return (self._explained[1].title,)
 
+    @property
+    def region(self) -> Region | None:
+        return self._explained[1].region if isinstance(self._explained, tuple) else None
+
     def as_instance(self) -> Instance:
         """For an explained failure whose title another finding has."""
         assert isinstance(self._explained, tuple)
-        return Instance(self._explained[1].cause, self.best.case, self.best.kernels)
+        return Instance(self._said(self._explained[1].cause, self.best.case), self.best.case, self.best.kernels)
 
     def conclude(self) -> Finding:
         """For an explained failure that is no known bug."""
@@ -160,9 +165,9 @@ class Investigation:
         description = self._harness.description
         return Finding(
             id=identify(self._harness.spec, names[0]),
-            title=explanation.title,
+            title=self._said(explanation.title, failure.case),
             kind=failure.verdict.kind,
-            cause=explanation.cause,
+            cause=self._said(explanation.cause, failure.case),
             target=self._harness.spec,
             entry_point=description.entry_points[Form.of(failure.case)],
             case=failure.case,
@@ -170,7 +175,11 @@ class Investigation:
             original=self._original.case,
             shrunk=False,
             signatures=names,
-            evidence=evidence(failure, dense),
+            evidence=evidence(failure, dense) | {"reason": self._said(failure.verdict.reason, failure.case)},
             versions=description.versions,
-            trials=explanation.trials,
+            trials=tuple(each._replace(shows=self._said(each.shows, failure.case)) for each in explanation.trials),
+            interface=description.interface,
         )
+
+    def _said(self, text: str, case: Case) -> str:
+        return in_own_terms(text, case, self._harness.description.interface)

@@ -143,8 +143,8 @@ def _headline(finding: Finding, status: str) -> str:
 
 def _details(finding: Finding) -> str:
     rows = {
-        "case": describe(finding.case),
-        "control": finding.control and f"{difference(finding.case, finding.control)} passes",
+        "case": describe(finding.case, finding.interface),
+        "control": finding.control and f"{difference(finding.case, finding.control, finding.interface)} passes",
         "seen": finding.evidence.get("reason"),
         "kernel": ", ".join(finding.kernels),
         "cause": finding.cause,

@@ -54,10 +54,10 @@ def collect(paths: Sequence[Path], target: Spec | None, verb: str) -> list[Entry
 
 
 def _own_target(finding: Finding, path: Path, verb: str) -> Spec:
-    """Files are data: only the user may name a library to load."""
+    """Files are data: only the user may name a library or a Python file to load."""
     if finding.target.names_a_file:
         again = command(verb, path, "--target", finding.target)
-        raise BadInput(f"{path} names a library, which is loaded only if you name it too: {again}")
+        raise BadInput(f"{path} names a file of code, which is loaded only if you name it too: {again}")
     return targets.parse(str(finding.target))
 
 
@@ -70,13 +70,13 @@ def replay(
         try:
             with Harness(spec, options, budget) as harness:
                 while waiting:
-                    verdict = _run_entry(harness, waiting[-1])
+                    verdict = run_entry(harness, waiting[-1])
                     yield waiting.pop(), verdict
         except Stopped as stop:
             yield from ((entry, Verdict("skipped", f"{STOPPED} ({stop})")) for entry in reversed(waiting))
 
 
-def _run_entry(harness: Harness, entry: Entry) -> Verdict:
+def run_entry(harness: Harness, entry: Entry) -> Verdict:
     if not entry.finding and entry.case.ldd is not None and not harness.description.domain.separate_d:
         verdict = _run_stored(harness, d_as_c(entry.case), ())  # as hipBLASLt's calls have a D unless told otherwise
         return replace(verdict, reason="; ".join(filter(None, (verdict.reason, "with D merged into C"))))

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from gemmfuzz.terms import in_own_terms, layout_of
 from gemmharness import casefile
 from gemmharness.case import Case
+from gemmharness.domain import Interface
 from gemmharness.dtypes import Types
 from gemmharness.placement import Placement
 from gemmharness.units import show_bytes
@@ -11,7 +13,10 @@ from gemmharness.units import show_bytes
 _IN_WORDS = ("format", "order", "transa", "transb", *Types._fields, "algo", "placement", "repeats", "seed")
 
 
-def describe(case: Case) -> str:
+def describe(case: Case, interface: Interface | None = None) -> str:
+    """With an interface, in the terms of that function's author."""
+    if interface and interface.arrays != "pointers":
+        return _as_arrays(case, interface)
     written = casefile.to_json(case)
     shown = [key for key in written if key not in _IN_WORDS and (key, written[key]) != ("batch", 1)]
     fields = [_field(key, written[key]) for key in shown] + [str(case.algo)] * bool(case.algo and "id" not in case.algo)
@@ -19,13 +24,30 @@ def describe(case: Case) -> str:
     return f"{case.types} {case.transa}{case.transb}{order} {' '.join(fields)} (spans {show_bytes(case.span)})"
 
 
-def difference(case: Case, other: Case) -> str:
+def _as_arrays(case: Case, interface: Interface) -> str:
+    given, written = [x for x in case.matrices if x.name in interface.parameters], casefile.to_json(case)
+    shapes = (
+        f"{x.name} {'×'.join(f'{size:,}' for size in (x.batch, *x.shape)[not interface.batched :])} {layout_of(x)}"
+        for x in given
+    )
+    strides = [_field(axis.field, axis.sign * axis.stride) for x in given for axis in x.axes if axis.padding]
+    rest = [_field(key, value) for key, value in written.items() if key.startswith(("step", "offset", "alpha", "beta"))]
+    settings = in_own_terms(" ".join([*strides, *rest]), case, interface)
+    parts = [f"{case.types} {', '.join(shapes)}", settings, str(case.algo)]
+    return f"{'; '.join(filter(None, parts))} (spans {show_bytes(case.span)})"
+
+
+def difference(case: Case, other: Case, interface: Interface | None = None) -> str:
     """A workspace that only follows the sizes is left out."""
     changed = {key: value for key, value in other.fields().items() if value != getattr(case, key)}
-    if "id" in case.algo and other.algo.without("workspace") == case.algo.without("workspace"):
+    if interface:  # where strides only follow the sizes, they say nothing
+        tight = {x.field for x in other.axes if not x.padding and (own := case.axis(x.field)) and not own.padding}
+        changed = {key: value for key, value in changed.items() if key not in tight}
+    if ("id" in case.algo or interface) and other.algo.without("workspace") == case.algo.without("workspace"):
         changed.pop("algo", None)
     types = [str(other.types)] * (other.types != case.types)
-    return " ".join(types + [_field(key, value) for key, value in changed.items() if key not in Types._fields])
+    fields = [_field(key, value) for key, value in changed.items() if key not in Types._fields]
+    return in_own_terms(" ".join(types + fields), other, interface)
 
 
 def listed(words: Sequence[str]) -> str:

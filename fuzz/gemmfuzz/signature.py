@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gemmfuzz import boundaries
 from gemmfuzz.failure import BAD_VALUES, POISONED, WRONG, Failure
 from gemmfuzz.show import listed
-from gemmfuzz.shrink.order import traits
+from gemmfuzz.shrink.order import TAIL, traits
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.threshold import Threshold
 from gemmharness import data
@@ -69,6 +69,7 @@ class Symptom(NamedTuple):
             needs += filter(None, (self._stable(each) for each in sorted(traits(case)) if each in needed))
             if sizes := [field for field in SIZES if getattr(case, field) > 1 and field in needed]:
                 what += f" that depends on {listed(sizes)}{',' * bool(needs)}"
+        needs += [TAIL] * (TAIL in needed)
         return f"{what} with {listed(needs)}" if needs else what
 
     def unused_memory(self, needed: Collection[str]) -> str:

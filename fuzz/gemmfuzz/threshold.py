@@ -8,7 +8,7 @@ from gemmfuzz.shrink.shrinker import Shrinker
 from gemmharness.case import Case
 from gemmharness.operand import Axis
 
-_AS_C = {"d": "c"}
+AS_C = {"d": "c"}
 
 
 class Threshold(NamedTuple):
@@ -37,11 +37,12 @@ class Region(NamedTuple):
     by_extent: bool
     elements: int
     bytes: int
+    whole: bool = False  # an extent counts the last column too
 
     def holds(self, case: Case) -> bool:
         for axis in case.axes:
-            if axis.count_field == self.count_field and self.operand == _AS_C.get(name := axis.operand.name, name):
-                measure = axis.stride * (max(axis.number - 1, 1) if self.by_extent else 1)
+            if axis.count_field == self.count_field and self.operand == AS_C.get(name := axis.operand.name, name):
+                measure = axis.stride * (max(axis.number - (not self.whole), 1) if self.by_extent else 1)
                 if measure >= self.elements and measure * axis.size >= self.bytes:
                     return True
         return False

@@ -4,11 +4,13 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from gemmharness.domain import Device
+from gemmharness.domain import Device, Domain
 
 _LIGHT_SECONDS = {"cpu": 0.005, "cuda": 0.001}
 _TIER = 4  # each class of heavier cases costs up to this many times the last
 _SHARE = {False: 0.05, True: 0.1}  # of the light cases' time, for each class, by whether its cases are novel
+_PACKED_SHARE = 20  # times that, where an operand meets an edge only in a heavy case
+_ON_CREDIT = 1.5  # seconds: up to this class, such a case is paid for afterwards
 _NOVEL = 3  # a boundary is novel until this many cases have been tried at it
 
 
@@ -19,15 +21,23 @@ def is_novel(bands: Iterable[str], tried: Counter[str]) -> bool:
 class TimeShare:
     """`novel` cases, at a boundary that has hardly been checked yet, have shares of their own."""
 
-    def __init__(self, device: Device) -> None:
-        self._light = _LIGHT_SECONDS[device]
+    def __init__(self, device: Device, *, packed: bool = False) -> None:
+        self._light, self._packed = _LIGHT_SECONDS[device], packed
         self._spent: defaultdict[tuple[int, bool], float] = defaultdict(float)
+
+    @classmethod
+    def of(cls, device: Device, domain: Domain) -> "TimeShare":
+        """On the host an output of 2^31 elements is out of reach, so one that is merely returned earns no more."""
+        return cls(device, packed=any(device == "cuda" or name != "c" for name in domain.packed))
 
     def allows(self, seconds: float, novel: bool) -> bool:
         """Whether a case of this estimated cost may run now."""
         tier, earned = self._tier(seconds), (self._spent[0, False] + self._spent[0, True]) * _SHARE[novel]
         # One price of entry for the whole class, or its cheap cases would starve its dear ones.
-        return not tier or earned - self._spent[tier, novel] >= self._light * _TIER**tier
+        price = self._light * _TIER**tier
+        if self._packed:
+            earned, price = earned * _PACKED_SHARE, price * (price > _ON_CREDIT)
+        return not tier or earned - self._spent[tier, novel] >= price
 
     def charge(self, seconds: float, novel: bool, launches: int) -> None:
         self._spent[self._tier(seconds), novel] += seconds * launches

@@ -165,7 +165,8 @@ class Triage:
         bug.names.update(investigation.names, threshold_signatures(located, threshold) if threshold else ())
         plain = () if threshold else tuple(field for field in bug.finding.plain if field not in investigation.held)
         if not any(each.explains(located) for each in bug.conditions):
-            bug.conditions.append(Conditions.shared(located, bug.finding.case, threshold, plain))
+            learnt, region = Conditions.shared(located, bug.finding.case, threshold, plain), investigation.region
+            bug.conditions.append(learnt.within(region) if region and region.holds(located.case) else learnt)
             self._register.remember(bug)
 
     def _recheck(self, finding: Finding) -> None:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from gemmharness.case import Case
-from gemmharness.data import MAX_TERMS, shadow_fits
-from gemmharness.domain import Device
+from gemmharness.data import MAX_TERMS, recipe, shadow_fits
+from gemmharness.domain import Device, Makes
 from gemmharness.errors import BadInput, CannotTest, Skipped
 from gemmharness.operand import OPERANDS, Operand, Runs
 from gemmharness.placement import Placement
-from gemmharness.rings import RING_GRANULES, ring_for
+from gemmharness.rings import RING_GRANULES, least_rings, ring_for
 from gemmharness.units import GIB, KIB, MIB, TIB, show_bytes
 
 DEFAULT_GUARD = {"cpu": "fence", "cuda": "fold"}
@@ -21,6 +21,7 @@ MAX_SECONDS = 600
 WORKER_MEMORY = {"cpu": 48 * MIB, "cuda": 768 * MIB}  # an idle worker's: the interpreter, or the CUDA context
 
 _MAX_STRIDE = 1 << 58  # elements; in bytes it must fit 63 bits, even where it is never taken
+_REMAP_SECONDS = 0.1  # the largest ring or allocation pushes out other rings, which must then be mapped again
 _SIDES = ("end", "start", "end", None)
 _ACROSS_A_LINE = ("a", "b", None, "a", "b", "c", "workspace", "workspace")  # None for the output
 
@@ -45,9 +46,10 @@ def estimate_seconds(case: Case, device: Device) -> float:
     if device == "cuda":
         rings = (ring_for(operand, 2 * MIB) or 0 for operand in case.operands)
         swept = 3 * case.span if dense else sum(ring if ring > GIB else ring / 8 for ring in rings)  # shared by a batch
+        remapped = _REMAP_SECONDS * (swept > 4 * GIB)
         hashed = 0 if shadow_fits(case) else min(case.k, MAX_TERMS)
         work = outputs * (1e-11 * hashed + 2e-12 * case.k) + 2e-8 * case.k
-        return 2e-4 + idle + 5e-11 * elements + work + 6e-13 * swept
+        return 2e-4 + idle + remapped + 5e-11 * elements + work + 6e-13 * swept
     sparse = [fenced_runs(operand, 4 * KIB) for operand in case.operands]
     swept = sum(operand.span for operand, runs in zip(case.operands, sparse, strict=True) if dense or not runs)
     mappings = sum(runs.number for runs in sparse if runs)
@@ -61,7 +63,8 @@ class Admission:
     page: int
     guard: str  # one of GUARDS, or "auto"
     memory: int  # for all workers together
-    framework: bool = False  # the target makes its own copies of operands
+    makes: Makes = "nothing"
+    lines: bool = True  # whether an operand may lie across one, which keeps only KEPT_ALIGNMENT
 
     def __post_init__(self) -> None:
         if self.guard == "fold" and self.device == "cpu":
@@ -129,8 +132,8 @@ class Admission:
         """What a case takes outside its guards, where strides make that more than the host's half of the memory."""
         if self.device == "cpu":
             return sum(max(operand.elements * operand.dtype.size - operand.span, 0) for operand in case.operands)
-        if not self.framework:
-            return 0
+        if self.makes != "copies":
+            return case.output.span if self.makes == "output" else 0
         # A framework may pack each matrix, widen it to f32, and hold the result twice.
         return sum(2 * operand.elements * max(operand.dtype.size, 4) for operand in case.matrices)
 
@@ -138,7 +141,7 @@ class Admission:
         if case.placement and case.placement.guard == "dense":
             return sum(operand.span + 2 * DENSE_MARGIN for operand in case.operands)
         if self.device == "cuda":
-            return sum(self._ring(operand) for operand in case.operands)
+            return self._folded(case)
         sparse = [fenced_runs(operand, self.page) for operand in case.operands]
         if sum(runs.number for runs in sparse if runs) > MAX_SPARSE_COLUMNS:
             raise Skipped(f"has over {MAX_SPARSE_COLUMNS:,} far-apart columns, more than Linux will map")
@@ -153,15 +156,18 @@ class Admission:
         if self.guard == "auto" and seed >> 7 & 7 == 7:
             guard = "fence"  # a share of GPU cases, to see reads whose value is not used
         sides = {name: _SIDES[seed >> 1 + 2 * index & 3] for index, name in enumerate(OPERANDS) if guard == "fence"}
-        if guard != "dense" and seed >> 10 & 7 == 7:
+        if guard != "dense" and self.lines and seed >> 10 & 7 == 7:
             sides[_ACROSS_A_LINE[seed >> 13 & 7] or case.output.name] = "line"
         return Placement(guard, tuple((x.name, side) for x in case.operands if (side := sides.get(x.name))))
 
-    def _ring(self, operand: Operand) -> int:
-        ring = ring_for(operand, self.page)
-        if ring is None:
-            raise Skipped(f"no ring holds {operand.name.upper()}, which spans {show_bytes(operand.span)}")
-        return ring
+    def _folded(self, case: Case) -> int:
+        rings = least_rings(case.operands, self.page, self.allowance - self.copies(case))
+        for operand, ring in zip(case.operands, rings, strict=True):
+            if ring is None:
+                raise Skipped(f"no ring holds {operand.name.upper()}, which spans {show_bytes(operand.span)}")
+        if periodic := [x.name for x, ring in zip(case.operands, rings, strict=True) if ring and ring.periodic]:
+            recipe(case, periodic)  # which may find no exact data
+        return sum(ring.size for ring in rings if ring)
 
     def _fenced(self, operand: Operand, runs: Runs | None) -> int:
         if operand.span > MAX_HOST_SPAN:

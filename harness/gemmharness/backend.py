@@ -72,6 +72,9 @@ class Backend(Protocol):
 
     def free_memory(self) -> int: ...
 
+    def spare_memory(self) -> int:
+        """What the guards leave of the last case's allowance, on a device where a framework can be held to that."""
+
     def prepare(self, case: Case, allowance: int) -> AbstractContextManager[Trial]:
         """Places and fills the operands, as `case.placement` says. Raises Skipped if memory runs out."""
 

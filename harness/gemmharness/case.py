@@ -102,6 +102,10 @@ class Case:
         if self.placement and self.placement.flush:
             self._set("placement", self.placement.only([operand.name for operand in self.operands]))
 
+    def __repr__(self) -> str:
+        given = (f"{name}={value!r}" for name, value in self.fields().items() if value != FIELDS[name])
+        return f"Case({', '.join(given)})"
+
     def __getstate__(self) -> tuple[Any, ...]:
         state: tuple[Any, ...] = _VALUES(self.__dict__)
         return state
@@ -318,8 +322,8 @@ def scalar_range(types: Types) -> tuple[int, int]:
 
 
 def column_major(case: Case) -> Case:
-    """The same memory read by columns, which holds C' = B' × A'. A bias or a mask has no such form."""
-    if case.order == "col" or "bias" in case.epilogue or "aux" in case.epilogue:
+    """The same memory read by columns, which holds C' = B' × A'. A mask has no such form."""
+    if case.order == "col" or "aux" in case.epilogue:
         return case
     changes: dict[str, Any] = {"order": "col", "placement": case.placement and case.placement.renamed(a="b", b="a")}
     changes |= {one: getattr(case, other) for one, other in SWAPPED.items()}

@@ -5,16 +5,18 @@ import os
 import signal
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import Any
 
 from gemmharness.budget import Budget
 from gemmharness.case import Case
 from gemmharness.child import Child, Died
 from gemmharness.errors import CannotTest, HarnessError
+from gemmharness.forkserver import AHEAD
 from gemmharness.observation import Fault, Location, Observation, locate
 from gemmharness.placement import MOAT
 from gemmharness.status import MAX_BATCH, Status
-from gemmharness.targets import Spec
+from gemmharness.targets import Spec, imported_ahead
 from gemmharness.verdict import Verdict, judge
 
 _TICK = 0.05
@@ -37,7 +39,7 @@ class Worker:
         self._spec, self._budget = spec, budget
         descriptor = os.memfd_create("gemmfuzz-status")
         self._status = Status(descriptor)
-        self.child = Child("gemmharness.worker", [descriptor])
+        self.child = Child("gemmharness.worker", [descriptor], {AHEAD: " ".join(imported_ahead(spec))})
         os.close(descriptor)
         self.child.send(spec)
         self._started = False
@@ -45,16 +47,18 @@ class Worker:
         self.fresh = True  # it has run no case
 
     def wait_until_started(self) -> None:
-        if self._started:
-            return
+        if not self._started:
+            self.first_answer()
+            self._started, self._idle = True, self.child.resident()
+
+    def first_answer(self) -> Any:
         try:
-            self._await(lambda _: _START_SECONDS)
+            return self._await(lambda _: _START_SECONDS)
         except Died:
             how = _ending(self.child.exit_status())
             raise CannotTest(f"loading {self._spec} ended the worker with {how} {self.child.last_output()}") from None
         except Lost:
             raise CannotTest(f"{self._spec} did not load within {_START_SECONDS} s") from None
-        self._started, self._idle = True, self.child.resident()
 
     def describe(self) -> Any:
         self.child.send(("describe",))
@@ -100,7 +104,9 @@ class Worker:
             elif ticket and since:  # the call may be waiting for earlier cases, which is no hang while they advance
                 since = max(since, changed)
             limit = max(seconds(index), seconds(-ticket % MAX_BATCH) if ticket < 0 else 0)  # it may wait on that check
-            if since and now - since > limit:
+            if now < (excused := self._status.excused_until()):
+                changed = now
+            if since and now - max(since, excused) > limit:
                 raise Lost(judge(Observation(hung_for=limit), fatal=True), index)
             if now - changed > 2 * limit + _OWN_CODE_SECONDS and not self.child.ready(0):
                 raise Lost(Verdict("error", "the worker stopped answering outside the target", fatal=True), index)
@@ -125,6 +131,14 @@ class Worker:
         places = [locate(operand, address - base) for operand, base in zip(case.operands, bases, strict=True)]
         nearest = min(places, key=lambda place: 0 if place.region == "inside" else place.distance)
         return nearest if nearest.region == "inside" or nearest.distance <= MOAT else None
+
+
+def survey(spec: Spec) -> Spec:
+    """An author's file as a whole Spec, which takes a worker to import it."""
+    worker = Worker(spec, Budget())
+    with closing(worker.child):
+        whole: Spec = worker.first_answer()
+    return whole
 
 
 def _ending(status: int) -> str:

@@ -4,6 +4,7 @@ An element is a small non-zero integer hashed from the seed and its position. `d
 compiled code and `cpu/values.py` for NumPy.
 """
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from gemmharness.case import Case
@@ -94,8 +95,8 @@ def _doubled(case: Case, salt: int) -> int:
     return salt % (3 if DTYPES[case.out_dtype].is_fp8 else 2)
 
 
-def recipe(case: Case) -> Recipe:
-    """Raises Skipped if no data can keep the case exact."""
+def recipe(case: Case, periodic: Collection[str] = ()) -> Recipe:
+    """Raises Skipped if no data can keep the case exact. The `periodic` operands are longer than their rings."""
     dtype, limit, salt = DTYPES[case.dtype], case.types.limit, case.seed >> 1
     doubled = _doubled(case, salt)
     growth = max(abs(case.alpha), 1) * (2 if doubled in (0, 1) else _COMPLEX_GROWTH if dtype.parts == 2 else 1)
@@ -111,7 +112,10 @@ def recipe(case: Case) -> Recipe:
         tail = max(terms // 4, min(terms - 1, 1))
         head = case.k - tail
         window = ceil_div(head, terms - tail)
-        thinned ^= case.operands[thinned].overlaps
-        if case.operands[thinned].overlaps:
-            raise Skipped(f"A and B both overlap themselves, so neither can be thinned to keep k = {case.k:,} exact")
+        aliased = [x.overlaps or x.name in periodic for x in case.operands[:2]]
+        thinned ^= aliased[thinned]
+        if aliased[thinned]:
+            raise Skipped(
+                f"the elements of both A and B share addresses, so neither can be thinned to keep k = {case.k:,} exact"
+            )
     return Recipe(salt, amplitude, thinned, head, window, int(dtype.kind == "uint"), doubled, limit)

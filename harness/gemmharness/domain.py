@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import Literal, NamedTuple, Self
 
+from gemmharness.algo import Algo
 from gemmharness.case import MAX_INT, SIZES, TRANSPOSES, Case
 from gemmharness.dtypes import Types
 from gemmharness.layout import VECTOR
@@ -12,7 +13,10 @@ from gemmharness.operand import MATRICES, Operand
 
 INT32_MAX = (1 << 31) - 1
 
+SCALARS = {"alpha": 1, "beta": 0}  # as they are for a target that does not take them
+
 Device = Literal["cpu", "cuda"]
+Makes = Literal["nothing", "output", "copies"]  # what a target allocates, outside the guards
 
 
 class Rule(NamedTuple):
@@ -23,11 +27,46 @@ class Rule(NamedTuple):
     whole_rows: bool = False  # so are the stored rows
     tn_only: bool = False  # column-major, with A transposed and B not
     binary_scalars: bool = False  # alpha and beta are 0 or 1
+    exempt: tuple[str, ...] = ()  # operands
 
     def multiple(self, operand: Operand) -> int:
+        if operand.name in self.exempt:
+            return 1
         if operand.name not in MATRICES:
             return VECTOR // operand.dtype.size
         return max(self.elements, self.bytes // operand.dtype.size)
+
+
+class Declared(NamedTuple):
+    """What an author says of a kernel. It has one order, and a case in the other is not the same call to it."""
+
+    sizes: dict[str, range]  # of m, n, k and batch
+    packed: tuple[str, ...] = ()  # the matrices that have no padding and no offset
+    configs: tuple[Algo, ...] = ()  # the values of `algo`, simplest first
+    constants: tuple[int, ...] = ()  # the numbers in its source, which it may compare sizes with
+
+    def objections(self, case: Case) -> Iterator[str]:
+        for name, sizes in self.sizes.items():
+            if getattr(case, name) not in sizes:
+                multiple = f" and a multiple of {sizes.step}" * (sizes.step > 1)
+                yield f"{name} must be from {sizes[0]:,} to {sizes[-1]:,}{multiple}"
+        for x in case.operands:
+            if x.name in self.packed and (x.offset or x.step != 1 or any(axis.padding for axis in x.axes)):
+                yield f"it takes {x.name} only packed, and with no offset"
+            if x.name == "bias" and x.batch > 1 and x.stride:
+                yield "it takes one bias for the whole batch, so stride_bias must be 0"
+        if (config := case.algo.without("workspace")) and config not in self.configs:
+            yield f"it has no configuration {config}"
+
+
+class Interface(NamedTuple):
+    """How an author's function is called."""
+
+    device: Device
+    arrays: str
+    parameters: tuple[str, ...]
+    batched: bool = False  # its arrays have three dimensions
+    tuner: str = ""  # the global name of the Triton autotuner that takes its configurations
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,13 +81,26 @@ class Domain:
     max_batch: int = 1
     broadcast: bool = False  # an input's batch stride may be 0
     interleaves: bool = True  # a batch stride may be less than `ld × columns`
-    scalars: bool = True  # it takes alpha and beta
+    scalars: tuple[str, ...] = tuple(SCALARS)
     epilogues: tuple[str, ...] = ("none",)
     separate_d: bool = False
     views: Literal["none", "forward", "any"] = "none"  # any strides at all; "forward" if none may be negative
     rules: dict[str, Rule] = field(default_factory=dict)  # by dtype
     knobs: dict[str, Sequence[int]] = field(default_factory=dict)  # the settings of `algo`, with values to try
     algorithms: bool = False  # it lists its algorithms for a case
+    declared: Declared | None = None
+
+    @property
+    def packed(self) -> tuple[str, ...]:
+        return self.declared.packed if self.declared else ()
+
+    @property
+    def configs(self) -> tuple[Algo, ...]:
+        return self.declared.configs if self.declared else ()
+
+    def step(self, size: str) -> int:
+        """From one legal value of m, n, k or batch to the next."""
+        return self.declared.sizes[size].step if self.declared and size in self.declared.sizes else 1
 
     def rule(self, dtype: str) -> Rule:
         return self.rules.get(dtype, _NO_RULE)
@@ -73,21 +125,32 @@ class Domain:
             for name, value in (*((each, getattr(case, each)) for each in SIZES), *(each[1:3] for each in case.axes)):
                 if value > self.max_int:
                     yield f"{name} = {value:,} is past its limit of {self.max_int:,}"
-        if not self.scalars and (case.alpha, case.beta) != (1, 0):
-            yield "it takes no alpha or beta"
+        yield from (
+            f"it takes no {name}"
+            for name in SCALARS
+            if name not in self.scalars and getattr(case, name) != SCALARS[name]
+        )
         if case.epilogue not in self.epilogues:
             yield f"it takes no {case.epilogue} epilogue"
         if case.ldd is not None and not self.separate_d:
             yield "it takes no D apart from C"
-        if strange := [name for name in case.algo if name not in self.knobs]:
+        if self.declared:
+            yield from self._against_layout(case)
+            yield from self.declared.objections(case)
+        if not self.declared and (strange := [name for name in case.algo if name not in self.knobs]):
             yield f"it has no setting {strange[0]!r} in algo" + f", only {', '.join(self.knobs)}" * bool(self.knobs)
         if self.algorithms and "id" not in case.algo and case.algo.without("workspace"):
             yield "settings in algo need the id of an algorithm"
         yield from self._against_strides(case)
         yield from self._against_rule(case)
 
+    def _against_layout(self, case: Case) -> Iterator[str]:
+        for field_, taken in (("order", self.orders), ("transa", self.transa), ("transb", self.transb)):
+            if getattr(case, field_) not in taken:
+                yield f"it takes only {field_} = {' or '.join(taken)}"
+
     def _against_strides(self, case: Case) -> Iterator[str]:
-        for operand in case.operands:
+        for operand in case.matrices if self.declared else case.operands:
             name = operand.name.upper()
             if self.views == "none" and getattr(case, f"step_{operand.name}", None) is not None:
                 yield f"it takes no strided views, and {name} has a step"
@@ -145,6 +208,7 @@ class Description:
     free_memory: int
     names_kernels: bool  # whether `probe` can answer
     term_seconds: float  # what each step along k adds to a call, however small m and n are
-    copies: bool  # whether the target makes its own copies of operands
+    makes: Makes
     entry_points: dict[Form, str]  # the function called
     versions: dict[str, str]  # of the device, the driver and the library, and settings that change the numerics
+    interface: Interface | None = None

@@ -18,6 +18,8 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+AHEAD = "GEMMFUZZ_IMPORT_AHEAD"  # a variable that names more modules for the server to import
+
 _PR_SET_PDEATHSIG = 1
 _PR_SET_DUMPABLE = 4
 _PR_SET_CHILD_SUBREAPER = 36
@@ -153,7 +155,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     _prctl(_PR_SET_DUMPABLE, 0)
     gc.disable()
-    for name in (module, *_AHEAD.get(module, ())):
+    for name in (module, *_AHEAD.get(module, ()), *os.environ.get(AHEAD, "").split()):
         with contextlib.suppress(Exception):  # the child meets it again, where its creator can read it
             importlib.import_module(name)
     gc.freeze()  # a collection in a child would copy every page

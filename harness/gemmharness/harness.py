@@ -8,13 +8,15 @@ from typing import Any, Self
 
 from gemmharness import casefile
 from gemmharness.admission import Admission, default_memory, estimate_seconds
-from gemmharness.algo import Algo
+from gemmharness.algo import NO_ALGO, Algo
 from gemmharness.batch import RETRIES, RETRY_SECONDS, SEEN_ONCE, Item
 from gemmharness.budget import Budget, Stopped
 from gemmharness.case import Case
 from gemmharness.crew import Bounds, Crew, Workers
 from gemmharness.errors import Skipped
 from gemmharness.measurement import Measurement, is_small, rounds
+from gemmharness.pace import Pace
+from gemmharness.placement import KEPT_ALIGNMENT
 from gemmharness.targets import Spec
 from gemmharness.verdict import Verdict
 
@@ -37,14 +39,16 @@ class Harness:
         self.options = options or Options()
         self.budget = budget or Budget()
         self.workers: Workers = workers or Crew(spec, self.budget)
+        self._pace = Pace()
         self.retired = 0  # workers
         self._last_placed: Case | None = None  # which the next `run` need not check again
         self.lost: list[str] = []  # how each worker ended whose death no case accounts for
         try:
             self.description = self.workers.describe()
             memory = self.options.memory or default_memory(spec.device, self.description.free_memory)
-            page, copies = self.description.page, self.description.copies
-            self.admission = Admission(spec.device, page, self.options.guard, memory, copies)
+            page, makes = self.description.page, self.description.makes
+            lines = all(rule.bytes <= KEPT_ALIGNMENT for rule in self.description.domain.rules.values())
+            self.admission = Admission(spec.device, page, self.options.guard, memory, makes, lines)
         except BaseException:
             self.close()
             raise
@@ -78,7 +82,8 @@ class Harness:
 
     def estimate(self, case: Case) -> float:
         """The seconds that one run of a placed case takes, roughly."""
-        return estimate_seconds(case, self.spec.device) + self.description.term_seconds * case.k
+        own = self.description.term_seconds * case.k + self._pace.seconds(case)
+        return estimate_seconds(case, self.spec.device) + own
 
     def probe(self, case: Case) -> tuple[str, ...]:
         """The kernels that a placed case would launch, or none if the target cannot tell."""
@@ -95,13 +100,23 @@ class Harness:
             return []
         return list(answer)
 
+    def steps(self, case: Case, verdict: Verdict) -> tuple[int, ...]:
+        """Those from line to line that an author's function took for a case of the last batch."""
+        trace = self._ask("trace", case, seconds=self.options.timeout)
+        if isinstance(trace, Verdict):
+            return ()
+        if verdict.passed and self.spec.device == "cpu":
+            self._pace.note(case, trace)
+        return tuple(trace.steps)
+
     def place(self, case: Case, *, exactly: bool = False) -> Case | Verdict:
         """The case with its placement, or why it cannot run. With `exactly`, a placement it has is never changed."""
         if case is self._last_placed:
             return case
         if objection := self.description.domain.objection(case):
-            return Verdict("refused", f"{self.spec.name} was not called: {objection}")
+            return Verdict("refused", f"{self.spec.short} was not called: {objection}")
         try:
+            case = self._completed(case)
             if exactly and case.placement:
                 return self.admission.check(case)
             self._last_placed = self.admission.admit(case)
@@ -146,6 +161,19 @@ class Harness:
 
         return collect
 
+    def _completed(self, case: Case) -> Case:
+        """With the configuration and the workspace that an author's function will be given."""
+        interface, configs = self.description.interface, self.description.domain.configs
+        if not interface:
+            return case
+        algo = case.algo.without("workspace") or next(iter(configs), NO_ALGO)
+        if "workspace" in interface.parameters:
+            size = self._ask("workspace", case.configured(algo), seconds=self.options.timeout)
+            if isinstance(size, Verdict):
+                raise Skipped(f"its workspace could not be sized: {size.reason}")
+            algo = Algo.trusted({**algo, "workspace": size}) if size else algo
+        return case if algo == case.algo else case.configured(algo)
+
     def _again(self, case: Case) -> Verdict:
         """For a failure whose evidence was lost with the worker."""
         repeats = max(min(RETRIES, int(RETRY_SECONDS / self.estimate(case))), case.repeats)
@@ -178,6 +206,8 @@ class Harness:
         self.retired += 1
         if verdict.failed and self.spec.device == "cuda":
             self.budget.faults += 1
+        if self.spec.is_own and (fault := verdict.observation.fault) and fault.is_an_assertion:
+            return Verdict("refused", fault.output or "an assertion failed on the GPU", fatal=True)
         if verdict.failed or not was_used:
             return verdict
         again = self._launch(message, case, True, patience)  # an earlier case may have damaged the worker

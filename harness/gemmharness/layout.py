@@ -38,8 +38,13 @@ def step_of(fields: Fields, name: str) -> int:
     return 1 if step is None else step
 
 
-def bias_ld(m: int, dtype: DType) -> int:
-    return round_up(max(m, 1), VECTOR // dtype.size)
+def bias_dimension(fields: Fields) -> str:
+    """A bias runs along the output's stored columns. ReLU's mask makes those lie along m, whatever the order."""
+    return "n" if fields["order"] == "row" and "aux" not in fields["epilogue"] else "m"
+
+
+def bias_ld(fields: Fields, dtype: DType) -> int:
+    return round_up(max(fields[bias_dimension(fields)], 1), VECTOR // dtype.size)
 
 
 def types_of(fields: Fields) -> Types:
@@ -62,11 +67,7 @@ def operands(fields: Fields) -> Iterator[Operand]:
     if separate:
         yield _matrix(fields, "d", "output", DTYPES[types.out_dtype])
     if "bias" in fields["epilogue"]:
-        m, stride = fields["m"], fields["stride_bias"]
-        ld = bias_ld(m, types.bias)
-        yield Operand(
-            "bias", "input", types.bias, ("m", ""), (m, 1), 1, ld, 1, fields["batch"], ld if stride is None else stride
-        )
+        yield _bias(fields, types.bias)
     if "aux" in fields["epilogue"]:
         yield _matrix(fields, "aux", "output", DTYPES["u8"])
     if DTYPES[types.dtype].is_fp8:
@@ -80,6 +81,13 @@ def workspace(size: int) -> tuple[Operand, ...]:
 def _mask_rows(m: int) -> int:
     """The auxiliary output is ReLU's mask: a bit for each output, lowest first, in columns of whole 128-bit words."""
     return ceil_div(m, 8 * VECTOR) * VECTOR
+
+
+def _bias(fields: Fields, dtype: DType) -> Operand:
+    ld, stride, along_m = bias_ld(fields, dtype), fields["stride_bias"], bias_dimension(fields) == "m"
+    dims, shape = (("m", ""), (fields["m"], 1)) if along_m else (("", "n"), (1, fields["n"]))
+    stride = ld if stride is None else stride
+    return Operand("bias", "input", dtype, dims, shape, int(along_m), ld, 1, fields["batch"], stride)
 
 
 def _matrix(fields: Fields, name: str, role: Role, dtype: DType) -> Operand:

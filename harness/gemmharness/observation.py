@@ -82,6 +82,10 @@ class Fault:
     at: Location | None = None
     output: str = ""  # the last line that the target printed
 
+    @property
+    def is_an_assertion(self) -> bool:
+        return self.what == "CUDA_ERROR_ASSERT" or (self.what == "SIGABRT" and "ssertion" in self.output)
+
     def __str__(self) -> str:
         where = f" on {f'a {self.access}' if self.access else 'an access'} {self.at}" if self.at else ""
         return self.what + where + (f", after printing {self.output!r}" if self.output else "")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 from gemmharness.operand import Operand, Runs
 from gemmharness.units import GIB, TIB
@@ -17,6 +18,11 @@ CLEARANCE = 256  # bytes of poison that must follow each column, where the opera
 _MAX_LISTED = 1 << 14  # runs whose places are compared one by one, where two far strides leave no shorter way
 
 
+class Ring(NamedTuple):
+    size: int
+    periodic: bool = False  # the operand is longer, so its data repeats with the ring and leaves no room for poison
+
+
 @lru_cache(4096)
 def ring_for(operand: Operand, granule: int, least: int = 0) -> int | None:
     """The size of the smallest ring that holds the operand, among those of `least` granules or more."""
@@ -29,16 +35,33 @@ def ring_for(operand: Operand, granule: int, least: int = 0) -> int | None:
     )
 
 
-def rings_for(operands: Sequence[Operand], granule: int, allowance: int) -> list[int]:
+def least_rings(operands: Sequence[Operand], granule: int, allowance: int) -> list[Ring | None]:
+    """The smallest ring of each. Where those take too much memory, packed inputs go round theirs, largest first."""
+    rings = [Ring(size) if (size := ring_for(each, granule)) else None for each in operands]
+    if all(rings) and sum(ring.size for ring in rings if ring) <= allowance:
+        return rings
+    smallest = RING_GRANULES[0] * granule
+    for index, operand in sorted(enumerate(operands), key=lambda each: -each[1].span):
+        packed = operand.span == operand.elements * operand.dtype.size and operand.step == 1
+        if operand.name in ("a", "b") and packed and not operand.overlaps and smallest < operand.span <= MAX_SPAN:
+            rings[index] = Ring(smallest, periodic=True) if min(operand.strides) >= 0 else rings[index]
+        if all(rings) and sum(ring.size for ring in rings if ring) <= allowance:
+            break
+    return rings
+
+
+def rings_for(operands: Sequence[Operand], granule: int, allowance: int) -> list[Ring]:
     """For an admitted case. If memory allows, a long span gets a larger ring than it needs, which takes fewer calls."""
-    least, second = [ring_for(each, granule) or 0 for each in operands], RING_GRANULES[1]
-    if sum(least) >= allowance:
+    least, second = list(filter(None, least_rings(operands, granule, allowance))), RING_GRANULES[1]
+    if all(each.span <= _LONG_SPAN for each in operands):
         return least
     quicker = [
-        second * granule if each.span > _LONG_SPAN and ring_for(each, granule, second) == second * granule else ring
+        Ring(second * granule)
+        if each.span > _LONG_SPAN and ring_for(each, granule, second) == second * granule
+        else ring
         for each, ring in zip(operands, least, strict=True)
     ]
-    return quicker if sum(quicker) <= allowance else least
+    return quicker if sum(ring.size for ring in quicker) <= allowance else least
 
 
 def _apart(runs: Runs, ring: int, granule: int) -> bool:

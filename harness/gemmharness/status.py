@@ -18,6 +18,7 @@ _CALL = struct.Struct("dq")  # since when the target runs, and the case's place 
 _CRASH = struct.Struct("qQq")
 _CRASH_AT = _CALL.size
 MARKER_AT = 128  # a GPU runs behind the host, and writes here which case it is on: see `on_device`
+_EXCUSE, _EXCUSE_AT = struct.Struct("d"), 192
 _BASES_AT = 256
 _MARKS_AT = 1024
 _ACCESSES = (None, "read", "write")
@@ -76,6 +77,14 @@ class Status:
         """Since when the target has been running, or 0 while the harness's own code is; and on which case."""
         since, index = _CALL.unpack_from(self._page)
         return since, index % MAX_BATCH
+
+    def excuse(self, until: float) -> None:
+        """The target's time counts from then, if it started earlier."""
+        _EXCUSE.pack_into(self._page, _EXCUSE_AT, until)
+
+    def excused_until(self) -> float:
+        until: float = _EXCUSE.unpack_from(self._page, _EXCUSE_AT)[0]
+        return until
 
     def progress(self) -> bytes:
         """Changes whenever the worker or its GPU moves on."""

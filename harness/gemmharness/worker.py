@@ -17,6 +17,8 @@ from gemmharness.cpu.crash import record_crashes
 from gemmharness.domain import Description, entry_points
 from gemmharness.errors import BadInput, CannotTest, HarnessError, Refused, Skipped, TargetFault
 from gemmharness.measurement import Measurement
+from gemmharness.own.target import Own, survey
+from gemmharness.pace import Trace
 from gemmharness.status import Status
 from gemmharness.verdict import Verdict
 
@@ -24,7 +26,7 @@ from gemmharness.verdict import Verdict
 class Service:
     def __init__(self, spec: targets.Spec, status: Status) -> None:
         self._spec, self._status = spec, status
-        self._target = targets.load(spec)
+        self._target = Own(spec, status) if spec.is_own else targets.load(spec)
         self._backend = self._target.backend
         self._has_run = False
         self._poisons = itertools.cycle((data.NAN_POISON, data.FINITE_POISON))  # a batch starts with what the last left
@@ -38,9 +40,10 @@ class Service:
             free_memory=self._backend.free_memory(),
             names_kernels=self._target.names_kernels,
             term_seconds=self._target.term_seconds,
-            copies=self._target.copies,
+            makes=self._target.makes,
             entry_points=entry_points(domain.types, self._target.entry_point),
             versions=self._backend.versions() | self._target.versions(),
+            interface=self._target.interface,
         )
 
     def probe(self, case: Case) -> tuple[str, ...]:
@@ -62,6 +65,12 @@ class Service:
         except (Refused, TargetFault, HarnessError):
             return []  # the caller runs the case with no algorithm named, which asks again
         return [(algo, self.probe(case.configured(algo))) for algo in found]
+
+    def workspace(self, case: Case) -> int:
+        return self._target.workspace(case)
+
+    def trace(self, case: Case) -> Trace:
+        return self._target.trace(case)
 
     def run(self, case: Case, allowance: int) -> Verdict:
         # A worker's first case waits after each step, so that a fault is surely the target's. Findings are confirmed
@@ -109,7 +118,10 @@ def main() -> None:
     connection, (status_descriptor,) = child.connect()
     status = Status(status_descriptor)
     try:
-        service = Service(connection.recv(), status)
+        if (spec := connection.recv()).is_own and not spec.on:
+            connection.send(survey(spec))
+            os._exit(0)
+        service = Service(spec, status)
         record_crashes(status)
         connection.send(None)
         for message, *arguments in child.requests(connection):

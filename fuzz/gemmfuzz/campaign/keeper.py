@@ -9,7 +9,10 @@ from gemmfuzz import files
 from gemmfuzz.campaign.messages import Reach
 from gemmfuzz.corpus import KEPT, Corpus, file_name, plain_name
 from gemmfuzz.cover import Cover
+from gemmfuzz.coverage import is_a_step
 from gemmharness.harness import Harness
+
+_BY_LINES = "lines-"
 
 
 class Keeper(ExitStack):
@@ -37,9 +40,12 @@ class Keeper(ExitStack):
         """Gives the features that are new."""
         name, new = file_name(reach.line), self.cover.new_among(reach.features)
         self.kernels.update(reach.kernels)
-        needless = self.cover.add(name, reach.features) if new else [name] * stored
+        if steps := [each for each in new if is_a_step(each)]:
+            self._pin(f"{_BY_LINES}{name}", reach.line, steps)
+        plain = [each for each in reach.features if not is_a_step(each)]
+        needless = self.cover.add(name, plain) if len(new) > len(steps) else [name] * stored
         with self._lock:
-            if new:
+            if len(new) > len(steps):
                 self._lines[name] = reach.line
                 self._needless.discard(name)
                 self._unwritten.update([name] * (not stored))
@@ -48,6 +54,13 @@ class Keeper(ExitStack):
                 self._unwritten.discard(each)
                 self._needless.add(each)
         return new
+
+    def _pin(self, name: str, line: str, steps: list[int]) -> None:
+        """Only a run tells which lines a case reaches, so its file is named like a user's: run first, and kept."""
+        self.cover.add(name, steps)
+        with self._lock:
+            self._lines[name] = line
+            self._unwritten.update([name] * (line not in self.given))
 
     def flush(self) -> None:
         """Writes before it removes, so that a kill loses no coverage."""

@@ -61,11 +61,18 @@ class Searcher:
         self._hear(news)
         self._fill(report)
         launches, expected = self._take(report)
+        steps: dict[Case, list[int]] = {}
         if launches:
             collect = harness.batch([each.case for each in launches], expected, news.spares)
-            if not description.names_kernels and not description.domain.algorithms:
+            if not (description.names_kernels or description.domain.algorithms or description.interface):
                 self._fill(report)  # meanwhile, since that asks the worker nothing
-            self._judge(launches, collect(), report)
+            verdicts = collect()
+            for launch, verdict in zip(launches, verdicts, strict=True) if description.interface else ():
+                if verdict and not any(each and each.fatal for each in verdicts):
+                    steps[launch.offer] = coverage.of_steps(harness.steps(launch.case, verdict))
+            self._judge(launches, verdicts, steps, report)
+        if self._supply and not self._queue:
+            self._supply.settle(steps)
         report.parked = len(self._parked)
         report.lost, harness.lost = harness.lost, []
         return report
@@ -89,6 +96,8 @@ class Searcher:
         self._harness.confine(self._news.memory)
         seconds, most = sum(each.seconds for each in self._queue), report.offers + _MOST_OFFERS
         while len(self._queue) < self._size and seconds < _BATCH_SECONDS and report.offers < most:
+            if self._supply.waits:
+                break
             self._harness.budget.check()
             launches = self._supply.next(report.tally, self._news.seconds)
             self._queue += launches
@@ -141,7 +150,9 @@ class Searcher:
         name = family(launch.kernels)
         return next((at for at, x in self._known.get(name, ()) if x.region and x.met_by(launch.case, name)), None)
 
-    def _judge(self, launches: list[Launch], verdicts: list[Verdict | None], report: Report) -> None:
+    def _judge(
+        self, launches: list[Launch], verdicts: list[Verdict | None], steps: dict[Case, list[int]], report: Report
+    ) -> None:
         assert self._supply
         tally, imported = report.tally, self._supply.imported
         self._queue.extendleft(reversed([x for x, verdict in zip(launches, verdicts, strict=True) if not verdict]))
@@ -158,7 +169,7 @@ class Searcher:
             if tally.cases > before and self._traced:
                 tally.digests.append(_digest(case))
             if verdict.passed:
-                self._keep(launch, report)
+                self._keep(launch._replace(features=launch.features + steps.get(launch.offer, [])), report)
             elif verdict.failed:
                 self._failed(launch, verdict, report)
             elif verdict.kind in ("flaky", "error"):

@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
@@ -32,7 +33,7 @@ class Launch(NamedTuple):
 
 
 class Supply(ExitStack):
-    """Nothing here depends on a verdict or a clock, so one seed gives one sequence."""
+    """Nothing here depends on a verdict, or on a clock unless the target is very slow: one seed gives one sequence."""
 
     def __init__(self, harness: Harness, orders: Orders) -> None:
         super().__init__()
@@ -40,7 +41,7 @@ class Supply(ExitStack):
         self.imported = Imported(orders.imported, self._plan.domain, self._plan.seed)
         # Each feature is built on by the engine that met it first. None stands for one of another search.
         self.owners: dict[int, engines.Engine | None] = {}
-        self._timeshare, self._admitted = TimeShare(harness.spec.device), Counter[str]()
+        self._timeshare, self._admitted = TimeShare.of(harness.spec.device, self._plan.domain), Counter[str]()
         stored = [*orders.given, *(line for each in orders.kept for line in (each, ""))]
         brief = engines.Brief(self._plan.domain, self._plan.seed, stored)
         copies = _COPIES if harness.description.names_kernels else 1
@@ -48,6 +49,7 @@ class Supply(ExitStack):
         guided = [each for each in started if each.is_guided] * _GUIDED_TURNS
         turns = [each for each in started if not each.is_guided] + guided
         self._turns, self._offers = itertools.cycle(turns), itertools.count(1)
+        self._owed: tuple[engines.Engine, Case, list[int]] | None = None
 
     def next(self, tally: Tally, seconds_left: float) -> list[Launch]:
         """The next offer under each algorithm to try. None, if it is too large or too costly just now."""
@@ -57,8 +59,23 @@ class Supply(ExitStack):
         launches = self._launches(offer, tally, seconds_left, not engine and self.imported.is_stretch(offer))
         if engine and engine.is_guided:
             reached = [number for each in launches for number in each.features] if self._plan.feedback else []
-            engine.credit(reached[:1] + [x for x in reached[1:] if self.owners.setdefault(x, engine) is engine])
+            credited = reached[:1] + [x for x in reached[1:] if self.owners.setdefault(x, engine) is engine]
+            if launches and self._harness.description.interface:
+                self._owed = (engine, launches[0].offer, credited)
+            else:
+                engine.credit(credited)
         return launches
+
+    @property
+    def waits(self) -> bool:
+        """Whether the last offer must run before the next is made: only then are its lines known."""
+        return self._owed is not None
+
+    def settle(self, steps: Mapping[Case, list[int]]) -> None:
+        """Takes the features of the lines of each offer that has run since."""
+        if self._owed:
+            (engine, offer, credited), self._owed = self._owed, None
+            engine.credit(credited + steps.get(offer, []) * self._plan.feedback)
 
     def _launches(self, offer: Case, tally: Tally, seconds_left: float, stretched: bool) -> list[Launch]:
         harness, placed = self._harness, self._place(offer, tally)
@@ -73,12 +90,12 @@ class Supply(ExitStack):
         found = harness.algorithms(placed) if self._plan.domain.algorithms else []
         if not found and "id" in offer.algo:
             return self._launches(offer.configured(NO_ALGO), tally, seconds_left, stretched)
-        found = found or [(offer.algo, harness.probe(placed))]  # if it has none, the run gives the reason
+        found = found or [(placed.algo, harness.probe(placed))]  # if it has none, the run gives the reason
         if in_share or not self.imported.holds(offer):
             self._timeshare.charge(seconds, novel, len(found))
         self.imported.charge(offer, seconds * len(found), in_share=in_share)
         self._admitted.update(bands)
-        by_workspace: dict[int | None, Case | None] = {offer.algo.get("workspace"): placed}
+        by_workspace: dict[int | None, Case | None] = {placed.algo.get("workspace"): placed}
         return [
             Launch(offer, case, kernels, coverage.features(case, kernels), seconds, stretched)
             for algo, kernels in found

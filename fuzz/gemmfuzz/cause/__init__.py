@@ -13,7 +13,7 @@ from gemmfuzz.finding import Trial
 from gemmfuzz.shrink.order import PLAIN
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.signature import Symptom, in_family
-from gemmfuzz.threshold import Threshold
+from gemmfuzz.threshold import Region, Threshold
 from gemmharness.case import D_AS_C, Case
 
 _MOST_FORMULAS = 5
@@ -24,6 +24,7 @@ class Explanation(NamedTuple):
     cause: str
     trials: tuple[Trial, ...] = ()
     plain: tuple[str, ...] = ()  # the fields whose plainest value it needs
+    region: Region | None = None  # where a formula gives one, and no threshold does
 
 
 def explain(shrinker: Shrinker, control: Case | None, threshold: Threshold | None) -> Explanation:
@@ -46,7 +47,8 @@ def explain(shrinker: Shrinker, control: Case | None, threshold: Threshold | Non
     if found:
         sentences.append(f"It {'also ' * bool(accounted)}needs {'; '.join(need.text for need in found)}.")
     plain = tuple(field for field in PLAIN if field in needed)
-    return Explanation(title, " ".join([*sentences, *where(failure)]), tuple(lab.trials), plain)
+    region = best.region(lab.case) if best and not threshold else None
+    return Explanation(title, " ".join([*sentences, *where(failure)]), tuple(lab.trials), plain, region)
 
 
 def unshrunk(failure: Failure, why: str) -> Explanation:

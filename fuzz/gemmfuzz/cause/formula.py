@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gemmfuzz import boundaries
 from gemmfuzz.boundaries import EDGES, Edge, Product
+from gemmfuzz.threshold import AS_C, Region
 from gemmharness.case import D_AS_C, SIZES, Case
 from gemmharness.operand import Axis
 
@@ -42,6 +43,14 @@ class Formula(NamedTuple):
         """The first of `values` at which it holds."""
         index = bisect_left(values, True, key=lambda value: self.holds(at(value)))
         return values[index] if 0 < index < len(values) else None
+
+    def region(self, case: Case) -> Region | None:
+        """For an overflow that an operand's sizes bring about, with no stride far."""
+        axis, edge = self._own(case), self.edge
+        if self.borrowed or self.product.tiled or self.product.scope == "stride":
+            return None
+        elements, size = ((edge.value + self.strict) * (edge.unit == unit) for unit in ("elements", "bytes"))
+        return Region(AS_C.get(axis.operand.name, axis.operand.name), axis.count_field, True, elements, size, True)
 
     @property
     def what(self) -> str:

@@ -2,17 +2,21 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from gemmfuzz.algorithms import recommended
 from gemmfuzz.cause.lab import Lab
 from gemmfuzz.edit import change, relax, reshape, retype, value_of
-from gemmfuzz.shrink.control import STEPS, steps_down
-from gemmfuzz.shrink.order import PLAIN, traits
+from gemmfuzz.show import listed
+from gemmfuzz.shrink.control import STEPS, steps_down, with_other_data
+from gemmfuzz.shrink.locate import nearby_configs
+from gemmfuzz.shrink.order import PLAIN, TAIL, traits
 from gemmfuzz.shrink.resets import resets
-from gemmharness.case import SIZES, Case, column_major
+from gemmharness.algo import Algo
+from gemmharness.case import DIMENSIONS, SIZES, Case, column_major
 from gemmharness.dtypes import type_rank
+from gemmharness.units import round_up
 
 _LEAST_TILE, _WHOLE_TILE = 8, 64
 _TILES = tuple(1 << bits for bits in range(3, 11))
@@ -28,7 +32,8 @@ def needs(lab: Lab, in_formula: Collection[str]) -> list[Need]:
     """`in_formula` are the fields that the cause has accounted for. Those that are likely to fail are tried last."""
     others = [*_strides(lab, in_formula), *_traits(lab), *_algorithm(lab)]
     sizes = ((field, _size(lab, field)) for field in SIZES if getattr(lab.case, field) > 1 and field not in in_formula)
-    found = [*(need._replace(names=[field]) for field, need in sizes if need), *others, *_plain(lab), *_ones(lab)]
+    found = [*(need._replace(names=[field]) for field, need in sizes if need), *others, *_plain(lab)]
+    found += list(_ones(lab)) or ([] if in_formula or found else _tails(lab))
     for need in found:
         lab.record(need.text, *need.cases)
     return found
@@ -37,7 +42,7 @@ def needs(lab: Lab, in_formula: Collection[str]) -> list[Need]:
 def _size(lab: Lab, field: str) -> Need | None:
     """A bound if another, larger size fails as well. A size with a tail is tried whole, and a whole one with a tail."""
     case, size = lab.case, getattr(lab.case, field)
-    smaller = [reshape(case, {field: size - step}) for step in STEPS if step < size]
+    smaller = [reshape(case, {field: size - step}) for step in sorted({*STEPS, lab.domain.step(field)}) if step < size]
     control = lab.control(*sorted(smaller, key=lambda each: not lab.keeps_family(each)))
     if control is None:
         return None
@@ -119,6 +124,12 @@ def _algorithm(lab: Lab) -> Iterator[Need]:
             if other.case != lab.case and (result := lab.run(other.case)).state == "passes":
                 yield Need(f"the algorithm {lab.case.algo.without('workspace')}", (result.case,))
                 return
+    for config in nearby_configs(lab.case, lab.domain.configs):
+        if (result := lab.run(change(lab.case, {"algo": config}))).state == "passes":
+            own = lab.case.algo.without("workspace")
+            ours, theirs = (Algo.trusted(dict(x.items() - y.items())) for x, y in ((own, config), (config, own)))
+            yield Need(f"a configuration with {ours or own} ({theirs or config} passes)", (result.case,))
+            return
 
 
 def _plain(lab: Lab) -> Iterator[Need]:
@@ -142,6 +153,27 @@ def _ones(lab: Lab) -> Iterator[Need]:
                 yield Need(f"{field} = 1 (2 and {_WHOLE_TILE} pass)", (two.case, whole))
             else:
                 yield Need(f"a small {field} or a tail along it ({_WHOLE_TILE} passes)", (whole,))
+
+
+def _tails(lab: Lab) -> list[Need]:
+    """Where no one size cures it, a kernel may take only whole tiles."""
+    for tile in _TILES[:5]:
+        sizes = {field: round_up(max(getattr(lab.case, field), 1), tile) for field in DIMENSIONS}
+        result = lab.run(reshape(lab.case, sizes), likely_passes=True)
+        if result.state == "passes" and lab.keeps_family(result.case):
+            tails = {field: _failing(lab, reshape(result.case, {field: size + 1})) for field, size in sizes.items()}
+            failing = {field: case for field, case in tails.items() if case}
+            shown = ", ".join(f"{field} = {size:,}" for field, size in sizes.items())
+            alone = f", and fails with one more along {listed(list(failing)).replace('and', 'or')}" * bool(failing)
+            return [Need(f"{TAIL} (it passes with {shown}{alone})", (result.case, *failing.values()), [TAIL])]
+    return []
+
+
+def _failing(lab: Lab, case: Case) -> Case | None:
+    """The case as it ran, if it fails in any way under either poison."""
+    admitted = lab.shrinker.admit(case)
+    both = islice(with_other_data(admitted.case), 2) if admitted else ()
+    return next((each for each in both if (verdict := lab.verdict(each)) and verdict.failed), None)
 
 
 def _passing(lab: Lab, case: Case) -> Case | None:

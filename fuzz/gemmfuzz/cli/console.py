@@ -54,14 +54,15 @@ class Console:
         else:
             following = command("shrink", folder, "--target", finding.target, "--corpus", folder.parent.parent)
         rows = {
-            "case": describe(finding.case),
-            "control": finding.control and f"{difference(finding.case, finding.control)} passes",
+            "case": describe(finding.case, finding.interface),
+            "control": finding.control and f"{difference(finding.case, finding.control, finding.interface)} passes",
             "seen": f"{finding.kind}: {finding.evidence.get('reason')}",
             "rate": finding.rate and str(finding.rate),
             "algo": finding.spread and f"{finding.case.algo}; {finding.spread}",
             "kernel": finding.kernels and finding.kernels[0][:110],
             "cause": finding.cause,
-            "partly": bug.failing_index and f"that case is fixed, but not {describe(bug.instance.case)}",
+            "partly": bug.failing_index
+            and f"that case is fixed, but not {describe(bug.instance.case, finding.interface)}",
             "repro": verify.status(verify.best(finding)),
             "next": following,
         }

@@ -1,6 +1,6 @@
 import click
 
-from gemmfuzz.cli import diff, doctor, generate, import_, known, replay, report, repro, run, selftest, shrink
+from gemmfuzz.cli import diff, doctor, generate, import_, init, known, replay, report, repro, run, selftest, shrink
 from gemmfuzz.doctor import version
 
 
@@ -13,7 +13,7 @@ def _show_version(context: click.Context, _: click.Parameter, wanted: bool) -> N
 @click.group(
     commands=[
         *(run.run, replay.replay, shrink.shrink, diff.diff, repro.repro, known.known, report.report),
-        *(import_.import_, generate.generate, selftest.selftest, doctor.doctor),
+        *(init.init, import_.import_, generate.generate, selftest.selftest, doctor.doctor),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )

@@ -62,8 +62,8 @@ def run(
 ) -> Exit:  # fmt: skip
     """Search a target for bugs.
 
-    TARGET is cublas[:PATH], cublaslt[:PATH], cupy, torch[:cuda|cpu], numpy, openblas, blas:PATH or demo. The default
-    is cublas if there is a GPU, else openblas.
+    TARGET is cublas[:PATH], cublaslt[:PATH], cupy, torch[:cuda|cpu], numpy, openblas, blas:PATH, demo, or
+    FILE.py[:NAME] for a function of your own (see `init`). The default is cublas if there is a GPU, else openblas.
     """
     console, started = Console(as_json), time.monotonic()
     budget = interruptible(Budget(deadline, max_faults))
@@ -98,7 +98,8 @@ def run(
                 campaign.run(show)
         finally:
             tally, reached = campaign.tally, {"features": len(campaign.cover), "kernels": len(campaign.kernels)}
-            outcome = Outcome(harness, tally, triage, "" if tally.boundary_cases else _UNTESTED, list(_notes(campaign)))
+            notes = list(_notes(campaign, plan))
+            outcome = Outcome(harness, tally, triage, "" if tally.boundary_cases else _UNTESTED, notes)
             outcome.tell(
                 console, suite, time.monotonic() - started, seed=seed, engines=names, **reached,
                 imported=campaign.imported.counts(), workers=len(stations) or 1, lost_searches=campaign.lost_stations,
@@ -106,7 +107,11 @@ def run(
     return outcome.status
 
 
-def _notes(campaign: Campaign) -> Iterator[str]:
+def _notes(campaign: Campaign, plan: Plan) -> Iterator[str]:
+    if configs := plan.domain.configs:
+        left = [each for each in configs if each not in campaign.tally.configs]
+        checked = f"{len(configs) - len(left):,} of {count(len(configs), 'configuration')} checked"
+        yield checked + (f"; the first that was not: {left[0]}" if left else "")
     if lost := campaign.lost_stations:
         yield f"a search was lost {count(len(lost), 'time')}, and its work went to the others; the first, {lost[0]}"
     if unchecked := campaign.imported.unchecked:

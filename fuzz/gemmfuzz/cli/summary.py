@@ -49,6 +49,7 @@ class Outcome:
                 "boundary_cases": tally.boundary_cases,
                 "refused": tally.unchecked["refused"],
                 "skipped": tally.unchecked["skipped"],
+                "commonest_refusal": tally.commonest_refusal[0] if tally.refusals else None,
                 "errors": tally.unchecked["error"],
                 "avoided": tally.avoided,
                 "pending": [str(path) for path in (*triage.flaky, *triage.unexamined)],
@@ -75,12 +76,25 @@ class Outcome:
     def _unchecked(self) -> Iterator[str]:
         tally = self.tally
         for kind, number in tally.unchecked.items():
-            yield f"{number:,} {kind}; the first: {tally.reasons[kind]}"
+            if kind == "refused":
+                yield self._refused(number)
+            else:
+                yield f"{number:,} {kind}; the first: {tally.reasons[kind]}"
         if tally.avoided:
             yield f"{tally.avoided:,} not launched, as they would repeat a crash that was already met"
         if untested := tally.untested_bands:
             more = f"; and {len(untested) - _BANDS_SHOWN} more (see --json)" if len(untested) > _BANDS_SHOWN else ""
             yield f"never checked, for lack of memory or time: {'; '.join(untested[:_BANDS_SHOWN])}{more}"
+
+    def _refused(self, number: int) -> str:
+        reason, times = self.tally.commonest_refusal
+        if number <= self.tally.cases:
+            return f"{number:,} refused; the commonest reason: {reason}"
+        advice = ", which @gemmfuzz.target can rule out" * self.harness.spec.is_own
+        return (
+            f"most cases were refused, {number:,} of {number + self.tally.cases:,}; "
+            f"{times:,} for the commonest reason{advice}: {reason}"
+        )
 
     def _doubts(self) -> Iterator[str]:
         triage, lost = self.triage, self.harness.lost

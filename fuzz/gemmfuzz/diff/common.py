@@ -7,10 +7,11 @@ from dataclasses import replace
 from typing import TypeVar
 
 from gemmharness.budget import Budget
-from gemmharness.domain import Domain, Rule
+from gemmharness.domain import Declared, Domain, Rule
 from gemmharness.errors import CannotTest
 from gemmharness.harness import Harness, Options
 from gemmharness.targets import Spec
+from gemmharness.units import round_up
 
 T = TypeVar("T")
 
@@ -34,25 +35,52 @@ def domain(old: Domain, new: Domain) -> Domain:
     if not (types := _both(old.types, new.types)):
         first, second = (", ".join(map(str, each.types)) for each in (old, new))
         raise CannotTest(f"the targets have no type in common: OLD takes {first}, and NEW takes {second}")
+    for name in ("transa", "transb", "epilogues"):
+        if not _both(getattr(old, name), getattr(new, name)):
+            raise CannotTest(f"the targets have no {name.removesuffix('s')} in common")
     knobs = {name: _both(values, new.knobs.get(name, ())) for name, values in old.knobs.items()}
     return replace(
         old,
         types=types,
         transa=_both(old.transa, new.transa),
         transb=_both(old.transb, new.transb),
-        orders=_both(old.orders, new.orders),
+        orders=_orders(old, new),
         max_int=min(old.max_int, new.max_int),
         max_batch=min(old.max_batch, new.max_batch),
         broadcast=old.broadcast and new.broadcast,
         interleaves=old.interleaves and new.interleaves,
-        scalars=old.scalars and new.scalars,
+        scalars=_both(old.scalars, new.scalars),
         epilogues=_both(old.epilogues, new.epilogues),
         separate_d=old.separate_d and new.separate_d,
         views=old.views if _VIEWS.index(old.views) < _VIEWS.index(new.views) else new.views,
         rules={dtype: _stricter(old.rule(dtype), new.rule(dtype)) for dtype in old.rules | new.rules},
         knobs={name: values for name, values in knobs.items() if values and old.algorithms == new.algorithms},
         algorithms=old.algorithms and new.algorithms,
+        declared=_declared(old.declared, new.declared),
     )
+
+
+def _orders(old: Domain, new: Domain) -> tuple[str, ...]:
+    """A library takes either, and an author's kernel only its own."""
+    declared = [each.orders for each in (old, new) if each.declared] or [old.orders, new.orders]
+    if not (orders := _both(declared[0], declared[-1])):
+        raise CannotTest("the targets have no layout of c in common")
+    return orders
+
+
+def _declared(old: Declared | None, new: Declared | None) -> Declared | None:
+    """Where their configurations differ, each runs with its first."""
+    if not old or not new:
+        return (one := old or new) and one._replace(configs=())
+    sizes = {name: _shared(own, new.sizes[name]) for name, own in old.sizes.items()}
+    if empty := [name for name, each in sizes.items() if not each]:
+        raise CannotTest(f"the targets have no {empty[0]} in common")
+    return Declared(sizes, tuple(dict.fromkeys((*old.packed, *new.packed))), _both(old.configs, new.configs))
+
+
+def _shared(old: range, new: range) -> range:
+    step = math.lcm(old.step, new.step)
+    return range(round_up(max(old.start, new.start), step), min(old.stop, new.stop), step)
 
 
 def _both(old: Sequence[T], new: Sequence[T]) -> tuple[T, ...]:
@@ -66,4 +94,5 @@ def _stricter(old: Rule, new: Rule) -> Rule:
         whole_rows=old.whole_rows or new.whole_rows,
         tn_only=old.tn_only or new.tn_only,
         binary_scalars=old.binary_scalars or new.binary_scalars,
+        exempt=tuple({*old.exempt, *new.exempt}),
     )

@@ -4,16 +4,17 @@ The target is closed and in another process, so coverage is relayed: each featur
 calling it is what libFuzzer sees.
 """
 
-from collections import defaultdict, deque
+import random
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 
 import atheris
 
-from gemmfuzz.coverage import Cell, cells
+from gemmfuzz.coverage import Cell, cells, is_a_step
 from gemmfuzz.engines import Brief
 from gemmfuzz.generate import draw_case
 from gemmfuzz.generate.choices import Choices, RandomChoices, one_in
-from gemmfuzz.generate.mutate import cross, mutate
+from gemmfuzz.generate.mutate import cross, mutate, nudge
 from gemmharness import casefile, child
 from gemmharness.case import Case
 from gemmharness.domain import Domain
@@ -74,6 +75,29 @@ class Frontier:
         return case
 
 
+class Branches:
+    """For each step through an author's Python, the first case that took it, and how many have.
+
+    Among libFuzzer's thousands of inputs, those few would seldom have their turn.
+    """
+
+    def __init__(self) -> None:
+        self._first: dict[int, Case] = {}
+        self._taken = Counter[int]()
+
+    def __bool__(self) -> bool:
+        return bool(self._first)
+
+    def record(self, case: Case, features: list[int]) -> None:
+        for step in filter(is_a_step, features):
+            self._first.setdefault(step, case)
+            self._taken[step] += 1
+
+    def rare(self, seed: int) -> Case:
+        weights = [self._taken[step] ** -1.5 for step in self._first]
+        return random.Random(seed).choices(list(self._first.values()), weights)[0]
+
+
 def _decode(line: bytes) -> Case | None:
     """None for the empty input with which libFuzzer starts."""
     return casefile.from_line(line) if line.startswith(b"{") else None
@@ -83,6 +107,7 @@ def main() -> None:
     connection, _ = child.connect()
     brief: Brief = connection.recv()
     domain, seeds, stubs, frontier = brief.domain, deque(brief.corpus), Stubs(), Frontier()
+    branches = Branches()
 
     made: dict[bytes, Case] = {}  # the last, which need not be read back
 
@@ -95,6 +120,8 @@ def main() -> None:
         if seeds and (stored := seeds.popleft()):
             return stored.encode()
         choose, parent = RandomChoices(seed), _decode(line)
+        if branches and one_in(choose, 2):
+            return encode(nudge(choose, branches.rare(seed + 1), domain))
         return encode(frontier.mutate(choose, bytes(line), parent, domain) if parent else draw_case(choose, domain))
 
     def crossed(line: bytes, other: bytes, max_size: int, seed: int) -> bytes:
@@ -109,6 +136,7 @@ def main() -> None:
             connection.send(case)
             features = connection.recv()
             frontier.record(line, case, features)
+            branches.record(case, features)
         stubs.reach(features)
 
     flags = ["gemmfuzz", f"-seed={brief.seed % 0x7FFFFFFF + 1}", *_FLAGS]  # to libFuzzer, 0 means the clock

@@ -16,7 +16,7 @@ def draw_call(choose: Choices, domain: Domain, alignment: int) -> Case:
     changes = pick(choose, domain.types)._asdict() | parts.shape(choose, alignment) | parts.trial(choose)
     for part in (parts.batch, parts.operations, parts.scalars, parts.outputs, parts.algo):
         changes |= part(choose, domain)
-    if (splits := changes["algo"].get("splitk", 1)) > 1 and not one_in(choose, 8):
+    if (splits := changes["algo"].get("splitk", 1)) > 1 and domain.algorithms and not one_in(choose, 8):
         changes["k"] = parts.split_depth(choose, splits)
     return fit(change(_BLANK, changes), domain)
 

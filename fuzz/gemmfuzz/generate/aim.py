@@ -1,8 +1,12 @@
 """Moving a case to a boundary."""
 
+import math
+from collections.abc import Collection
+
 from gemmfuzz import boundaries as b
 from gemmfuzz.edit import ALIGNMENT, move, reshape
 from gemmfuzz.generate.choices import Choices, any_magnitude, one_in, pick
+from gemmfuzz.generate.fit import as_declared
 from gemmharness.case import DIMENSIONS, Case
 from gemmharness.domain import Domain
 from gemmharness.operand import Axis
@@ -18,19 +22,29 @@ _BATCH_AIMS = (*[b.STRIDE] * 3, *[b.LAST_START] * 2, b.LAST_ELEMENT, b.SPAN, b.S
 _DISTANCES = ("on", "on", "below", "above", "inside", "inside")
 
 
-def draw_aim(choose: Choices, case: Case, *, keep_shape: bool = False) -> tuple[Axis, b.Product, b.Edge, int]:
-    """An axis, a product along it, an edge for it to meet, and the tile if it has one."""
-    axis = pick(choose, case.axes)
+def draw_aim(
+    choose: Choices, case: Case, *, keep_shape: bool = False, packed: Collection[str] = ()
+) -> tuple[Axis, b.Product, b.Edge, int]:
+    """An axis, a product along it, an edge for it to meet, and the tile if it has one.
+
+    A `packed` operand can meet an edge only through its sizes.
+    """
+    axis = pick(choose, [each for each in case.axes if not (keep_shape and each.operand.name in packed)] or case.axes)
     products = [each for each in (_BATCH_AIMS if axis.is_batch else _LD_AIMS) if each.field(axis)]
-    product = pick(choose, [each for each in products if each.free == "stride"] if keep_shape else products)
+    if axis.operand.name in packed:
+        products = [each for each in products if each.free != "stride"]
+    elif keep_shape:
+        products = [each for each in products if each.free == "stride"]
+    product = pick(choose, products)
     return axis, product, pick(choose, product.edges), _draw_tile(choose, product, axis)
 
 
 def aim(choose: Choices, case: Case, domain: Domain, alignment: int, *, keep_shape: bool = False) -> Case:
     """Moves one stride or size so that a product along one axis lies at a chosen distance from an edge."""
-    axis, product, edge, tile = draw_aim(choose, case, keep_shape=keep_shape)
-    if not keep_shape:
-        case = make_room(choose, case, axis, product, tile)
+    packed = (*domain.packed, "bias") if domain.declared else ()
+    axis, product, edge, tile = draw_aim(choose, case, keep_shape=keep_shape, packed=packed)
+    if not keep_shape or product.free != "stride":
+        case = as_declared(make_room(choose, case, axis, product, tile), domain)
     axis = case.axis(axis.field) or axis
     threshold = product.solve(axis, edge, tile)
     if threshold is None:
@@ -39,6 +53,8 @@ def aim(choose: Choices, case: Case, domain: Domain, alignment: int, *, keep_sha
         threshold = any_magnitude(choose, 12, 30)  # not every limit is one of our edges
     if product.field(axis) == "batch":
         alignment = 1
+    elif product.free != "stride":
+        alignment = math.lcm(alignment, domain.step(product.field(axis)))
     value = min(_at_distance(choose, threshold, alignment), domain.max_int // alignment * alignment)
     if product.free != "stride":
         return reshape(case, {product.field(axis): value})

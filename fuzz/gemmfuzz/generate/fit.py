@@ -1,7 +1,7 @@
 """Bringing a case within a target's domain, and within the address space that a guard covers."""
 
 from gemmfuzz.edit import Changes, change, move, reshape
-from gemmharness.case import DIMENSIONS, Case
+from gemmharness.case import DIMENSIONS, FIELDS, OWN_FIELDS, Case
 from gemmharness.domain import Domain, Rule
 from gemmharness.operand import MATRICES, Axis
 from gemmharness.units import GIB, round_up
@@ -14,10 +14,25 @@ _MULTIPLE = 16  # meets every rule
 def fit(case: Case, domain: Domain) -> Case:
     """Each step may undo a little of another, so they go round until the case is still."""
     for _ in range(_ROUNDS):
-        before, case = case, _within_limits(_by_the_rule(case, domain), domain)
+        before, case = case, as_declared(_within_limits(_by_the_rule(case, domain), domain), domain)
         if case is before:
             break
     return case
+
+
+def as_declared(case: Case, domain: Domain) -> Case:
+    """With its sizes rounded up to ones that an author's kernel takes, and packed where that asks for it."""
+    if not domain.declared:
+        return case
+    wanted: Changes = {
+        field: min(max(round_up(getattr(case, field), sizes.step), sizes[0]), sizes[-1])
+        for field, sizes in domain.declared.sizes.items()
+    }
+    case = _with(case, wanted)
+    for x in [each for each in case.matrices if each.name in domain.packed]:
+        if x.offset or getattr(case, f"step_{x.name}") is not None or any(axis.padding for axis in x.axes):
+            case = change(case, {field: FIELDS[field] for field in OWN_FIELDS[x.name]})
+    return _with(case, {"stride_bias": 0}) if case.batch > 1 and "bias" in case.epilogue else case
 
 
 def _by_the_rule(case: Case, domain: Domain) -> Case:
@@ -25,7 +40,9 @@ def _by_the_rule(case: Case, domain: Domain) -> Case:
     wanted: Changes = {"order": "col", "transa": "T", "transb": "N"} if rule.tn_only else {}
     if rule.binary_scalars:
         wanted |= {"alpha": int(case.alpha != 0), "beta": int(case.beta != 0)}
-    if "none" not in domain.epilogues:
+    if domain.declared:
+        wanted["epilogue"] = domain.epilogues[0]
+    elif "none" not in domain.epilogues:
         wanted |= {"order": "col", "epilogue": case.epilogue if case.epilogue != "none" else domain.epilogues[0]}
     elif wanted.get("order", case.order) == "row":
         wanted["epilogue"] = "none"
@@ -48,7 +65,7 @@ def _within_limits(case: Case, domain: Domain) -> Case:
     largest = domain.max_int
     sizes = {field: min(getattr(case, field), largest) for field in DIMENSIONS}
     case = _with(case, sizes | {"batch": min(case.batch, domain.max_batch)})
-    for field in [axis.field for axis in case.axes]:
+    for field in [axis.field for axis in case.axes if not (domain.declared and axis.operand.name == "bias")]:
         axis = case.axis(field)
         if axis and axis.stride > largest:
             cut = axis.at(largest - largest % _MULTIPLE) if axis.width < largest - _MULTIPLE else {axis.count_field: 1}

@@ -42,6 +42,15 @@ def _step_dimension(choose: Choices, case: Case, domain: Domain) -> Case:
     return reshape(case, {field: max(size, 1)}, hold=one_in(choose, 2))
 
 
+def _to_a_constant(choose: Choices, case: Case, domain: Domain) -> Case:
+    """To a size that the target's source may compare with, or divide by."""
+    assert domain.declared
+    first, second = (pick(choose, domain.declared.constants) for _ in range(2))
+    multiple = first * choose.integer(1, 8)
+    size = pick(choose, (first, first, first + 1, first - 1, multiple, multiple + second % first))
+    return reshape(case, {pick(choose, DIMENSIONS): size})
+
+
 def _new_types(choose: Choices, case: Case, domain: Domain) -> Case:
     return retype(case, pick(choose, domain.types), keep_bytes=one_in(choose, 2))
 
@@ -55,7 +64,7 @@ def _new_layout(choose: Choices, case: Case, domain: Domain) -> Case:
 
 
 def _step_algo(choose: Choices, case: Case, domain: Domain) -> Case:
-    if "id" not in case.algo or one_in(choose, 3):
+    if "id" not in case.algo or domain.configs or one_in(choose, 3):
         return change(case, parts.algo(choose, domain))
     name = pick(choose, list(domain.knobs))
     return change(case, {"algo": {**case.algo, name: pick(choose, domain.knobs[name])}})
@@ -70,17 +79,33 @@ def _start_again(choose: Choices, case: Case, domain: Domain) -> Case:
 
 
 def _mutations(domain: Domain) -> list[Mutation]:
-    mutations = [*[_aim_again] * 6, *[_new_dimension] * 2, *[_start_again] * 3]
+    mutations: list[Mutation] = [*[_aim_again] * 6, *[_new_dimension] * 2, *[_start_again] * 3]
     mutations += [_step_stride, _step_dimension, _new_types, _new_layout]
-    redrawn = [parts.operations] + [parts.scalars] * domain.scalars + [parts.batch] * (domain.max_batch > 1)
+    redrawn = [parts.operations] + [parts.scalars] * bool(domain.scalars) + [parts.batch] * (domain.max_batch > 1)
     redrawn += [parts.outputs] * (domain.separate_d or len(domain.epilogues) > 1)
-    return [*mutations, *map(_redraw, redrawn), *[_step_algo] * (3 if domain.algorithms else bool(domain.knobs))]
+    mutations += map(_redraw, redrawn)
+    mutations += [_step_algo] * (3 if domain.algorithms or domain.configs else bool(domain.knobs))
+    return mutations + [_to_a_constant] * 3 * bool(domain.declared and domain.declared.constants)
 
 
 def mutate(choose: Choices, case: Case, domain: Domain) -> Case:
     mutations = _mutations(domain)
     for _ in range(pick(choose, (1, 1, 2, 3))):
         case = pick(choose, mutations)(choose, case, domain)
+    return _finished(choose, case, domain)
+
+
+def nudge(choose: Choices, case: Case, domain: Domain) -> Case:
+    """One change, of those that a wrapper's branches most often turn on, so that the rest stay as they were taken."""
+    sizes = [_new_dimension, _step_dimension] + [_to_a_constant] * 2 * bool(
+        domain.declared and domain.declared.constants
+    )
+    return _finished(
+        choose, pick(choose, sizes if one_in(choose, 2) else _mutations(domain))(choose, case, domain), domain
+    )
+
+
+def _finished(choose: Choices, case: Case, domain: Domain) -> Case:
     trial = parts.trial(choose)
     return fit(case.reseeded(trial["seed"], trial["repeats"]), domain)
 

@@ -58,7 +58,7 @@ def operations(choose: Choices, domain: Domain) -> Changes:
 
 
 def scalars(choose: Choices, domain: Domain) -> Changes:
-    return {"alpha": pick(choose, _ALPHAS), "beta": pick(choose, _BETAS)} if domain.scalars else {}
+    return {name: pick(choose, _ALPHAS if name == "alpha" else _BETAS) for name in domain.scalars}
 
 
 def outputs(choose: Choices, domain: Domain) -> Changes:
@@ -70,6 +70,8 @@ def outputs(choose: Choices, domain: Domain) -> Changes:
 
 def algo(choose: Choices, domain: Domain) -> Changes:
     """Half the time a configuration, if the target has algorithms. Otherwise at most a few settings."""
+    if domain.configs:
+        return {"algo": pick(choose, domain.configs)}
     if domain.algorithms and one_in(choose, 2):
         given = (name for name in domain.knobs if name == "id" or (name != "workspace" and one_in(choose, 2)))
         return {"algo": {name: pick(choose, domain.knobs[name]) for name in given}}

@@ -8,7 +8,7 @@ from gemmfuzz.generate.choices import Choices, one_in, pick
 from gemmfuzz.generate.fit import fit
 from gemmharness.algo import NO_ALGO
 from gemmharness.case import SWAPPED, Case, column_major
-from gemmharness.domain import Domain
+from gemmharness.domain import SCALARS, Domain
 from gemmharness.dtypes import DTYPES, Types, type_rank
 from gemmharness.operand import MATRICES
 
@@ -22,8 +22,7 @@ def adapt(case: Case, domain: Domain) -> Case:
     changes: Changes = min(domain.types, key=lambda types: _distance(case.types, types))._asdict() | {"algo": NO_ALGO}
     if case.epilogue not in domain.epilogues:
         changes["epilogue"] = domain.epilogues[0]
-    if not domain.scalars:
-        changes |= {"alpha": 1, "beta": 0}
+    changes |= {name: value for name, value in SCALARS.items() if name not in domain.scalars}
     if domain.views == "none" or (domain.views == "forward" and min(min(x.strides) for x in case.operands) < 0):
         changes |= {f"step_{name}": None for name in MATRICES}
     case = change(case, changes)

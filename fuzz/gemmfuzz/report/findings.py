@@ -66,8 +66,8 @@ def _handover(finding: Finding) -> Handover:
 def _facts(finding: Finding) -> dict[str, str]:
     case, control = finding.case, finding.control
     facts = {
-        "Case": describe(case) + ", not fully shrunk" * (not finding.shrunk),
-        "Control": f"{difference(case, control)} passes" if control else "none was found",
+        "Case": describe(case, finding.interface) + ", not fully shrunk" * (not finding.shrunk),
+        "Control": f"{difference(case, control, finding.interface)} passes" if control else "none was found",
         "Seen": ": ".join(str(each) for each in (finding.kind, finding.evidence.get("reason")) if each),
         "Rate": finding.rate,
         "Call": finding.entry_point,

@@ -10,11 +10,11 @@ from gemmharness import casefile
 def runs(finding: Finding) -> list[tuple[str, str, str]]:
     """Each as a case, its verdict, and what that shows. All but the first give only what differs from it."""
     case, control = finding.case, finding.control
-    rows = [(describe(case), finding.kind, "the bug")]
+    rows = [(describe(case, finding.interface), finding.kind, "the bug")]
     if control:
-        rows.append((difference(case, control), "pass", "the control"))
+        rows.append((difference(case, control, finding.interface), "pass", "the control"))
     trials = (each for each in dict.fromkeys(finding.trials) if each.case != control)
-    return rows + [(difference(case, each.case), each.verdict, each.shows) for each in trials]
+    return rows + [(difference(case, each.case, finding.interface), each.verdict, each.shows) for each in trials]
 
 
 def report(finding: Finding) -> str:

@@ -5,6 +5,7 @@ import mmap
 import os
 import re
 import shlex
+from pathlib import Path
 from typing import NamedTuple
 
 from gemmfuzz.finding import NOT_RUN, Finding, Reproducer
@@ -16,8 +17,10 @@ from gemmharness.case import Case, column_major
 from gemmharness.dtypes import COMPUTES
 from gemmharness.errors import BadInput
 from gemmharness.operand import OPERANDS
+from gemmharness.own.loading import module_name
 from gemmharness.placement import KEPT_ALIGNMENT, MOAT
-from gemmharness.targets.base import FAULTS
+from gemmharness.targets import OWN, Spec
+from gemmharness.targets.base import FAULTS, LAUNCH_FAULTS, SLIPS
 from gemmharness.targets.nvidia import USUAL_WORKSPACE
 from gemmharness.units import GIB, MIB, show_bytes
 
@@ -31,6 +34,7 @@ _TEMPLATES = {
     "numpy": {"python": "numpy"},
     "cupy": {"python": "numpy"},
     "torch": {"python": "torch"},
+    OWN: {"python": "own"},
     "planted-cpu": {"c": "planted"},
     "planted-cuda": {"c": "planted"},
 }
@@ -51,7 +55,7 @@ class Program(NamedTuple):
     def of(cls, finding: Finding, form: str) -> "Program":
         """With the kind of memory that was last tried, or else the likeliest."""
         if form not in (offered := forms(finding)):
-            raise BadInput(f"there is no {form} reproducer for {finding.target.name}; use --as {offered[0]}")
+            raise BadInput(f"there is no {form} reproducer for {finding.target.short}; use --as {offered[0]}")
         tried = finding.reproducers.get(form) or next(iter(finding.reproducers.values()), None)
         return cls(finding, form, tried.mapped if tried else why_mapped(finding))
 
@@ -111,7 +115,7 @@ class Program(NamedTuple):
         finding, template = self.finding, _TEMPLATES[self.finding.target.name][self.form]
         if template in ("blas", "cublas") and not _ENTRY_POINT.fullmatch(finding.entry_point):
             raise BadInput("the finding's entry_point is not the name of a GEMM function")
-        by_rows = template in ("cublaslt", "numpy", "torch") or "cblas" in finding.entry_point
+        by_rows = template in ("cublaslt", "numpy", "torch", "own") or "cblas" in finding.entry_point
         case, control = (each and (each if by_rows else column_major(each)) for each in (finding.case, finding.control))
         assert case
         problem = Problem(case, control, mapped=bool(self.mapped))
@@ -132,7 +136,8 @@ class Program(NamedTuple):
             poison=data.poison(case),
             streams=OPERANDS,
             source=lambda name: device.source(name).strip(),
-            faults=(*FAULTS, *_CUDA_FAULTS) if self.on_gpu else (),
+            faults=self._faults,
+            own=_own(finding.target) if finding.target.is_own else None,
             hang_seconds=self._hang_seconds(template),
             kept_alignment=_kept_alignment(case, on_gpu=self.on_gpu),
             margin=DENSE_MARGIN,
@@ -140,6 +145,13 @@ class Program(NamedTuple):
             page=mmap.PAGESIZE,
             usual_workspace=USUAL_WORKSPACE,
         )
+
+    @property
+    def _faults(self) -> tuple[str, ...]:
+        """Texts that make an exception the bug, and no refusal."""
+        own = self.finding.target.is_own
+        on_gpu = (*(LAUNCH_FAULTS if own else FAULTS), *_CUDA_FAULTS)
+        return on_gpu * self.on_gpu + tuple(f"{each.__name__}: " for each in SLIPS) * own
 
     @property
     def _library(self) -> str:
@@ -166,6 +178,13 @@ class Program(NamedTuple):
 
 def forms(finding: Finding) -> list[str]:
     return list(_TEMPLATES[finding.target.name])
+
+
+def _own(target: Spec) -> dict[str, str]:
+    if not target.function.isidentifier():
+        raise BadInput("the finding's target does not name a Python function")
+    folder, module = module_name(Path(target.argument))
+    return {"folder": str(folder), "module": module, "function": target.function}
 
 
 def why_mapped(finding: Finding) -> str:

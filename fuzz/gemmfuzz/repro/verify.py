@@ -19,7 +19,7 @@ from gemmharness.harness import Harness
 
 SHOWS, CLEAN = "The bug shows.", "The bug does not show."
 _SECONDS = 300
-_COPIES = 32  # the bytes that a Python reproducer may hold for each element
+_COPIES = 32  # the bytes that a Python reproducer may hold for each output
 
 
 def is_verified(program: Program) -> bool:
@@ -81,7 +81,9 @@ def _wait(shell: Child, budget: Budget) -> bool:
 
 def _why_not(harness: Harness, program: Program) -> str:
     compiler = "nvcc" if program.on_gpu else "cc"
-    copies = _COPIES * sum(x.elements for x in program.finding.case.matrices) * (program.form == "python")
+    case = program.finding.case
+    held = _COPIES * case.output.elements + sum(x.elements * (x.dtype.size + 1) for x in case.matrices)
+    copies = held * (program.form == "python")
     if program.form == "c" and not harness.workers.beside(_is_on_path, compiler):
         return f"{NOT_RUN}, as there is no {compiler} on PATH"
     if harness.out_of_faults:

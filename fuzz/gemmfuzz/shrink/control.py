@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gemmfuzz.edit import change, move, reshape
+from gemmfuzz.generate.fit import as_declared
 from gemmfuzz.kernels import family
 from gemmfuzz.shrink.resets import resets
 from gemmfuzz.shrink.shrinker import FEW_OUTPUTS, Shrinker
@@ -41,7 +42,8 @@ def _neighbours(shrinker: Shrinker) -> Iterator[Case]:
         return
     largest_first = sorted(SIZES, key=lambda field: -getattr(case, field))
     yield from (reshape(case, {field: 1}) for field in DIMENSIONS if not getattr(case, field))
-    for step in STEPS[:5]:
+    domain = shrinker.harness.description.domain
+    for step in sorted({*STEPS[:5], *map(domain.step, DIMENSIONS)}):
         yield from (move(case, axis.field, axis.stride - step) for axis in case.axes if axis.padding >= step)
         yield from (change(case, {f"offset_{x.name}": x.offset - step}) for x in case.matrices if x.offset >= step)
         if step == 1:
@@ -54,4 +56,5 @@ def _neighbours(shrinker: Shrinker) -> Iterator[Case]:
     # A bug that shows at the very smallest size has its control above it: the first whole tile.
     for fields in (*([field] for field in largest_first), DIMENSIONS):
         for tile in (*STEPS[1:], 128):
-            yield reshape(case, {field: (getattr(case, field) // tile + 1) * tile for field in fields})
+            whole = {field: (getattr(case, field) // tile + 1) * tile for field in fields}
+            yield as_declared(reshape(case, whole), domain)

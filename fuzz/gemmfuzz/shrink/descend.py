@@ -26,7 +26,7 @@ def descend(shrinker: Shrinker, field: str, least: int, variants: Callable[[Case
     try_values(sorted(rungs))
 
     passing = max((rung for rung in rungs if rung < current() and (current() - rung) % ALIGNMENT == 0), default=least)
-    if try_values([current() - ALIGNMENT]):
+    if try_values([current() - max(ALIGNMENT, shrinker.harness.description.domain.step(field))]):
         while (gap := current() - passing) > ALIGNMENT:
             step = max(gap // _FAN // ALIGNMENT, 1) * ALIGNMENT
             try_values(range(congruent(passing + 1, current()), current(), step))

@@ -1,6 +1,6 @@
 """The passes that find out just enough to recognise a bug: its placement, the stride at fault, and its threshold."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import combinations
 
@@ -10,14 +10,30 @@ from gemmfuzz.shrink.control import steps_down
 from gemmfuzz.shrink.descend import descend
 from gemmfuzz.shrink.resets import pack
 from gemmfuzz.shrink.shrinker import Shrinker
+from gemmharness.algo import Algo
 from gemmharness.case import D_AS_C, SWAPPED, Case, column_major
 from gemmharness.dtypes import type_rank
 from gemmharness.placement import Placement
 
+_NEARBY = 4
+
 
 def locate(shrinker: Shrinker) -> None:
-    for step in (restate, loosen_placement, isolate, lower_far_strides, isolate, rank_far):
+    for step in (simplify_config, restate, loosen_placement, isolate, lower_far_strides, isolate, rank_far):
         step(shrinker)
+
+
+def simplify_config(shrinker: Shrinker) -> None:
+    """Tries few, since each may have to be compiled. It goes first because the simplest compiles quickest."""
+    configs = shrinker.harness.description.domain.configs
+    simplest = (*configs[:1], *nearby_configs(shrinker.case, configs))
+    shrinker.adopt_first(change(shrinker.case, {"algo": config}) for config in simplest)
+
+
+def nearby_configs(case: Case, configs: Sequence[Algo]) -> list[Algo]:
+    """Those that differ from the case's own in the fewest settings."""
+    others = (each for each in configs if each != case.algo.without("workspace"))
+    return sorted(others, key=lambda each: len(each.items() ^ case.algo.without("workspace").items()))[:_NEARBY]
 
 
 def restate(shrinker: Shrinker) -> None:

@@ -11,6 +11,8 @@ from gemmharness.units import GIB, MIB
 
 ROOMY = 16 * GIB  # a reproducer that spans about this much still runs on most machines
 
+TAIL = "a partial tile"  # what a bug needs if only whole tiles along every size cure it
+
 # Plain values that select code of their own, so that a bug may need one.
 PLAIN: dict[str, int | str] = {"beta": 0, "transa": "N", "transb": "N"}
 

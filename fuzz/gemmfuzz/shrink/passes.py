@@ -16,6 +16,7 @@ from gemmfuzz.shrink.resets import resets
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmharness.case import SIZES, Case
 from gemmharness.dtypes import type_rank
+from gemmharness.placement import Placement
 from gemmharness.units import ceil_div
 
 _SMALL_VALUES = 17
@@ -50,6 +51,8 @@ def cap_sizes(shrinker: Shrinker) -> None:
     reads_output = fault and fault.access == "read" and fault.at and case.operand(fault.at.operand).role == "output"
     if reads_output and not case.beta:
         starts.append(replace(case, beta=1))  # with beta = 0, C is read only from k's second block on
+    if fault and fault.at and fault.at.region == "past" and not shrinker.far:  # a hole spares it crossing the margin
+        starts += [replace(each, placement=Placement("fence", ((fault.at.operand, "end"),))) for each in starts]
     caps = ({field: min(getattr(case, field), 1 << bits) for field in SIZES} for bits in range(13))
     shrinker.adopt_first(each for cap in caps for start in starts for each in _resized(shrinker, start, cap))
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 from gemmfuzz.algorithms import Variant, recommended, refit
 from gemmfuzz.edit import relax
 from gemmfuzz.failure import BAD_VALUES, Failure
+from gemmfuzz.generate.fit import as_declared
 from gemmfuzz.kernels import family
 from gemmfuzz.shrink.order import PLAIN, simplicity
 from gemmharness.case import Case
@@ -52,7 +53,8 @@ class Shrinker:
     def adopt_first(self, candidates: Iterable[Case], *, any_symptom: bool = False) -> bool:
         """Moves to the first candidate that is simpler and shows the same bug."""
         bar = simplicity(self.case)
-        for candidate in (each for given in candidates for each in self._with_other_data(given)):
+        domain = self.harness.description.domain
+        for candidate in (each for given in candidates for each in self._with_other_data(as_declared(given, domain))):
             if self.gave_up:
                 break
             options = self._configured(candidate) if simplicity(candidate) < bar else []

@@ -31,6 +31,9 @@ class HostBackend:
     def free_memory(self) -> int:
         return os.sysconf("SC_AVPHYS_PAGES") * self.page
 
+    def spare_memory(self) -> int:
+        return 0
+
     @contextmanager
     def prepare(self, case: Case, allowance: int) -> Iterator[HostTrial]:
         try:

@@ -42,7 +42,8 @@ class Reference:
         if case.beta:
             result += np.multiply(self.before["c"][:, *block], case.beta, dtype=np.int32)
         if "bias" in self.before:
-            result += self.before["bias"][:, members, rows]
+            bias = self.before["bias"]
+            result += bias[:, members, rows] if case.operand("bias").outer else bias[:, members, :, columns]
         if self.recipe.output_scale != 1:
             result *= self.recipe.output_scale
         return result

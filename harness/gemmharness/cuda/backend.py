@@ -30,6 +30,9 @@ class GpuBackend:
     def free_memory(self) -> int:
         return self.gpu.free_memory()
 
+    def spare_memory(self) -> int:
+        return self._guards.spare
+
     @contextmanager
     def prepare(self, case: Case, allowance: int) -> Iterator[GpuTrial]:
         with ExitStack() as cleanup:

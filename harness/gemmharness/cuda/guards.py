@@ -13,7 +13,7 @@ from gemmharness.cuda.arena import Arena, granule
 from gemmharness.cuda.gpu import Gpu
 from gemmharness.operand import Operand
 from gemmharness.placement import KEPT_ALIGNMENT, MOAT, PAGE_ALIGNMENT, back_from_hole, past_a_line, skew
-from gemmharness.rings import RING_GRANULES, rings_for
+from gemmharness.rings import RING_GRANULES, Ring, rings_for
 from gemmharness.units import round_up
 
 
@@ -24,6 +24,7 @@ class Guarded(NamedTuple):
     start: int
     size: int
     arena: Arena | None
+    periodic: bool = False
 
 
 def misalignment(operand: Operand, side: str | None) -> int:
@@ -44,7 +45,12 @@ class Guards:
         self.granule = granule()
         self._arenas: dict[tuple[str, int], Arena] = {}  # by operand and ring size
         self._held = 0  # bytes in all of them
+        self._allowance = 0  # for rings, beside the last case's other memory
         self.before_loss: Callable[[Arena], None] = lambda _: None  # of what a ring holds: a batch must scan it first
+
+    @property
+    def spare(self) -> int:
+        return max(self._allowance - self._held, 0)
 
     def warm_up(self) -> None:
         """Maps the moats that nearly every case needs, while this worker is still a spare."""
@@ -57,15 +63,13 @@ class Guards:
         poison = data.poison(case)
         if case.placement.guard == "dense":
             sizes = [round_up(skew(operand) + operand.span + 2 * DENSE_MARGIN, 16) for operand in case.operands]
-            self._make_room(allowance - sum(sizes), keep=[])
+            self._allowance = allowance - sum(sizes)
+            self._make_room(self._allowance, keep=[])
             return [self._dense(op, size, poison, cleanup) for op, size in zip(case.operands, sizes, strict=True)]
-        names = (operand.name for operand in case.operands)
-        rings = list(zip(names, rings_for(case.operands, self.granule, allowance), strict=True))
-        self._make_room(allowance - sum(ring for _, ring in rings), keep=rings)
-        return [
-            self._fold(operand, self._arena(*key), case.placement.side(operand), poison)
-            for operand, key in zip(case.operands, rings, strict=True)
-        ]
+        self._allowance = allowance
+        rings = list(zip(case.operands, rings_for(case.operands, self.granule, allowance), strict=True))
+        self._make_room(allowance - sum(ring.size for _, ring in rings), [(x.name, ring.size) for x, ring in rings])
+        return [self._fold(x, ring, case.placement.side(x), poison) for x, ring in rings]
 
     def _arena(self, name: str, ring: int) -> Arena:
         if (name, ring) not in self._arenas:
@@ -84,7 +88,8 @@ class Guards:
             arena.close()
             self._held -= arena.ring
 
-    def _fold(self, operand: Operand, arena: Arena, side: str | None, poison: int) -> Guarded:
+    def _fold(self, operand: Operand, ring: Ring, side: str | None, poison: int) -> Guarded:
+        arena = self._arena(operand.name, ring.size)
         if side == "end":
             base = arena.end - back_from_hole(operand, KEPT_ALIGNMENT)
             arena.map_down_to(base - self.granule)
@@ -98,7 +103,7 @@ class Guards:
             self.before_loss(arena)
             self._gpu.fill(start, arena.ring, poison)
             arena.poison = poison
-        return Guarded(base, start, arena.ring, arena)
+        return Guarded(base, start, arena.ring, arena, ring.periodic)
 
     def _dense(self, operand: Operand, size: int, poison: int, cleanup: ExitStack) -> Guarded:
         start = self._gpu.allocate(size)

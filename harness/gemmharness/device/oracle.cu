@@ -6,6 +6,7 @@ struct operand {
     char *first;
     i64 which, output, starts_blank, conjugate, dtype, rows, columns, batch, step, ld, stride, outer;
     i64 shared; /* several elements may have one address */
+    i64 period; /* if not 0, it is packed and longer than its ring, which holds this many elements */
     u64 blank, weights[3];
     char *guarded;
     i64 guarded_bytes;
@@ -28,7 +29,7 @@ struct job {
 #define JOB const __grid_constant__ job job
 #define EACH(index, count) \
     for (i64 index = blockIdx.x * (i64)blockDim.x + threadIdx.x; index < (count); index += gridDim.x * (i64)blockDim.x)
-#define EACH_ELEMENT(index, x) EACH(index, x.rows * x.columns * x.batch)
+#define EACH_ELEMENT(index, x) EACH(index, x.period ? x.period : x.rows * x.columns * x.batch)
 #define EACH_PART(part, x) for (int part = 0; part < parts(x.dtype); part++)
 
 struct element { i64 member, i, j; char *at; };
@@ -47,7 +48,8 @@ ANYWHERE i64 part_of(number x, int part) { return part ? x.imaginary : x.real; }
 /* What an element holds before the call, unless it starts blank. */
 ANYWHERE number stored(const job &job, const operand &x, i64 member, i64 i, i64 j) {
     if (x.which == SCALES) return {j == job.doubled ? 2 : 1, 0};
-    const u64 key = member * x.weights[0] + i * x.weights[1] + j * x.weights[2];
+    u64 key = member * x.weights[0] + i * x.weights[1] + j * x.weights[2];
+    if (x.period) key = position(0, key % x.period, 0);
     return {value(job.data, x.which, key, i, j), parts(x.dtype) == 2 ? value(job.data, x.which + IMAGINARY, key, i, j) : 0};
 }
 
@@ -124,7 +126,8 @@ ANYWHERE number shadow_product(const job &job, i64 member, i64 i, i64 j) {
 ANYWHERE number result(const job &job, i64 member, i64 i, i64 j) {
     const number sum = job.shadow ? shadow_product(job, member, i, j) : hashed_product(job, member, i, j);
     const i64 alpha = job.alpha * (job.doubled == 0 || job.doubled == 1 ? 2 : 1), scale = job.doubled == 2 ? 2 : 1;
-    const i64 bias = job.bias < 0 ? 0 : stored(job, job.operands[job.bias], member, i, 0).real;
+    const operand &vector = job.operands[job.bias < 0 ? 0 : job.bias];
+    const i64 bias = job.bias < 0 ? 0 : stored(job, vector, member, vector.outer ? i : 0, vector.outer ? 0 : j).real;
     const number old = stored(job, job.operands[C], member, i, j);
     return {scale * (alpha * sum.real + job.beta * old.real + bias), alpha * sum.imaginary + job.beta * old.imaginary};
 }

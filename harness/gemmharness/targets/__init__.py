@@ -3,6 +3,7 @@
 import importlib
 import os
 import re
+from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -33,32 +34,61 @@ KINDS = {
     "planted-cuda": Kind("cuda", "planted:OnGpu", path="required", public=False),
     "planted-cpu": Kind("cpu", "planted:OnHost", path="required", public=False),
 }
+OWN = "python"  # the name in the Spec of an author's file, which is written FILE.py[:NAME]
+
+_FILE = re.compile(r"(.+\.py)(?::([^:/]*))?", re.DOTALL)
 
 
 class Spec(NamedTuple):
     name: str
     argument: str = ""
+    function: str = ""  # these two are for an author's file: the function in it, and that function's device
+    on: str = ""
 
     def __str__(self) -> str:
+        if self.is_own:
+            return f"{self.argument}:{self.function}".removesuffix(":")
         return f"{self.name}:{self.argument}" if self.argument else self.name
 
     @property
+    def is_own(self) -> bool:
+        return self.name == OWN
+
+    @property
     def device(self) -> Device:
+        if self.is_own:
+            return "cuda" if self.on == "cuda" else "cpu"
         return KINDS[self.name].device or ("cuda" if self.argument == "cuda" else "cpu")
 
     @property
     def names_a_file(self) -> bool:
-        return bool(self.argument and KINDS[self.name].device)
+        return self.is_own or bool(self.argument and KINDS[self.name].device)
+
+    @property
+    def short(self) -> str:
+        return self.function or self.name
 
     @property
     def label(self) -> str:
         """The target without a library's folder and version, which differ from one machine to the next."""
+        if self.is_own:
+            return str(self._replace(argument=os.path.basename(self.argument)))
         if KINDS[self.name].path == "optional":
             return self.name
         return str(Spec(self.name, re.split(r"\.so\b|[-.]r?\d+\.\d", os.path.basename(self.argument))[0]))
 
 
+def own_file(text: str) -> Spec | None:
+    """As far as it is known without reading the file."""
+    match = _FILE.fullmatch(text)
+    return Spec(OWN, match[1], match[2] or "") if match else None
+
+
 def parse(text: str) -> Spec:
+    if spec := own_file(text):
+        from gemmharness.client import survey  # which imports this module
+
+        return survey(spec._replace(argument=_existing(spec.argument, "Python file")))
     name, colon, argument = text.partition(":")
     public = {key: kind for key, kind in KINDS.items() if kind.public}
     if name not in public:
@@ -67,7 +97,7 @@ def parse(text: str) -> Spec:
                 f"{text!r} is a library, not a target; say which interface it has: "
                 "blas:PATH, cublas:PATH or cublaslt:PATH"
             )
-        raise unknown("target", name, public)
+        raise unknown("target", name, [*public, "FILE.py"])
     if not public[name].device:
         if colon and argument not in ("cuda", "cpu"):
             raise unknown(f"device for {name}", argument, ("cuda", "cpu"))
@@ -76,14 +106,24 @@ def parse(text: str) -> Spec:
         raise BadInput(f"target {name} takes no path")
     if not argument and (colon or public[name].path == "required"):
         raise BadInput(f"target {name} needs the library's path: {name}:PATH")
-    return Spec(name, argument and _library(argument))
+    return Spec(name, argument and _existing(argument, "library"))
 
 
-def _library(path: str) -> str:
-    library = os.path.abspath(os.path.expanduser(path))
-    if not os.path.isfile(library):
-        raise BadInput(f"{path!r} is a folder, not a library" if os.path.isdir(library) else f"no library at {path!r}")
-    return library
+def _existing(path: str, what: str) -> str:
+    whole = os.path.abspath(os.path.expanduser(path))
+    if not os.path.isfile(whole):
+        raise BadInput(f"{path!r} is a folder, not a {what}" if os.path.isdir(whole) else f"no {what} at {path!r}")
+    return whole
+
+
+def imported_ahead(spec: Spec) -> list[str]:
+    """The slow imports that all its workers can share. None for a file that may set variables before them."""
+    if not spec.is_own:
+        return ["torch"] * (spec.name == "torch")
+    with suppress(OSError), open(spec.argument, encoding="utf-8", errors="replace") as file:
+        if "environ" not in (text := file.read(1 << 20)):
+            return [name for name in ("torch", "triton") if re.search(rf"^(import|from) {name}\b", text, re.MULTILINE)]
+    return []
 
 
 def load(spec: Spec) -> "Target":

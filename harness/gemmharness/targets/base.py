@@ -7,17 +7,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 
+from gemmharness import cuda
 from gemmharness.algo import Algo
 from gemmharness.backend import Backend
 from gemmharness.case import Case, column_major
-from gemmharness.domain import Domain, Form
+from gemmharness.domain import Domain, Form, Interface, Makes
 from gemmharness.dtypes import DType
 from gemmharness.errors import BadInput
+from gemmharness.pace import Trace
 
 Pointers = Mapping[str, int]  # the address of each operand's first element, by name
 
 # A framework's exception that holds one of these is a fault, and no refusal.
 FAULTS = ("CUBLAS_STATUS_EXECUTION_FAILED", "CUBLAS_STATUS_INTERNAL_ERROR", "invalid configuration argument")
+
+# An author's kernel also launches with sizes of its own making, and indexes with them.
+LAUNCH_FAULTS = (*FAULTS, "invalid argument", "CUDA_ERROR_INVALID_VALUE")
+SLIPS = (IndexError, ZeroDivisionError)
 
 _STRUCT_CODES = {"f16": "e", "f32": "f", "f64": "d", "i32": "i"}
 
@@ -26,7 +32,8 @@ class Target(ABC):
     backend: Backend
     names_kernels = False  # its calls can be captured
     term_seconds = 0.0  # for a target that takes k one step at a time on a GPU
-    copies = False  # it makes its own copies of operands, outside the guards
+    makes: Makes = "nothing"
+    interface: Interface | None = None  # of an author's function
 
     @abstractmethod
     def domain(self) -> Domain: ...
@@ -53,6 +60,22 @@ class Target(ABC):
         configuration, or unless `exactly`, a legal one near it. Unless `exactly`, others worth trying may follow.
         """
         return [case.algo]
+
+    def workspace(self, case: Case) -> int:
+        """The bytes that an author's function needs."""
+        return 0
+
+    def trace(self, case: Case) -> Trace:
+        """Of an author's function, for a case that has just run."""
+        return Trace((), None)
+
+
+def open_backend(device: str) -> Backend:
+    if device == "cuda":
+        return cuda.open_backend()
+    from gemmharness.cpu.backend import HostBackend  # the command line reads this module, and need not wait for NumPy
+
+    return HostBackend()
 
 
 def by_columns(case: Case, pointers: Pointers) -> tuple[Case, Pointers]:

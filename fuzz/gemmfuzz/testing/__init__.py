@@ -1,0 +1,40 @@
+"""`gemmfuzz.cases` and `gemmfuzz.check`. The work is imported on first use, since every target file imports these."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from gemmharness.case import Case
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+Target = str | os.PathLike[str] | Callable[..., Any]
+
+
+def cases(target: Target, **only: str | Iterable[str]) -> "SearchStrategy[Case]":
+    """A Hypothesis strategy for the cases that a target takes, most of them at a boundary and none of them slow.
+
+    Args:
+        target: A function with `@gemmfuzz.target`, or what `gemmfuzz run` takes, such as "cublas".
+        only: Narrows them as `--only` does, as in `dtype=["f16", "bf16"]`.
+    """
+    from gemmfuzz.testing import drawing
+
+    return drawing.strategy(target, only)
+
+
+def check(target: Target, case: Case | str | os.PathLike[str]) -> None:
+    """Runs a case in a worker, which a crash takes with it. Raises AssertionError, with the evidence, if it fails.
+
+    A case that is refused, does not fit, or is a known finding skips the test, or under `@given` the example.
+
+    Args:
+        target: As for `cases`.
+        case: Or the path of a case file, a finding, or a folder of them.
+    """
+    __tracebackhide__ = True
+    from gemmfuzz.testing import checking
+
+    if failure := checking.failure(target, case):
+        raise AssertionError(failure)

@@ -1,0 +1,44 @@
+"""The harnesses that a test run keeps warm."""
+
+import inspect
+import os
+import sys
+from functools import lru_cache
+
+from gemmfuzz.testing import Target
+from gemmharness import targets
+from gemmharness.budget import Budget
+from gemmharness.errors import BadInput, shown
+from gemmharness.harness import Harness
+from gemmharness.own import loading
+from gemmharness.own.declaration import ATTRIBUTE
+from gemmharness.targets import Spec
+
+_KEPT = 2  # each may hold half of what was free on its GPU
+_open: dict[Spec, Harness] = {}  # the last used comes last
+_parse = lru_cache(targets.parse)
+
+
+def harness_for(target: Target) -> Harness:
+    if loading.importing:
+        raise BadInput('a worker imports the file of its target, so call gemmfuzz under `if __name__ == "__main__":`')
+    spec = _spec(target)
+    if not (harness := _open.pop(spec, None)):
+        while len(_open) >= _KEPT:
+            _open.pop(next(iter(_open))).close()
+        harness = Harness(spec, budget=Budget(max_faults=sys.maxsize))  # `checking` bounds those of each test
+    _open[spec] = harness
+    return harness
+
+
+def _spec(target: Target) -> Spec:
+    if isinstance(target, str | os.PathLike):
+        return _parse(os.fspath(target))
+    if not (declared := getattr(target, ATTRIBUTE, None)):
+        raise BadInput(f"{shown(target)} is no target: mark it with @gemmfuzz.target")
+    module = inspect.getmodule(target)
+    scope = getattr(target, "__globals__", None) or vars(module or object)
+    name = next((name for name, value in scope.items() if value is target), None)
+    if not name or not str(path := scope.get("__file__")).endswith(".py"):
+        raise BadInput("a worker imports its target, so that must be defined at the top level of a .py file")
+    return Spec(targets.OWN, os.path.abspath(str(path)), name, declared.interface.device)

@@ -1,0 +1,1 @@
+"""An author's own kernel as a target. Importing `declaration` or `cuda` loads no framework."""

@@ -1,0 +1,52 @@
+"""The steps from line to line that a call takes through its author's Python."""
+
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from types import CodeType, FrameType
+from typing import Any
+
+_MOST_EVENTS = 5000  # in one call, after which a loop runs at full speed
+_LIBRARIES = {
+    *sys.stdlib_module_names,
+    *("gemmfuzz", "gemmharness", "numpy", "ml_dtypes", "scipy", "torch", "triton", "cupy", "cupyx", "cuda"),
+    *("cupy_backends", "numba", "llvmlite", "jax", "jaxlib", "sympy", "cutlass", "setuptools"),
+}
+
+
+@contextmanager
+def traced(steps: set[int], own_file: str) -> Iterator[None]:
+    """Adds a number for each step, which is the same in every process."""
+    left = _MOST_EVENTS
+
+    def on_call(frame: FrameType, event: str, argument: object) -> Any:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if (package in _LIBRARIES and frame.f_code.co_filename != own_file) or frame.f_code.co_filename[:1] == "<":
+            return None
+        function, last = _number(frame.f_code), 0
+
+        def on_line(frame: FrameType, event: str, argument: object) -> Any:
+            nonlocal left, last
+            line = 0 if event == "return" else (frame.f_lineno or 0) & 0x3FFF
+            steps.add(function << 28 | last << 14 | line)
+            left, last = left - 1, line
+            if left < 0:
+                sys.settrace(None)
+            return on_line
+
+        return on_line
+
+    before = sys.gettrace()
+    sys.settrace(on_call)
+    try:
+        yield
+    finally:
+        sys.settrace(before)
+
+
+@cache
+def _number(code: CodeType) -> int:
+    name = f"{code.co_filename.rpartition('/')[2]} {code.co_qualname}"
+    return zlib.crc32(name.encode(errors="replace"))

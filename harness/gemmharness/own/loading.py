@@ -1,0 +1,84 @@
+"""Importing an author's file, which only a worker does, and finding the function in it."""
+
+import ast
+import importlib
+import importlib.util
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from gemmharness.errors import BadInput, CannotTest, unknown
+from gemmharness.own.declaration import ATTRIBUTE
+
+importing = False  # whether an author's file is being imported just now
+
+_CONSTANTS = range(2, 1 << 16)
+
+
+def find(path: str, name: str) -> tuple[str, Callable[..., Any]]:
+    """The named target, or with no name the file's only one."""
+    scope, file = vars(_import(Path(path))), Path(path).name
+    marked = {key: value for key, value in scope.items() if ATTRIBUTE in getattr(value, "__dict__", ())}
+    if name in marked:
+        return name, marked[name]
+    if not marked or name in scope:
+        raise BadInput(
+            f"{f'{name} in {file} has no' if name in scope else f'{file} has no function with'} @gemmfuzz.target"
+        )
+    if name:
+        raise unknown(f"target in {file}", name, marked)
+    if len(marked) > 1:
+        raise BadInput(f"{file} has {len(marked)} targets, {', '.join(marked)}; name one, as in {file}:{min(marked)}")
+    return marked.popitem()
+
+
+def module_name(path: Path) -> tuple[Path, str]:
+    """The folder to import it from, and its name there. That is dotted for a file in a package."""
+    folder, parts = path.parent, [path.stem] * (path.stem != "__init__")
+    while (folder / "__init__.py").exists() and folder.name.isidentifier():
+        folder, parts = folder.parent, [folder.name, *parts]
+    return folder, ".".join(parts)
+
+
+def constants(path: str) -> tuple[int, ...]:
+    nodes = (node.value for node in ast.walk(ast.parse(Path(path).read_bytes())) if isinstance(node, ast.Constant))
+    return tuple(sorted({value for value in nodes if type(value) is int and value in _CONSTANTS}))
+
+
+def described(error: BaseException, path: str) -> str:
+    """On one line, with the last line of the author's file that it passed through."""
+    ours = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
+    lines = [line.strip() for line in str(error).splitlines() if line.strip(" ^")] or [(ours and ours[-1].line) or ""]
+    # Triton's CompilationError quotes the source, and ends with what is wrong.
+    message = lines[-1] if type(error).__module__.startswith("triton.compiler") else lines[0]
+    kind = "" if isinstance(error, BadInput) else f"{type(error).__name__}: "
+    return f"{kind}{message}"[:200] + (f" ({Path(path).name}, line {ours[-1].lineno})" if ours else "")
+
+
+def _import(path: Path) -> ModuleType:
+    global importing
+    folder, name = module_name(path)
+    sys.path.insert(0, str(folder))
+    sys.argv[:] = [str(path)]
+    importing = True
+    try:
+        return importlib.import_module(name) if folder != path.parent else _import_alone(path, name)
+    except ModuleNotFoundError as error:
+        raise CannotTest(f"{path.name} cannot be imported here: {described(error, str(path))}") from None
+    except (Exception, SystemExit) as error:
+        raise BadInput(f"{path.name} cannot be imported: {described(error, str(path))}") from None
+    finally:
+        importing = False
+
+
+def _import_alone(path: Path, name: str) -> ModuleType:
+    name = f"{name}_target" if name in sys.modules else name
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    # Not from bytecode, which goes by size and whole seconds, and so can miss an edit.
+    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    return module
