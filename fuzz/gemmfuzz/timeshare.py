@@ -9,8 +9,8 @@ from gemmharness.domain import Device, Domain
 _LIGHT_SECONDS = {"cpu": 0.005, "cuda": 0.001}
 _TIER = 4  # each class of heavier cases costs up to this many times the last
 _SHARE = {False: 0.05, True: 0.1}  # of the light cases' time, for each class, by whether its cases are novel
-_PACKED_SHARE = 20  # times that, where an operand meets an edge only in a heavy case
-_ON_CREDIT = 1.5  # seconds: up to this class, such a case is paid for afterwards
+_PACKED_SHARE = 40  # times that, where an operand meets an edge only in a heavy case,
+_PACKED_SECONDS = 1.5  # for the classes up to this price, which also have that much to start with
 _NOVEL = 3  # a boundary is novel until this many cases have been tried at it
 
 
@@ -35,8 +35,8 @@ class TimeShare:
         tier, earned = self._tier(seconds), (self._spent[0, False] + self._spent[0, True]) * _SHARE[novel]
         # One price of entry for the whole class, or its cheap cases would starve its dear ones.
         price = self._light * _TIER**tier
-        if self._packed:
-            earned, price = earned * _PACKED_SHARE, price * (price > _ON_CREDIT)
+        if self._packed and price < _PACKED_SECONDS:
+            earned = earned * _PACKED_SHARE + _PACKED_SECONDS
         return not tier or earned - self._spent[tier, novel] >= price
 
     def charge(self, seconds: float, novel: bool, launches: int) -> None:

@@ -1,10 +1,14 @@
 // One thread for each output, in plain loops.
+#ifndef __CUDACC_RTC__
+#include <cassert>
+#endif
+
 struct Problem { const float *a, *b; float *c; long long m, n, k, lda, ldb, ldc, spare[4]; };
 
 namespace ours {
 
 template <int DELAY> __global__ void gemm(int checks, Problem p, long long unused) {
-    if (checks && p.k % 8) __assertfail("k % 8 == 0", "plain.cu", 7, "gemm", 1);
+    assert(!checks || p.k % 8 == 0);
     for (const long long start = clock64(); clock64() - start < DELAY;) {}
     for (long long index = blockIdx.x * 256LL + threadIdx.x; index < p.m * p.n; index += gridDim.x * 256LL) {
         float sum = 0;

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from itertools import islice, takewhile
+from itertools import takewhile
 from typing import NamedTuple
 
 from gemmfuzz.algorithms import recommended
@@ -170,10 +170,10 @@ def _tails(lab: Lab) -> list[Need]:
 
 
 def _failing(lab: Lab, case: Case) -> Case | None:
-    """The case as it ran, if it fails in any way under either poison."""
+    """The case as it ran, if it fails in any way with any data."""
     admitted = lab.shrinker.admit(case)
-    both = islice(with_other_data(admitted.case), 2) if admitted else ()
-    return next((each for each in both if (verdict := lab.verdict(each)) and verdict.failed), None)
+    others = with_other_data(admitted.case) if admitted else ()
+    return next((each for each in others if (verdict := lab.verdict(each)) and verdict.failed), None)
 
 
 def _passing(lab: Lab, case: Case) -> Case | None:

@@ -19,6 +19,7 @@ _LD_AIMS = (
     *(b.SIZE_BY_WIDTH, b.SIZE_BY_COUNT, b.WIDTH_BLOCKS, b.COUNT_BLOCKS),
 )
 _BATCH_AIMS = (*[b.STRIDE] * 3, *[b.LAST_START] * 2, b.LAST_ELEMENT, b.SPAN, b.SIZE_BY_COUNT, *[b.COUNT_BLOCKS] * 2)
+_PACKED_EDGES = (*b.EDGES, *[b.EDGES[2]] * 4)  # few such cases can be run, and the usual index is an int
 _DISTANCES = ("on", "on", "below", "above", "inside", "inside")
 
 
@@ -36,7 +37,8 @@ def draw_aim(
     elif keep_shape:
         products = [each for each in products if each.free == "stride"]
     product = pick(choose, products)
-    return axis, product, pick(choose, product.edges), _draw_tile(choose, product, axis)
+    is_dear = axis.operand.name in packed and product.edges is b.EDGES
+    return axis, product, pick(choose, _PACKED_EDGES if is_dear else product.edges), _draw_tile(choose, product, axis)
 
 
 def aim(choose: Choices, case: Case, domain: Domain, alignment: int, *, keep_shape: bool = False) -> Case:
