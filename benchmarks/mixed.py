@@ -23,6 +23,7 @@ from gemmharness.case import Case
 from gemmharness.harness import Harness
 
 OPENBLAS = targets.Spec("openblas")
+BATCH = 64  # as in a campaign on the CPU
 
 
 def mixed_cases(harness: Harness, seed: int) -> Iterator[Case]:
@@ -41,13 +42,16 @@ def mixed_cases(harness: Harness, seed: int) -> Iterator[Case]:
 
 
 def cases_per_second(count: int = 5000, seed: int = 0, spec: targets.Spec = OPENBLAS) -> float:
-    """Whole round trips to a worker, over cases drawn beforehand. A case with repeats counts once."""
+    """Whole round trips to a worker, in batches of cases drawn beforehand. A case with repeats counts once."""
     with Harness(spec) as harness:
         cases = list(islice(mixed_cases(harness, seed), count))
+        harness.run(cases[0])  # the first case on a machine builds the screen
         start = time.perf_counter()
-        for case in cases:
-            if not (verdict := harness.run(case)).passed:
-                sys.exit(f"{case}: {verdict.kind}: {verdict.reason}")
+        for first in range(0, count, BATCH):
+            batch = cases[first : first + BATCH]
+            for case, verdict in zip(batch, harness.batch(batch)(), strict=True):
+                if not verdict or not verdict.passed:
+                    sys.exit(f"{case}: {verdict}")
         return count / (time.perf_counter() - start)
 
 

@@ -53,6 +53,13 @@ class Screens(Protocol):
     def screen(self, status: Status) -> Screen | None: ...
 
 
+@runtime_checkable
+class Watches(Protocol):
+    """A back end on which it is cheaper to look for some stray writes afterwards than to make them fault."""
+
+    def prepare_watched(self, case: Case, allowance: int) -> AbstractContextManager[Trial]: ...
+
+
 class Buffers(Protocol):
     """One case, placed in poison. Numbers go by part (real or imaginary), member, row and column."""
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from gemmharness import data, trial
-from gemmharness.backend import Screen
+from gemmharness.backend import Screen, Watches
 from gemmharness.case import Case
 from gemmharness.errors import HarnessError, TargetFault
 from gemmharness.status import MAX_BATCH, Mark, Status
@@ -37,10 +37,13 @@ class Batch:
     def run(self, first_poison: int) -> list[Verdict | None]:
         """A verdict that costs the worker ends the batch, and leaves None for the cases that are not yet judged."""
         groups: dict[tuple[bool, bool], list[int]] = {}  # a change of poison costs a scan and a fill of the rings
+        watches = self._target.backend if isinstance(self._target.backend, Watches) else None
         with suppress(_WorkerLost):
             for index, (case, _, expected) in enumerate(self._items):
                 if self._screen and case.placement and case.placement.guard != "dense":
                     groups.setdefault((data.poison(case) != first_poison, expected), []).append(index)
+                elif watches:
+                    self._watched(index, watches)
                 else:
                     self._alone(index)
             for _, group in sorted(groups.items()):
@@ -134,6 +137,15 @@ class Batch:
         finally:
             if not queued:
                 self._target.backend.wait()
+
+    def _watched(self, index: int, backend: Watches) -> None:
+        """A stray write may be one that faults in a single run, and a case should get one verdict either way."""
+        case, allowance, _ = self._items[index]
+        self._status.take_up(index)
+        seen = trial.run(self._target, self._status, case, allowance, queued=False, prepare=backend.prepare_watched)
+        self._record(index, seen)
+        if seen.observation.strays and not self._alone(index).failed:
+            self._record(index, seen)
 
     def _alone(self, index: int) -> Verdict:
         case, allowance, _ = self._items[index]

@@ -1,7 +1,9 @@
 """In the worker: one case, run alone and judged in full."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
+from gemmharness.backend import Trial
 from gemmharness.case import Case
 from gemmharness.errors import Refused, Skipped, TargetFault
 from gemmharness.observation import Fault, Observation
@@ -9,20 +11,22 @@ from gemmharness.status import Status
 from gemmharness.targets.base import Pointers, Target
 from gemmharness.verdict import Verdict, judge
 
+Prepare = Callable[[Case, int], AbstractContextManager[Trial]]
+
 CUT_SHORT = (Refused, Skipped, MemoryError, TargetFault)
 
 
-def run(target: Target, status: Status, case: Case, allowance: int, *, queued: bool) -> Verdict:
+def run(target: Target, status: Status, case: Case, allowance: int, *, queued: bool, prepare: Prepare | None = None) -> Verdict:
     """The first verdict among the case's repeats that is not a pass. Unless `queued`, it waits after each step."""
     for _ in range(case.repeats):
-        if not (verdict := _run_once(target, status, case, allowance, queued)).passed:
+        if not (verdict := _run_once(target, status, case, allowance, queued, prepare or target.backend.prepare)).passed:
             break
     return verdict
 
 
-def _run_once(target: Target, status: Status, case: Case, allowance: int, queued: bool) -> Verdict:
+def _run_once(target: Target, status: Status, case: Case, allowance: int, queued: bool, prepare: Prepare) -> Verdict:
     try:
-        with target.backend.prepare(case, allowance) as trial:
+        with prepare(case, allowance) as trial:
             if not queued:
                 trial.settle()
             with status.target_running(trial.bases):

@@ -3,13 +3,14 @@
 import os
 import platform
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import numpy as np
 
+from gemmharness.backend import Trial
 from gemmharness.case import Case
-from gemmharness.cpu import guards, memory
+from gemmharness.cpu import guards, memory, screen, watch
 from gemmharness.cpu.buffers import HostBuffers
 from gemmharness.cpu.oracle import HostTrial
 from gemmharness.cpu.space import Space
@@ -31,10 +32,21 @@ class HostBackend:
     def free_memory(self) -> int:
         return os.sysconf("SC_AVPHYS_PAGES") * self.page
 
+    def prepare(self, case: Case, allowance: int) -> AbstractContextManager[Trial]:
+        return self._trial(case, watched=False)
+
+    def prepare_watched(self, case: Case, allowance: int) -> AbstractContextManager[Trial]:
+        return self._trial(case, watched=watch.works())
+
     @contextmanager
-    def prepare(self, case: Case, allowance: int) -> Iterator[HostTrial]:
+    def _trial(self, case: Case, *, watched: bool) -> Iterator[Trial]:
         try:
-            yield HostTrial(case, _place(case, self._space))
+            library, guarded = screen.compiled(), _place(case, self._space, watched)
+            trial = screen.ScreenedTrial(library, case, guarded) if library else HostTrial(case, guarded)
+            for each in guarded:
+                if each.watch:
+                    each.watch.start()
+            yield trial
         finally:
             self._space.release()
 
@@ -55,12 +67,12 @@ class HostBackend:
         return [skew(operand) for operand in case.operands]
 
 
-def _place(case: Case, space: Space) -> list[guards.Guarded]:
+def _place(case: Case, space: Space, watched: bool = False) -> list[guards.Guarded]:
     placement = case.placement
     assert placement
     if placement.guard == "dense":
         guarded = [guards.dense(operand, space) for operand in case.operands]
     else:
-        guarded = [guards.fence(operand, placement.side(operand), space) for operand in case.operands]
+        guarded = [guards.fence(x, placement.side(x), space, watched=watched) for x in case.operands]
     space.shut_unused()
     return guarded

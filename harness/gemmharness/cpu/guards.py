@@ -1,5 +1,6 @@
 """The fence and dense guards on the host."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,14 @@ from gemmharness.admission import COLUMN_MARGIN, DENSE_MARGIN, fenced_runs
 from gemmharness.cpu import memory
 from gemmharness.cpu.memory import PAGE, Extent
 from gemmharness.cpu.space import Space
+from gemmharness.cpu.watch import Watch
+from gemmharness.errors import Skipped
 from gemmharness.observation import Stray, locate
 from gemmharness.operand import Operand, Runs
 from gemmharness.placement import LINE, back_from_hole, past_a_line, skew
 from gemmharness.units import round_up
+
+_WORTH_WATCHING = 4  # extents
 
 
 class Guarded(NamedTuple):
@@ -20,24 +25,28 @@ class Guarded(NamedTuple):
     operand: Operand
     base: int
     extents: list[Extent]  # lowest first, and none twice
+    watch: Watch | None = None  # if the padding between them is writable too
 
     def poison(self, byte: int) -> None:
         memory.fill(self.extents, byte)
 
     def strays(self, byte: int) -> Stray | None:
-        count, first = 0, None
-        for start, size in memory.not_filled(self.extents, byte):
-            changed = memory.view(start, np.dtype(np.uint8), (size,), (1,)) != byte
-            count += int(np.count_nonzero(changed))
-            first = first or locate(self.operand, start + int(changed.argmax()) - self.base)
-        return Stray(count, first) if first else None
+        """Watched padding held zeros, and a write of zero to it counts as one byte."""
+        count, firsts = 0, []
+        dirty = [(extent, byte) for extent in memory.not_filled(self.extents, byte)]
+        dirty += [(extent, 0) for extent in (self.watch.written() if self.watch else ())]
+        for (start, size), held in dirty:
+            changed = memory.view(start, np.dtype(np.uint8), (size,), (1,)) != held
+            count += max(int(np.count_nonzero(changed)), 1)
+            firsts.append(start + int(changed.argmax()))
+        return Stray(count, locate(self.operand, min(firsts) - self.base)) if firsts else None
 
 
-def fence(operand: Operand, side: str | None, space: Space) -> Guarded:
+def fence(operand: Operand, side: str | None, space: Space, *, watched: bool = False) -> Guarded:
     """Moats of no access round the operand, with memory only under its columns.
 
     The padding between far-apart columns is read-only zeros rather than a hole, since a target may read it. So every
-    fault is a broken contract, with no need to run the case again.
+    fault is a broken contract, with no need to run the case again. If `watched`, most of it is writable.
     """
     low_bits = past_a_line(operand) if side == "line" else skew(operand)
     lead = low_bits % PAGE + (0 if side == "start" else PAGE)
@@ -52,6 +61,13 @@ def fence(operand: Operand, side: str | None, space: Space) -> Guarded:
     start = space.reserve(size, past_line)
     memory.protect(start, size, memory.READ)
     extents = _under(runs, start + lead, start, start + size)
+    if watched and len(extents) >= _WORTH_WATCHING:
+        # The first gap stays read-only, so that a target that writes all its padding faults before memory runs out.
+        with suppress(Skipped):  # the system may refuse to promise that much
+            memory.protect(extents[1][0], sum(extents[-1]) - extents[1][0], memory.READ_WRITE)
+            memory.back(extents[:1])
+            memory.populate(extents[1:])
+            return Guarded(operand, start + lead, extents, Watch(extents[1:]))
     memory.back(extents)
     return Guarded(operand, start + lead, extents)
 

@@ -4,9 +4,11 @@ import ctypes
 import importlib
 import mmap
 import os
+import struct
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,9 @@ READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
 NO_ACCESS = 0
 MAP_NORESERVE = 0x4000
 _MADV_POPULATE_WRITE = 23
+_SYS_PROCESS_MADVISE = 440
+_PIDFD_SELF = -10000  # since Linux 6.15
+_IOV_MAX = 1024
 _PATTERN_SIZE = 1 << 16
 _WORTH_POPULATING = 4 * PAGE
 _WORTH_HUGE_PAGES = 2 << 20
@@ -33,6 +38,9 @@ _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_
 _libc.mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 _libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 _libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+_process_madvise = _libc.syscall
+_process_madvise.restype = ctypes.c_long
+_process_madvise.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_char_p, *[ctypes.c_long] * 3]
 # A buffer is several times quicker to use than an address, so this one spans every address from PAGE up.
 _EVERYTHING = memoryview((ctypes.c_char * (sys.maxsize - PAGE)).from_address(PAGE)).cast("B")
 
@@ -51,15 +59,26 @@ def protect(address: int, size: int, access: int) -> None:
         raise _out_of_memory("mprotect")
 
 
-def back(extents: Iterable[Extent]) -> None:
-    """Makes pages writable that are all about to be written. The advice only saves time, so it may fail."""
+def back(extents: Sequence[Extent]) -> None:
+    """Makes pages writable that are all about to be written."""
     for address, size in extents:
         if _libc.mprotect(address, size, READ_WRITE):
             raise _out_of_memory("mprotect")
-        if size >= _WORTH_POPULATING:
-            if size >= _WORTH_HUGE_PAGES:
-                _libc.madvise(address, size, mmap.MADV_HUGEPAGE)
-            _libc.madvise(address, size, _MADV_POPULATE_WRITE)
+    populate(extents)
+
+
+def populate(extents: Sequence[Extent]) -> None:
+    """Gives writable pages their memory in fewer steps than faults would. It only saves time, so it may fail."""
+    for address, size in extents:
+        if size >= _WORTH_HUGE_PAGES:
+            _libc.madvise(address, size, mmap.MADV_HUGEPAGE)
+    for first in range(0, len(extents), _IOV_MAX):
+        some = extents[first : first + _IOV_MAX]
+        vector = struct.pack(f"{2 * len(some)}Q", *chain.from_iterable(some))
+        if _process_madvise(_SYS_PROCESS_MADVISE, _PIDFD_SELF, vector, len(some), _MADV_POPULATE_WRITE, 0) < 0:
+            for address, size in some:
+                if size >= _WORTH_POPULATING:
+                    _libc.madvise(address, size, _MADV_POPULATE_WRITE)
 
 
 def fill(extents: Iterable[Extent], byte: int) -> None:

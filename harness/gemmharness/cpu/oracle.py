@@ -13,24 +13,28 @@ from gemmharness.cpu import memory
 from gemmharness.cpu.guards import Guarded
 from gemmharness.cpu.reference import Reference
 from gemmharness.cpu.values import Block, blocks
-from gemmharness.observation import BANDS, Mismatch, Observation, gather
+from gemmharness.observation import BANDS, Mismatch, Observation, Stray, gather
 from gemmharness.operand import Operand
 
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
 class HostTrial:
-    def __init__(self, case: Case, guarded: Sequence[Guarded]) -> None:
+    def __init__(self, case: Case, guarded: Sequence[Guarded], *, filled: bool = False) -> None:
         self._case, self._guarded = case, guarded
         self._reference, self._poison = Reference(case), data.poison(case)
         self.bases = [each.base for each in guarded]
         self._views = {each.operand.name: parts(each.operand, each.base) for each in guarded}
         self._checked = [operand for operand in case.operands if operand.role != "scratch"]
-        for each in guarded:
+        if not filled:
+            self._fill()
+
+    def _fill(self) -> None:
+        for each in self._guarded:
             each.poison(self._poison)
         for operand in self._checked:
-            if data.starts_blank(case, operand):
-                _bits(self._views[operand.name])[...] = data.blank(case, operand.dtype)
+            if data.starts_blank(self._case, operand):
+                _bits(self._views[operand.name])[...] = data.blank(self._case, operand.dtype)
             else:
                 self._views[operand.name][...] = self._reference.before[operand.name]
 
@@ -44,7 +48,7 @@ class HostTrial:
         mismatches = [(operand, self._describe(operand)) for operand in self._checked if self._differs(operand)]
         for view in self._views.values():
             _bits(view)[...] = int.from_bytes(bytes([self._poison]) * view.itemsize)
-        return gather(mismatches, [stray for each in self._guarded if (stray := each.strays(self._poison))])
+        return gather(mismatches, strays(self._case, self._guarded))
 
     def _differs(self, operand: Operand) -> bool:
         for stored in blocks((operand.batch, operand.columns, operand.rows)):
@@ -112,6 +116,11 @@ class HostTrial:
             row_bands=tuple(bands[0].tolist()),
             column_bands=tuple(bands[1].tolist()),
         )
+
+
+def strays(case: Case, guarded: Sequence[Guarded]) -> list[Stray]:
+    """Once the elements have been poisoned again."""
+    return [stray for each in guarded if (stray := each.strays(data.poison(case)))]
 
 
 def parts(operand: Operand, base: int) -> NDArray[Any]:

@@ -1,11 +1,10 @@
 """Building a planted target, which loads nothing."""
 
-import os
-import shlex
 import subprocess
 from pathlib import Path
 
 from gemmharness import device
+from gemmharness.cpu.build import c_compiler
 from gemmharness.errors import CannotTest
 from gemmharness.targets import Spec
 
@@ -28,7 +27,3 @@ def build(function: str, on: str, folder: Path, source: str = "") -> Spec:
     if done.returncode:
         raise CannotTest(f"{command[0]} could not build the planted kernels: {' '.join(done.stderr.split())[:200]}")
     return Spec("planted-cpu", str(path))
-
-
-def c_compiler() -> list[str]:
-    return shlex.split(os.environ.get("CC", "")) or ["cc"]
