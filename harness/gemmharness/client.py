@@ -15,11 +15,13 @@ from gemmharness.observation import Fault, Location, Observation, locate
 from gemmharness.placement import MOAT
 from gemmharness.status import MAX_BATCH, Status
 from gemmharness.targets import Spec
+from gemmharness.units import MIB
 from gemmharness.verdict import Verdict, judge
 
 _TICK = 0.05
 _START_SECONDS = 180
 _OWN_CODE_SECONDS = 120  # added to the target's limit, for the harness's part of a request
+_MAY_KEEP = 24 * MIB
 _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
@@ -81,6 +83,10 @@ class Worker:
             raise Lost(self._post_mortem(cases[index]), index) from None
         except HarnessError as error:
             raise Lost(Verdict("error", str(error), fatal=True), self._status.in_hand()[1]) from None
+
+    def is_bloated(self) -> bool:
+        """Whether it has kept much memory from its cases. One that loads much may keep more, being dear to replace."""
+        return self.child.resident() - self._idle > max(self._idle, _MAY_KEEP)
 
     def marks(self, count: int) -> bytes:
         """A `Mark` for each case of its batch."""

@@ -72,6 +72,8 @@ class Crew:
             answer = lost.verdict
         if isinstance(answer, Verdict) and answer.fatal:
             self._replace(bounds)
+        else:
+            self._shed(bounds)
         return answer
 
     def submit(self, items: Sequence[Item], bounds: Bounds) -> None:
@@ -88,6 +90,8 @@ class Crew:
             verdicts[lost.index % len(cases)] = lost.verdict
         if any(verdict and verdict.fatal for verdict in verdicts):
             self._replace(bounds)
+        else:
+            self._shed(bounds)
         return verdicts
 
     def beside(self, function: Callable[..., T], *arguments: object) -> T:
@@ -112,6 +116,11 @@ class Crew:
         except Stopped:
             self._dismiss(self._workers.popleft())
             raise
+
+    def _shed(self, bounds: Bounds) -> None:
+        """malloc and a library's buffers stay as large as the heaviest case made them, and a host worker is cheap."""
+        if self._spec.device == "cpu" and self._workers[0].is_bloated():
+            self._replace(bounds._replace(spares=len(self._workers) - 1))
 
     def _replace(self, bounds: Bounds) -> None:
         """There is one spare for each worker lost so far, since starting them slows every process on a GPU."""
