@@ -10,10 +10,10 @@ from gemmfuzz import engines, files
 from gemmharness import targets
 from gemmharness.budget import Budget
 from gemmharness.case import Case
+from gemmharness.cpu.build import c_compiler
 from gemmharness.errors import BadInput, CannotTest, HarnessError
 from gemmharness.harness import Harness
 from gemmharness.targets import Spec
-from gemmharness.targets.planted_build import c_compiler
 from gemmharness.units import show_bytes
 
 
@@ -37,7 +37,8 @@ def checks(budget: Budget) -> Iterator[Check]:
         yield Check(name, "ok" if found else "absent", version(name) if found else engines.NO_ATHERIS)
     yield _target(Spec("openblas"), budget)
     yield _target(Spec("cublas"), budget) if targets.gpu_present() else Check("cublas", "absent", "no NVIDIA GPU")
-    compilers = (("cc", c_compiler()[0], "selftest and C reproducers"), ("nvcc", "nvcc", "CUDA reproducers"))
+    for_cc = "selftest, C reproducers and quicker checks on the CPU"
+    compilers = (("cc", c_compiler()[0], for_cc), ("nvcc", "nvcc", "CUDA reproducers"))
     for name, program, purpose in compilers:
         path = shutil.which(program)
         yield Check(name, "ok" if path else "absent", path or f"needed only for {purpose}")

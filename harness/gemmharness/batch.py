@@ -139,12 +139,12 @@ class Batch:
                 self._target.backend.wait()
 
     def _watched(self, index: int, backend: Watches) -> None:
-        """A stray write may be one that faults in a single run, and a case should get one verdict either way."""
+        """A stray write, seen or cut short by a refusal, may fault in a single run. A case must get that verdict."""
         case, allowance, _ = self._items[index]
         self._status.take_up(index)
         seen = trial.run(self._target, self._status, case, allowance, queued=False, prepare=backend.prepare_watched)
         self._record(index, seen)
-        if seen.observation.strays and not self._alone(index).failed:
+        if (seen.observation.strays or seen.kind in ("refused", "skipped")) and not self._alone(index).failed:
             self._record(index, seen)
 
     def _alone(self, index: int) -> Verdict:

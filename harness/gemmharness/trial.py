@@ -16,10 +16,13 @@ Prepare = Callable[[Case, int], AbstractContextManager[Trial]]
 CUT_SHORT = (Refused, Skipped, MemoryError, TargetFault)
 
 
-def run(target: Target, status: Status, case: Case, allowance: int, *, queued: bool, prepare: Prepare | None = None) -> Verdict:
+def run(
+    target: Target, status: Status, case: Case, allowance: int, *, queued: bool, prepare: Prepare | None = None
+) -> Verdict:
     """The first verdict among the case's repeats that is not a pass. Unless `queued`, it waits after each step."""
     for _ in range(case.repeats):
-        if not (verdict := _run_once(target, status, case, allowance, queued, prepare or target.backend.prepare)).passed:
+        verdict = _run_once(target, status, case, allowance, queued, prepare or target.backend.prepare)
+        if not verdict.passed:
             break
     return verdict
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 _FLAGS = ("-x", "c", "-O3", "-fno-strict-aliasing", "-shared", "-fPIC")
 _TUNINGS = (("-march=native",), ())
-_SECONDS = 60
+_SECONDS = 45  # both tries must end before a silent worker is given up
 _WRITABLE_BY_OTHERS = 0o022
 
 
