@@ -30,11 +30,7 @@ def library(source: str) -> ctypes.CDLL | None:
             folder.mkdir(0o700, parents=True, exist_ok=True)
             if not _is_private(folder):
                 continue
-            with suppress(OSError):
-                return ctypes.CDLL(str(path))
-            if os.statvfs(folder).f_flag & os.ST_NOEXEC:
-                continue
-            return ctypes.CDLL(str(path)) if _compile(source, path) else None
+            return ctypes.CDLL(str(path)) if path.exists() or _compile(source, path) else None
     return None
 
 
@@ -58,7 +54,8 @@ def _compile(source: str, path: Path) -> bool:
         for tuning in _TUNINGS:
             command = [*c_compiler(), *_FLAGS, *tuning, "-o", str(built), "-"]
             try:
-                subprocess.run(command, input=source.encode(), capture_output=True, timeout=_SECONDS, check=True)
+                for text in ("", source):  # each new worker tries again, so a broken toolchain must fail quickly
+                    subprocess.run(command, input=text.encode(), capture_output=True, timeout=_SECONDS, check=True)
             except (OSError, subprocess.SubprocessError):
                 continue
             built.replace(path)

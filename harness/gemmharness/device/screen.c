@@ -125,7 +125,7 @@ static void cast_shadow(const struct job *job, struct recipe r, const struct ope
         signed char *numbers = numbers_at(&shadow, part, line.at);
         hash_line(r, x->which + part * IMAGINARY, key, x->weights[line.axis], numbers, line.count);
     }
-    if (x->which == r.thinned && r.head) thin(r, x, &shadow);
+    if (x->which == r.thinned && r.head && elements(x)) thin(r, x, &shadow);
 }
 
 /* The right result */
