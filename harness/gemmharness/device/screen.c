@@ -94,7 +94,7 @@ SPECIALISED signed char *numbers_at(const struct shadow *shadow, int part, const
 }
 
 static void hash_line(struct recipe r, int stream, u64 key, u64 weight, signed char *restrict numbers, i64 count) {
-    r.head = 0, r.amplitude = (unsigned char)r.amplitude; /* what the compiler knows to be small, it multiplies faster */
+    r.head = 0, r.amplitude = (unsigned char)r.amplitude; /* known to be small, it is multiplied faster */
     EACH(index, count) numbers[index] = value(r, stream, key, 0, 0), key += weight;
 }
 
@@ -194,9 +194,11 @@ SPECIALISED int on_line(enum deed deed, int dtype, char *restrict first, i64 str
             differs |= load(dtype, at) != from.results[index];
             continue;
         }
-        const u64 bits = deed == STORE_BITS || deed == EXPECT_BITS ? from.bits : encode(dtype, from.numbers[index * from.step]);
+        const int numbered = deed == STORE_NUMBERS || deed == EXPECT_NUMBERS;
+        const u64 bits = numbered ? encode(dtype, from.numbers[index * from.step]) : from.bits;
         if (deed == STORE_NUMBERS || deed == STORE_BITS) store_bits(dtype, at, bits);
-        else differs |= part_size(dtype) == 8 ? load_bits(dtype, at) != bits : (unsigned)load_bits(dtype, at) != (unsigned)bits;
+        else if (part_size(dtype) == 8) differs |= load_bits(dtype, at) != bits;
+        else differs |= (unsigned)load_bits(dtype, at) != (unsigned)bits; /* twice as many fit a vector */
     }
     return differs;
 }
