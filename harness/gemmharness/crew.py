@@ -70,8 +70,7 @@ class Crew:
             answer = self._answer([case], lambda _: seconds, bounds)
         except Lost as lost:
             answer = lost.verdict
-        if isinstance(answer, Verdict) and answer.fatal:
-            self._replace(bounds)
+        self._tidy([answer] if isinstance(answer, Verdict) else [], bounds)
         return answer
 
     def submit(self, items: Sequence[Item], bounds: Bounds) -> None:
@@ -86,8 +85,7 @@ class Crew:
         except Lost as lost:
             verdicts = [_MARKED.get(mark) for mark in self._workers[0].marks(len(cases))]
             verdicts[lost.index % len(cases)] = lost.verdict
-        if any(verdict and verdict.fatal for verdict in verdicts):
-            self._replace(bounds)
+        self._tidy(verdicts, bounds)
         return verdicts
 
     def beside(self, function: Callable[..., T], *arguments: object) -> T:
@@ -112,6 +110,19 @@ class Crew:
         except Stopped:
             self._dismiss(self._workers.popleft())
             raise
+
+    def _tidy(self, verdicts: Sequence[Verdict | None], bounds: Bounds) -> None:
+        """Replaces a worker that is lost or bloated. Lack of memory foretells no more losses, so it earns no spare.
+
+        malloc and a library's buffers stay as large as the heaviest case made them, and a host worker is cheap,
+        unless it holds what an author's function has compiled.
+        """
+        fatal = [each for each in verdicts if each and each.fatal]
+        is_cheap = self._spec.device == "cpu" and not self._spec.is_own
+        if any(each.kind != "skipped" for each in fatal):
+            self._replace(bounds)
+        elif fatal or (is_cheap and self._workers[0].is_bloated()):
+            self._replace(bounds._replace(spares=len(self._workers) - 1))
 
     def _replace(self, bounds: Bounds) -> None:
         """There is one spare for each worker lost so far, since starting them slows every process on a GPU."""
