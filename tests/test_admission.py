@@ -81,8 +81,12 @@ def test_a_stored_placement_holds_unless_overruled_or_impossible():
     assert HOST.admit(replace(ORIGIN, placement=Placement("fold"))).placement.guard == "fence"
 
 
-def test_an_operand_too_large_for_any_ring_is_allocated_plainly():
-    assert GPU.admit(Case(m=1 << 27, n=1, k=32)).placement == Placement("dense")
+def test_an_operand_too_large_for_any_ring_is_allocated_plainly_unless_it_is_a_packed_input():
+    assert GPU.admit(Case(m=1 << 27, n=32, k=1)).placement == Placement("dense")
+    assert GPU.admit(Case(m=1 << 27, n=1, k=32, lda=(1 << 27) + 1)).placement == Placement("dense")
+    packed = GPU.admit(Case(m=1 << 27, n=1, k=32))
+    periodic = [ring.periodic for ring in rings_for(packed.operands, GRANULE, GPU.allowance)]
+    assert (packed.placement.guard, periodic) == ("fold", [True, False, False])
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,13 @@ def test_every_line_and_entry_imports_back_to_the_same_case(some):
     assert outcomes(gtest.write({str(number): case for number, case in enumerate(cases)})) == calls
 
 
+@pytest.mark.parametrize("form", WRITERS)
+def test_a_row_major_bias_runs_along_the_tools_m(form):
+    case = Case(m=3, n=20, k=5, order="row", epilogue="bias")
+    (back,) = outcomes(WRITERS[form](case))
+    assert (back.m, back.operand("bias").elements, case.operand("bias").elements) == (20, 20, 20)
+
+
 def test_the_forms_are_spelled_as_the_tools_have_them():
     case = Case(m=3, n=2, k=5, ldb=9, order="row", dtype="bf16", out_dtype="f32", epilogue="relu", beta=-2, seed=7)
     assert bench.write(case) == (
@@ -84,7 +91,7 @@ def test_the_forms_are_spelled_as_the_tools_have_them():
         ({"dtype": "f16", "compute": "f16"}, "compute type f16"),
         ({"dtype": "e4m3"}, "fp8 D"),
         ({"epilogue": "relu_aux"}, "mask"),
-        ({"epilogue": "bias", "order": "row"}, "row-major"),
+        ({"epilogue": "relu_aux_bias", "order": "row"}, "mask"),
         ({"epilogue": "bias", "batch": 2}, "bias for each member"),
         ({"batch": 2, "ldd": 9}, "stride of D"),
         ({"batch": 2, "stride_a": 4}, "allocate too little"),

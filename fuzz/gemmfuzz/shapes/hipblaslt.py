@@ -94,8 +94,6 @@ def _elements(x: Operand) -> int:
 def _objections(case: Case) -> Iterator[str]:
     if "aux" in case.epilogue:
         yield "ReLU's mask as an output"
-    if case.order == "row":
-        yield "a bias on row-major matrices"
     if case.dtype not in _TYPES or case.dtype == "i32" or case.out_dtype not in _TYPES:
         yield f"the types {case.types}"
     if case.compute not in COMPUTES:
