@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from ctypes import Structure, c_double, c_float, c_int, c_int64, c_void_p
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
@@ -25,9 +26,11 @@ from gemmharness.admission import Admission
 from gemmharness.case import Case
 from gemmharness.errors import BadInput, Refused, Skipped
 from gemmharness.harness import Harness, Options
-from gemmharness.own import arguments, configs
+from gemmharness.own import arguments, cuda
 from gemmharness.own.arguments import Slot
 from gemmharness.own.declaration import ATTRIBUTE
+from gemmharness.pace import halvings
+from gemmharness.placement import Placement
 from gemmharness.units import GIB
 
 OWN = ROOT / "tests" / "own"
@@ -102,14 +105,17 @@ def test_recycled_memory_does_not_pass_for_a_result():
 
 def test_what_each_way_of_ending_means():
     with harness_of("by_size", timeout=0.5) as harness:
-        verdicts = {m: harness.run(row(m)) for m in (1, 2, 3, 4, 5, 6, 7, 10, 11)}
+        verdicts = {m: harness.run(row(m)) for m in (1, 2, 3, 4, 5, 6, 7, *range(10, 16))}
     assert {m: verdict.kind for m, verdict in verdicts.items()} == {
         1: "pass", 2: "fault", 3: "refused", 4: "pass", 5: "hang", 6: "fault", 7: "fault", 10: "fault", 11: "pass",
+        12: "refused", 13: "refused", 14: "fault", 15: "fault",
     }  # fmt: skip
     assert ("k % 8 == 0" in verdicts[3].reason, verdicts[6].reason) == (True, "IndexError in host.py")
-    for m, why in ((8, r"returned float64 for f32; .* dtypes=\[\('f32', 'f64'\)\]"), (9, "returned NoneType")):
-        with harness_of("by_size") as harness, pytest.raises(BadInput, match=why):
-            harness.run(row(m))
+    with harness_of("by_size") as harness:
+        for m, why in ((8, r"returned float64 for f32; .* dtypes=\[\('f32', 'f64'\)\]"), (9, "returned NoneType")):
+            with pytest.raises(BadInput, match=why):
+                harness.run(row(m))
+            assert (harness.run(row(1)).kind, harness.lost) == ("pass", [])
 
 
 def test_a_mostly_refused_campaign_gives_the_commonest_reason(cli):
@@ -118,13 +124,49 @@ def test_a_mostly_refused_campaign_gives_the_commonest_reason(cli):
     assert "is no multiple of 32 (host.py, line " in json.loads(process.out)["commonest_refusal"]
 
 
-def test_a_slow_kernel_is_given_time_once_its_pace_is_known():
+def test_a_slow_kernel_is_no_hang_and_is_given_time_once_its_pace_is_known():
     small, large = row(20, 20, 30), row(64, 64, 64)
     with harness_of("slow", timeout=0.2) as harness:
-        assert harness.run(large).kind == "hang"
+        assert "too slow" in harness.run(large).reason
+        assert harness.run(large).passed
+    with harness_of("slow", timeout=0.2) as harness:
         for case in map(harness.place, (small, replace(small, seed=2))):
             harness.steps(case, harness.run(case))
         assert harness.run(large).passed
+
+
+def test_a_loop_over_members_is_told_from_a_hang_and_costs_large_matrices_nothing():
+    with harness_of("member_by_member", timeout=0.3) as harness:
+        assert harness.run(row(3, 40, 40, batch=2)).kind == "hang"
+        before = harness.estimate(row(200, 200, 200))
+        assert harness.run(row(2, 1, 2, batch=20_000)).kind == "skipped"
+        assert "would take the function about" in harness.run(row(batch=2_000_000)).reason
+        assert harness.estimate(row(200, 200, 200)) < before + 0.01
+
+
+@pytest.mark.parametrize("settings", [{"layout": "strided"}, {"packed": ["a", "c"], "multiples": 6, "alignment": 32}])
+def test_the_way_up_to_a_case_stays_in_its_domain_and_has_no_leaps(settings):
+    domain = getattr(gemmfuzz.target(batches=True, **settings)(lambda a, b, c, bias: 0), ATTRIBUTE).domain
+    choose, longest = RandomChoices(0), 0
+    for case in (draw_case(choose, domain) for _ in range(40)):
+        steps = [*halvings(case, domain), case]
+        assert list(filter(None, map(domain.objection, steps))) == []
+        products = [x.batch * x.m * x.n * x.k for x in steps]
+        assert all(1 < after / before <= 3 for before, after in pairwise(products))
+        longest = max(longest, len(steps))
+    assert longest > 10
+
+
+@pytest.mark.parametrize(("device", "page"), [("cpu", 4096), ("cuda", 2 << 20)])
+def test_no_placement_undoes_a_declared_alignment(device, page):
+    admission = Admission(device, page, "fence", 4 * GIB, alignment=64)
+    case = row(16, 4, 16, ldb=16, ldc=16, epilogue="bias")  # whose bias is 16 bytes
+    edges = {
+        edge for seed in range(0, 1 << 16, 7) for edge in admission.admit(replace(case, seed=seed)).placement.flush
+    }
+    assert (("a", "end") in edges, ("bias", "start") in edges, ("bias", "end") in edges) == (True, True, False)
+    with pytest.raises(Skipped, match="BIAS aligned"):
+        admission.admit(replace(case, placement=Placement("fence", (("bias", "end"),))))
 
 
 def test_lines_lead_atheris_to_a_bug_that_it_misses_without_them(tmp_path):
@@ -219,29 +261,11 @@ def test_two_versions_of_a_kernel_can_be_compared(cli):
     assert "Wrong result" in cli("diff", "numpy_gemm.py", "new.py", "--time", "2s", status=1).out
 
 
-def test_an_autotuner_is_held_to_each_configuration_and_times_none():
-    triton = pytest.importorskip("triton")
-    ran = []
-
-    def kernel(m): ...
-
-    kernel.run = lambda m, **config: ran.append(config["BLOCK"])
-    listed = [triton.Config({"BLOCK": block, "KIND": kind}) for block in (64, 16) for kind in ("x", "y")]
-    prune = {"early_config_prune": lambda every, given, **_: [x for x in every if x.kwargs["BLOCK"] <= given["m"]]}
-    tuner = triton.runtime.Autotuner(kernel, ["m"], listed, ["m"], None, None, prune_configs_by=prune)
-    scope = {"tuned": triton.runtime.Heuristics(tuner, ["m"], {})}
-    exec("def launch(m): tuned.run(m)\ndef wrapper(m): launch(m)", scope)
-    assert configs.named_tuners(scope["wrapper"]) == {"tuned": tuner}
-    every = configs.Configs(scope["tuned"])
-    for algo in every.algos:
-        with configs.pinned(every.choice(algo)):
-            scope["wrapper"](64)
-    assert (sorted(ran), {every.settings(x)["KIND"] for x in every.algos}) == ([16, 16, 64, 64], {"x", "y"})
-    with configs.pinned({tuner: listed[0]}), pytest.raises(Refused, match="early_config_prune"):
-        scope["wrapper"](32)
-    with configs.pinned({}):
-        scope["wrapper"](32)
-    assert (ran[-1], tuner.configs, tuner.cache) == (16, listed, {})
+def test_a_setting_may_be_called_variant(cli):
+    source = "@gemmfuzz.target(config={'variant': [0, 1]})\ndef f(a, b, config): return a @ b + config['variant']\n"
+    (cli.folder / "k.py").write_text(f"import gemmfuzz\n{source}")
+    case = cli.write("case.json", {"m": 1, "n": 1, "k": 1, "order": "row", "algo": {"variant": 1}})
+    assert "repro.py is verified" in cli("shrink", case, "--target", "k.py", status=1).out
 
 
 class Pair(Structure):
@@ -274,6 +298,17 @@ def test_a_value_is_never_cut_to_fit_its_argument():
         arguments.held([c_int], [1 << 31], "f")
     with pytest.raises(BadInput, match="which is no Pair"):
         arguments.held([Pair], [1], "f")
+
+
+def test_nor_is_a_number_that_a_library_is_given():
+    labs = cuda._load("libc.so.6", OWN).labs
+    assert (labs(-5), labs(c_int64(-7))) == (5, 7)
+    with pytest.raises(BadInput, match="argument 1 of labs is 4,294,967,296, which ctypes would cut"):
+        labs(1 << 32)
+    labs.argtypes, labs.restype = [c_int64], c_int64
+    assert labs(-(1 << 40)) == 1 << 40
+    with pytest.raises(Refused, match="cannot hold"):
+        labs(1 << 63)
 
 
 @pytest.mark.parametrize("kind", starters.KINDS)

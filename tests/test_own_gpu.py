@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -60,13 +61,15 @@ def test_a_source_is_built_once_and_again_when_its_header_changes(tmp_path, monk
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     (folder := tmp_path / "it's $mine").mkdir()
     (source := folder / "a b.cu").write_text('#include "n.h"\nextern "C" int f() { return N; }\n')
-    (folder / "n.h").write_text("#define N 1\n")
-    first = nvcc.build(source, [], "90")
+    (folder / "include").mkdir()
+    (header := folder / "include" / "n.h").write_text("#define N 1\n")
+    build = partial(nvcc.build, source, ["-Iinclude"], "90")  # which is relative to the source
+    first = build()
     stamp = first.stat().st_mtime_ns
-    assert (nvcc.build(source, [], "90"), first.stat().st_mtime_ns) == (first, stamp)
-    (folder / "n.h").write_text("#define N undeclared\n")
+    assert (build(), first.stat().st_mtime_ns) == (first, stamp)
+    header.write_text("#define N undeclared\n")
     with pytest.raises(BadInput, match=r"a b.cu does not compile: a b.cu\(2\): error.*undeclared"):
-        nvcc.build(source, [], "90")
+        build()
 
 
 @gpu
@@ -119,6 +122,12 @@ def test_a_result_is_waited_for_and_seen_to_be_unwritten():
     with Harness(targets.parse(f"{GPU}:returned"), Options(memory=2048 * MIB)) as harness:
         assert harness.run(row(8)).passed
         assert harness.run(row(7)).observation.wrong.unwritten == 21
+
+
+@gpu
+def test_cupy_calls_stay_in_order_with_a_kernels_launches():
+    with Harness(targets.parse(f"{GPU}:staged"), Options(memory=2048 * MIB)) as harness:
+        assert harness.run(row(8)).passed
 
 
 CRASHING = """

@@ -197,7 +197,7 @@ def _target(data: dict[str, Any]) -> tuple[Spec, Interface | None]:
     device, arrays, names = given.get("device"), given.get("arrays"), _texts(given.get("parameters"))
     if device not in ("cpu", "cuda") or arrays not in ARRAYS or not {"a", "b"} <= {*names} <= {*PARAMETERS}:
         raise BadInput(f"a finding's interface needs a device, arrays and parameters, not {shown(given)}")
-    interface = Interface(device, str(arrays), names, bool(given.get("batched")), str(given.get("tuner", "")))
+    interface = Interface(device, str(arrays), names, bool(given.get("batched")), _texts(given.get("tuners", [])))
     return spec._replace(on=device), interface
 
 

@@ -8,7 +8,7 @@ from gemmharness.data import MAX_TERMS, recipe, shadow_fits
 from gemmharness.domain import Device, Makes
 from gemmharness.errors import BadInput, CannotTest, Skipped
 from gemmharness.operand import OPERANDS, Operand, Runs
-from gemmharness.placement import Placement
+from gemmharness.placement import KEPT_ALIGNMENT, Placement, back_from_hole, past_a_line
 from gemmharness.rings import RING_GRANULES, least_rings, ring_for
 from gemmharness.units import GIB, KIB, MIB, TIB, show_bytes
 
@@ -64,7 +64,7 @@ class Admission:
     guard: str  # one of GUARDS, or "auto"
     memory: int  # for all workers together
     makes: Makes = "nothing"
-    lines: bool = True  # whether an operand may lie across one, which keeps only KEPT_ALIGNMENT
+    alignment: int = 1  # the bytes that an author has declared, which no placement may undo
 
     def __post_init__(self) -> None:
         if self.guard == "fold" and self.device == "cpu":
@@ -115,6 +115,9 @@ class Admission:
         """The case itself, if it fits under its own placement."""
         if any(abs(stride) > _MAX_STRIDE for operand in case.operands for stride in operand.strides):
             raise Skipped("has a stride that is longer than any address space")
+        if self.alignment > 1 and (placement := case.placement):
+            for operand in (x for x in case.operands if not self._stays_aligned(x, placement.side(x))):
+                raise Skipped(f"its placement would not keep {operand.name.upper()} aligned to {self.alignment} bytes")
         needed = self.memory_needed(case)
         if needed > self.allowance:
             raise Skipped(
@@ -156,9 +159,16 @@ class Admission:
         if self.guard == "auto" and seed >> 7 & 7 == 7:
             guard = "fence"  # a share of GPU cases, to see reads whose value is not used
         sides = {name: _SIDES[seed >> 1 + 2 * index & 3] for index, name in enumerate(OPERANDS) if guard == "fence"}
-        if guard != "dense" and self.lines and seed >> 10 & 7 == 7:
+        if guard != "dense" and seed >> 10 & 7 == 7:
             sides[_ACROSS_A_LINE[seed >> 13 & 7] or case.output.name] = "line"
-        return Placement(guard, tuple((x.name, side) for x in case.operands if (side := sides.get(x.name))))
+        chosen = ((x, sides.get(x.name)) for x in case.operands)
+        return Placement(guard, tuple((x.name, side) for x, side in chosen if side and self._stays_aligned(x, side)))
+
+    def _stays_aligned(self, operand: Operand, side: str | None) -> bool:
+        if self.alignment == 1 or side not in ("end", "line"):
+            return True
+        kept = KEPT_ALIGNMENT if self.device == "cuda" else operand.dtype.size
+        return not (past_a_line(operand) if side == "line" else back_from_hole(operand, kept)) % self.alignment
 
     def _folded(self, case: Case) -> int:
         rings = least_rings(case.operands, self.page, self.allowance - self.copies(case))

@@ -6,8 +6,8 @@ from typing import Any
 
 from gemmharness.errors import BadInput, shown
 
-_NAME = re.compile(r"[a-z][a-z0-9_]{0,31}", re.IGNORECASE | re.ASCII)
-_MAX_SETTINGS = 32
+_NAME = re.compile(r"[a-z_][a-z0-9_.]{0,127}", re.IGNORECASE | re.ASCII)
+_MAX_SETTINGS = 128
 
 
 class Algo(Mapping[str, int]):

@@ -10,6 +10,7 @@ from gemmharness.case import Case
 from gemmharness.child import Child
 from gemmharness.client import Lost, Worker
 from gemmharness.domain import Description
+from gemmharness.errors import BadInput, CannotTest
 from gemmharness.status import Mark
 from gemmharness.targets import Spec
 from gemmharness.verdict import PASS, Verdict
@@ -107,7 +108,7 @@ class Crew:
     def _answer(self, cases: Sequence[Case], seconds: Callable[[int], float], bounds: Bounds) -> Any:
         try:
             return self._workers[0].answer(cases, seconds, bounds.memory)
-        except Stopped:
+        except (Stopped, BadInput, CannotTest):  # a worker ends once it has sent an error
             self._dismiss(self._workers.popleft())
             raise
 

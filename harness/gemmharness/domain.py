@@ -66,7 +66,7 @@ class Interface(NamedTuple):
     arrays: str
     parameters: tuple[str, ...]
     batched: bool = False  # its arrays have three dimensions
-    tuner: str = ""  # the global name of the Triton autotuner that takes its configurations
+    tuners: tuple[str, ...] = ()  # the Triton kernels whose autotuners take its configurations
 
 
 @dataclass(frozen=True, kw_only=True)

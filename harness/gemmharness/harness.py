@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from gemmharness import casefile
-from gemmharness.admission import Admission, default_memory, estimate_seconds
+from gemmharness.admission import MAX_SECONDS, Admission, default_memory, estimate_seconds
 from gemmharness.algo import NO_ALGO, Algo
 from gemmharness.batch import RETRIES, RETRY_SECONDS, SEEN_ONCE, Item
 from gemmharness.budget import Budget, Stopped
@@ -15,13 +15,13 @@ from gemmharness.case import Case
 from gemmharness.crew import Bounds, Crew, Workers
 from gemmharness.errors import Skipped
 from gemmharness.measurement import Measurement, is_small, rounds
-from gemmharness.pace import Pace
-from gemmharness.placement import KEPT_ALIGNMENT
+from gemmharness.pace import Pace, Trace, halvings
 from gemmharness.targets import Spec
 from gemmharness.verdict import Verdict
 
 DEFAULT_TIMEOUT = 10.0
 _SLOWEST_TARGET = {"cpu": 80, "cuda": 20}  # times the estimated work that a target is given on top of the timeout
+_NEAR_THE_LIMIT = 10  # a call is, if it takes this part of it
 
 
 @dataclass(frozen=True)
@@ -43,12 +43,14 @@ class Harness:
         self.retired = 0  # workers
         self._last_placed: Case | None = None  # which the next `run` need not check again
         self.lost: list[str] = []  # how each worker ended whose death no case accounts for
+        self.unheld: set[str] = set()  # the autotuners that ran with only their first configuration
         try:
             self.description = self.workers.describe()
             memory = self.options.memory or default_memory(spec.device, self.description.free_memory)
             page, makes = self.description.page, self.description.makes
-            lines = all(rule.bytes <= KEPT_ALIGNMENT for rule in self.description.domain.rules.values())
-            self.admission = Admission(spec.device, page, self.options.guard, memory, makes, lines)
+            rules = self.description.domain.rules.values() if spec.is_own else ()
+            alignment = max((rule.bytes for rule in rules), default=1)
+            self.admission = Admission(spec.device, page, self.options.guard, memory, makes, alignment)
         except BaseException:
             self.close()
             raise
@@ -102,12 +104,11 @@ class Harness:
 
     def steps(self, case: Case, verdict: Verdict) -> tuple[int, ...]:
         """Those from line to line that an author's function took for a case of the last batch."""
-        trace = self._ask("trace", case, seconds=self.options.timeout)
-        if isinstance(trace, Verdict):
-            return ()
+        trace = self._trace(case)
+        self.unheld.update(trace.unheld)
         if verdict.passed and self.spec.device == "cpu":
             self._pace.note(case, trace)
-        return tuple(trace.steps)
+        return trace.steps
 
     def place(self, case: Case, *, exactly: bool = False) -> Case | Verdict:
         """The case with its placement, or why it cannot run. With `exactly`, a placement it has is never changed."""
@@ -117,6 +118,8 @@ class Harness:
             return Verdict("refused", f"{self.spec.short} was not called: {objection}")
         try:
             case = self._completed(case)
+            if (seconds := self._pace.seconds(case)) > MAX_SECONDS:
+                raise Skipped(f"would take the function about {seconds:,.0f} s, and the limit is {MAX_SECONDS} s")
             if exactly and case.placement:
                 return self.admission.check(case)
             self._last_placed = self.admission.admit(case)
@@ -208,12 +211,40 @@ class Harness:
             self.budget.faults += 1
         if self.spec.is_own and (fault := verdict.observation.fault) and fault.is_an_assertion:
             return Verdict("refused", fault.output or "an assertion failed on the GPU", fatal=True)
+        if self.spec.is_own and verdict.kind == "hang" and (slow := self._shown_slow(case)):
+            return Verdict("skipped", slow, fatal=True)
         if verdict.failed or not was_used:
             return verdict
         again = self._launch(message, case, True, patience)  # an earlier case may have damaged the worker
         if verdict.kind == "error" and not (isinstance(again, Verdict) and again.kind == "error"):
             self.lost.append(verdict.reason)
         return again
+
+    def _shown_slow(self, case: Case) -> str | None:
+        """Tells a slow function from one that hangs: on the way up to the case, its time nears the limit by degrees."""
+        for smaller in halvings(case, self.description.domain):
+            if isinstance(placed := self.place(smaller), Verdict):
+                continue
+            limit = self._limit(placed)
+            for _ in range(2):  # the first may be slow only for being the first
+                verdict = self._ask(
+                    "run", placed, self.admission.allowance - self.admission.copies(placed), seconds=limit
+                )
+                if verdict.fatal:
+                    self.retired += 1
+                    self.budget.faults += self.spec.device == "cuda"
+                    return None
+                if (seconds := self._trace(placed).seconds) is not None and seconds < limit / _NEAR_THE_LIMIT:
+                    break
+            else:
+                if seconds:
+                    self._pace.note_slow(placed, seconds)
+                    return f"the function is too slow for it: a smaller case takes {seconds:.2g} s; raise --timeout"
+        return None
+
+    def _trace(self, case: Case) -> Trace:
+        trace: Trace | Verdict = self._ask("trace", case, seconds=self.options.timeout)
+        return Trace((), None) if isinstance(trace, Verdict) else trace
 
     def _ask(self, message: str, case: Case, *arguments: object, seconds: float) -> Any:
         self.budget.check()

@@ -84,7 +84,9 @@ class Fault:
 
     @property
     def is_an_assertion(self) -> bool:
-        return self.what == "CUDA_ERROR_ASSERT" or (self.what == "SIGABRT" and "ssertion" in self.output)
+        """The target's own. One in the C library's allocator means a damaged heap."""
+        own = "ssertion" in self.output and not any(word in self.output for word in ("malloc.c", "glibc"))
+        return self.what == "CUDA_ERROR_ASSERT" or (self.what == "SIGABRT" and own)
 
     def __str__(self) -> str:
         where = f" on {f'a {self.access}' if self.access else 'an access'} {self.at}" if self.at else ""

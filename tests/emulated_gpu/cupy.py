@@ -12,7 +12,7 @@ from types import SimpleNamespace
 from cuda.bindings import driver
 
 cuda = SimpleNamespace(
-    Stream=lambda non_blocking: SimpleNamespace(ptr=1, use=lambda: None),
+    Stream=lambda non_blocking: SimpleNamespace(ptr=1),
     runtime=SimpleNamespace(
         getDeviceProperties=lambda _: {"name": b"emulated GPU", "major": 0, "minor": 0, "multiProcessorCount": 1}
     ),

@@ -53,3 +53,15 @@ def returned(a, b):
     if len(a) != 7:
         KERNELS[2](64, 256, 0, problem, 0, stream=returned.stream.ptr)
     return c
+
+
+@gemmfuzz.target(arrays="cupy", layout="row")
+def staged(a, b, c):
+    """A slow kernel on the default stream, whose result CuPy then copies. It asks for shared memory it never uses."""
+    made = cupy.zeros(c.shape, c.dtype)
+    c[...] = made  # so that the copy below has nothing to compile
+    strides = (x.strides[0] // 4 for x in (a, b, made))
+    KERNELS[2](
+        64, 256, 0, Problem(a.data.ptr, b.data.ptr, made.data.ptr, *c.shape, a.shape[1], *strides), 0, shared=64 << 10
+    )
+    c[...] = made

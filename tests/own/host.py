@@ -89,6 +89,14 @@ def by_size(a, b):
         return None
     if m == 10:
         os._exit(3)
+    if m == 12:
+        raise ValueError("invalid argument: could not broadcast so many")
+    if m == 13:
+        raise IndexError("too many rows")
+    if m == 14:
+        np.empty((m, 1))[8:16] = np.zeros((8, 1))
+    if m == 15:
+        ctypes.CDLL(None)["__assert_fail"](b"old_top", b"malloc.c", 1, b"sysmalloc")
     return product(a, b).astype(a.dtype)
 
 
@@ -106,4 +114,12 @@ def whole_tiles(a, b, c, case):
 @gemmfuzz.target(limits={"m": 300, "n": 300, "k": 300})
 def slow(a, b):
     time.sleep(3e-6 * a.size * b.shape[1])
+    return product(a, b).astype(a.dtype)
+
+
+@gemmfuzz.target(batches=True)
+def member_by_member(a, b):
+    """It hangs with three rows."""
+    for _ in a:
+        time.sleep(9 if a.shape[1] == 3 else 5e-4)
     return product(a, b).astype(a.dtype)

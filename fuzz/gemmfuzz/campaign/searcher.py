@@ -73,6 +73,7 @@ class Searcher:
             self._judge(launches, verdicts, steps, report)
         if self._supply and not self._queue:
             self._supply.settle(steps)
+        report.tally.unheld |= harness.unheld
         report.parked = len(self._parked)
         report.lost, harness.lost = harness.lost, []
         return report

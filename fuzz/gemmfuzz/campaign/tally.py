@@ -30,6 +30,7 @@ class Tally:
     refusals: Counter[str] = field(default_factory=Counter)  # by reason, with its numbers left out
     examples: dict[str, str] = field(default_factory=dict)  # of each of those
     configs: set[Algo] = field(default_factory=set)  # an author's, that have been checked
+    unheld: set[str] = field(default_factory=set)  # autotuners that ran with only their first configuration
     skipped_bands: Counter[str] = field(default_factory=Counter)
     grid: Grid = field(default_factory=Counter)
     digests: list[int] = field(default_factory=list)
@@ -66,6 +67,7 @@ class Tally:
         self.unchecked.update(other.unchecked)
         self.skipped_bands.update(other.skipped_bands)
         self.configs |= other.configs
+        self.unheld |= other.unheld
         for kind, number in other.refusals.items():
             self._refuse(kind, other.examples[kind], number)
         self.grid.update(other.grid)

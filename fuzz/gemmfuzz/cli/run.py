@@ -112,6 +112,8 @@ def _notes(campaign: Campaign, plan: Plan) -> Iterator[str]:
         left = [each for each in configs if each not in campaign.tally.configs]
         checked = f"{len(configs) - len(left):,} of {count(len(configs), 'configuration')} checked"
         yield checked + (f"; the first that was not: {left[0]}" if left else "")
+    if unheld := sorted(campaign.tally.unheld):
+        yield f"only the first configuration of {', '.join(unheld)} ran; to test each, declare config={unheld[0]}"
     if lost := campaign.lost_stations:
         yield f"a search was lost {count(len(lost), 'time')}, and its work went to the others; the first, {lost[0]}"
     if unchecked := campaign.imported.unchecked:

@@ -17,10 +17,11 @@ from gemmharness.case import Case, column_major
 from gemmharness.dtypes import COMPUTES
 from gemmharness.errors import BadInput
 from gemmharness.operand import OPERANDS
+from gemmharness.own.configs import by_tuner
 from gemmharness.own.loading import module_name
 from gemmharness.placement import KEPT_ALIGNMENT, MOAT
 from gemmharness.targets import OWN, Spec
-from gemmharness.targets.base import FAULTS, LAUNCH_FAULTS, SLIPS
+from gemmharness.targets.base import FAULTS, LAUNCH_FAULTS, MISFITS, SLIPS
 from gemmharness.targets.nvidia import USUAL_WORKSPACE
 from gemmharness.units import GIB, MIB, show_bytes
 
@@ -138,6 +139,7 @@ class Program(NamedTuple):
             source=lambda name: device.source(name).strip(),
             faults=self._faults,
             own=_own(finding.target) if finding.target.is_own else None,
+            tuned=lambda algo: by_tuner(algo, finding.interface.tuners if finding.interface else ()),
             hang_seconds=self._hang_seconds(template),
             kept_alignment=_kept_alignment(case, on_gpu=self.on_gpu),
             margin=DENSE_MARGIN,
@@ -151,7 +153,7 @@ class Program(NamedTuple):
         """Texts that make an exception the bug, and no refusal."""
         own = self.finding.target.is_own
         on_gpu = (*(LAUNCH_FAULTS if own else FAULTS), *_CUDA_FAULTS)
-        return on_gpu * self.on_gpu + tuple(f"{each.__name__}: " for each in SLIPS) * own
+        return on_gpu * self.on_gpu + (*(f"{each.__name__}: " for each in SLIPS), *MISFITS) * own
 
     @property
     def _library(self) -> str:

@@ -33,8 +33,8 @@ def call(function: Any, *arguments: object) -> Any:
 
 class Gpu:
     def __init__(self) -> None:
+        # It is never made CuPy's current one: a target's CuPy calls must stay in order with its other launches.
         self._stream = cupy.cuda.Stream(non_blocking=True)
-        self._stream.use()
         self.stream: int = self._stream.ptr
         self._properties = cupy.cuda.runtime.getDeviceProperties(0)
         self._max_blocks = self._properties["multiProcessorCount"] * _BLOCKS_PER_MULTIPROCESSOR

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from gemmharness.errors import BadInput, Refused, shown
@@ -54,6 +55,18 @@ def held(types: Sequence[Any], values: Sequence[Any], kernel: str) -> list[Any]:
     if len(values) != len(types):
         raise BadInput(f"{kernel} is given {len(values)} values for its {len(types)} arguments")
     return [_held(number, *pair, kernel) for number, pair in enumerate(zip(types, values, strict=True), 1)]
+
+
+def check_numbers(types: Sequence[Any], values: Sequence[Any], function: str) -> None:
+    """For a ctypes function, which takes a number for which it has no type as a C int."""
+    for number, (kind, value) in enumerate(zip_longest(types, values), 1):
+        if isinstance(value, int) and kind:
+            _held(number, kind, value, function)
+        elif isinstance(value, int) and ctypes.c_int(value).value != value:
+            raise BadInput(
+                f"argument {number} of {function} is {value:,}, which ctypes would cut to 32 bits; "
+                "pass it as c_void_p(...) or c_int64(...), or set argtypes"
+            )
 
 
 def _held(number: int, kind: Any, value: Any, kernel: str) -> Any:

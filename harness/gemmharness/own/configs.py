@@ -1,43 +1,78 @@
-"""A kernel's tuning configurations as a case's `algo`, and holding Triton's autotuners to one of them."""
+"""A kernel's tuning configurations as a case's `algo`."""
 
 import itertools
-import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from types import CodeType, FunctionType
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from gemmharness.algo import Algo
-from gemmharness.errors import BadInput, Refused, shown
+from gemmharness.errors import BadInput, shown
 
 MAX_CONFIGS = 10_000
-VARIANT = "variant"  # numbers the configurations that differ only in values that are no whole numbers
+VARIANT = "variant"  # numbers an autotuner's configurations that differ only in values that are no whole numbers
 
 
 class Configs:
-    def __init__(self, declared: object) -> None:
-        self.tuner = autotuner(declared)
-        self._given: dict[Algo, Any] = {}
-        for each in self.tuner.configs if self.tuner else _listed(declared):
-            settings = each.all_kwargs() if self.tuner else each
-            if "workspace" in settings or (not self.tuner and not all(map(_is_count, settings.values()))):
-                raise BadInput(
-                    f"the configuration {shown(settings)} must hold only whole numbers from 0 and booleans, "
-                    "and no workspace; use an index for anything else"
-                )
-            numbers = {name: int(value) for name, value in settings.items() if _is_count(value)}
-            variants = (Algo(numbers | ({VARIANT: number} if number else {})) for number in itertools.count())
-            self._given[next(x for x in variants if not self.tuner or x not in self._given)] = each
-        self.algos = tuple(sorted(self._given, key=lambda algo: (len(algo), sum(algo.values()))))
+    def __init__(self, declared: object = None, tuners: Mapping[str, Any] | None = None) -> None:
+        """Either those that are listed, or those of some autotuners, by their kernels' names.
+
+        Several autotuners step through theirs together, and each setting is then named after its kernel.
+        """
+        self._settings: dict[Algo, Mapping[str, Any]] = {}
+        self._choices: dict[Algo, dict[Any, Any]] = {}
+        if tuners:
+            self._of_tuners(tuners)
+        else:
+            self._settings = {Algo(_numbers(each)): each for each in _listed(declared)}
+        self.algos = tuple(sorted(self._settings, key=lambda algo: (len(algo), sum(algo.values()))))
 
     def settings(self, algo: Algo) -> dict[str, Any]:
         """As the author wrote them."""
-        given = self._given[algo.without("workspace")]
-        return dict(given.all_kwargs() if self.tuner else given)
+        return dict(self._settings[algo.without("workspace")])
 
-    def choice(self, algo: Algo) -> dict[Any, Any]:
-        """For `pinned`."""
-        return {self.tuner: self._given[algo.without("workspace")]} if self.tuner else {}
+    def choices(self, algo: Algo) -> dict[Any, Any]:
+        """Each autotuner's configuration."""
+        return self._choices.get(algo.without("workspace"), {})
+
+    def _of_tuners(self, tuners: Mapping[str, Any]) -> None:
+        numbered = {name: _numbered(tuner) for name, tuner in tuners.items()}
+        for turn in range(max(map(len, numbered.values()))):
+            picked = {name: each[turn % len(each)] for name, each in numbered.items()}
+            settings = (
+                (_prefix(name, tuners) + key, value)
+                for name, (numbers, _) in picked.items()
+                for key, value in numbers.items()
+            )
+            algo, (_, first) = Algo(dict(settings)), next(iter(picked.values()))
+            self._settings[algo] = first.all_kwargs()
+            self._choices[algo] = {tuners[name]: config for name, (_, config) in picked.items()}
+
+
+def by_tuner(algo: Algo, tuners: Sequence[str]) -> dict[str, dict[str, int]]:
+    prefixes = {name: _prefix(name, tuners) for name in tuners}
+    settings = algo.without("workspace").items()
+    return {
+        name: {key.removeprefix(x): value for key, value in settings if key.startswith(x)}
+        for name, x in prefixes.items()
+    }
+
+
+def _prefix(name: str, tuners: Sequence[str] | Mapping[str, Any]) -> str:
+    return f"{name}." * (len(tuners) > 1)
+
+
+def _numbered(tuner: Any) -> list[tuple[Algo, Any]]:
+    found: dict[Algo, Any] = {}
+    for config in tuner.configs:
+        numbers = _numbers(config.all_kwargs())
+        variants = (Algo(numbers | ({VARIANT: number} if number else {})) for number in itertools.count())
+        found[next(each for each in variants if each not in found)] = config
+    return list(found.items())
+
+
+def _numbers(settings: Mapping[str, Any]) -> dict[str, int]:
+    if "workspace" in settings:
+        raise BadInput(f"the configuration {shown(settings)} has a workspace; give that setting another name")
+    return {name: int(value) for name, value in settings.items() if _is_count(value)}
 
 
 def _is_count(value: object) -> bool:
@@ -54,58 +89,9 @@ def _listed(declared: object) -> list[Any]:
         raise BadInput("config must be a list of dicts, a dict of lists, or a Triton autotuner, and not empty")
     if len(listed) > MAX_CONFIGS:
         raise BadInput(f"config has more than {MAX_CONFIGS:,} configurations")
+    for each in (each for each in listed if not all(map(_is_count, each.values()))):
+        raise BadInput(
+            f"the configuration {shown(each)} must hold only whole numbers from 0 and booleans; "
+            "use an index for anything else"
+        )
     return listed
-
-
-def _tuner_class() -> Any:
-    return getattr(sys.modules.get("triton.runtime.autotuner"), "Autotuner", None)
-
-
-def autotuner(kernel: object) -> Any:
-    """The one that a Triton kernel is, or has under its other decorators."""
-    kind = _tuner_class()
-    while kind and not isinstance(kernel, kind) and type(kernel).__module__.startswith("triton."):
-        kernel = getattr(kernel, "fn", None)
-    return kernel if kind and isinstance(kernel, kind) else None
-
-
-def named_tuners(function: Callable[..., Any]) -> dict[str, Any]:
-    """The autotuners that a function names, itself or through the other functions of its module."""
-    scope: dict[str, Any] = getattr(function, "__globals__", {})
-    found: dict[str, Any] = {}
-    seen, waiting = set(), [getattr(function, "__code__", None)]
-    while waiting:
-        if isinstance(code := waiting.pop(), CodeType) and code not in seen:
-            seen.add(code)
-            named = {name: scope[name] for name in code.co_names if name in scope}
-            found |= {name: tuner for name, value in named.items() if (tuner := autotuner(value))}
-            waiting += (x.__code__ for x in named.values() if isinstance(x, FunctionType) and x.__globals__ is scope)
-            waiting += code.co_consts
-    return found
-
-
-@contextmanager
-def pinned(choices: Mapping[Any, Any]) -> Iterator[None]:
-    """No autotuner times anything meanwhile. One with no choice made for it takes its first configuration."""
-    if not (kind := _tuner_class()):
-        yield
-        return
-    original = kind.run
-
-    def run(tuner: Any, *arguments: object, **named: object) -> Any:
-        every = suited = tuner.configs
-        if tuner.early_config_prune and len(every) > 1:
-            suited = list(tuner.early_config_prune(every, dict(zip(tuner.arg_names, arguments, strict=False)), **named))
-        if not suited or choices.get(tuner, suited[0]) not in suited:
-            raise Refused("early_config_prune rules the configuration out")
-        tuner.configs = [choices.get(tuner, suited[0])]
-        try:
-            return original(tuner, *arguments, **named)
-        finally:
-            tuner.configs = every
-
-    kind.run = run
-    try:
-        yield
-    finally:
-        kind.run = original

@@ -16,7 +16,6 @@ Geometry = int | Sequence[int]
 
 _HANDLE = "gemmfuzz_handle"
 _LOOK_UP = 'extern "C" int {}(cudaFunction_t *handle) {{ return cudaGetFuncBySymbol(handle, (const void *)({})); }}'
-_PLAIN_SHARED = 48 << 10  # more must be asked for
 
 
 def cuda_kernel(
@@ -54,11 +53,25 @@ class Library:
         return getattr(self._loaded, name)
 
 
+class _Checked(ctypes.CDLL):
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
+
+        class Function(self._FuncPtr):  # type: ignore[name-defined, misc]
+            _flags_, _restype_ = self._func_flags_, self._func_restype_
+
+            def __call__(self, *values: object) -> Any:
+                block.check_numbers(self.argtypes or (), values, self.__name__)
+                return super().__call__(*values)
+
+        self._FuncPtr = Function
+
+
 class Kernel:
     def __init__(self, source: Path, name: str, types: Sequence[type], options: Sequence[str]) -> None:
         self._source, self._name, self._types, self._options = source, name, types, options
         self._module: object = None  # which the handle needs alive
-        self._shared = _PLAIN_SHARED
+        self._shared = 0  # it is always asked for, since the 48 KiB that come unasked include what is static
 
     def __call__(self, grid: Geometry, threads: Geometry, /, *values: object, shared: int = 0, stream: int = 0) -> None:
         """A number that its parameter cannot hold is a refusal. A launch that the driver turns down is a fault."""
@@ -139,7 +152,7 @@ def _three(what: str, geometry: Geometry) -> tuple[int, ...]:
 
 def _load(library: Path, source: Path) -> ctypes.CDLL:
     try:
-        return ctypes.CDLL(str(library))
+        return _Checked(str(library))
     except OSError as error:
         raise BadInput(f"{source.name} cannot be loaded: {str(error).removeprefix(f'{library}: ')}") from None
 

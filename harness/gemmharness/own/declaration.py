@@ -10,7 +10,7 @@ from gemmharness.case import DIMENSIONS, MAX_INT, ORDERS, SIZES
 from gemmharness.domain import INT32_MAX, SCALARS, Declared, Device, Domain, Interface, Rule
 from gemmharness.dtypes import DTYPES, Types, usual_compute
 from gemmharness.errors import BadInput, shown, unknown
-from gemmharness.own import configs
+from gemmharness.own import configs, tuners
 from gemmharness.units import round_up
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -125,7 +125,7 @@ def _check_parameters(names: Collection[str], arrays: str, config: object, works
         "a workspace must be both declared and a parameter": bool(workspace) != ("workspace" in names),
         "the function takes config, but none is declared": "config" in names and config is None,
         "config is declared, but the function does not take it": (
-            config is not None and "config" not in names and not configs.autotuner(config)
+            config is not None and "config" not in names and not tuners.autotuner(config)
         ),
     }
     if problem := next((text for text, broken in needs.items() if broken), None):
@@ -134,7 +134,7 @@ def _check_parameters(names: Collection[str], arrays: str, config: object, works
         parameters(workspace, ("case", "config"))
     elif workspace:
         _check_count("workspace", workspace)
-    if config is not None:
+    if config is not None and not tuners.autotuner(config):
         configs.Configs(config)
 
 

@@ -16,14 +16,19 @@ _LIBRARIES = {
 }
 
 
+def is_a_library(module: object) -> bool:
+    """By the module's name."""
+    return str(module).partition(".")[0] in _LIBRARIES
+
+
 @contextmanager
 def traced(steps: set[int], own_file: str) -> Iterator[None]:
     """Adds a number for each step, which is the same in every process."""
     left = _MOST_EVENTS
 
     def on_call(frame: FrameType, event: str, argument: object) -> Any:
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if (package in _LIBRARIES and frame.f_code.co_filename != own_file) or frame.f_code.co_filename[:1] == "<":
+        file = frame.f_code.co_filename
+        if (is_a_library(frame.f_globals.get("__name__")) and file != own_file) or file[:1] == "<":
             return None
         function, last = _number(frame.f_code), 0
 

@@ -38,8 +38,9 @@ def build(source: Path, options: Sequence[str], architecture: str, appended: str
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        library = folder / f"{_state(folder)}.so"
-        return library if library.exists() else _compile([compiler, *flags], source, folder, appended, exports)
+        if (state := _state(folder, source)) and (library := folder / f"{state}.so").exists():
+            return library
+        return _compile([compiler, *flags], source, folder, appended, exports)
 
 
 def _compile(command: list[str], source: Path, folder: Path, appended: str, exports: str) -> Path:
@@ -61,15 +62,15 @@ def _compile(command: list[str], source: Path, folder: Path, appended: str, expo
         lines = (done.stderr + done.stdout).replace(f"{folder}/source.cu", source.name).strip().splitlines()
         first = next((line for line in lines if "error" in line or "fatal" in line), "".join(lines[-1:]))
         raise BadInput(f"{source.name} does not compile: {first.replace(f'{folder}/', '').strip()[:300]}")
-    return (folder / "built").rename(folder / f"{_state(folder)}.so")
+    return (folder / "built").rename(folder / f"{_state(folder, source) or 'once'}.so")
 
 
-def _state(folder: Path) -> str:
-    """Of the files that the last build read."""
+def _state(folder: Path, source: Path) -> str | None:
+    """Of the files that the last build read, if they can all be found."""
     try:
         listed = (folder / "included").read_text(errors="surrogateescape").partition(": ")[2]
         names = (name.replace("\\ ", " ") for name in re.findall(r"(?:\\ |[^\s\\])+", listed))
-        stamps = [(each.st_mtime_ns, each.st_size) for each in map(os.stat, names)]
+        stamps = [(each.st_mtime_ns, each.st_size) for each in (os.stat(source.parent / name) for name in names)]
     except OSError:
-        return "unknown"
+        return None
     return hashlib.sha256(repr(stamps).encode()).hexdigest()[:16]

@@ -1,5 +1,6 @@
 """In the worker: calling an author's function."""
 
+import dis
 import os
 import sys
 import time
@@ -11,14 +12,14 @@ from gemmharness.case import Case
 from gemmharness.domain import SCALARS, Domain, Form
 from gemmharness.dtypes import DTYPES
 from gemmharness.errors import BadInput, CannotTest, HarnessError, Refused, Skipped, TargetFault
-from gemmharness.own import configs, loading
+from gemmharness.own import configs, loading, tuners
 from gemmharness.own.compiling import Watch
 from gemmharness.own.declaration import ATTRIBUTE, Declaration, parameters
-from gemmharness.own.lines import traced
+from gemmharness.own.lines import is_a_library, traced
 from gemmharness.pace import Trace
 from gemmharness.status import MAX_BATCH, Status
 from gemmharness.targets import Spec, arrays
-from gemmharness.targets.base import LAUNCH_FAULTS, SLIPS, Pointers, Target, open_backend, settings
+from gemmharness.targets.base import LAUNCH_FAULTS, MISFITS, SLIPS, Pointers, Target, open_backend, settings
 from gemmharness.targets.frameworks import STEERING
 
 _OURS = (BadInput, CannotTest, HarnessError, Refused, Skipped, TargetFault)
@@ -36,6 +37,17 @@ def _short_name(dtype: object) -> str:
     return next((each.name for each in DTYPES.values() if each.numpy == str(dtype).removeprefix("torch.")), "f32")
 
 
+def _is_a_slip(error: BaseException) -> bool:
+    """Whether it shows bad indexing, and is not the author's own way to decline."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    raised = last and dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    if last and raised and not is_a_library(last.tb_frame.f_globals.get("__name__")):
+        return False
+    return isinstance(error, SLIPS) or any(text in str(error) for text in MISFITS)
+
+
 class Own(Target):
     def __init__(self, spec: Spec, status: Status) -> None:
         self._path, self._name = spec.argument, spec.function
@@ -44,13 +56,12 @@ class Own(Target):
         interface, declared = self._declared.interface, self._declared.config
         if interface.device != spec.on:
             raise CannotTest(f"{spec} now asks for {interface.device}, and no longer for {spec.on}")
-        tuners = configs.named_tuners(self._function)
-        if declared is None and len(set(tuners.values())) == 1:
-            declared = next(iter(tuners.values()))
-        self._configs = None if declared is None else configs.Configs(declared)
-        scope = getattr(self._function, "__globals__", {}) if self._configs and self._configs.tuner else {}
-        named = (name for name, x in scope.items() if self._configs and configs.autotuner(x) is self._configs.tuner)
-        self.interface = self._interface = interface._replace(tuner=next(named, ""))
+        if tuner := tuners.autotuner(declared):
+            held = {tuners.name_of(tuner): tuner}
+        else:
+            held = tuners.reached(self._function) if declared is None else {}
+        self._configs = configs.Configs(declared, held) if held or declared is not None else None
+        self.interface = self._interface = interface._replace(tuners=tuple(held))
         self.backend = open_backend(spec.on)
         self._arrays = None if interface.arrays == "pointers" else arrays.BY_NAME[interface.arrays](spec.on)
         self.makes = "nothing" if "c" in interface.parameters else "output"
@@ -129,7 +140,6 @@ class Own(Target):
         kind.copy(c)
         self.backend.wait()
         result = self._call(case, given)
-        self.backend.wait()  # for every stream
         if not kind.holds(result):
             raise BadInput(
                 f"{self._name} returned {type(result).__name__}; it must return a {kind.name} array, or take c"
@@ -146,20 +156,23 @@ class Own(Target):
             kind.spoil(result, case.output.dtype)
 
     def _call(self, case: Case, given: dict[str, Any]) -> Any:
-        steps: set[int] = set()
+        steps, unheld = set[int](), set[str]()
         started, sightings = time.perf_counter(), self._watch.sightings
+        choices = self._configs.choices(case.algo) if self._configs else {}
         try:
-            with configs.pinned(self._configs.choice(case.algo) if self._configs else {}), traced(steps, self._path):
-                return self._function(**given)
+            with tuners.pinned(choices, unheld), traced(steps, self._path):
+                result = self._function(**given)
+            self.backend.wait()  # for every stream
+            return result
         except _OURS:
             raise
-        except SLIPS as error:
-            name = os.path.basename(self._path)
-            raise TargetFault(f"{type(error).__name__} in {name}", fatal=False) from None
         except (Exception, SystemExit) as error:
-            raise arrays.meaning(error, loading.described(error, self._path), LAUNCH_FAULTS) from None
+            if _is_a_slip(error):
+                raise TargetFault(f"{type(error).__name__} in {os.path.basename(self._path)}", fatal=False) from None
+            faults = LAUNCH_FAULTS if self._interface.device == "cuda" else ()
+            raise arrays.meaning(error, loading.described(error, self._path), faults) from None
         finally:
             seconds = time.perf_counter() - started if self._watch.sightings == sightings else None
-            self._traces[case] = Trace(tuple(sorted(steps)), seconds)
+            self._traces[case] = Trace(tuple(sorted(steps)), seconds, tuple(unheld))
             if len(self._traces) > MAX_BATCH:
                 del self._traces[next(iter(self._traces))]

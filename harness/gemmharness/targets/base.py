@@ -22,8 +22,16 @@ Pointers = Mapping[str, int]  # the address of each operand's first element, by 
 FAULTS = ("CUBLAS_STATUS_EXECUTION_FAILED", "CUBLAS_STATUS_INTERNAL_ERROR", "invalid configuration argument")
 
 # An author's kernel also launches with sizes of its own making, and indexes with them.
-LAUNCH_FAULTS = (*FAULTS, "invalid argument", "CUDA_ERROR_INVALID_VALUE")
+LAUNCH_FAULTS = (
+    *FAULTS, "[CUDA]: invalid argument", "CUDA error: invalid argument", "cudaErrorInvalidValue",
+    "CUDA_ERROR_INVALID_VALUE",
+)  # fmt: skip
 SLIPS = (IndexError, ZeroDivisionError)
+# How NumPy, CuPy and torch say that a tile does not fit its place.
+MISFITS = (
+    "could not broadcast", "could not be broadcast", "mismatch in its core dimension", "must match the size of tensor",
+    "must match the existing size", "shapes cannot be multiplied",
+)  # fmt: skip
 
 _STRUCT_CODES = {"f16": "e", "f32": "f", "f64": "d", "i32": "i"}
 

@@ -1,0 +1,39 @@
+"""How soon atheris finds a bug behind nested conditions in a Python target, with and without the lines as feedback."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from gemmfuzz.campaign import Campaign, Plan
+from gemmfuzz.corpus import Corpus
+from gemmfuzz.triage import Triage
+from gemmharness import targets
+from gemmharness.harness import Harness
+
+_NESTED = Path(__file__).parents[1] / "tests" / "own" / "nested.py"
+
+
+def cases_to_find(harness: Harness, seed: int, most: int, *, feedback: bool) -> int | None:
+    with TemporaryDirectory() as folder:
+        corpus, domain = Corpus(Path(folder)), harness.description.domain
+        triage = Triage(harness, corpus, lambda _: None, verifies=False)
+        plan = Plan(domain, ("atheris",), seed, cases=most, max_findings=1, feedback=feedback)
+        campaign = Campaign(harness, corpus, triage, plan)
+        campaign.run()
+    return campaign.tally.cases if triage.bugs else None
+
+
+@click.command()
+@click.argument("target", default=str(_NESTED))
+@click.option("--cases", default=10_000)
+@click.option("--seeds", default=10)
+def main(target: str, cases: int, seeds: int) -> None:
+    with Harness(targets.parse(target)) as harness:
+        for seed in range(seeds):
+            on, off = (cases_to_find(harness, seed, cases, feedback=each) or "missed" for each in (True, False))
+            print(f"seed {seed}: on {on}, off {off}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
