@@ -42,6 +42,15 @@ def device(request):
     return "cpu" if request.param == "cpu" else "cuda"
 
 
+@pytest.fixture(scope="session")
+def wheel_site(tmp_path_factory):
+    """A folder that holds what the wheel does."""
+    folder = tmp_path_factory.mktemp("wheel")
+    subprocess.run([sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, ROOT], check=True)
+    shutil.unpack_archive(next(folder.glob("*.whl")), folder / "site", "zip")
+    return folder / "site"
+
+
 class Cli:
     """The real program, run in an empty folder. Unless told otherwise it sees no GPU."""
 

@@ -22,6 +22,9 @@ FAULTS = {
         if (!g.transb && g.ldb > g.k)
             store(g.out_dtype, c, load(g.out_dtype, c) + 0 * load(g.dtype, g.b + (j * g.ldb + g.k) * size));""",
     "writes_padding": "right(g, i, j); if (i == g.m - 1 && g.ldc > g.m) store(g.out_dtype, c + size, 0);",
+    "adds_to_padding": """
+        right(g, i, j);
+        if (last && g.ldc > g.m) store(g.out_dtype, c + size, load(g.out_dtype, c + size) + 1);""",
     "writes_past_c": "right(g, i, j); if (last && g.m % 4 == 3) store(g.out_dtype, g.c + g.ldc * g.n * size, 0);",
     "far_write": "right(g, i, j); if (last) store(g.out_dtype, g.c - (1LL << 33), 0);",
     "changes_b": "right(g, i, j); if (last) store(g.dtype, (char *)g.b, 7);",

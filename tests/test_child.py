@@ -168,7 +168,8 @@ from gemmfuzz.repro import verify
 from gemmharness.budget import Budget
 command = "setsid sleep 600 & sleep 600 & touch {tmp_path}/started; wait"
 os.environ["TMPDIR"] = "{tmp_path}"
-verify.run(Program(file="repro.c", source=str, command=lambda python: command), Budget())"""
+finding = Program(target=Program(is_own=False))
+verify.run(Program(file="repro.c", finding=finding, source=str, command=lambda *_: command), Budget())"""
     with top(code) as process:
         wait_until((tmp_path / "started").exists)
         family = descendants(process.pid)

@@ -91,6 +91,13 @@ def test_nan_poison_shows_what_finite_poison_hides(harness_for, name):
         assert harness.run(replace(SMALL, seed=1)).passed
 
 
+def test_a_stray_addition_is_not_absorbed_by_every_poison(harness_for):
+    with harness_for("adds_to_padding") as harness:
+        for dtype in ("f32", "f64"):
+            cases = [harness.place(Case(m=8, n=4, k=5, ldc=9, dtype=dtype, seed=seed)) for seed in range(4)]
+            assert harness.run(cases[3]).kind == harness.batch(cases)()[3].kind == "stray-write"
+
+
 def test_a_write_to_padding_is_seen_and_leaves_no_trace(harness_for):
     with harness_for("writes_padding") as harness:
         for case in both_guards(harness, SMALL):

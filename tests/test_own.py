@@ -105,12 +105,12 @@ def test_recycled_memory_does_not_pass_for_a_result():
 
 def test_what_each_way_of_ending_means():
     with harness_of("by_size", timeout=0.5) as harness:
-        verdicts = {m: harness.run(row(m)) for m in (1, 2, 3, 4, 5, 6, 7, *range(10, 16))}
+        verdicts = {m: harness.run(row(m)) for m in (1, 2, 3, 4, 5, 6, 7, *range(10, 17))}
     assert {m: verdict.kind for m, verdict in verdicts.items()} == {
         1: "pass", 2: "fault", 3: "refused", 4: "pass", 5: "hang", 6: "fault", 7: "fault", 10: "fault", 11: "pass",
-        12: "refused", 13: "refused", 14: "fault", 15: "fault",
+        12: "refused", 13: "refused", 14: "fault", 15: "fault", 16: "fault",
     }  # fmt: skip
-    assert ("k % 8 == 0" in verdicts[3].reason, verdicts[6].reason) == (True, "IndexError in host.py")
+    assert ("k % 8 == 0" in verdicts[3].reason, verdicts[6].reason[:30]) == (True, "IndexError in host.py: index 6")
     with harness_of("by_size") as harness:
         for m, why in ((8, r"returned float64 for f32; .* dtypes=\[\('f32', 'f64'\)\]"), (9, "returned NoneType")):
             with pytest.raises(BadInput, match=why):
@@ -261,11 +261,34 @@ def test_two_versions_of_a_kernel_can_be_compared(cli):
     assert "Wrong result" in cli("diff", "numpy_gemm.py", "new.py", "--time", "2s", status=1).out
 
 
+def shrunk(cli, source, file="k.py", **case):
+    (cli.folder / file).write_text(f"import ctypes, gemmfuzz, numpy\n{source}\n")
+    path = cli.write("case.json", {"m": 1, "n": 1, "k": 1, "order": "row"} | case)
+    return " ".join(cli("shrink", path, "--target", file, status=1).out.split())
+
+
+def test_a_cause_names_each_setting_that_it_needs(cli):
+    source = "@gemmfuzz.target(config={'x': [0, 1], 'y': [2, 4], 'z': [0, 1]})\ndef f(a, b, config):\n"
+    out = shrunk(cli, f"{source} return a @ b + config['x'] * (config['y'] == 4)", algo={"x": 1, "y": 4, "z": 1})
+    assert ("with y=4 (y=2 passes) and x=1 (x=0 passes)." in out, "control config" in out) == (True, True), out
+
+
+def test_a_misalignment_is_no_lost_carry(cli):
+    source = "@gemmfuzz.target\ndef f(a, b): return a @ b + (b.ctypes.data % 32 == 16)"
+    out = shrunk(cli, source, n=8, placement={"guard": "fence", "b": "line"})
+    assert ("a base offset in b" in out, "carry" in out) == (True, False)
+
+
+def test_a_reproducer_loads_and_calls_the_function_as_the_worker_did(cli):
+    """It reads a file by a relative path, takes complex numbers, and is wrong only if it is given a packed stride."""
+    source = "open('case.json').close()\n@gemmfuzz.target(dtypes=['c64'], batches=True)\ndef f(a, b, case):\n"
+    out = shrunk(cli, f"{source} return a @ b + (case.stride_a == case.step_b == 1)", "my-kernel.v2.py", dtype="c64")
+    assert "repro.py is verified" in out
+
+
 def test_a_setting_may_be_called_variant(cli):
-    source = "@gemmfuzz.target(config={'variant': [0, 1]})\ndef f(a, b, config): return a @ b + config['variant']\n"
-    (cli.folder / "k.py").write_text(f"import gemmfuzz\n{source}")
-    case = cli.write("case.json", {"m": 1, "n": 1, "k": 1, "order": "row", "algo": {"variant": 1}})
-    assert "repro.py is verified" in cli("shrink", case, "--target", "k.py", status=1).out
+    source = "@gemmfuzz.target(config={'variant': [0, 1]})\ndef f(a, b, config): return a @ b + config['variant']"
+    assert "repro.py is verified" in shrunk(cli, source, algo={"variant": 1})
 
 
 class Pair(Structure):

@@ -1,20 +1,17 @@
 import ast
 import subprocess
 import sys
-import zipfile
 
 from conftest import ROOT
 
 
-def test_the_wheel_works_away_from_the_checkout(cli, tmp_path):
-    subprocess.run([sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT], check=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        assert {"gemmfuzz/py.typed", "gemmharness/py.typed", "gemmharness/device/oracle.cu"} <= set(wheel.namelist())
-        wheel.extractall(tmp_path / "site")
-    cli.env["PYTHONPATH"] = str(tmp_path / "site")
+def test_the_wheel_works_away_from_the_checkout(cli, wheel_site, tmp_path):
+    for name in ("gemmfuzz/py.typed", "gemmharness/py.typed", "gemmharness/device/oracle.cu"):
+        assert (wheel_site / name).is_file()
+    cli.env["PYTHONPATH"] = str(wheel_site)
     case = "corpora/origin/depth8.json"
     (result,) = cli.json("replay", case, status=0)["results"]
-    assert result["path"] == str(tmp_path / "site/gemmfuzz" / case)
+    assert result["path"] == str(wheel_site / "gemmfuzz" / case)
     cli("shrink", case, "--target", "demo", status=1)
     assert len(list(tmp_path.glob("gemmfuzz-corpus/findings/*/repro.c"))) == 1
 

@@ -12,7 +12,7 @@ from gemmfuzz.failure import Failure
 from gemmfuzz.rate import Rate
 from gemmfuzz.shrink.order import PLAIN
 from gemmharness import casefile
-from gemmharness.case import Case
+from gemmharness.case import MAX_INT, Case
 from gemmharness.domain import Interface
 from gemmharness.errors import BadInput, shown, unknown
 from gemmharness.own.declaration import ARRAYS, PARAMETERS
@@ -197,7 +197,9 @@ def _target(data: dict[str, Any]) -> tuple[Spec, Interface | None]:
     device, arrays, names = given.get("device"), given.get("arrays"), _texts(given.get("parameters"))
     if device not in ("cpu", "cuda") or arrays not in ARRAYS or not {"a", "b"} <= {*names} <= {*PARAMETERS}:
         raise BadInput(f"a finding's interface needs a device, arrays and parameters, not {shown(given)}")
-    interface = Interface(device, str(arrays), names, bool(given.get("batched")), _texts(given.get("tuners", [])))
+    largest, tuners = given.get("max_int"), _texts(given.get("tuners"))
+    largest = largest if type(largest) is int else MAX_INT
+    interface = Interface(device, str(arrays), names, bool(given.get("batched")), largest, tuners)
     return spec._replace(on=device), interface
 
 

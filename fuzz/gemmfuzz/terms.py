@@ -15,13 +15,16 @@ def layout_of(x: Operand) -> str:
 
 def in_own_terms(text: str, case: Case, interface: Interface | None) -> str:
     """For a text about the case: `lda` becomes `a.stride(0)`, and `A transposed` becomes `a column-major`."""
-    if not interface or interface.arrays == "pointers":
+    if not interface:
+        return text
+    for x in case.matrices:
+        text = text.replace(f"ld{x.name} × columns", f"ld{x.name} × {x.dims[x.outer]}")
+    if interface.arrays == "pointers":
         return text
     plain, turned = ("row-major", "column-major")[:: 1 if case.order == "row" else -1]
     for x in case.matrices:
         name, upper, first = x.name, x.name.upper(), int(interface.batched)
         words = {
-            f"ld{name} × columns": f"ld{name} × {x.dims[x.outer]}",
             f"ld{name}": f"{name}.stride({first + x.outer})",
             f"step_{name}": f"{name}.stride({first + 1 - x.outer})",
             f"stride_{name}": f"{name}.stride(0)",

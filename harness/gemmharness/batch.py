@@ -36,12 +36,13 @@ class Batch:
 
     def run(self, first_poison: int) -> list[Verdict | None]:
         """A verdict that costs the worker ends the batch, and leaves None for the cases that are not yet judged."""
-        groups: dict[tuple[bool, bool], list[int]] = {}  # a change of poison costs a scan and a fill of the rings
+        groups: dict[tuple[int, bool], list[int]] = {}  # a change of poison costs a scan and a fill of the rings
         watches = self._target.backend if isinstance(self._target.backend, Watches) else None
         with suppress(_WorkerLost):
             for index, (case, _, expected) in enumerate(self._items):
                 if self._screen and case.placement and case.placement.guard != "dense":
-                    groups.setdefault((data.poison(case) != first_poison, expected), []).append(index)
+                    poison = data.poison(case)
+                    groups.setdefault((0 if poison == first_poison else poison, expected), []).append(index)
                 elif watches:
                     self._watched(index, watches)
                 else:

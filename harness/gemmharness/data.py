@@ -15,11 +15,13 @@ from gemmharness.units import MIB, ceil_div, round_up
 
 NAN_POISON = 0xFF  # NaN in every float type
 FINITE_POISON = 0x6B  # 88 as e4m3, 107 as a byte, 3,798 as f16, and more in the other types: beyond any right result
+SMALL_POISON = 0x42  # 48.56 as f32 and 1.6e11 as f64, where the finite one is so large that adding to it changes no bit
 MAX_TERMS = 4096  # bounds the oracle's work for each output
 MAX_AMPLITUDE = 3
 SHADOW_BYTES = 32 * MIB
 POSITION = (0x2545F4914F6CDD1D, 0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F)  # the weights of member, row and column
 
+_ABSORBING = ("f32", "f64", "c64", "c128")
 _COMPLEX_GROWTH = 6  # the three-multiplication form adds parts before it multiplies, and subtracts afterwards
 
 
@@ -50,7 +52,9 @@ class Recipe(NamedTuple):
 
 
 def poison(case: Case) -> int:
-    """The byte that fills everything but the elements. The seed's lowest bit picks it, and changes nothing else."""
+    """The byte that fills everything but the elements. The seed's lowest bit chooses it, and changes nothing else."""
+    if case.seed & 3 == 3 and case.out_dtype in _ABSORBING:
+        return SMALL_POISON
     return FINITE_POISON if case.seed & 1 or DTYPES[case.dtype].is_integer else NAN_POISON
 
 

@@ -66,6 +66,7 @@ class Interface(NamedTuple):
     arrays: str
     parameters: tuple[str, ...]
     batched: bool = False  # its arrays have three dimensions
+    max_int: int = MAX_INT
     tuners: tuple[str, ...] = ()  # the Triton kernels whose autotuners take its configurations
 
 

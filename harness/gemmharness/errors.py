@@ -31,9 +31,10 @@ class Skipped(Exception):
 class TargetFault(Exception):
     """The target, or the device, reported a failure on a valid case."""
 
-    def __init__(self, what: str, *, fatal: bool) -> None:
+    def __init__(self, what: str, *, fatal: bool, detail: str = "") -> None:
+        """`what` is the same for every case of one bug, and `detail` need not be."""
         super().__init__(what)
-        self.fatal = fatal
+        self.fatal, self.detail = fatal, detail
 
 
 def shown(value: object) -> str:

@@ -81,6 +81,7 @@ class Fault:
     access: str | None = None  # "read" or "write", where the processor tells
     at: Location | None = None
     output: str = ""  # the last line that the target printed
+    detail: str = ""  # an exception's message
 
     @property
     def is_an_assertion(self) -> bool:
@@ -90,7 +91,8 @@ class Fault:
 
     def __str__(self) -> str:
         where = f" on {f'a {self.access}' if self.access else 'an access'} {self.at}" if self.at else ""
-        return self.what + where + (f", after printing {self.output!r}" if self.output else "")
+        printed = f", after printing {self.output!r}" if self.output else ""
+        return self.what + where + printed + f": {self.detail}" * bool(self.detail)
 
 
 @dataclass(frozen=True)

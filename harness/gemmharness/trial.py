@@ -46,7 +46,7 @@ def _run_once(target: Target, status: Status, case: Case, allowance: int, queued
 
 def verdict_of(error: Exception) -> Verdict:
     if isinstance(error, TargetFault):
-        return judge(Observation(fault=Fault(str(error))), fatal=error.fatal)
+        return judge(Observation(fault=Fault(str(error), detail=error.detail)), fatal=error.fatal)
     if isinstance(error, Refused):
         return Verdict("refused", str(error))
     return Verdict("skipped", str(error) or "out of memory")

@@ -28,6 +28,7 @@ def everything(a, b, c, alpha, beta, bias, workspace, config, case, unused="left
         (a.strides[1], c.strides[2]) == (a.itemsize, c.itemsize),
         b[0].flags.forc and (batch == 1 or b.strides[0] == b[0].nbytes),
         all(x.ctypes.data % 32 == max(x.strides[1:]) % 32 == 0 for x in (a, b, c)),
+        (case.stride_b, case.step_a) == (k * n, 1),
         (n % 3, 2 <= m <= 500, batch <= 9, k > 0) == (0, True, True, True),
         (workspace.shape, type(config["fast"]), unused) == ((8 * (config["split"] - 1) * m,), bool, "left alone"),
     ]
@@ -97,6 +98,8 @@ def by_size(a, b):
         np.empty((m, 1))[8:16] = np.zeros((8, 1))
     if m == 15:
         ctypes.CDLL(None)["__assert_fail"](b"old_top", b"malloc.c", 1, b"sysmalloc")
+    if m == 16:
+        return a.transposed
     return product(a, b).astype(a.dtype)
 
 

@@ -9,8 +9,7 @@ from gemmfuzz.algorithms import recommended
 from gemmfuzz.cause.lab import Lab
 from gemmfuzz.edit import change, relax, reshape, retype, value_of
 from gemmfuzz.show import listed
-from gemmfuzz.shrink.control import STEPS, steps_down, with_other_data
-from gemmfuzz.shrink.locate import nearby_configs
+from gemmfuzz.shrink.control import STEPS, nearby_configs, steps_down, with_other_data
 from gemmfuzz.shrink.order import PLAIN, TAIL, traits
 from gemmfuzz.shrink.resets import resets
 from gemmharness.algo import Algo
@@ -124,12 +123,16 @@ def _algorithm(lab: Lab) -> Iterator[Need]:
             if other.case != lab.case and (result := lab.run(other.case)).state == "passes":
                 yield Need(f"the algorithm {lab.case.algo.without('workspace')}", (result.case,))
                 return
+    own, cures = lab.case.algo.without("workspace"), dict[Algo, tuple[Algo, Case]]()  # by the settings that each undoes
     for config in nearby_configs(lab.case, lab.domain.configs):
+        ours, theirs = (Algo.trusted(dict(x.items() - y.items())) for x, y in ((own, config), (config, own)))
+        if any(each.items() <= ours.items() for each in cures):
+            continue
         if (result := lab.run(change(lab.case, {"algo": config}))).state == "passes":
-            own = lab.case.algo.without("workspace")
-            ours, theirs = (Algo.trusted(dict(x.items() - y.items())) for x, y in ((own, config), (config, own)))
-            yield Need(f"a configuration with {ours or own} ({theirs or config} passes)", (result.case,))
-            return
+            cures[ours] = (theirs or config, result.case)
+    if cures:
+        settings = (f"{ours or own} ({theirs} passes)" for ours, (theirs, _) in cures.items())
+        yield Need(f"a configuration with {listed(list(settings))}", tuple(case for _, case in cures.values()))
 
 
 def _plain(lab: Lab) -> Iterator[Need]:

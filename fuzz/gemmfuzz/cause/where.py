@@ -19,7 +19,7 @@ def where(failure: Failure) -> list[str]:
 def _elements(operand: Operand, bad: Mismatch) -> str:
     name, (i, j) = operand.name.upper(), bad.first
     what = "changed" if operand.role == "input" else "never written" if bad.unwritten == bad.count else "wrong"
-    if bad.count == 1:
+    if bad.count == 1 < bad.total:
         return f"Only {name}[{i:,}, {j:,}]{'' if bad.member is None else f' of member {bad.member:,}'} is {what}."
     if bad.count == bad.total:
         return f"All of {name} is {what}."

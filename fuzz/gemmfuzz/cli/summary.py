@@ -90,10 +90,10 @@ class Outcome:
         reason, times = self.tally.commonest_refusal
         if number <= self.tally.cases:
             return f"{number:,} refused; the commonest reason: {reason}"
-        advice = ", which @gemmfuzz.target can rule out" * self.harness.spec.is_own
+        advice = "; if that is a limit of the kernel, declare it in @gemmfuzz.target" * self.harness.spec.is_own
         return (
             f"most cases were refused, {number:,} of {number + self.tally.cases:,}; "
-            f"{times:,} for the commonest reason{advice}: {reason}"
+            f"{times:,} for the commonest reason: {reason}{advice}"
         )
 
     def _doubts(self) -> Iterator[str]:

@@ -18,6 +18,7 @@ from gemmharness.dtypes import COMPUTES
 from gemmharness.errors import BadInput
 from gemmharness.operand import OPERANDS
 from gemmharness.own.configs import by_tuner
+from gemmharness.own.given import strides
 from gemmharness.own.loading import module_name
 from gemmharness.placement import KEPT_ALIGNMENT, MOAT
 from gemmharness.targets import OWN, Spec
@@ -89,14 +90,14 @@ class Program(NamedTuple):
             return f"It needs {show_bytes(max(span, MIB))} of {where}."
         return f"Its buffers span {show_bytes(span)}, but take about {show_bytes(max(self.touched, MIB))} of {where}."
 
-    def command(self, python: str = "python") -> str:
-        """Builds and runs it, in the folder that holds it."""
+    def command(self, python: str = "python", within: str = "") -> str:
+        """Builds and runs it, in the folder that holds it. A Python one may instead be `within` another."""
         finding, library = self.finding, self._library
         settings = [
             f"{name}={shlex.quote(value)}" for name, value in finding.versions.items() if _SETTING.fullmatch(name)
         ]
         if self.form == "python":
-            return " ".join([*settings, shlex.quote(python), self.file])
+            return " ".join([*settings, shlex.quote(python), shlex.quote(os.path.join(within, self.file))])
         folder, name = os.path.split(library)
         if finding.target.name == "planted-cuda":
             qualifiers = shlex.quote(f"-DANYWHERE={device.ON_GPU.split(maxsplit=2)[2].strip()}")
@@ -182,11 +183,12 @@ def forms(finding: Finding) -> list[str]:
     return list(_TEMPLATES[finding.target.name])
 
 
-def _own(target: Spec) -> dict[str, str]:
+def _own(target: Spec) -> dict[str, object]:
     if not target.function.isidentifier():
         raise BadInput("the finding's target does not name a Python function")
-    folder, module = module_name(Path(target.argument))
-    return {"folder": str(folder), "module": module, "function": target.function}
+    folder, module = module_name(path := Path(target.argument))
+    place = {"path": str(path), "folder": str(folder), "module": module, "in_package": folder != path.parent}
+    return {**place, "function": target.function, "strides": strides}
 
 
 def why_mapped(finding: Finding) -> str:

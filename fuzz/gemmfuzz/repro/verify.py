@@ -55,11 +55,15 @@ def verify(harness: Harness, finding: Finding) -> Finding:
 
 
 def run(program: Program, budget: Budget) -> str:
-    """The last line that its command prints, run word for word in an empty folder."""
+    """The last line that its command prints, run word for word in an empty folder.
+
+    One that calls an author's function runs in this folder, as the function has so far.
+    """
     with TemporaryDirectory(prefix="gemmfuzz-") as folder, Path(folder, "output").open("w+b") as output:
         Path(folder, program.file).write_text(program.source(), encoding="utf-8")
         with closing(Child("gemmharness.shell", [output.fileno()])) as shell:
-            shell.send((program.command(sys.executable), folder))
+            is_own = program.finding.target.is_own
+            shell.send((program.command(sys.executable, folder * is_own), os.getcwd() if is_own else folder))
             if not _wait(shell, budget):
                 return f"it did not end within {_SECONDS} s"
         output.seek(max(output.seek(0, os.SEEK_END) - (1 << 16), 0))

@@ -1,6 +1,6 @@
 """Finding the control: a passing case one legal step from the failing one, under the same placement."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gemmfuzz.edit import change, move, reshape
@@ -8,9 +8,11 @@ from gemmfuzz.generate.fit import as_declared
 from gemmfuzz.kernels import family
 from gemmfuzz.shrink.resets import resets
 from gemmfuzz.shrink.shrinker import FEW_OUTPUTS, Shrinker
+from gemmharness.algo import Algo
 from gemmharness.case import DIMENSIONS, SIZES, Case
 
 STEPS = (1, 2, 4, 8, 16, 32, 64)
+_NEARBY = 4  # configurations
 
 
 def controls(shrinker: Shrinker) -> Iterator[Case]:
@@ -28,6 +30,15 @@ def steps_down(case: Case, field: str) -> list[Case]:
     axis = case.axis(field)
     assert axis
     return [move(case, field, axis.stride - step) for step in STEPS if axis.stride % step == 0 or step <= 16]
+
+
+def nearby_configs(case: Case, configs: Sequence[Algo]) -> list[Algo]:
+    """Those that differ from the case's own in the fewest settings, and from one another in which."""
+    own, by_settings = case.algo.without("workspace"), dict[frozenset[str], Algo]()
+    nearest = sorted((each for each in configs if each != own), key=lambda each: len(each.items() ^ own.items()))
+    for each in nearest:
+        by_settings.setdefault(frozenset(name for name, _ in each.items() ^ own.items()), each)
+    return list(dict.fromkeys((*by_settings.values(), *nearest)))[:_NEARBY]
 
 
 def with_other_data(case: Case) -> Iterator[Case]:
@@ -58,3 +69,4 @@ def _neighbours(shrinker: Shrinker) -> Iterator[Case]:
         for tile in (*STEPS[1:], 128):
             whole = {field: (getattr(case, field) // tile + 1) * tile for field in fields}
             yield as_declared(reshape(case, whole), domain)
+    yield from (change(case, {"algo": config}) for config in nearby_configs(case, domain.configs))

@@ -1,21 +1,18 @@
 """The passes that find out just enough to recognise a bug: its placement, the stride at fault, and its threshold."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import combinations
 
 from gemmfuzz.edit import change, d_as_c, far_fields, move, relax, reshape, retype
 from gemmfuzz.failure import BAD_VALUES, Failure
-from gemmfuzz.shrink.control import steps_down
+from gemmfuzz.shrink.control import nearby_configs, steps_down
 from gemmfuzz.shrink.descend import descend
 from gemmfuzz.shrink.resets import pack
 from gemmfuzz.shrink.shrinker import Shrinker
-from gemmharness.algo import Algo
 from gemmharness.case import D_AS_C, SWAPPED, Case, column_major
 from gemmharness.dtypes import type_rank
 from gemmharness.placement import Placement
-
-_NEARBY = 4
 
 
 def locate(shrinker: Shrinker) -> None:
@@ -28,12 +25,6 @@ def simplify_config(shrinker: Shrinker) -> None:
     configs = shrinker.harness.description.domain.configs
     simplest = (*configs[:1], *nearby_configs(shrinker.case, configs))
     shrinker.adopt_first(change(shrinker.case, {"algo": config}) for config in simplest)
-
-
-def nearby_configs(case: Case, configs: Sequence[Algo]) -> list[Algo]:
-    """Those that differ from the case's own in the fewest settings."""
-    others = (each for each in configs if each != case.algo.without("workspace"))
-    return sorted(others, key=lambda each: len(each.items() ^ case.algo.without("workspace").items()))[:_NEARBY]
 
 
 def restate(shrinker: Shrinker) -> None:

@@ -88,6 +88,7 @@ def simplicity(case: Case) -> tuple[int, ...]:
         round(math.log2(max(span, MIB))),
         *type_rank(case.types),
         len(traits(case)),
+        sum(side == "line" for _, side in (case.placement.flush if case.placement else ())),
         sum(axis.stride for axis in case.axes),
         sum(operand.offset + 2 * abs(operand.step) + sum(x < 0 for x in operand.strides) for operand in given),
         sum(getattr(case, f"step_{operand.name}") is not None for operand in case.matrices),

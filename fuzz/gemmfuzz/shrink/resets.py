@@ -6,6 +6,7 @@ from functools import partial
 
 from gemmfuzz.edit import Changes, change, move, reshape
 from gemmharness.case import DIMENSIONS, Case
+from gemmharness.placement import PAGE_ALIGNMENT, past_a_line
 
 Edit = Callable[[Case], Case]
 
@@ -21,6 +22,8 @@ def resets(case: Case, far: Collection[str]) -> Iterator[Edit]:
     yield from (partial(reshape, changes=changes) for changes in shape)
     offsets = [{f"offset_{operand.name}": 0} for operand in case.matrices]
     yield from (partial(change, changes=changes) for changes in ({"alpha": 1}, {"beta": 0}, *offsets))
+    across = (x.name for x in case.matrices if case.placement and case.placement.side(x) == "line")
+    yield from (partial(_off_its_line, name=name) for name in across)
     yield from (partial(_without, part=part) for part in ("aux", "bias", "relu"))
     if case.algo and "id" not in case.algo:
         yield from (partial(_without_setting, name=name) for name in case.algo)
@@ -34,6 +37,15 @@ def pack(case: Case, field: str) -> Case:
     if axis and axis.is_batch:
         return change(case, {field: None})
     return move(case, field, axis.width) if axis else case
+
+
+def _off_its_line(case: Case, name: str) -> Case:
+    """With an offset that misaligns it as much as the line does. A bug that needs only that has lost no carry."""
+    x = next((each for each in case.matrices if each.name == name), None)
+    if not x or not case.placement or case.placement.side(x) != "line":
+        return case
+    others = case.placement.only({each.name for each in case.operands} - {name})
+    return change(case.placed(others), {f"offset_{name}": past_a_line(x) % PAGE_ALIGNMENT // x.dtype.size})
 
 
 def _without(case: Case, part: str) -> Case:

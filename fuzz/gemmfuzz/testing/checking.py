@@ -2,6 +2,8 @@
 
 import os
 import unittest
+import warnings
+from collections import Counter
 from functools import lru_cache
 from pathlib import Path
 from typing import NoReturn
@@ -22,6 +24,8 @@ from gemmharness.targets import Spec
 from gemmharness.verdict import Verdict
 
 _MOST_COSTLY = 6  # failures in one test. Hypothesis would go on shrinking through hundreds
+_MANY = 25
+_left_out = Counter[str]()  # examples, by test
 
 
 @lru_cache(4)
@@ -70,6 +74,9 @@ def _run(harness: Harness, entry: replay.Entry) -> Verdict:
 def _leave_out(why: str) -> NoReturn:
     """A case that was not checked must not pass."""
     if hypothesis.currently_in_test_context():
+        _left_out[test := os.environ.get("PYTEST_CURRENT_TEST", "")] += 1
+        if _left_out[test] == _MANY:  # Hypothesis would say only that too much was filtered out
+            warnings.warn(f"gemmfuzz has left {_MANY} examples unchecked; the last was {why}", stacklevel=4)
         hypothesis.reject()
     raise unittest.SkipTest(why)
 

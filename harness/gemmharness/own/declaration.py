@@ -93,7 +93,7 @@ def target(
             rules={each.dtype: Rule(bytes=alignment, exempt=tight) for each in types if alignment > 1},
             declared=Declared(sizes, tight),
         )
-        interface = Interface(_device(arrays, device), arrays, names, bool(batches))
+        interface = Interface(_device(arrays, device), arrays, names, bool(batches), largest)
         setattr(function, ATTRIBUTE, Declaration(domain, interface, config, workspace))
         return function
 

@@ -29,7 +29,7 @@ def find(path: str, name: str) -> tuple[str, Callable[..., Any]]:
             f"{f'{name} in {file} has no' if name in scope else f'{file} has no function with'} @gemmfuzz.target"
         )
     if name:
-        raise unknown(f"target in {file}", name, marked)
+        raise unknown("function", name, marked)
     if len(marked) > 1:
         raise BadInput(f"{file} has {len(marked)} targets, {', '.join(marked)}; name one, as in {file}:{min(marked)}")
     return marked.popitem()

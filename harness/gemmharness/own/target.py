@@ -15,10 +15,11 @@ from gemmharness.errors import BadInput, CannotTest, HarnessError, Refused, Skip
 from gemmharness.own import configs, loading, tuners
 from gemmharness.own.compiling import Watch
 from gemmharness.own.declaration import ATTRIBUTE, Declaration, parameters
+from gemmharness.own.given import batch_stride, spelt_out
 from gemmharness.own.lines import is_a_library, traced
 from gemmharness.pace import Trace
 from gemmharness.status import MAX_BATCH, Status
-from gemmharness.targets import Spec, arrays
+from gemmharness.targets import Spec, arrays, gpu_present
 from gemmharness.targets.base import LAUNCH_FAULTS, MISFITS, SLIPS, Pointers, Target, open_backend, settings
 from gemmharness.targets.frameworks import STEERING
 
@@ -62,7 +63,13 @@ class Own(Target):
             held = tuners.reached(self._function) if declared is None else {}
         self._configs = configs.Configs(declared, held) if held or declared is not None else None
         self.interface = self._interface = interface._replace(tuners=tuple(held))
-        self.backend = open_backend(spec.on)
+        try:
+            self.backend = open_backend(spec.on)
+        except CannotTest:
+            if gpu_present():
+                raise
+            advice = '; to run it on the host, declare device="cpu"' * (interface.arrays != "cupy")
+            raise CannotTest(f"{self._name} is declared for a GPU, and this machine shows none{advice}") from None
         self._arrays = None if interface.arrays == "pointers" else arrays.BY_NAME[interface.arrays](spec.on)
         self.makes = "nothing" if "c" in interface.parameters else "output"
         self.term_seconds = 5e-8 if spec.on == "cuda" else 0
@@ -87,7 +94,10 @@ class Own(Target):
         declared = self._declared.workspace
         if not callable(declared):
             return declared
-        given = {"case": case, "config": self._configs.settings(case.algo) if self._configs else {}}
+        given = {
+            "case": self._argument("case", case, {}),
+            "config": self._configs.settings(case.algo) if self._configs else {},
+        }
         try:
             size = declared(**{name: given[name] for name in parameters(declared, given)})
         except Exception as error:
@@ -118,7 +128,7 @@ class Own(Target):
 
     def _argument(self, name: str, case: Case, pointers: Pointers) -> Any:
         if name == "case":
-            return case
+            return spelt_out(case, self._interface.max_int)
         if name == "config":
             return self._configs and self._configs.settings(case.algo)
         if name in SCALARS:
@@ -128,7 +138,9 @@ class Own(Target):
         if name in ("bias", "workspace"):
             x = case.operand(name) if name in pointers else _NO_WORKSPACE
             return self._arrays.view(x, pointers.get(name, pointers["a"]), (x.rows,), (1,))
-        return self._arrays.matrix(case.operand(name), pointers[name], batched=self._interface.batched)
+        x = case.operand(name)
+        x = x._replace(stride=batch_stride(x, self._interface.max_int))
+        return self._arrays.matrix(x, pointers[name], batched=self._interface.batched)
 
     def _collect(self, kind: arrays.Arrays, case: Case, pointers: Pointers, given: dict[str, Any]) -> None:
         """Calls a function that returns its product, and copies that into the guarded C.
@@ -168,7 +180,11 @@ class Own(Target):
             raise
         except (Exception, SystemExit) as error:
             if _is_a_slip(error):
-                raise TargetFault(f"{type(error).__name__} in {os.path.basename(self._path)}", fatal=False) from None
+                raise TargetFault(
+                    f"{type(error).__name__} in {os.path.basename(self._path)}",
+                    fatal=False,
+                    detail=loading.described(error, self._path).partition(": ")[2],
+                ) from None
             faults = LAUNCH_FAULTS if self._interface.device == "cuda" else ()
             raise arrays.meaning(error, loading.described(error, self._path), faults) from None
         finally:

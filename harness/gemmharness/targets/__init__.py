@@ -97,6 +97,8 @@ def parse(text: str) -> Spec:
                 f"{text!r} is a library, not a target; say which interface it has: "
                 "blas:PATH, cublas:PATH or cublaslt:PATH"
             )
+        if os.path.isfile(f"{name}.py"):
+            raise unknown("target", name, [f"{name}.py"])
         raise unknown("target", name, [*public, "FILE.py"])
     if not public[name].device:
         if colon and argument not in ("cuda", "cpu"):

@@ -26,7 +26,7 @@ LAUNCH_FAULTS = (
     *FAULTS, "[CUDA]: invalid argument", "CUDA error: invalid argument", "cudaErrorInvalidValue",
     "CUDA_ERROR_INVALID_VALUE",
 )  # fmt: skip
-SLIPS = (IndexError, ZeroDivisionError)
+SLIPS = (IndexError, ZeroDivisionError, NameError, UnboundLocalError, AttributeError)
 # How NumPy, CuPy and torch say that a tile does not fit its place.
 MISFITS = (
     "could not broadcast", "could not be broadcast", "mismatch in its core dimension", "must match the size of tensor",

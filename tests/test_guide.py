@@ -1,0 +1,29 @@
+"""The guide to one's own kernel, followed word for word from a built wheel."""
+
+import re
+import subprocess
+import sys
+
+from conftest import ROOT
+
+GUIDE = (ROOT / "docs" / "kernels.md").read_text()
+
+
+def test_the_guide_does_what_it_says(cli, wheel_site, tmp_path):
+    (tools := tmp_path / "tools").mkdir()
+    for name, arguments in (("gemmfuzz", "-m gemmfuzz"), ("pytest", "-m pytest"), ("python", "")):
+        (tools / name).write_text(f'#!/bin/sh\nexec "{sys.executable}" {arguments} "$@"\n')
+        (tools / name).chmod(0o755)
+    env = cli.env | {"PYTHONPATH": str(wheel_site), "PATH": f"{tools}:{cli.env['PATH']}"}
+    (tmp_path / "test_gemm.py").write_text(re.search(r"```python\n(.*?)```", GUIDE, re.DOTALL)[1])
+    lines = "".join(re.findall(r"```sh\n(.*?)```", GUIDE, re.DOTALL)).splitlines()
+    ran = [
+        subprocess.run(line, shell=True, cwd=tmp_path, env=env, capture_output=True, text=True)
+        for line in lines
+        if not line.startswith("pip ")
+    ]
+    assert [each.returncode for each in ran] == [0, 0, 0, 1, 1, 0, 0, 0], ran
+    _, clean, _, broken, _, _, replayed, tested = (each.stdout for each in ran)
+    shown = re.search(r"^    FINDING .*?\n\n", GUIDE, re.DOTALL | re.MULTILINE)[0]
+    assert " ".join(shown.split()) in " ".join(broken.split())
+    assert ("0 findings from" in clean, "fixed" in replayed, "3 passed" in tested) == (True, True, True)
