@@ -98,7 +98,7 @@ def test_a_tiled_kernel_gives_its_tail_bug_at_any_size(run):
 
 @gpu
 def test_a_tiled_kernel_gives_its_overflow_in_whole_tiles_on_a_small_gpu(run):
-    out = run(f"{GPU}:whole_tiles", "--memory", "2GiB", "--max-findings", 1, status=1)
+    out = run(f"{GPU}:whole_tiles", "--memory", "2GiB", "--time", "3m", "--max-findings", 1, status=1)
     assert "Overflow: k × m" in out or "Overflow: n × k" in out
 
 
