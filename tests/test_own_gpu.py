@@ -1,6 +1,7 @@
 """Authors' kernels on a GPU, and operands that are longer than their rings."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -99,7 +100,8 @@ def test_a_tiled_kernel_gives_its_tail_bug_at_any_size(run):
 @gpu
 def test_a_tiled_kernel_gives_its_overflow_in_whole_tiles_on_a_small_gpu(run):
     out = run(f"{GPU}:whole_tiles", "--memory", "2GiB", "--time", "3m", "--max-findings", 1, status=1)
-    assert "Overflow: k × m" in out or "Overflow: n × k" in out
+    assert re.search(r"Overflow: (lda × m|k × m) ≥ 2\^31 elements", out)
+    assert "also needs k" not in out  # which is lda
 
 
 @gpu

@@ -31,6 +31,7 @@ class Searcher:
         self._supply: Supply | None = None
         self._queue: deque[Launch] = deque()
         self._parked: list[Launch] = []  # until a crash is understood, or memory is given back
+        self._suspected = 0  # how many of them wait for a crash
         self._size = _SMALLEST_BATCH
         self._reached: set[int] = set()
         self._known: dict[str, list[tuple[int, Conditions]]] = {}  # by family, each with its place in the news
@@ -74,7 +75,7 @@ class Searcher:
         if self._supply and not self._queue:
             self._supply.settle(steps)
         report.tally.unheld |= harness.unheld
-        report.parked = len(self._parked)
+        report.parked = self._suspected
         report.lost, harness.lost = harness.lost, []
         return report
 
@@ -89,7 +90,7 @@ class Searcher:
         self._overflowing.update(known.family for known in news.conditions if known.region)
         if (news.suspects, news.lent) != (self._news.suspects, self._news.lent):
             self._queue += self._parked
-            self._parked = []
+            self._parked, self._suspected = [], 0
         self._news = news
 
     def _fill(self, report: Report) -> None:
@@ -137,13 +138,14 @@ class Searcher:
 
     def _park(self, launch: Launch, report: Report) -> bool:
         news, name = self._news, family(launch.kernels)
-        waits = any(each.resembles(name, case_bands(launch.case)) for each in news.suspects)
+        waits = suspected = any(each.resembles(name, case_bands(launch.case)) for each in news.suspects)
         if not waits and news.lent:
             waits = isinstance(self._harness.place(launch.case, exactly=True), Verdict)
         if waits and len(self._parked) < _MOST_PARKED:
             self._parked.append(launch)
+            self._suspected += suspected
         elif waits:
-            report.tally.avoid(launch.case)
+            (report.tally.avoid if suspected else report.tally.put_off)(launch.case)
         return waits
 
     def _meets(self, launch: Launch) -> int | None:

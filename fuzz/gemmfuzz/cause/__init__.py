@@ -31,7 +31,7 @@ def explain(shrinker: Shrinker, control: Case | None, threshold: Threshold | Non
     lab, failure = Lab(shrinker), shrinker.best
     narrowed = narrow(lab, control, threshold) if control else Narrowed([])
     best = next(iter(narrowed.formulas), None)
-    accounted = _fields(best, lab.case) if best else {threshold.axis.field} if threshold else set()
+    accounted = _fields(best, lab) if best else {threshold.axis.field} if threshold else set()
     found = needs(lab, accounted)
     needed = {name for need in found for name in need.names}
     if best:
@@ -68,11 +68,13 @@ def _by_formula(narrowed: Narrowed, case: Case) -> list[str]:
     return sentences
 
 
-def _fields(formula: Formula, case: Case) -> set[str]:
-    axis = formula.axis(case)
+def _fields(formula: Formula, lab: Lab) -> set[str]:
+    axis = formula.axis(lab.case)
     assert axis
     named = {"{stride}": axis.field, "{count}": axis.count_field, "{width}": axis.width_field}
-    return {field for name, field in named.items() if name in formula.product.formula}
+    fields = {field for name, field in named.items() if name in formula.product.formula}
+    is_the_width = axis.field in fields and axis.operand.name in lab.domain.packed and not axis.is_batch
+    return fields | {axis.width_field} if is_the_width else fields
 
 
 def _by_symptom(symptom: Symptom, needed: set[str]) -> list[str]:
