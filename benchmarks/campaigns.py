@@ -2,7 +2,7 @@
 
 python benchmarks/campaigns.py cublaslt --corpus DIR --workers 8 --seconds 60
 
-With a corpus that an earlier run has filled, that run's bugs are known from the start.
+With a corpus that an earlier run has filled, that run's bugs are known from the start. No reproducer is run.
 """
 
 from pathlib import Path
@@ -46,7 +46,9 @@ def rate(
         open_stations(spec, options, budget, workers, (), None) as (harness, stations),
     ):
         corpus, domain = Corpus(folder or Path(scratch)), only.narrow(harness.description.domain, only.parse(clauses))
-        triage = Triage(harness, corpus, lambda bug: print(f"  {bug.status}: {bug.finding.title}", flush=True))
+        triage = Triage(
+            harness, corpus, lambda x: print(f"  {x.status}: {x.finding.title}", flush=True), verifies=False
+        )
         plan = Plan(domain, engines.select("both"), seed, seconds=seconds, traced=True)
         campaign = Campaign(harness, corpus, triage, plan, stations)
         campaign.run(tick)
