@@ -92,7 +92,7 @@ def alone(harness: Harness, repeats: int) -> float:
 
 
 def batched(harness: Harness, batches: int, *, varied: bool = False) -> float:
-    """Whole round trips of admitted cases, each with its own data. Half of each batch has either poison.
+    """Whole round trips of admitted cases, each with its own data. Each batch has every poison.
 
     With `varied` each has its own lda as well, so that the worker can reuse nothing of the case before.
     """

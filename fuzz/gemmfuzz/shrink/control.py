@@ -42,7 +42,7 @@ def nearby_configs(case: Case, configs: Sequence[Algo]) -> list[Algo]:
 
 
 def with_other_data(case: Case) -> Iterator[Case]:
-    """A tiny case can be right by luck, so it must be right under both poisons and with other data."""
+    """A tiny case can be right by luck, so it must be right under every poison and with other data."""
     return (replace(case, seed=case.seed ^ flip) for flip in range(8 if case.output.elements <= FEW_OUTPUTS else 4))
 
 
