@@ -39,7 +39,7 @@ def _short_name(dtype: object) -> str:
 
 
 def _is_a_slip(error: BaseException) -> bool:
-    """Whether it shows bad indexing, and is not the author's own way to decline."""
+    """Whether it shows a bug in the function, and is not the author's own way to decline."""
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next
