@@ -143,8 +143,8 @@ def test_a_campaign_that_reaches_no_boundary_could_not_test(cli):
     def limit():
         resource.setrlimit(resource.RLIMIT_AS, (32 << 30, 32 << 30))
 
-    process = cli("run", "openblas", "--time", "1s", status=3, preexec_fn=limit)
-    assert "mmap failed" in process.out
+    process = cli("run", "openblas", "--time", "2s", "--seed", 1, status=3, preexec_fn=limit)
+    assert "skipped; the commonest reason: mmap failed" in process.out
     assert "No case at a boundary was checked" in process.out
 
 

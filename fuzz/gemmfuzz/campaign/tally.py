@@ -1,18 +1,16 @@
 """What became of a campaign's cases."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass, field
 
 from gemmfuzz.boundaries import SMALL, bands, case_bands
+from gemmfuzz.reasons import Reasons
 from gemmfuzz.record import Grid
 from gemmharness.algo import Algo
 from gemmharness.case import Case
 from gemmharness.verdict import Verdict
 
 Places = tuple[tuple[str, str], ...]  # each operand with each of its bands
-
-_MOST_REFUSALS = 1000  # kinds
 
 
 def places_of(case: Case) -> Places:
@@ -25,10 +23,8 @@ class Tally:
     boundary_cases: int = 0
     first_found: int | None = None  # the number of the case that gave the first finding
     avoided: int = 0  # not launched, since they meet the conditions of a bug that kills the worker
-    reasons: dict[str, str] = field(default_factory=dict)  # the first reason for each verdict in `unchecked`
     unchecked: Counter[str] = field(default_factory=Counter)  # refused, skipped and error
-    refusals: Counter[str] = field(default_factory=Counter)  # by reason, with its numbers left out
-    examples: dict[str, str] = field(default_factory=dict)  # of each of those
+    reasons: Reasons = field(default_factory=Reasons)
     configs: set[Algo] = field(default_factory=set)  # an author's, that have been checked
     unheld: set[str] = field(default_factory=set)  # autotuners that ran with only their first configuration
     skipped_bands: Counter[str] = field(default_factory=Counter)
@@ -45,9 +41,7 @@ class Tally:
             outcome = "pass" if verdict.passed else "failed"
         else:
             self.unchecked[outcome] += 1
-            self.reasons.setdefault(outcome, verdict.reason)
-            if outcome == "refused":
-                self._refuse(re.sub(r"(?<!line )\b\d[\d,]*", "", verdict.reason), verdict.reason, 1)
+            self.reasons.count(outcome, verdict.reason)
             self.skipped_bands.update(case_bands(case) if outcome == "skipped" else ())
         self._mark(places, case.dtype, "skipped" if outcome == "error" else outcome)
 
@@ -63,13 +57,11 @@ class Tally:
         self.cases += other.cases
         self.boundary_cases += other.boundary_cases
         self.avoided += other.avoided
-        self.reasons = other.reasons | self.reasons
+        self.reasons.add(other.reasons)
         self.unchecked.update(other.unchecked)
         self.skipped_bands.update(other.skipped_bands)
         self.configs |= other.configs
         self.unheld |= other.unheld
-        for kind, number in other.refusals.items():
-            self._refuse(kind, other.examples[kind], number)
         self.grid.update(other.grid)
         self.digests += other.digests
 
@@ -84,16 +76,6 @@ class Tally:
         checked = {band for _, band, _, outcome in self.grid if outcome in ("pass", "failed")}
         never = {band for _, band, _, outcome in self.grid if outcome != "avoided"} - checked - {SMALL}
         return sorted(never, key=lambda band: (-self.skipped_bands[band], band))
-
-    @property
-    def commonest_refusal(self) -> tuple[str, int]:
-        ((kind, number),) = self.refusals.most_common(1)
-        return self.examples[kind], number
-
-    def _refuse(self, kind: str, example: str, number: int) -> None:
-        if kind in self.refusals or len(self.refusals) < _MOST_REFUSALS:
-            self.refusals[kind] += number
-            self.examples.setdefault(kind, example)
 
     def _mark(self, places: Places, dtype: str, outcome: str) -> None:
         for operand, band in places:

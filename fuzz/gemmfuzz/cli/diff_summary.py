@@ -111,8 +111,8 @@ def bits_fail(comparison: Comparison, *, exact: bool) -> bool:
 def own_errors(comparison: Comparison) -> list[str]:
     tally = comparison.tally
     others = [*(each.other for each in comparison.ledger.entries), *(each[2] for each in comparison.bits.failures)]
-    first = [tally.reasons["error"]] if tally.uncompared["error"] else []
-    return [*first, *(verdict.reason for verdict in others if verdict.kind == "error")]
+    commonest = [tally.reasons["error"]] if tally.uncompared["error"] else []
+    return [*commonest, *(verdict.reason for verdict in others if verdict.kind == "error")]
 
 
 def doubts(comparison: Comparison, *, exact: bool) -> list[str]:
@@ -139,7 +139,7 @@ def _notes(comparison: Comparison) -> Iterator[str]:
     if not tally.cases:
         yield "no case was judged on both targets, so this says nothing about them"
     for kind, number in tally.uncompared.items():
-        yield f"{number:,} {kind}; the first, {tally.reasons[kind]}"
+        yield f"{number:,} {kind}; the commonest reason, {tally.reasons[kind]}"
     if tally.newly_refused:
         case, why = tally.newly_refused[0]
         yield f"NEW refuses {count(len(tally.newly_refused), 'case')} that OLD computes; the first: {describe(case)}"

@@ -49,7 +49,7 @@ class Outcome:
                 "boundary_cases": tally.boundary_cases,
                 "refused": tally.unchecked["refused"],
                 "skipped": tally.unchecked["skipped"],
-                "commonest_refusal": tally.commonest_refusal[0] if tally.refusals else None,
+                "commonest_refusal": tally.reasons["refused"] if tally.unchecked["refused"] else None,
                 "errors": tally.unchecked["error"],
                 "avoided": tally.avoided,
                 "pending": [str(path) for path in (*triage.flaky, *triage.unexamined)],
@@ -76,20 +76,18 @@ class Outcome:
     def _unchecked(self) -> Iterator[str]:
         tally = self.tally
         for kind, number in tally.unchecked.items():
-            if kind == "refused":
-                yield self._refused(number)
+            if kind == "refused" and number > tally.cases:
+                yield self._mostly_refused(number)
             else:
-                yield f"{number:,} {kind}; the first: {tally.reasons[kind]}"
+                yield f"{number:,} {kind}; the commonest reason: {tally.reasons[kind]}"
         if tally.avoided:
             yield f"{tally.avoided:,} not launched, as they would repeat a crash that was already met"
         if untested := tally.untested_bands:
             more = f"; and {len(untested) - _BANDS_SHOWN} more (see --json)" if len(untested) > _BANDS_SHOWN else ""
             yield f"never checked, for lack of memory or time: {'; '.join(untested[:_BANDS_SHOWN])}{more}"
 
-    def _refused(self, number: int) -> str:
-        reason, times = self.tally.commonest_refusal
-        if number <= self.tally.cases:
-            return f"{number:,} refused; the commonest reason: {reason}"
+    def _mostly_refused(self, number: int) -> str:
+        reason, times = self.tally.reasons.commonest("refused")
         advice = "; if that is a limit of the kernel, declare it in @gemmfuzz.target" * self.harness.spec.is_own
         return (
             f"most cases were refused, {number:,} of {number + self.tally.cases:,}; "

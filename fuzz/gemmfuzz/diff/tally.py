@@ -7,6 +7,7 @@ from pathlib import Path
 from gemmfuzz.boundaries import case_bands
 from gemmfuzz.diff.ledger import NEW, OLD
 from gemmfuzz.diff.offers import Offer
+from gemmfuzz.reasons import Reasons
 from gemmharness.case import Case
 from gemmharness.verdict import Verdict
 
@@ -20,7 +21,7 @@ class Tally:
     bands: Counter[str] = field(default_factory=Counter)
     avoided: int = 0  # not run on a side, to spare it a crash
     uncompared: Counter[str] = field(default_factory=Counter)  # refused, skipped and error
-    reasons: dict[str, str] = field(default_factory=dict)  # the first for each of those
+    reasons: Reasons = field(default_factory=Reasons)
     newly_refused: list[tuple[Case, str]] = field(default_factory=list)  # OLD passes these
     skipped_findings: dict[Path, str] = field(default_factory=dict)
     unreached: int = 0  # stored cases
@@ -34,7 +35,7 @@ class Tally:
         if unjudged := [(side, x) for kind in _NOT_JUDGED for side, x in verdicts.items() if x.kind == kind]:
             side, verdict = unjudged[0]
             self.uncompared[verdict.kind] += 1
-            self.reasons.setdefault(verdict.kind, f"on {side}: {verdict.reason}")
+            self.reasons.count(verdict.kind, f"on {side}: {verdict.reason}")
             if offer.finding and verdict.kind == "skipped":
                 self.skipped_findings.setdefault(offer.finding, f"on {side}: {verdict.reason}")
         elif old and new:

@@ -79,7 +79,7 @@ def hunt(
         campaign = Campaign(harness, corpus, triage, plan)
         campaign.run()
     tally = campaign.tally
-    if "error" in tally.reasons:
+    if tally.unchecked["error"]:
         raise HarnessError(tally.reasons["error"])
     if tally.stop_reason != "cases":
         raise Stopped(tally.stop_reason)
