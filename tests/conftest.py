@@ -3,12 +3,13 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from gemmharness.targets import gpu_present
+from gemmharness.targets import gpu_present, planted_build
 
 ROOT = Path(__file__).parents[1]
 
@@ -25,6 +26,27 @@ settings.load_profile("seeded")
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not gpu_present():
         pytest.skip("needs an NVIDIA GPU; scripts/test-gpu runs these")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _compile_once(tmp_path_factory):
+    """Many tests use the same kernel. Each gets a copy of a planted one, since some overwrite it."""
+    build = planted_build.build
+
+    @cache
+    def built(function, on, source, _compiler):
+        return build(function, on, tmp_path_factory.mktemp("planted"), source)
+
+    def copy(function, on, folder, source=""):
+        spec = built(function, on, source, os.environ.get("CC"))
+        path = folder / Path(spec.argument).name
+        path.unlink(missing_ok=True)  # as a linker does, for a worker may have it mapped
+        return spec._replace(argument=str(shutil.copy(spec.argument, path)))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(planted_build, "build", copy)
+        patch.setenv("EMULATED_MODULES", str(tmp_path_factory.mktemp("emulated")))
+        yield
 
 
 @pytest.fixture

@@ -4,6 +4,8 @@ It runs the real kernels. It says nothing about concurrency or the driver's own 
 """
 
 import ctypes
+import hashlib
+import os
 import subprocess
 import tempfile
 from pathlib import Path
@@ -22,10 +24,13 @@ cuda = SimpleNamespace(
 class RawModule:
     def __init__(self, code, options):
         header = Path(__file__).with_name("emulation.h")
-        with tempfile.TemporaryDirectory() as folder:
-            command = ["c++", *options, "-O1", "-shared", "-fPIC", "-include", header, "-x", "c++", "-"]
-            subprocess.run([*command, "-o", f"{folder}/module.so"], input=code, text=True, check=True)
-            self.library = ctypes.CDLL(f"{folder}/module.so")
+        path = Path(os.environ["EMULATED_MODULES"], hashlib.sha256(repr((code, options)).encode()).hexdigest())
+        if not path.exists():
+            with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+                command = ["c++", *options, "-O1", "-shared", "-fPIC", "-include", header, "-x", "c++", "-"]
+                subprocess.run([*command, "-o", f"{folder}/module.so"], input=code, text=True, check=True)
+                os.replace(f"{folder}/module.so", path)
+        self.library = ctypes.CDLL(str(path))
 
     def get_function(self, name):
         driver.kernels.append((self.library, name))
