@@ -66,7 +66,7 @@ def test_three_bugs_are_three_findings_however_often_they_are_hit(cli, tmp_path)
         if (last && g.m % 4 == 3) touch(g.c + g.ldc * g.n * size);"""
     result = cli.json("run", kernels.build("three", tmp_path, body=body), "--cases", 1000, "--seed", 1, status=1)
     assert sorted(finding["title"] for finding in result["findings"]) == [
-        "Overflow: ldb × columns ≥ 2^31 elements",
+        "Overflow: ld × columns ≥ 2^31 elements",
         "Read past the end of C",
         "Wrong result that depends on k, with beta ≠ 0 and beta ≠ 1",
     ]

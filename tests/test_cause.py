@@ -96,7 +96,7 @@ def test_a_byte_stride_that_wraps_in_one_kernel_family(tmp_path, monkeypatch):
 def test_a_threshold_that_no_product_fits_is_not_called_an_overflow(tmp_path):
     spec = kernels.build("lib", tmp_path, body="if (g.lda < 123456789) right(g, i, j);")
     (finding,) = examined(spec, tmp_path, one(lda=1 << 28))
-    assert finding.title == "Failure from lda = 123,456,789"
+    assert finding.title == "Failure from ld = 123,456,789"
 
 
 def test_where_the_bad_elements_lie(tmp_path):
@@ -112,7 +112,7 @@ def test_tile_variants_are_one_finding_that_is_fixed_only_when_all_are(tmp_path)
     deep, shallow = (KERNELS[f"origin-{depth}"].shrinks_to for depth in (32, 8))
     spec = library("g.algorithm == STAGGER_8 || g.algorithm == STAGGER_32")
     (finding,) = examined(spec, tmp_path, deep, shallow)
-    assert finding.title == "Overflow: lda × tile outgrows 32 bits"
+    assert finding.title == "Overflow: ld × tile outgrows 32 bits"
     assert [each.cause.split(" × ")[1] for each in finding.every_instance] == ["32", "8"]
     assert Corpus(tmp_path).findings == [finding]
     for faulty, status in (("g.algorithm == STAGGER_8", "new"), ("0", "fixed")):
@@ -212,3 +212,51 @@ def test_a_bug_behind_a_simpler_one_is_found_under_its_own_title(tmp_path):
     both = kernels.build("lib", tmp_path, body=f"{old_c[0]} right(g, i, j); {old_c[1]} {padding[1]}")
     titles = [each.title for each in examined(both, tmp_path, one(), one(m=3, k=2, ldb=5, beta=2))]
     assert titles == ["NaN from the old C", "NaN from unused memory with padding in B"]
+
+
+def test_one_index_function_for_all_operands_is_one_finding(tmp_path):
+    body = """
+        const i64 at_a = (g.transa ? g.m - 1 : g.k - 1) * g.lda, at_b = (g.transb ? g.k - 1 : g.n - 1) * g.ldb;
+        if ((int)at_a != at_a || (int)at_b != at_b) g.k = 0;
+        right(g, i, j);"""
+    cases = one(k=3, lda=1 << 30), one(n=3, ldb=1 << 30)
+    (finding,) = examined(kernels.build("lib", tmp_path, body=body), tmp_path, *cases)
+    assert finding.title == "Overflow: ld × columns ≥ 2^31 elements"
+    assert [formula(each).split()[1] for each in finding.every_instance] == ["lda", "ldb"]
+
+
+def test_a_threshold_at_which_another_kernel_is_chosen(tmp_path, monkeypatch):
+    """As in cuBLAS, which leaves an ld of 2^31 elements to a kernel that writes nothing."""
+    monkeypatch.setattr(Harness, "probe", lambda self, case: ("spare" if case.lda >= 1 << 31 else "usual",))
+    spec = kernels.build_wide("if (g.a.ld < 1LL << 31) correct(g, o);", tmp_path)
+    (finding,) = examined(spec, tmp_path, one(lda=3 << 30), one(lda=5 << 30, dtype="f64"))
+    assert (finding.title, finding.instances) == ("Overflow in spare: ld ≥ 2^31 elements", ())
+    assert "With f32 the threshold stays" in finding.cause
+    assert "The control runs in usual" in finding.cause
+
+
+def test_the_index_of_a_late_column_is_no_hidden_tile(tmp_path):
+    body = "if (g.n >= 40 && !g.transb && (g.n - 3) * g.ldb >= 1LL << 31) g.k = 0; right(g, i, j);"
+    (finding,) = examined(kernels.build("lib", tmp_path, body=body), tmp_path, one(n=40, ldb=1 << 26))
+    assert (finding.title, formula(finding)) == (
+        "Overflow: ld × columns ≥ 2^31 elements",
+        "Overflow: ldb × 37 reaches 2^31 elements",
+    )
+    assert "nothing fits" not in finding.cause
+
+
+def test_a_bug_behind_a_product_of_sizes_is_one_finding_from_any_shape(tmp_path):
+    spec = kernels.build("lib", tmp_path, body="if (g.m * g.n * g.k < 512) right(g, i, j);")
+    (finding,) = examined(spec, tmp_path, one(m=600), one(n=40, k=40), one(m=3, k=300))
+    assert finding.title == "Unwritten output that depends on m, n and k"
+    assert max(getattr(each.case, size) for each in finding.every_instance for size in "mnk") <= 16
+
+
+def test_a_bug_in_bytes_does_not_claim_the_name_of_one_in_elements(tmp_path):
+    body = "if ((int)(g.lda * size) >= 0) right(g, i, j);"
+    with Harness(kernels.build("lib", tmp_path, body=body)) as harness:
+        triage = Triage(harness, Corpus(tmp_path), lambda bug: None, verifies=False)
+        for case in (one(lda=3 << 28), one(m=2, lda=3 << 27, dtype="f64")):
+            triage.examine(Failure(placed := harness.place(case), harness.run(placed), ()))
+    (bug,) = triage.bugs
+    assert [name for name in bug.names if name.endswith("elements")] == []

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -14,10 +15,12 @@ from gemmfuzz.generate.mutate import cross, mutate
 from gemmfuzz.kernels import family
 from gemmfuzz.shrink.order import traits
 from gemmfuzz.timeshare import TimeShare
+from gemmharness.admission import estimate_seconds
 from gemmharness.case import ORDERS, Case
 from gemmharness.domain import INT32_MAX, Domain, Rule
 from gemmharness.dtypes import plain
 from gemmharness.errors import BadInput
+from gemmharness.placement import Placement
 from gemmharness.targets.planted import DOMAIN
 from strategies import any_case
 
@@ -140,6 +143,13 @@ def test_heavy_cases_get_a_share_of_the_time_and_no_more():
                 spent[seconds] += seconds
     assert all(0.03 < spent[heavy] / spent[0.001] <= 0.05 for heavy in (0.03, 1.0))
     assert (share.allows(1.0, False), share.allows(1.0, True)) == (False, True)
+
+
+def test_a_framework_on_a_gpu_meets_a_packed_operand_of_2_to_the_31_elements_early():
+    packed = Case(m=1 << 16, n=1 << 15, k=1, placement=Placement("fold"))
+    for makes in ("copies", "nothing"):
+        share = TimeShare.of(SimpleNamespace(device="cuda", domain=Domain(types=()), makes=makes))
+        assert share.allows(estimate_seconds(packed, "cuda"), True) == (makes == "copies")
 
 
 @pytest.mark.parametrize(

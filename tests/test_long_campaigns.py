@@ -21,12 +21,14 @@ from gemmfuzz.cli.status import Meter
 from gemmfuzz.conditions import Conditions
 from gemmfuzz.corpus import Corpus
 from gemmfuzz.cover import Cover
+from gemmfuzz.failure import Failure
 from gemmfuzz.record import load_records
-from gemmfuzz.threshold import Region
+from gemmfuzz.threshold import Region, Threshold
 from gemmfuzz.triage import Triage
 from gemmharness.case import Case
 from gemmharness.harness import Harness, Options
 from gemmharness.units import MIB
+from gemmharness.verdict import Verdict
 
 CRASH = "if (g.lda >= 1 << 28 && last) touch(g.a - (1LL << 35)); right(g, i, j);"
 
@@ -129,9 +131,18 @@ def test_a_cover_loses_no_feature_and_keeps_no_needless_case(cases):
 
 
 CONDITIONS = Conditions(
-    "gemv", "hang", frozenset({"split-K"}), (1, 2, 3, 1), frozenset({("b", "end")}), Region("a", "k", True, 8, 32),
+    "gemv", "hang", frozenset({"split-K"}), (1, 2, 3, 1), frozenset({("b", "end")}), Region("a", False, True, 8, 32),
     True, False, ("beta",),
 )  # fmt: skip
+
+
+def test_a_threshold_in_a_named_kernel_covers_its_smaller_and_transposed_cases():
+    case = Case(m=300, n=30, k=20, lda=1 << 29)
+    failure = Failure(case, Verdict("fault", "", fatal=True), ("xmma",))
+    known = Conditions.shared(failure, case, Threshold(case.axis("lda"), "stride", ("bytes",)), ())
+    assert known.met_by(Case(m=2, n=2, k=2, transa="T", lda=1 << 29), "xmma")
+    assert not known.met_by(Case(m=300, n=30, k=20, lda=(1 << 29) - 1), "xmma")
+    assert not known.met_by(Case(m=300, n=30, k=20, batch=2, stride_a=1 << 29), "xmma")
 
 
 def test_conditions_are_stored_whole():

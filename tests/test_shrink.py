@@ -191,7 +191,7 @@ def test_a_hang(tmp_path):
 def test_a_d_that_only_the_first_type_needed_is_merged_into_c(tmp_path, function, far, field):
     fp8 = {"dtype": "e5m2", "dtype_b": "e4m3", "out_dtype": "e4m3", "algo": {"id": 0}, far: 1 << 30}
     finding = shrunk(planted_build.build(function, "cpu", tmp_path), tmp_path, **fp8)
-    assert (finding.case.ldd, finding.title.split()[1]) == (None, field)
+    assert (finding.case.ldd, finding.cause.split()[1]) == (None, field)
 
 
 def test_a_lost_carry_keeps_its_line_while_the_type_narrows(tmp_path):

@@ -1,6 +1,8 @@
 """Each host target is called rightly, over its whole domain."""
 
+import shutil
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
@@ -9,12 +11,23 @@ from gemmfuzz.edit import change
 from gemmharness import targets
 from gemmharness.case import Case
 from gemmharness.domain import Form
-from gemmharness.harness import Harness
+from gemmharness.harness import Harness, Options
 from gemmharness.targets import Spec
 from gemmharness.targets.cublaslt.space import Family
 
 WIDE_LD = Case(m=3, n=4, k=2, transb="T", ldb=(1 << 32) + 5, alpha=2, beta=-1)
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
+STAND_IN_MATMUL = """
+import subprocess, types
+__version__ = "0"
+cuda.UnownedMemory = cuda.MemoryPointer = lambda *arguments: None
+ndarray = lambda shape, *arguments: types.SimpleNamespace(shape=shape)
+def matmul(a, b, out):
+    if a.shape[0] == 2:
+        raise RuntimeError("CUDA_ERROR_INVALID_VALUE: invalid argument")
+    subprocess.run(["sleep", "1"])
+    raise TypeError("not for this type")
+"""
 
 
 @pytest.mark.parametrize("build", [kernels.build, kernels.build_fortran])
@@ -56,6 +69,22 @@ def test_a_framework_gets_views_of_every_type(name):
         assert [harness.run(case).kind for case in cases] == ["pass"] * len(cases)
         backwards = harness.run(change(cases[0], {"step_a": -1, "lda": -(1 << 31)}))
         assert backwards.kind == ("pass" if name == "numpy" else "refused")
+
+
+def test_mkl_is_named_by_its_version(tmp_path):
+    version = 'void MKL_Get_Version_String(char *to, int size) { __builtin_strcpy(to, "oneMKL  2026.1 "); }'
+    with Harness(kernels.build("correct", tmp_path, exports=kernels.CBLAS + version)) as harness:
+        assert harness.description.versions["version"] == "oneMKL 2026.1"
+
+
+def test_a_framework_that_compiles_does_not_hang_and_one_that_cannot_launch_fails(emulated_gpu, tmp_path, monkeypatch):
+    stand_in = shutil.copytree(Path(__file__).parent / "emulated_gpu", tmp_path / "gpu") / "cupy.py"
+    stand_in.write_text(stand_in.read_text() + STAND_IN_MATMUL)
+    monkeypatch.syspath_prepend(stand_in.parent)
+    with Harness(Spec("cupy"), Options(timeout=0.3, memory=1 << 31)) as harness:
+        verdicts = [harness.run(Case(m=m, n=1, k=1)) for m in (1, 2)]
+    assert [each.kind for each in verdicts] == ["refused", "fault"]
+    assert "CUDA_ERROR_INVALID_VALUE" in verdicts[1].reason
 
 
 def test_numpy_is_not_accused(cli):

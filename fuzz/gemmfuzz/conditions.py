@@ -8,7 +8,7 @@ from typing import Any
 from gemmfuzz.failure import BAD_VALUES, Failure
 from gemmfuzz.shrink.order import PLAIN, traits
 from gemmfuzz.threshold import Region, Threshold
-from gemmharness.case import SIZES, Case, column_major
+from gemmharness.case import SIZES, Case, as_c, column_major
 from gemmharness.placement import Placement
 
 
@@ -36,9 +36,9 @@ class Conditions:
         """What a failure has in common with the shrunk case of its bug."""
         case = failure.case
         needs = traits(case) & traits(shrunk)
-        if threshold and failure.family:  # the family stands for the type and the alignment
-            needs = frozenset()
         least = tuple(min(getattr(case, field), getattr(shrunk, field)) for field in SIZES)
+        if threshold and failure.family:  # the family stands for the type, the alignment and the sizes
+            needs, least = frozenset(), tuple(min(size, 1) for size in least)
         both = edges(case) & edges(shrunk)
         return cls(
             failure.family,
@@ -131,6 +131,4 @@ _STORED: dict[str, Callable[[Any], Any]] = {
 
 def edges(case: Case) -> frozenset[tuple[str, str]]:
     """D's count as C's."""
-    return frozenset(
-        ("c" if name == "d" else name, side) for name, side in (case.placement.flush if case.placement else ())
-    )
+    return frozenset((as_c(name), side) for name, side in (case.placement.flush if case.placement else ()))

@@ -3,12 +3,10 @@
 from typing import NamedTuple
 
 from gemmfuzz.edit import congruent, move, reshape, retype
-from gemmfuzz.kernels import family
+from gemmfuzz.shrink.control import steps_down
 from gemmfuzz.shrink.shrinker import Shrinker
-from gemmharness.case import Case
+from gemmharness.case import Case, as_c
 from gemmharness.operand import Axis
-
-AS_C = {"d": "c"}
 
 
 class Threshold(NamedTuple):
@@ -24,7 +22,7 @@ class Threshold(NamedTuple):
         """C and D stand for each other."""
         own, least = self.axis, self.measure(self.axis)
         return Region(
-            "c" if own.operand.name == "d" else own.operand.name, own.count_field, self.scope == "extent",
+            as_c(own.operand.name), own.is_batch, self.scope == "extent",
             least * ("elements" in self.units), least * own.size * ("bytes" in self.units),
         )  # fmt: skip
 
@@ -33,7 +31,7 @@ class Region(NamedTuple):
     """The cases at or past a threshold, in every unit that it may be counted in."""
 
     operand: str
-    count_field: str
+    of_a_batch: bool  # or else of an ld, with the operand transposed or not
     by_extent: bool
     elements: int
     bytes: int
@@ -41,7 +39,7 @@ class Region(NamedTuple):
 
     def holds(self, case: Case) -> bool:
         for axis in case.axes:
-            if axis.count_field == self.count_field and self.operand == AS_C.get(name := axis.operand.name, name):
+            if axis.is_batch == self.of_a_batch and as_c(axis.operand.name) == self.operand:
                 measure = axis.stride * (max(axis.number - (not self.whole), 1) if self.by_extent else 1)
                 if measure >= self.elements and measure * axis.size >= self.bytes:
                     return True
@@ -61,6 +59,9 @@ def measure_threshold(shrinker: Shrinker) -> Threshold | None:
 def settle_unit(shrinker: Shrinker, threshold: Threshold) -> Threshold:
     """Tells bytes from elements, if the bug also shows with an element of another size."""
     case, own = shrinker.case, threshold.axis
+    below = {shrinker.family_of(each) for each in steps_down(case, own.field)} - {None}
+    # Where the threshold is what chooses the kernel, a case below it is in the family that the control is in.
+    comparable = {shrinker.best.family} | (set() if shrinker.best.family in below else below)
     for types in shrinker.harness.description.domain.types:
         options = {"elements": retype(case, types, keep_bytes=False), "bytes": retype(case, types, keep_bytes=True)}
         size = (options["elements"].axis(own.field) or own).size
@@ -70,6 +71,6 @@ def settle_unit(shrinker: Shrinker, threshold: Threshold) -> Threshold:
             admitted = shrinker.admit(options[unit])
             if admitted and shrinker.same_bug(admitted):
                 return threshold._replace(units=(unit,))
-            if not admitted or family(admitted.kernels) != shrinker.best.family:
+            if shrinker.family_of(options[unit]) not in comparable:
                 break  # the higher stride would fail in either unit, so it says nothing unless the lower has passed
     return threshold

@@ -4,12 +4,13 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from gemmharness.domain import Device, Domain
+from gemmharness.domain import Description, Device
 
 _LIGHT_SECONDS = {"cpu": 0.005, "cuda": 0.001}
 _TIER = 4  # each class of heavier cases costs up to this many times the last
 _SHARE = {False: 0.05, True: 0.1}  # of the light cases' time, for each class, by whether its cases are novel
-_PACKED_SHARE = 40  # times that, where an operand meets an edge only in a heavy case,
+_GPU_SHARE = 4  # times that on a GPU, where a light case takes longer to draw and judge than its estimate says
+_PACKED_SHARE = 40  # or times that, where an operand meets an edge only in a heavy case,
 _PACKED_SECONDS = 1.5  # for the classes up to this price, which also have that much to start with
 _NOVEL = 3  # a boundary is novel until this many cases have been tried at it
 
@@ -23,12 +24,18 @@ class TimeShare:
 
     def __init__(self, device: Device, *, packed: bool = False) -> None:
         self._light, self._packed = _LIGHT_SECONDS[device], packed
+        self._times = _GPU_SHARE if device == "cuda" else 1
         self._spent: defaultdict[tuple[int, bool], float] = defaultdict(float)
 
     @classmethod
-    def of(cls, device: Device, domain: Domain) -> "TimeShare":
-        """On the host an output of 2^31 elements is out of reach, so one that is merely returned earns no more."""
-        return cls(device, packed=any(device == "cuda" or name != "c" for name in domain.packed))
+    def of(cls, target: Description) -> "TimeShare":
+        """A framework's kernels may see only packed copies of the operands.
+
+        On the host 2^31 elements are out of reach, so neither a copy nor an output that is merely returned earns more.
+        """
+        if target.device == "cuda":
+            return cls("cuda", packed=bool(target.domain.packed) or target.makes == "copies")
+        return cls("cpu", packed=any(name != "c" for name in target.domain.packed))
 
     def allows(self, seconds: float, novel: bool) -> bool:
         """Whether a case of this estimated cost may run now."""
@@ -37,6 +44,8 @@ class TimeShare:
         price = self._light * _TIER**tier
         if self._packed and price < _PACKED_SECONDS:
             earned = earned * _PACKED_SHARE + _PACKED_SECONDS
+        else:
+            earned *= self._times
         return not tier or earned - self._spent[tier, novel] >= price
 
     def charge(self, seconds: float, novel: bool, launches: int) -> None:

@@ -161,7 +161,9 @@ class Triage:
     def _learn(self, bug: Bug, investigation: Investigation) -> None:
         located, threshold = investigation.located
         if threshold and investigation.threshold:  # once the unit is known, the other's name must claim no other bug
-            threshold = threshold._replace(units=investigation.threshold.units)
+            units = investigation.threshold.units
+            named = zip(units, threshold_signatures(located, threshold._replace(units=units)), strict=True)
+            threshold = threshold._replace(units=tuple(unit for unit, name in named if name in bug.names) or units)
         bug.names.update(investigation.names, threshold_signatures(located, threshold) if threshold else ())
         plain = () if threshold else tuple(field for field in bug.finding.plain if field not in investigation.held)
         if not any(each.explains(located) for each in bug.conditions):

@@ -315,6 +315,11 @@ def _axes(values: tuple[Any, ...]) -> tuple[Axis, ...]:
 
 
 @cache
+def as_c(name: str) -> str:
+    """D counts as C, since a bug in the output shows in whichever of them the case writes."""
+    return "c" if name == "d" else name
+
+
 def scalar_range(types: Types) -> tuple[int, int]:
     """The values of alpha and beta that leave room for one term and a bias."""
     most = min(MAX_SCALAR, (types.limit - 1) // 2)

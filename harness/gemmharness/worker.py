@@ -12,6 +12,7 @@ from gemmharness.algo import Algo
 from gemmharness.backend import Screen, Screens
 from gemmharness.batch import Batch, Item
 from gemmharness.case import Case
+from gemmharness.compiling import CompilerWatch
 from gemmharness.cpu import real
 from gemmharness.cpu.crash import record_crashes
 from gemmharness.domain import Description, entry_points
@@ -28,6 +29,8 @@ class Service:
         self._spec, self._status = spec, status
         self._target = Own(spec, status) if spec.is_own else targets.load(spec)
         self._backend = self._target.backend
+        if self._target.compiles:
+            CompilerWatch(status)
         self._has_run = False
         self._poisons = itertools.cycle((data.NAN_POISON, data.FINITE_POISON))  # a batch starts with what the last left
 

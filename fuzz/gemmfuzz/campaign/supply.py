@@ -41,7 +41,7 @@ class Supply(ExitStack):
         self.imported = Imported(orders.imported, self._plan.domain, self._plan.seed)
         # Each feature is built on by the engine that met it first. None stands for one of another search.
         self.owners: dict[int, engines.Engine | None] = {}
-        self._timeshare, self._admitted = TimeShare.of(harness.spec.device, self._plan.domain), Counter[str]()
+        self._timeshare, self._admitted = TimeShare.of(harness.description), Counter[str]()
         stored = [*orders.given, *(line for each in orders.kept for line in (each, ""))]
         brief = engines.Brief(self._plan.domain, self._plan.seed, stored)
         copies = _COPIES if harness.description.names_kernels else 1

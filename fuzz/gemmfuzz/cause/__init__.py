@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gemmfuzz import boundaries
-from gemmfuzz.cause.formula import Formula
+from gemmfuzz.cause.formula import SOME_COLUMN, Formula, stride_name
 from gemmfuzz.cause.lab import Lab
 from gemmfuzz.cause.narrow import Narrowed, narrow
 from gemmfuzz.cause.needs import needs
@@ -14,7 +14,7 @@ from gemmfuzz.shrink.order import PLAIN
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.signature import Symptom, in_family
 from gemmfuzz.threshold import Region, Threshold
-from gemmharness.case import D_AS_C, Case
+from gemmharness.case import Case
 
 _MOST_FORMULAS = 5
 
@@ -34,16 +34,19 @@ def explain(shrinker: Shrinker, control: Case | None, threshold: Threshold | Non
     accounted = _fields(best, lab) if best else {threshold.axis.field} if threshold else set()
     found = needs(lab, accounted)
     needed = {name for need in found for name in need.names}
+    any_operand = not shrinker.harness.spec.is_own  # an author mends each operand's index on a line of its own
     if best:
-        title = f"{best.what}{in_family(failure)}: {best.kind(lab.case, any_operand=bool(failure.family))}"
+        title = f"{best.what}{in_family(failure)}: {best.kind(lab.case, any_operand=any_operand)}"
         sentences = _by_formula(narrowed, lab.case)
     elif threshold:
         field, stride = threshold.axis.field, threshold.axis.stride
-        title = f"Failure{in_family(failure)} from {D_AS_C.get(field, field)} = {stride:,}"
+        title = f"Failure{in_family(failure)} from {stride_name(threshold.axis, any_operand)} = {stride:,}"
         sentences = [f"It fails from {field} = {stride:,}, where no product that was tried meets a 32-bit edge."]
     else:
         symptom = Symptom.of(shrinker)
         title, sentences = symptom.title(needed), _by_symptom(symptom, needed)
+    if control and (best or threshold) and (other := lab.family_of(control)) != failure.family:
+        sentences.append(f"The control runs in {other}, so the threshold may only be where {failure.family} is chosen.")
     if found:
         sentences.append(f"It {'also ' * bool(accounted)}needs {'; '.join(need.text for need in found)}.")
     plain = tuple(field for field in PLAIN if field in needed)
@@ -61,6 +64,8 @@ def _by_formula(narrowed: Narrowed, case: Case) -> list[str]:
     if best.tile > 1 and all(each.product is boundaries.TILE_STRIDE for each in narrowed.formulas):
         which = "The multiplier" if others else f"{best.tile}"
         sentences.append(f"{which} is no size of the call, but a hidden one such as a tile's depth.")
+    if best.product is SOME_COLUMN:
+        sentences.append(f"{best.tile} is no size of the call, but an index that grows with one.")
     if others:
         spelt = "; ".join(each.spell(case) for each in others[:_MOST_FORMULAS])
         more = f"; and {len(others) - _MOST_FORMULAS} more" * (len(others) > _MOST_FORMULAS)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from gemmfuzz import boundaries
 from gemmfuzz.boundaries import EDGES, Edge, Product
-from gemmfuzz.threshold import AS_C, Region
-from gemmharness.case import D_AS_C, SIZES, Case
+from gemmfuzz.threshold import Region
+from gemmharness.case import D_AS_C, SIZES, Case, as_c
 from gemmharness.operand import Axis
 
 _MAX_MULTIPLIER = 1024
@@ -17,6 +17,8 @@ _LAST_TILE = Product(
     "stride",
     "extent",
 )
+# The start of one column, or member, whose index grows with their number in a way that no other product foretells.
+SOME_COLUMN = boundaries.TILE_STRIDE._replace(scope="extent")
 
 
 class Formula(NamedTuple):
@@ -50,7 +52,7 @@ class Formula(NamedTuple):
         if self.borrowed or self.product.tiled or self.product.scope == "stride":
             return None
         elements, size = ((edge.value + self.strict) * (edge.unit == unit) for unit in ("elements", "bytes"))
-        return Region(AS_C.get(axis.operand.name, axis.operand.name), axis.count_field, True, elements, size, True)
+        return Region(as_c(axis.operand.name), axis.is_batch, True, elements, size, True)
 
     @property
     def what(self) -> str:
@@ -82,10 +84,8 @@ class Formula(NamedTuple):
             return self._replace(product=boundaries.SPAN, strict=False).kind(case, any_operand=any_operand)
         axis = self._own(case)
         if self.product.free == "stride":
-            generic = "batch stride" if axis.is_batch else "ld"
             count = axis.count_field if axis.is_batch or self.borrowed else "columns"
-            field = generic if any_operand else D_AS_C.get(axis.field, axis.field)
-            axis = axis._replace(field=field, count_field=count)
+            axis = axis._replace(field=stride_name(axis, any_operand), count_field=count)
         if self.product is boundaries.TILE_STRIDE:
             return f"{self._product(axis, 'tile')} outgrows 32 bits"
         size = " × element size" * (self.edge.unit == "bytes")
@@ -104,6 +104,13 @@ class Formula(NamedTuple):
     @property
     def _limit(self) -> str:
         return str(self.edge).removesuffix(" bytes")
+
+
+def stride_name(axis: Axis, any_operand: bool) -> str:
+    """As a title has it."""
+    if any_operand:
+        return "batch stride" if axis.is_batch else "ld"
+    return D_AS_C.get(axis.field, axis.field)
 
 
 def fitting(control: Case, case: Case) -> list[Formula]:

@@ -3,7 +3,6 @@
 from typing import Literal, NamedTuple
 
 from gemmfuzz.finding import Trial
-from gemmfuzz.kernels import family
 from gemmfuzz.shrink.control import with_other_data
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmharness.case import Case
@@ -29,10 +28,12 @@ class Lab:
         """Whether an experiment that is likely to fail can still be afforded."""
         return self.shrinker.costly_runs - self._costly_before < _MOST_COSTLY
 
+    def family_of(self, case: Case) -> str | None:
+        return self.shrinker.family_of(case)
+
     def keeps_family(self, case: Case) -> bool:
         """Whether it can run, and in the same family of kernels."""
-        admitted = self.shrinker.admit(case)
-        return admitted is not None and family(admitted.kernels) == self.failure.family
+        return self.family_of(case) == self.failure.family
 
     def run(self, case: Case, *, likely_passes: bool = False) -> Result:
         shrinker = self.shrinker

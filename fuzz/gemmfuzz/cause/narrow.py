@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from gemmfuzz import boundaries
-from gemmfuzz.cause.formula import Formula, fitting
+from gemmfuzz.cause.formula import SOME_COLUMN, Formula, fitting
 from gemmfuzz.cause.lab import Lab
 from gemmfuzz.edit import move, reshape, retype, value_of
 from gemmfuzz.threshold import Threshold
 from gemmharness.case import SIZES, Case
 from gemmharness.dtypes import type_rank
+from gemmharness.operand import Axis
 from gemmharness.placement import Placement
 
 _SIGNED, _UNSIGNED = 1 << 31, 1 << 32
@@ -28,9 +29,8 @@ def narrow(lab: Lab, control: Case, threshold: Threshold | None) -> Narrowed:
     if moved is None or not (far or boundaries.case_bands(case)):
         return Narrowed([])
     narrowed = Narrowed([each for each in fitting(control, case) if not far or each.field == moved])
-    step = value_of(case, moved) - value_of(control, moved)
     for change, variant in _variants(lab, moved) if narrowed.formulas else ():
-        _experiment(lab, narrowed, variant, change, moved, step)
+        _experiment(lab, narrowed, variant, change, moved, control)
     _by_side(lab, narrowed, moved)
     _by_distance(lab, narrowed)
     narrowed.formulas.sort(key=partial(_rank, lab, threshold))
@@ -57,9 +57,10 @@ def _variants(lab: Lab, moved: str) -> Iterator[tuple[str, Case]]:
         yield f"padding in {each.field}", move(case, each.field, each.stride + 64)
 
 
-def _experiment(lab: Lab, narrowed: Narrowed, variant: Case, change: str, moved: str, step: int) -> None:
+def _experiment(lab: Lab, narrowed: Narrowed, variant: Case, change: str, moved: str, control: Case) -> None:
     """Tries each foretold threshold from the lowest up, so that it costs one failure."""
     axis, start = variant.axis(moved), value_of(lab.case, moved)
+    step = start - value_of(control, moved)
     if variant == lab.case or not (axis or moved in SIZES):
         return
 
@@ -75,11 +76,15 @@ def _experiment(lab: Lab, narrowed: Narrowed, variant: Case, change: str, moved:
     # However few formulas are left, one of them must foretell something before it is believed.
     if len(set(foretold.values())) < 2 and (lab.trials or retyped):
         return
+    untried: list[Formula] = []  # whose threshold lies in another kernel
     for value in sorted(set(filter(None, foretold.values()))):
-        if not lab.keeps_family(at(value)) or (result := lab.run(at(value))).state == "passes":
+        if not lab.keeps_family(at(value)):
+            untried += (each for each in foretold if foretold[each] == value)
+            continue
+        if (result := lab.run(at(value))).state == "passes":
             continue
         below = lab.run(at(value - step), likely_passes=True) if result.state == "fails" else result
-        if below.state == "passes" and lab.keeps_family(below.case):
+        if below.state == "passes" and lab.family_of(below.case) in (lab.failure.family, lab.family_of(control)):
             # A tile often holds a fixed number of bytes, and then its threshold is the same for every type.
             spared = [
                 x for x in narrowed.formulas if retyped and value == start and x.tile > 1 and x.edge.unit == "bytes"
@@ -89,10 +94,20 @@ def _experiment(lab: Lab, narrowed: Narrowed, variant: Case, change: str, moved:
             narrowed.evidence.append(f"With {change} the threshold {verb} {moved} = {value:,}.")
             lab.record(f"the threshold with {change}", result.case, below.case)
         elif below.state == "fails":
-            why = "as with another tile" if retyped else "which nothing fits"
-            narrowed.evidence.append(f"With {change} it already fails at {moved} = {value - step:,}, {why}.")
+            left = untried or _as_columns(narrowed.formulas, lab.case.axis(moved), axis)
+            narrowed.formulas = left or narrowed.formulas
+            why = "" if left else ", as with another tile" if retyped else ", which nothing fits"
+            narrowed.evidence.append(f"With {change} it already fails at {moved} = {value - step:,}{why}.")
             lab.record(f"the threshold with {change}", below.case)
         return
+
+
+def _as_columns(formulas: list[Formula], own: Axis | None, longer: Axis | None) -> list[Formula]:
+    """If more columns lower the threshold, a multiplier that is no usual tile is the index of one of them."""
+    if not own or not longer or longer.number <= own.number:
+        return []
+    multiples = [each for each in formulas if each.product is boundaries.TILE_STRIDE and each.tile < own.number]
+    return [each._replace(product=SOME_COLUMN) for each in multiples if each.tile not in boundaries.TILES]
 
 
 def _by_side(lab: Lab, narrowed: Narrowed, moved: str) -> None:
@@ -145,4 +160,5 @@ def _rank(lab: Lab, threshold: Threshold | None, formula: Formula) -> tuple[bool
         not first_step,
         formula.tile >= axis.number,
         threshold is not None and formula.edge.unit not in threshold.units,
+        formula.tile == 1 and formula.edge.unit == "bytes",
     )

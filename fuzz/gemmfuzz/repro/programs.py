@@ -22,7 +22,7 @@ from gemmharness.own.given import strides
 from gemmharness.own.loading import module_name
 from gemmharness.placement import KEPT_ALIGNMENT, MOAT
 from gemmharness.targets import OWN, Spec
-from gemmharness.targets.base import FAULTS, LAUNCH_FAULTS, MISFITS, SLIPS
+from gemmharness.targets.exceptions import LAUNCH_FAULTS, MISFITS, SLIPS
 from gemmharness.targets.nvidia import USUAL_WORKSPACE
 from gemmharness.units import GIB, MIB, show_bytes
 
@@ -152,9 +152,8 @@ class Program(NamedTuple):
     @property
     def _faults(self) -> tuple[str, ...]:
         """Texts that make an exception the bug, and no refusal."""
-        own = self.finding.target.is_own
-        on_gpu = (*(LAUNCH_FAULTS if own else FAULTS), *_CUDA_FAULTS)
-        return on_gpu * self.on_gpu + (*(f"{each.__name__}: " for each in SLIPS), *MISFITS) * own
+        slips = (*(f"{each.__name__}: " for each in SLIPS), *MISFITS)
+        return (*LAUNCH_FAULTS, *_CUDA_FAULTS) * self.on_gpu + slips * self.finding.target.is_own
 
     @property
     def _library(self) -> str:

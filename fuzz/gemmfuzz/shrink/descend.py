@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 from gemmfuzz.boundaries import thresholds
 from gemmfuzz.edit import ALIGNMENT, congruent, value_of
+from gemmfuzz.shrink.control import STEPS
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmharness.case import Case
 
@@ -34,4 +35,8 @@ def descend(shrinker: Shrinker, field: str, least: int, variants: Callable[[Case
             if not below:
                 break
             passing = below[-1]
-    try_values(range(current() - ALIGNMENT, current()))
+    if not shrinker.is_heavy:
+        try_values(range(current() - ALIGNMENT, current()))
+        return
+    for step in reversed(STEPS[:-1]):  # by halves, since even a pass takes long
+        try_values([current() - step])

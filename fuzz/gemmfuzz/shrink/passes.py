@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial, reduce
-from itertools import combinations
+from itertools import combinations, permutations
 
 from gemmfuzz.algorithms import recommended
 from gemmfuzz.boundaries import LAST_ELEMENT, thresholds
@@ -14,7 +14,7 @@ from gemmfuzz.shrink.locate import locate, lower_stride
 from gemmfuzz.shrink.order import ROOMY, simplicity
 from gemmfuzz.shrink.resets import resets
 from gemmfuzz.shrink.shrinker import Shrinker
-from gemmharness.case import SIZES, Case
+from gemmharness.case import DIMENSIONS, SIZES, Case
 from gemmharness.dtypes import type_rank
 from gemmharness.placement import Placement
 from gemmharness.units import ceil_div
@@ -76,6 +76,24 @@ def trade_dimensions(shrinker: Shrinker) -> None:
             if simplicity(each) < simplicity(case)
             and (shrinker.far or case.k <= 1 or not shrinker.fails(reshape(each, {"k": case.k - 1})))
         )
+
+
+def balance(shrinker: Shrinker) -> None:
+    """Leaves a local minimum where a product of sizes selects the code, so that each size can make up for another."""
+    case = shrinker.case
+    trades = (
+        (reshape(case, {low: ceil_div(getattr(case, low), ratio), high: getattr(case, high) * ratio}), low)
+        for low, high in permutations(DIMENSIONS, 2)
+        for ratio in (2 << bits for bits in range(getattr(case, low).bit_length() - 2))
+    )
+    simpler = (each for each in trades if simplicity(each[0]) < simplicity(case) and not shrinker.is_heavy)
+    # Growing a size can wake another bug, which will not need the other size at all.
+    shrinker.adopt_first(
+        each
+        for each, low in sorted(simpler, key=lambda trade: simplicity(trade[0]))
+        if shrinker.family_of(each) == shrinker.best.family
+        and (shrinker.far or not shrinker.fails(reshape(each, {low: 1})))
+    )
 
 
 def trade_stride_for_count(shrinker: Shrinker) -> None:
@@ -143,6 +161,7 @@ PASSES = (
     cap_sizes,
     lower_sizes,
     trade_dimensions,
+    balance,
     simplify_types,
     simplify_algorithm,
     locate,

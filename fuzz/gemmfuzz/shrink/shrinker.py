@@ -21,6 +21,7 @@ from gemmharness.verdict import Verdict
 MAX_SECONDS = 180
 _PATIENCE = 0.2  # of the timeout, but a second at least; the shrunk case is confirmed with the whole of it
 _MOST_OTHER_HANGS = 3
+_HEAVY_SECONDS = 0.05
 FEW_OUTPUTS = 4  # that a wrong sum may equal the right one in all of them
 _OTHER_DATA = (2, 4, 6)  # bits of the seed
 
@@ -50,6 +51,11 @@ class Shrinker:
             return "simpler cases hang"
         return "shrinking ran out of time" if time.monotonic() > self._give_up else None
 
+    @property
+    def is_heavy(self) -> bool:
+        """Whether a run of the best case takes so long that passes must be sparing even with those that pass."""
+        return self.harness.estimate(self.case) > _HEAVY_SECONDS
+
     def adopt_first(self, candidates: Iterable[Case], *, any_symptom: bool = False) -> bool:
         """Moves to the first candidate that is simpler and shows the same bug."""
         bar = simplicity(self.case)
@@ -76,6 +82,11 @@ class Shrinker:
             placed = self.harness.place(case)
             self._admitted[case] = refit(self.harness, placed) if isinstance(placed, Case) else None
         return self._admitted[case]
+
+    def family_of(self, case: Case) -> str | None:
+        """None if it cannot run."""
+        admitted = self.admit(case)
+        return family(admitted.kernels) if admitted else None
 
     def run(self, placed: Case) -> Verdict:
         if placed not in self._verdicts:

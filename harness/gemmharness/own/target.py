@@ -9,18 +9,19 @@ from typing import Any
 
 from gemmharness import layout
 from gemmharness.case import Case
+from gemmharness.compiling import CompilerWatch
 from gemmharness.domain import SCALARS, Domain, Form
 from gemmharness.dtypes import DTYPES
 from gemmharness.errors import BadInput, CannotTest, HarnessError, Refused, Skipped, TargetFault
 from gemmharness.own import configs, loading, tuners
-from gemmharness.own.compiling import Watch
 from gemmharness.own.declaration import ATTRIBUTE, Declaration, parameters
 from gemmharness.own.given import batch_stride, spelt_out
 from gemmharness.own.lines import is_a_library, traced
 from gemmharness.pace import Trace
 from gemmharness.status import MAX_BATCH, Status
 from gemmharness.targets import Spec, arrays, gpu_present
-from gemmharness.targets.base import LAUNCH_FAULTS, MISFITS, SLIPS, Pointers, Target, open_backend, settings
+from gemmharness.targets.base import Pointers, Target, open_backend, settings
+from gemmharness.targets.exceptions import MISFITS, SLIPS, meaning
 from gemmharness.targets.frameworks import STEERING
 
 _OURS = (BadInput, CannotTest, HarnessError, Refused, Skipped, TargetFault)
@@ -73,7 +74,7 @@ class Own(Target):
         self._arrays = None if interface.arrays == "pointers" else arrays.BY_NAME[interface.arrays](spec.on)
         self.makes = "nothing" if "c" in interface.parameters else "output"
         self.term_seconds = 5e-8 if spec.on == "cuda" else 0
-        self._watch = Watch(status)
+        self._watch = CompilerWatch(status)
         self._traces: dict[Case, Trace] = {}  # of the latest cases
 
     def domain(self) -> Domain:
@@ -123,7 +124,7 @@ class Own(Target):
         except _OURS:
             raise
         except Exception as error:  # the framework's, while we copy
-            raise arrays.meaning(error, loading.described(error, self._path), ()) from None
+            raise meaning(error, loading.described(error, self._path), launches=False) from None
         self._arrays.release()
 
     def _argument(self, name: str, case: Case, pointers: Pointers) -> Any:
@@ -185,8 +186,8 @@ class Own(Target):
                     fatal=False,
                     detail=loading.described(error, self._path).partition(": ")[2],
                 ) from None
-            faults = LAUNCH_FAULTS if self._interface.device == "cuda" else ()
-            raise arrays.meaning(error, loading.described(error, self._path), faults) from None
+            on_gpu = self._interface.device == "cuda"
+            raise meaning(error, loading.described(error, self._path), launches=on_gpu) from None
         finally:
             seconds = time.perf_counter() - started if self._watch.sightings == sightings else None
             self._traces[case] = Trace(tuple(sorted(steps)), seconds, tuple(unheld))

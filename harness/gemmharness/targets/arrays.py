@@ -1,4 +1,4 @@
-"""Guarded memory as each framework's arrays, and what becomes of the framework's exceptions and memory."""
+"""Guarded memory as each framework's arrays, and the memory that the framework allocates itself."""
 
 import ctypes
 import importlib
@@ -10,10 +10,9 @@ from typing import Any
 from gemmharness.cpu import memory
 from gemmharness.data import FINITE_POISON
 from gemmharness.dtypes import DType
-from gemmharness.errors import CannotTest, Refused, Skipped, TargetFault
+from gemmharness.errors import CannotTest
 from gemmharness.operand import Operand
 
-_NO_MEMORY = ("out of memory", "can't allocate memory", "bad_alloc", "alloc_failed")
 _CACHED = 1 << 28  # bytes of GPU memory that a framework may keep between cases
 
 
@@ -134,11 +133,3 @@ class Torch(Arrays):
 
 
 BY_NAME: dict[str, type[Arrays]] = {"numpy": Numpy, "cupy": Cupy, "torch": Torch}
-
-
-def meaning(error: BaseException, message: str, faults: tuple[str, ...]) -> Exception:
-    """What an exception from a target stands for. It is a fault if it holds one of those texts."""
-    if isinstance(error, MemoryError) or any(text in message.lower() for text in _NO_MEMORY):
-        return Skipped(message)
-    fault = next((text for text in faults if text in message), None)
-    return TargetFault(fault, fatal=False) if fault else Refused(message)

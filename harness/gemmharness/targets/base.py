@@ -18,21 +18,6 @@ from gemmharness.pace import Trace
 
 Pointers = Mapping[str, int]  # the address of each operand's first element, by name
 
-# A framework's exception that holds one of these is a fault, and no refusal.
-FAULTS = ("CUBLAS_STATUS_EXECUTION_FAILED", "CUBLAS_STATUS_INTERNAL_ERROR", "invalid configuration argument")
-
-# An author's kernel also launches with sizes of its own making, and indexes with them.
-LAUNCH_FAULTS = (
-    *FAULTS, "[CUDA]: invalid argument", "CUDA error: invalid argument", "cudaErrorInvalidValue",
-    "CUDA_ERROR_INVALID_VALUE",
-)  # fmt: skip
-SLIPS = (IndexError, ZeroDivisionError, NameError, UnboundLocalError, AttributeError)
-# How NumPy, CuPy and torch say that a tile does not fit its place.
-MISFITS = (
-    "could not broadcast", "could not be broadcast", "mismatch in its core dimension", "must match the size of tensor",
-    "must match the existing size", "shapes cannot be multiplied",
-)  # fmt: skip
-
 _STRUCT_CODES = {"f16": "e", "f32": "f", "f64": "d", "i32": "i"}
 
 
@@ -40,6 +25,7 @@ class Target(ABC):
     backend: Backend
     names_kernels = False  # its calls can be captured
     term_seconds = 0.0  # for a target that takes k one step at a time on a GPU
+    compiles = False  # a call may first compile its kernel, which is no hang
     makes: Makes = "nothing"
     interface: Interface | None = None  # of an author's function
 

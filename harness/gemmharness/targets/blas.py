@@ -65,6 +65,9 @@ class Blas(Target):
             function = getattr(self._library, name)
             function.restype = c_char_p
             versions["version"] = " ".join(function().decode(errors="replace").split())
+        if hasattr(self._library, "MKL_Get_Version_String"):
+            self._library.MKL_Get_Version_String(text := ctypes.create_string_buffer(256), len(text) - 1)
+            versions["version"] = " ".join(text.value.decode(errors="replace").split())
         if hasattr(self._library, "bli_arch_string"):  # BLIS runs plain C on a processor that it does not know
             self._library.bli_init()
             self._library.bli_arch_string.restype = c_char_p

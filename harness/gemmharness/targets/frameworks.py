@@ -6,7 +6,8 @@ from gemmharness.case import MAX_INT, ORDERS, Case
 from gemmharness.domain import Domain, Form
 from gemmharness.dtypes import DTYPES, Types, plain
 from gemmharness.targets import arrays
-from gemmharness.targets.base import FAULTS, Pointers, Target, open_backend, settings
+from gemmharness.targets.base import Pointers, Target, open_backend, settings
+from gemmharness.targets.exceptions import meaning
 
 STEERING = ("OPENBLAS_", "MKL_", "ONEDNN_", "OMP_NUM_THREADS", "CUPY_TF32", "NVIDIA_TF32_", "ATEN_")
 
@@ -16,6 +17,7 @@ _ANY_SIZE: dict[str, Any] = {"orders": ORDERS, "max_int": MAX_INT, "max_batch": 
 
 
 class Framework(Target):
+    compiles = True
     makes = "copies"
 
     def __init__(self, name: str, device: str) -> None:
@@ -38,7 +40,8 @@ class Framework(Target):
             a, b = (view.conj() if x.conjugate else view for x, view in zip(case.operands[:2], views, strict=False))
             self._multiply(case, a, b, views[2], views[-1])
         except Exception as error:  # each framework has its own
-            raise arrays.meaning(error, f"{type(error).__name__}: {error}".splitlines()[0][:200], FAULTS) from None
+            message = f"{type(error).__name__}: {error}".splitlines()[0][:200]
+            raise meaning(error, message, launches=self._device == "cuda") from None
         self._arrays.release()
 
     def _multiply(self, case: Case, a: Any, b: Any, c: Any, output: Any) -> None:

@@ -16,7 +16,7 @@ _COMPILERS = (
 )
 
 
-class Watch:
+class CompilerWatch:
     """Looks at the main thread's stack now and then, and stops the target's clock while a compiler is on it.
 
     The clock stays stopped until the next look, so a compiler that holds the interpreter's lock is covered too.
