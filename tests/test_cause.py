@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 import kernels
+from gemmfuzz.cause.formula import fitting
 from gemmfuzz.corpus import Corpus
 from gemmfuzz.failure import Failure
 from gemmfuzz.selftest import Outcome, on_the_twin
@@ -260,3 +261,39 @@ def test_a_bug_in_bytes_does_not_claim_the_name_of_one_in_elements(tmp_path):
             triage.examine(Failure(placed := harness.place(case), harness.run(placed), ()))
     (bug,) = triage.bugs
     assert [name for name in bug.names if name.endswith("elements")] == []
+
+
+def test_an_amount_of_work_is_not_taken_for_a_second_workgroup(tmp_path):
+    spec = kernels.build("lib", tmp_path, body="if (g.m * g.n * g.k <= 2048) right(g, i, j);")
+    (finding,) = examined(spec, tmp_path, one(m=9, n=15, k=16))
+    assert "It needs m × n × k of about 2," in finding.cause
+    assert "workgroup" not in finding.cause
+
+
+def test_broken_split_k_is_one_bug_whether_it_crashes_or_is_wrong(tmp_path, monkeypatch):
+    monkeypatch.setattr(Harness, "probe", lambda self, case: ("nvjet",))
+    listed = Harness.algorithms
+    monkeypatch.setattr(Harness, "algorithms", lambda *x, **y: [(algo, ("nvjet",)) for algo, _ in listed(*x, **y)])
+    body = "if (g.splits < 2) correct(g, o); else if (g.m > 1) touch(g.a.at + (1LL << 45));"
+    split = {"id": 4, "splitk": 2, "workspace": 64}
+    (finding,) = examined(kernels.build_wide(body, tmp_path), tmp_path, one(algo=split), one(m=2, algo=split))
+    assert (finding.title, len(finding.instances)) == ("Unwritten output in nvjet with split-K", 1)
+
+
+def test_a_hang_that_ends_with_a_wrong_result_is_called_one(tmp_path):
+    body = "int usleep(unsigned); if (g.m == 1) usleep(400000); else right(g, i, j);"
+    spec = kernels.build("lib", tmp_path, body=body)
+    (finding,) = examined(spec, tmp_path, one(), options=Options(timeout=0.2))
+    assert (finding.kind, finding.title) == ("wrong-result", "Unwritten output")
+
+
+def test_the_elements_of_any_packed_operand_are_one_formula():
+    """As in CuPy's integer kernel, which takes exactly 2^31 elements and no more."""
+    kinds = set()
+    for long, other in ("mn", "nk"):
+        control, case, wider = (
+            one(**{long: x, other: y}) for x, y in ((226_719, 9472), (226_720, 9472), (1 << 17, 1 << 14))
+        )
+        left = [each for each in fitting(control, case) if each.is_a_size and not each.holds(wider)]
+        kinds |= {each.kind(case, any_operand=True) for each in left if each.edge.unit == "elements"}
+    assert kinds == {"rows × columns ≥ 2^31 elements"}

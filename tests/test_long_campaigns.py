@@ -8,6 +8,7 @@ import subprocess
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
@@ -17,6 +18,7 @@ from hypothesis import strategies as st
 import kernels
 from gemmfuzz import coverage, engines, files
 from gemmfuzz.campaign import Campaign, Plan, Progress
+from gemmfuzz.campaign.backlog import Backlog
 from gemmfuzz.cli.status import Meter
 from gemmfuzz.conditions import Conditions
 from gemmfuzz.corpus import Corpus
@@ -143,6 +145,18 @@ def test_a_threshold_in_a_named_kernel_covers_its_smaller_and_transposed_cases()
     assert known.met_by(Case(m=2, n=2, k=2, transa="T", lda=1 << 29), "xmma")
     assert not known.met_by(Case(m=300, n=30, k=20, lda=(1 << 29) - 1), "xmma")
     assert not known.met_by(Case(m=300, n=30, k=20, batch=2, stride_a=1 << 29), "xmma")
+
+
+def test_on_a_gpu_a_family_with_no_finding_is_examined_first():
+    found = SimpleNamespace(finding=SimpleNamespace(kernels=("nvjet",)))
+    backlog = Backlog(SimpleNamespace(failing=[found], set_aside=id, explanation=lambda failure: None), on_gpu=True)
+    for name, fatal in (("nvjet", True), ("gemv", False), ("xmma", True)):
+        backlog.add_failure(Failure(Case(m=1, n=1, k=1), Verdict("fault", "", fatal=fatal), (name,)), "", 0)
+    order = []
+    while job := backlog.take(lambda job: True):
+        order.append(job.failure.family)
+        backlog.finish()
+    assert order == ["xmma", "gemv", "nvjet"]
 
 
 def test_conditions_are_stored_whole():

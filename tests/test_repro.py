@@ -138,6 +138,20 @@ def test_a_framework_s_reproducer(tmp_path, monkeypatch, target, mapped):
     assert verify.run(program, Budget()) == SHOWS
 
 
+def test_python_checks_a_large_output_in_pieces_and_misses_none(monkeypatch):
+    monkeypatch.setattr("gemmfuzz.repro.programs._CHECKED_AT_ONCE", 8)
+    program = Program(on("numpy", Case(m=7, n=3, k=2)), "python", "")
+    assert verify.run(program, Budget()) == CLEAN
+    source = program.source().replace("out=c)", "out=c); c[-1, -1] += 1")
+    monkeypatch.setattr(Program, "source", lambda self: source)
+    assert verify.run(program, Budget()) == SHOWS
+    assert Program(on("cupy", Case(m=1 << 16, n=1 << 15, k=1, dtype="i8")), "python", "").held < 5 << 30
+
+
+def test_a_call_to_cublas_that_never_returns_ends_any_reproducer():
+    assert "alarm(21);" in Program(on_a_gpu("heuristic"), "c", "").source()
+
+
 CUDA_CASES = {
     "complex": ("cublas", "cublasGemmStridedBatchedEx_64", {"dtype": "c64", "transa": "C", "batch": 2}),
     "workspace": ("cublas", "cublasGemmEx", {"dtype": "f16", "order": "row", "algo": {"workspace": 256}}),

@@ -107,9 +107,12 @@ class Investigation:
         if failure is None or self.gave_up:
             self._explained = (failure and self.gave_up) or "the shrunk case did not fail again in a fresh worker"
             return ()
+        if (failure.symptom == "hang") != (self.best.symptom == "hang"):  # given longer, it ended
+            self._shrinker.best = failure
         control = self._control()
-        self._explained = (control, cause.explain(self._shrinker, control, self.threshold))
-        return (self._explained[1].title,)
+        self._explained = (control, explanation := cause.explain(self._shrinker, control, self.threshold))
+        self.names += explanation.names
+        return (explanation.title, *explanation.names)
 
     @property
     def region(self) -> Region | None:

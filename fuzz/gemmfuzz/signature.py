@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gemmfuzz import boundaries
 from gemmfuzz.failure import BAD_VALUES, POISONED, WRONG, Failure
 from gemmfuzz.show import listed
-from gemmfuzz.shrink.order import TAIL, traits
+from gemmfuzz.shrink.order import PATHS, TAIL, traits
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.threshold import Threshold
 from gemmharness import data
@@ -71,6 +71,15 @@ class Symptom(NamedTuple):
                 what += f" that depends on {listed(sizes)}{',' * bool(needs)}"
         needs += [TAIL] * (TAIL in needed)
         return f"{what} with {listed(needs)}" if needs else what
+
+    def by_its_path(self, needed: Collection[str]) -> tuple[str, ...]:
+        """A name for the path through a family of kernels, such as split-K, that the bug needs, if it needs one.
+
+        Broken logic there may hang, fault or give a wrong result, from one size or type to the next.
+        """
+        failure = self.failure
+        path = [each for each in sorted(traits(failure.case)) if each in needed and each in PATHS]
+        return (f"{failure.family} with {listed(path)}",) if failure.family and path and not self.across_a_line else ()
 
     def unused_memory(self, needed: Collection[str]) -> str:
         """What was multiplied by zero, if it is `only_with_nan`."""

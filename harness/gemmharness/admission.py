@@ -18,6 +18,7 @@ COLUMN_MARGIN = 256  # the least poison on either side of a fenced column
 MAX_SPARSE_COLUMNS = 24_000  # each takes two of the 65,530 mappings that Linux allows a process
 MAX_HOST_SPAN = 16 * TIB
 MAX_SECONDS = 600
+SLOWEST_TARGET = {"cpu": 80, "cuda": 20}  # times the estimated work that a target is given on top of the timeout
 WORKER_MEMORY = {"cpu": 48 * MIB, "cuda": 768 * MIB}  # an idle worker's: the interpreter, or the CUDA context
 
 _MAX_STRIDE = 1 << 58  # elements; in bytes it must fit 63 bits, even where it is never taken

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from gemmharness import casefile
-from gemmharness.admission import MAX_SECONDS, Admission, default_memory, estimate_seconds
+from gemmharness.admission import MAX_SECONDS, SLOWEST_TARGET, Admission, default_memory, estimate_seconds
 from gemmharness.algo import NO_ALGO, Algo
 from gemmharness.batch import RETRIES, RETRY_SECONDS, SEEN_ONCE, Item
 from gemmharness.budget import Budget, Stopped
@@ -20,7 +20,6 @@ from gemmharness.targets import Spec
 from gemmharness.verdict import Verdict
 
 DEFAULT_TIMEOUT = 10.0
-_SLOWEST_TARGET = {"cpu": 80, "cuda": 20}  # times the estimated work that a target is given on top of the timeout
 _NEAR_THE_LIMIT = 10  # a call is, if it takes this part of it
 
 
@@ -186,7 +185,7 @@ class Harness:
         return SEEN_ONCE
 
     def _limit(self, case: Case) -> float:
-        return self.options.timeout + _SLOWEST_TARGET[self.spec.device] * self.estimate(case)
+        return self.options.timeout + SLOWEST_TARGET[self.spec.device] * self.estimate(case)
 
     def _launch(self, message: str, case: Case, fresh: bool, patience: float) -> Any:
         placed = self.place(case, exactly=True)

@@ -76,9 +76,14 @@ class Backlog:
     def take(self, suits: Callable[[Job], bool]) -> Job | None:
         """The first that needs an experiment, if triage is free. `finish` must follow.
 
-        On a GPU crashes go first, since the cases that resemble them wait.
+        On a GPU, a family of kernels with no finding yet goes first, and then crashes, since their like waits for them.
         """
-        for job in [] if self.in_hand else sorted(self._jobs, key=lambda job: not (self._on_gpu and job.is_crash)):
+        found = {family(bug.finding.kernels) for bug in self._triage.failing}
+
+        def turn(job: Job) -> tuple[bool, bool]:
+            return job.failure is None or job.failure.family in found, not job.is_crash
+
+        for job in [] if self.in_hand else sorted(self._jobs, key=turn) if self._on_gpu else list(self._jobs):
             if suits(job):
                 self._remove(job)
                 if not self._is_explained(job):

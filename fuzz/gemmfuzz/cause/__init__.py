@@ -25,6 +25,7 @@ class Explanation(NamedTuple):
     trials: tuple[Trial, ...] = ()
     plain: tuple[str, ...] = ()  # the fields whose plainest value it needs
     region: Region | None = None  # where a formula gives one, and no threshold does
+    names: tuple[str, ...] = ()  # besides the title, by which a failure is known to be this bug
 
 
 def explain(shrinker: Shrinker, control: Case | None, threshold: Threshold | None) -> Explanation:
@@ -35,6 +36,7 @@ def explain(shrinker: Shrinker, control: Case | None, threshold: Threshold | Non
     found = needs(lab, accounted)
     needed = {name for need in found for name in need.names}
     any_operand = not shrinker.harness.spec.is_own  # an author mends each operand's index on a line of its own
+    names: tuple[str, ...] = ()
     if best:
         title = f"{best.what}{in_family(failure)}: {best.kind(lab.case, any_operand=any_operand)}"
         sentences = _by_formula(narrowed, lab.case)
@@ -45,13 +47,14 @@ def explain(shrinker: Shrinker, control: Case | None, threshold: Threshold | Non
     else:
         symptom = Symptom.of(shrinker)
         title, sentences = symptom.title(needed), _by_symptom(symptom, needed)
+        names = symptom.by_its_path(needed)
     if control and (best or threshold) and (other := lab.family_of(control)) != failure.family:
         sentences.append(f"The control runs in {other}, so the threshold may only be where {failure.family} is chosen.")
     if found:
         sentences.append(f"It {'also ' * bool(accounted)}needs {'; '.join(need.text for need in found)}.")
     plain = tuple(field for field in PLAIN if field in needed)
     region = best.region(lab.case) if best and not threshold else None
-    return Explanation(title, " ".join([*sentences, *where(failure)]), tuple(lab.trials), plain, region)
+    return Explanation(title, " ".join([*sentences, *where(failure)]), tuple(lab.trials), plain, region, names)
 
 
 def unshrunk(failure: Failure, why: str) -> Explanation:

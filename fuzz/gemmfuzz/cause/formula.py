@@ -55,6 +55,11 @@ class Formula(NamedTuple):
         return Region(as_c(axis.operand.name), axis.is_batch, True, elements, size, True)
 
     @property
+    def is_a_size(self) -> bool:
+        """Whether it counts an operand's elements."""
+        return self.product.scope == "shape" and self.edge.unit != "blocks"
+
+    @property
     def what(self) -> str:
         return "Grid limit" if self.edge.unit == "blocks" else "Overflow"
 
@@ -82,14 +87,15 @@ class Formula(NamedTuple):
         """
         if self.product.scope == "extent" and (self.product is not boundaries.SPAN or self.strict):
             return self._replace(product=boundaries.SPAN, strict=False).kind(case, any_operand=any_operand)
-        axis = self._own(case)
+        axis, size = self._own(case), " × element size" * (self.edge.unit == "bytes")
+        if self.is_a_size and any_operand:
+            return f"{'batch × ' * axis.is_batch}rows × columns{size} ≥ {self._limit}"
         if self.product.free == "stride":
             count = axis.count_field if axis.is_batch or self.borrowed else "columns"
             axis = axis._replace(field=stride_name(axis, any_operand), count_field=count)
         if self.product is boundaries.TILE_STRIDE:
             return f"{self._product(axis, 'tile')} outgrows 32 bits"
-        size = " × element size" * (self.edge.unit == "bytes")
-        return f"{self._product(axis, 'tile')}{size} {'>' if self.strict else '≥'} {self._limit}"
+        return f"{self._product(axis, 'tile')}{size} {'>' if self.strict and not self.is_a_size else '≥'} {self._limit}"
 
     def _own(self, case: Case) -> Axis:
         axis = self.axis(case)
@@ -120,7 +126,8 @@ def fitting(control: Case, case: Case) -> list[Formula]:
         for each in (formula, formula._replace(strict=True)):
             if each.holds(case) and not each.holds(control):
                 found.setdefault(each.spell(case), each)
-                break
+                if not each.is_a_size:  # for which no other product stands for the last element
+                    break
     return list(found.values())
 
 

@@ -38,13 +38,15 @@ def narrow(lab: Lab, control: Case, threshold: Threshold | None) -> Narrowed:
 
 
 def _variants(lab: Lab, moved: str) -> Iterator[tuple[str, Case]]:
-    """The most telling first: the count along the axis, the element's size, and then the other sizes."""
+    """The most telling first: the count along the axis or else padding, then the type, then the other sizes."""
     case, axis = lab.case, lab.case.axis(moved)
     if axis:
         number = axis.number
         for count in dict.fromkeys((number + 1, 2 * number - 2, 2 * number, 3 * number, 4 * number)):
             if count > number:
                 yield f"{axis.count_field} = {count:,}", reshape(case, {axis.count_field: count})
+    for each in () if axis else case.axes:
+        yield f"padding in {each.field}", move(case, each.field, each.stride + 64)
     for types in sorted(lab.domain.types, key=type_rank):
         yield str(types), retype(case, types, keep_bytes=False)
     for name in SIZES:
@@ -53,8 +55,6 @@ def _variants(lab: Lab, moved: str) -> Iterator[tuple[str, Case]]:
             wide = [size + 64 * axis.number] if axis and name == axis.width_field else []
             for other in (1 << size.bit_length(), 2 * size, *wide):
                 yield f"{name} = {other:,}", reshape(case, {name: other})
-    for each in () if axis else case.axes:
-        yield f"padding in {each.field}", move(case, each.field, each.stride + 64)
 
 
 def _experiment(lab: Lab, narrowed: Narrowed, variant: Case, change: str, moved: str, control: Case) -> None:

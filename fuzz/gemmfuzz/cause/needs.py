@@ -1,5 +1,6 @@
 """What else a bug needs. Each condition is backed by a control: the case without it, which passes."""
 
+import math
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import takewhile
@@ -15,7 +16,7 @@ from gemmfuzz.shrink.resets import resets
 from gemmharness.algo import Algo
 from gemmharness.case import DIMENSIONS, SIZES, Case, column_major
 from gemmharness.dtypes import type_rank
-from gemmharness.units import round_up
+from gemmharness.units import ceil_div, round_up
 
 _LEAST_TILE, _WHOLE_TILE = 8, 64
 _TILES = tuple(1 << bits for bits in range(3, 11))
@@ -30,12 +31,35 @@ class Need(NamedTuple):
 def needs(lab: Lab, in_formula: Collection[str]) -> list[Need]:
     """`in_formula` are the fields that the cause has accounted for. Those that are likely to fail are tried last."""
     others = [*_strides(lab, in_formula), *_traits(lab), *_algorithm(lab)]
-    sizes = ((field, _size(lab, field)) for field in SIZES if getattr(lab.case, field) > 1 and field not in in_formula)
-    found = [*(need._replace(names=[field]) for field, need in sizes if need), *others, *_plain(lab)]
+    free = [field for field in SIZES if getattr(lab.case, field) > 1 and field not in in_formula]
+    found = list(_product(lab, free))
+    sizes = [(field, _size(lab, field)) for field in free if not any(field in need.names for need in found)]
+    found += [*(need._replace(names=[field]) for field, need in sizes if need), *others, *_plain(lab)]
     found += list(_ones(lab)) or ([] if in_formula or found else _tails(lab))
     for need in found:
         lab.record(need.text, *need.cases)
     return found
+
+
+def _product(lab: Lab, fields: list[str]) -> Iterator[Need]:
+    """The sizes that make up for the largest one, as where a library chooses its code by the amount of work."""
+    sizes = {field: getattr(lab.case, field) for field in fields}
+    if len(sizes) < 2 or lab.shrinker.far or sizes[largest := max(sizes, key=sizes.__getitem__)] < _LEAST_TILE:
+        return
+    if control := lab.control(reshape(lab.case, {largest: ceil_div(sizes[largest], 2)})):
+        doubled = {field: lab.run(reshape(control, {field: 2 * sizes[field]})) for field in sizes if field != largest}
+        # A size that fails with the largest at 1 needs none of it, as where either m or n may have a second tile.
+        failing = {
+            field: result.case
+            for field, result in doubled.items()
+            if result.state == "fails" and lab.control(reshape(result.case, {largest: 1}))
+        }
+        if failing:
+            names = [field for field in sizes if field in (largest, *failing)]
+            text = f"{' × '.join(names)} of about {math.prod(sizes[field] for field in names):,} or more"
+            yield Need(
+                f"{text} (half of {largest} passes, until another is doubled)", (control, *failing.values()), names
+            )
 
 
 def _size(lab: Lab, field: str) -> Need | None:
@@ -107,7 +131,8 @@ def _traits(lab: Lab) -> Iterator[Need]:
         lost = (traits(case) - traits(other)) & left
         if lost and (control := lab.control(other)) and all(map(lab.control, _as_stored(case, other, far))):
             left -= lost
-            yield Need(" with ".join(sorted(lost)), (control,), lost)
+            plain = f" ({control.types} passes)" * (control.types != case.types)
+            yield Need(" with ".join(sorted(lost)) + plain, (control,), lost)
 
 
 def _as_stored(case: Case, other: Case, far: Collection[str]) -> Iterator[Case]:

@@ -12,7 +12,7 @@ from gemmfuzz.finding import NOT_RUN, Finding, Reproducer
 from gemmfuzz.repro.problem import Problem
 from gemmfuzz.repro.text import render
 from gemmharness import data, device
-from gemmharness.admission import DENSE_MARGIN
+from gemmharness.admission import DENSE_MARGIN, SLOWEST_TARGET, estimate_seconds
 from gemmharness.case import Case, column_major
 from gemmharness.dtypes import COMPUTES
 from gemmharness.errors import BadInput
@@ -45,6 +45,9 @@ _SETTING = re.compile(r"(OPENBLAS|BLIS|MKL|OMP|NVIDIA|CUBLAS|ONEDNN|ATEN|CUPY)_[
 _PLAIN_NAME = re.compile(r"[\w.+-]+", re.ASCII)
 _CUDA_FAULTS = ("illegal", "ILLEGAL", "isaligned", "MISALIGNED", "launch failure", "LAUNCH_FAILED")
 _MAX_MALLOC = 16 * GIB  # Linux refuses a plain allocation beyond the machine's memory, even one never touched
+_CHECKED_AT_ONCE = 1 << 22  # outputs, in Python, unless one row has more
+_BYTES_TO_CHECK = 32  # for each of those
+_USUAL_CALL = 10  # seconds, beyond its estimated work
 _START_SECONDS = 10  # that an NVIDIA library may take to load its kernels
 
 
@@ -82,6 +85,14 @@ class Program(NamedTuple):
         page = 2 * MIB if self.on_gpu else mmap.PAGESIZE
         sparse = ((x.span, x.runs(2 * page)) for x in case.operands)
         return sum(min(span, runs.number * (runs.width + page)) + 3 * page for span, runs in sparse)
+
+    @property
+    def held(self) -> int:
+        """Roughly what it takes besides: in Python, a copy of each matrix and the outputs that are being checked."""
+        case = self.finding.case
+        at_once = min(max(_CHECKED_AT_ONCE, case.batch * case.n), case.output.elements)
+        copies = sum(x.elements * (x.dtype.size + 1) for x in case.matrices)
+        return (_BYTES_TO_CHECK * at_once + copies) * (self.form == "python")
 
     @property
     def memory(self) -> str:
@@ -141,6 +152,7 @@ class Program(NamedTuple):
             faults=self._faults,
             own=_own(finding.target) if finding.target.is_own else None,
             tuned=lambda algo: by_tuner(algo, finding.interface.tuners if finding.interface else ()),
+            checked_at_once=_CHECKED_AT_ONCE,
             hang_seconds=self._hang_seconds(template),
             kept_alignment=_kept_alignment(case, on_gpu=self.on_gpu),
             margin=DENSE_MARGIN,
@@ -172,10 +184,11 @@ class Program(NamedTuple):
         ]
 
     def _hang_seconds(self, template: str) -> int:
-        seen = _seen(self.finding, "hung_for")
+        """A library's GPU kernel that is wrong with one content of its workspace may never end with another."""
+        seen, is_nvidia = _seen(self.finding, "hung_for"), template in ("cublas", "cublaslt")
         if self.finding.kind != "hang" or not isinstance(seen, int | float) or not 0 < seen < 1e6:
-            return 0
-        return math.ceil(seen) + _START_SECONDS * (self.on_gpu and template != "planted")
+            seen = (_USUAL_CALL + SLOWEST_TARGET["cuda"] * estimate_seconds(self.finding.case, "cuda")) * is_nvidia
+        return math.ceil(seen) + _START_SECONDS * (self.on_gpu and template != "planted") if seen else 0
 
 
 def forms(finding: Finding) -> list[str]:

@@ -19,7 +19,6 @@ from gemmharness.harness import Harness
 
 SHOWS, CLEAN = "The bug shows.", "The bug does not show."
 _SECONDS = 300
-_COPIES = 32  # the bytes that a Python reproducer may hold for each output
 
 
 def is_verified(program: Program) -> bool:
@@ -85,14 +84,11 @@ def _wait(shell: Child, budget: Budget) -> bool:
 
 def _why_not(harness: Harness, program: Program) -> str:
     compiler = "nvcc" if program.on_gpu else "cc"
-    case = program.finding.case
-    held = _COPIES * case.output.elements + sum(x.elements * (x.dtype.size + 1) for x in case.matrices)
-    copies = held * (program.form == "python")
     if program.form == "c" and not harness.workers.beside(_is_on_path, compiler):
         return f"{NOT_RUN}, as there is no {compiler} on PATH"
     if harness.out_of_faults:
         return f"{NOT_RUN}, as --max-faults was reached"
-    if program.touched + copies + WORKER_MEMORY[harness.spec.device] > harness.admission.memory:
+    if program.touched + program.held + WORKER_MEMORY[harness.spec.device] > harness.admission.memory:
         return f"{NOT_RUN}, as it needs more than --memory"
     return ""
 

@@ -13,6 +13,9 @@ ROOMY = 16 * GIB  # a reproducer that spans about this much still runs on most m
 
 TAIL = "a partial tile"  # what a bug needs if only whole tiles along every size cure it
 
+# The traits for which a kernel has code of its own.
+PATHS = ("split-K", "alpha = 0", "k = 0", "an empty output")
+
 # Plain values that select code of their own, so that a bug may need one.
 PLAIN: dict[str, int | str] = {"beta": 0, "transa": "N", "transb": "N"}
 
