@@ -129,8 +129,9 @@ def test_one_bug_has_one_title_whichever_type_and_tile_shows_it(tmp_path):
     assert (finding.title, len(finding.every_instance)) == ("Wrong result that depends on k", 2)
 
 
-def test_a_misplaced_store_is_one_bug_with_padding_or_without(tmp_path):
-    spec = kernels.build("lib", tmp_path, body="if (g.n > 1 && j) g.c -= size; right(g, i, j);")
+@pytest.mark.parametrize("short_by", ["size", "g.ldc * size / 2"])
+def test_a_misplaced_store_is_one_bug_with_padding_or_without(tmp_path, short_by):
+    spec = kernels.build("lib", tmp_path, body=f"if (g.n > 1 && j) g.c -= {short_by}; right(g, i, j);")
     padded, packed = (shrunk(spec, tmp_path / str(ldc), ldc=ldc) for ldc in (23, 19))
     assert padded.id == packed.id
 
@@ -233,7 +234,7 @@ def test_a_threshold_at_which_another_kernel_is_chosen(tmp_path, monkeypatch):
     (finding,) = examined(spec, tmp_path, one(lda=3 << 30), one(lda=5 << 30, dtype="f64"))
     assert (finding.title, finding.instances) == ("Overflow in spare: ld ≥ 2^31 elements", ())
     assert "With f32 the threshold stays" in finding.cause
-    assert "The control runs in usual" in finding.cause
+    assert "The control runs in another kernel" in finding.cause
 
 
 def test_the_index_of_a_late_column_is_no_hidden_tile(tmp_path):
@@ -263,10 +264,11 @@ def test_a_bug_in_bytes_does_not_claim_the_name_of_one_in_elements(tmp_path):
     assert [name for name in bug.names if name.endswith("elements")] == []
 
 
-def test_an_amount_of_work_is_not_taken_for_a_second_workgroup(tmp_path):
-    spec = kernels.build("lib", tmp_path, body="if (g.m * g.n * g.k <= 2048) right(g, i, j);")
-    (finding,) = examined(spec, tmp_path, one(m=9, n=15, k=16))
-    assert "It needs m × n × k of about 2," in finding.cause
+@pytest.mark.parametrize(("overflows", "far"), [("1", {}), ("g.ldb * size >= 1LL << 31", {"ldb": 1 << 29})])
+def test_an_amount_of_work_is_not_taken_for_a_second_workgroup(tmp_path, overflows, far):
+    spec = kernels.build("lib", tmp_path, body=f"if (g.m * g.n * g.k <= 2048 || !({overflows})) right(g, i, j);")
+    (finding,) = examined(spec, tmp_path, one(m=9, n=15, k=16, **far))
+    assert " needs m × n × k of about 2," in finding.cause
     assert "workgroup" not in finding.cause
 
 
@@ -297,3 +299,17 @@ def test_the_elements_of_any_packed_operand_are_one_formula():
         left = [each for each in fitting(control, case) if each.is_a_size and not each.holds(wider)]
         kinds |= {each.kind(case, any_operand=True) for each in left if each.edge.unit == "elements"}
     assert kinds == {"rows × columns ≥ 2^31 elements"}
+
+
+def test_a_step_that_is_first_taken_at_the_last_column_outranks_the_element_size(tmp_path):
+    """As in cuBLASLt's f64 kernels, where no other type can tell 8 columns from 8 bytes."""
+    body = "if (size < 8 || j < 8 || g.ldc < 1 << 28) right(g, i, j);"
+    (finding,) = examined(kernels.build("lib", tmp_path, body=body), tmp_path, one(n=9, ldc=1 << 28, dtype="f64"))
+    assert formula(finding) == "Overflow: ldc × 8 reaches 2^31 elements"
+
+
+def test_the_padding_of_d_is_not_laid_to_c(tmp_path):
+    spec = kernels.build_wide("if (!g.separate_d || g.d.ld == g.m) correct(g, o);", tmp_path)
+    (finding,) = examined(spec, tmp_path, one(ldd=2))
+    assert finding.title == "Unwritten output with D apart from C and padding in D"
+    assert "padding in C" not in finding.cause

@@ -148,7 +148,7 @@ def test_a_threshold_in_a_named_kernel_covers_its_smaller_and_transposed_cases()
 
 
 def test_on_a_gpu_a_family_with_no_finding_is_examined_first():
-    found = SimpleNamespace(finding=SimpleNamespace(kernels=("nvjet",)))
+    found = SimpleNamespace(finding=SimpleNamespace(case=Case(m=1, n=1, k=1), kernels=("nvjet",)))
     backlog = Backlog(SimpleNamespace(failing=[found], set_aside=id, explanation=lambda failure: None), on_gpu=True)
     for name, fatal in (("nvjet", True), ("gemv", False), ("xmma", True)):
         backlog.add_failure(Failure(Case(m=1, n=1, k=1), Verdict("fault", "", fatal=fatal), (name,)), "", 0)

@@ -60,11 +60,14 @@ class Failure(NamedTuple):
 
     @property
     def unwritten(self) -> bool | None:
-        """Whether its bad outputs were never written. None if only some were not, or if that cannot be told."""
+        """Whether its bad outputs were never written.
+
+        None if only some were not, if they may have been written elsewhere, or if that cannot be told.
+        """
         wrong = self.verdict.observation.wrong
-        if not wrong or self.case.beta or self.case.output.dtype.size == 1 or 0 < wrong.unwritten < wrong.count:
+        if not wrong or self.stray or self.case.beta or self.case.output.dtype.size == 1:
             return None
-        return bool(wrong.unwritten)
+        return None if 0 < wrong.unwritten < wrong.count else bool(wrong.unwritten)
 
     def may_become(self, later: str) -> bool:
         """Whether its bug can show, in a simpler case, with that symptom."""

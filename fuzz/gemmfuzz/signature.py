@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gemmfuzz import boundaries
 from gemmfuzz.failure import BAD_VALUES, POISONED, WRONG, Failure
 from gemmfuzz.show import listed
-from gemmfuzz.shrink.order import PATHS, TAIL, traits
+from gemmfuzz.shrink.order import PATHS, TAIL, told_apart, traits
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.threshold import Threshold
 from gemmharness import data
@@ -102,7 +102,7 @@ class Symptom(NamedTuple):
     def _stable(self, trait: str) -> str:
         """One bug may show in any real floating type, so only the kind of type is kept."""
         if not trait.startswith("type "):
-            return trait
+            return told_apart(trait, self.failure.case)
         dtype = DTYPES[self.failure.case.dtype]
         kinds = {"a complex type": dtype.parts == 2, "an integer type": dtype.is_integer, "an fp8 type": dtype.is_fp8}
         return next((kind for kind, present in kinds.items() if present), "")

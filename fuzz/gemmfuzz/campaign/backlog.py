@@ -76,12 +76,12 @@ class Backlog:
     def take(self, suits: Callable[[Job], bool]) -> Job | None:
         """The first that needs an experiment, if triage is free. `finish` must follow.
 
-        On a GPU, a family of kernels with no finding yet goes first, and then crashes, since their like waits for them.
+        On a GPU, those that are unlike any finding go first, and then crashes, since their like waits for them.
         """
-        found = {family(bug.finding.kernels) for bug in self._triage.failing}
+        found = {_sort_of(bug.finding.case, bug.finding.kernels) for bug in self._triage.failing}
 
         def turn(job: Job) -> tuple[bool, bool]:
-            return job.failure is None or job.failure.family in found, not job.is_crash
+            return job.failure is None or _sort_of(job.case, job.failure.kernels) in found, not job.is_crash
 
         for job in [] if self.in_hand else sorted(self._jobs, key=turn) if self._on_gpu else list(self._jobs):
             if suits(job):
@@ -141,5 +141,9 @@ class Backlog:
         return Failure(placed, verdict, kernels) if verdict.failed else None
 
 
+def _sort_of(case: Case, kernels: tuple[str, ...]) -> Hashable:
+    return family(kernels), bool(case_bands(case))
+
+
 def _kind(failure: Failure) -> Hashable:
-    return failure.family, failure.symptom, bool(case_bands(failure.case))
+    return _sort_of(failure.case, failure.kernels), failure.symptom

@@ -48,8 +48,8 @@ def explain(shrinker: Shrinker, control: Case | None, threshold: Threshold | Non
         symptom = Symptom.of(shrinker)
         title, sentences = symptom.title(needed), _by_symptom(symptom, needed)
         names = symptom.by_its_path(needed)
-    if control and (best or threshold) and (other := lab.family_of(control)) != failure.family:
-        sentences.append(f"The control runs in {other}, so the threshold may only be where {failure.family} is chosen.")
+    if (best or threshold) and control and (below := shrinker.admit(control)) and below.kernels != failure.kernels:
+        sentences.append("The control runs in another kernel, so the threshold may only be where this one is chosen.")
     if found:
         sentences.append(f"It {'also ' * bool(accounted)}needs {'; '.join(need.text for need in found)}.")
     plain = tuple(field for field in PLAIN if field in needed)

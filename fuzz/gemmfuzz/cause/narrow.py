@@ -156,6 +156,7 @@ def _rank(lab: Lab, threshold: Threshold | None, formula: Formula) -> tuple[bool
         formula.product.scope != (threshold.scope if threshold else "shape"),
         bool(formula.borrowed),
         formula.strict,
+        not (first_step and formula.product is boundaries.TILE_STRIDE),
         formula.tile > 1,
         not first_step,
         formula.tile >= axis.number,

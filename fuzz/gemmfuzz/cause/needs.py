@@ -11,7 +11,7 @@ from gemmfuzz.cause.lab import Lab
 from gemmfuzz.edit import change, relax, reshape, retype, value_of
 from gemmfuzz.show import listed
 from gemmfuzz.shrink.control import STEPS, nearby_configs, steps_down, with_other_data
-from gemmfuzz.shrink.order import PLAIN, TAIL, traits
+from gemmfuzz.shrink.order import PLAIN, TAIL, told_apart, traits
 from gemmfuzz.shrink.resets import resets
 from gemmharness.algo import Algo
 from gemmharness.case import DIMENSIONS, SIZES, Case, column_major
@@ -44,7 +44,8 @@ def needs(lab: Lab, in_formula: Collection[str]) -> list[Need]:
 def _product(lab: Lab, fields: list[str]) -> Iterator[Need]:
     """The sizes that make up for the largest one, as where a library chooses its code by the amount of work."""
     sizes = {field: getattr(lab.case, field) for field in fields}
-    if len(sizes) < 2 or lab.shrinker.far or sizes[largest := max(sizes, key=sizes.__getitem__)] < _LEAST_TILE:
+    largest = max(sizes.keys() - _far_counts(lab), key=lambda field: (sizes[field], field), default=None)
+    if len(sizes) < 2 or not largest or sizes[largest] < _LEAST_TILE:
         return
     if control := lab.control(reshape(lab.case, {largest: ceil_div(sizes[largest], 2)})):
         doubled = {field: lab.run(reshape(control, {field: 2 * sizes[field]})) for field in sizes if field != largest}
@@ -82,10 +83,14 @@ def _size(lab: Lab, field: str) -> Need | None:
         tail = "a tail such as " * (below % 4 == larger % 4 == 0 != size % 4)
         return Need(f"{tail}{field} = {size:,} ({below:,} and {larger:,} pass)", (control, above.case))
     need = Need(f"{field} ≥ {size:,}", (control, above.case))
-    counts = {axis.count_field for name in lab.shrinker.far if (axis := case.axis(name))}
-    if field in ("m", "n") and field not in counts and below % _LEAST_TILE == 0 and size - below < below:
+    if field in ("m", "n") and field not in _far_counts(lab) and below % _LEAST_TILE == 0 and size - below < below:
         return _second_workgroup(lab, field, below, need.cases)
     return need
+
+
+def _far_counts(lab: Lab) -> set[str]:
+    """The sizes that say how often a far stride is taken."""
+    return {axis.count_field for name in lab.shrinker.far if (axis := lab.case.axis(name))}
 
 
 def _second_workgroup(lab: Lab, field: str, tile: int, cases: tuple[Case, ...]) -> Need:
@@ -132,7 +137,7 @@ def _traits(lab: Lab) -> Iterator[Need]:
         if lost and (control := lab.control(other)) and all(map(lab.control, _as_stored(case, other, far))):
             left -= lost
             plain = f" ({control.types} passes)" * (control.types != case.types)
-            yield Need(" with ".join(sorted(lost)) + plain, (control,), lost)
+            yield Need(" with ".join(told_apart(each, case) for each in sorted(lost)) + plain, (control,), lost)
 
 
 def _as_stored(case: Case, other: Case, far: Collection[str]) -> Iterator[Case]:

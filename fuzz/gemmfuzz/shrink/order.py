@@ -1,6 +1,7 @@
 """What "simpler" means. Every move obeys it, but for one to a recommended algorithm, so shrinking ends."""
 
 import math
+import re
 from collections.abc import Iterator
 
 from gemmfuzz.edit import is_far
@@ -48,6 +49,13 @@ def shown_name(operand: str) -> str:
     return {"d": "C", "aux": "the auxiliary output"}.get(operand) or (
         f"the {operand}" if operand[1:] else operand.upper()
     )
+
+
+def told_apart(trait: str, case: Case) -> str:
+    """For a reader of this very case: a trait of its D that is none of its C's is said of D."""
+    if case.ldd is None or trait in _operand_traits(case, case.operand("c")):
+        return trait
+    return re.sub(r"\bC\b", "D", trait) if trait in _operand_traits(case, case.output) else trait
 
 
 def _operand_traits(case: Case, operand: Operand) -> Iterator[str]:
