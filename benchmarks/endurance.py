@@ -18,18 +18,18 @@ from gemmharness.units import KIB, MIB
 _PERIODS = 10
 
 
-def family(pid: int) -> Iterator[Path]:
+def descendants(pid: int) -> Iterator[Path]:
     yield Path(f"/proc/{pid}")
     with contextlib.suppress(OSError):
         for task in Path(f"/proc/{pid}/task").iterdir():
             for child in (task / "children").read_text().split():
-                yield from family(int(child))
+                yield from descendants(int(child))
 
 
 def usage(pid: int) -> tuple[int, int, int, float]:
     """Resident bytes with page tables, open files, processes, and seconds of CPU."""
     memory = descriptors = processes = ticks = 0
-    for process in family(pid):
+    for process in descendants(pid):
         with contextlib.suppress(OSError, KeyError):
             status = dict(line.split(":", 1) for line in (process / "status").read_text().splitlines())
             memory += sum(int(status[key].split()[0]) for key in ("VmRSS", "VmPTE")) * KIB

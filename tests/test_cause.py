@@ -53,9 +53,9 @@ def test_each_condition_has_a_control_that_passes(tmp_path):
     needs = ["a second workgroup along m or n (n > 64 or m > 256)", "k ≥ 96", "the algorithm id=2"]
     assert "(22,369,622 × 24 × 4 = 2,147,483,712)" in finding.cause
     assert f"It also needs {'; '.join(needs)}. A stray read lands 2 GiB before the start of A." in finding.cause
-    assert set(needs) <= {trial.shows for trial in finding.trials if trial.verdict == "pass"}
+    assert set(needs) <= {each.shows for each in finding.experiments if each.verdict == "pass"}
     with Harness(spec) as harness:
-        assert [harness.run(trial.case).kind for trial in finding.trials] == [x.verdict for x in finding.trials]
+        assert [harness.run(each.case).kind for each in finding.experiments] == [x.verdict for x in finding.experiments]
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ from gemmharness.harness import Harness, Options
 from gemmharness.own import arguments, cuda
 from gemmharness.own.arguments import Slot
 from gemmharness.own.declaration import ATTRIBUTE
-from gemmharness.pace import halvings
+from gemmharness.own.pace import halvings
 from gemmharness.placement import Placement
 from gemmharness.units import GIB
 
@@ -131,7 +131,7 @@ def test_a_slow_kernel_is_no_hang_and_is_given_time_once_its_pace_is_known():
         assert harness.run(large).passed
     with harness_of("slow", timeout=0.2) as harness:
         for case in map(harness.place, (small, replace(small, seed=2))):
-            harness.steps(case, harness.run(case))
+            harness.own.steps(case, harness.run(case))
         assert harness.run(large).passed
 
 

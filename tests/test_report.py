@@ -19,7 +19,7 @@ from gemmfuzz import finding as stored
 from gemmfuzz.boundaries import SMALL, bands
 from gemmfuzz.diff.offers import drawn
 from gemmfuzz.failure import Failure
-from gemmfuzz.finding import Finding, Trial
+from gemmfuzz.finding import Experiment, Finding
 from gemmfuzz.record import Scope
 from gemmfuzz.report import contents, grid, page
 from gemmfuzz.report.elements import element_map
@@ -132,7 +132,7 @@ def test_users_text_stays_text_and_nothing_is_fetched(tmp_path):
     evidence = {"reason": HOSTILE, "kernels": [HOSTILE], "observation": {"wrong": WRONG | {"actual": HOSTILE}}}
     words = dict.fromkeys(("title", "cause", "entry_point"), HOSTILE)
     hostile = replace(FINDING, **words, evidence=evidence, versions={HOSTILE: HOSTILE})
-    hostile = replace(hostile, trials=(Trial(HOSTILE, CASE, HOSTILE),))
+    hostile = replace(hostile, experiments=(Experiment(HOSTILE, CASE, HOSTILE),))
     links = ["javascript:alert(1)//https://x", "data:text/html,x", "//example.org", HOSTILE, 'https://example.org/?"&<']
     document = report(tmp_path, *(replace(hostile, id=f"x{n}", link=x, known=True) for n, x in enumerate(links)))
     (script,) = document.iter("script")
@@ -239,9 +239,9 @@ def test_every_band_of_a_generated_case_has_a_cell_that_applies(domain):
     assert len(record.grid) > 50
     dtypes, tables = grid.tested(record.grid, Scope.of(domain))
     for operand, band, dtype, _ in record.grid:
-        family, edge = grid.boundary(band)
-        rows = next(each.groups for each in tables if each.operand == operand)[family.title]
-        (row,) = (each for each in rows if each.label == str(edge or family.label))
+        group, edge = grid.boundary(band)
+        rows = next(each.groups for each in tables if each.operand == operand)[group.title]
+        (row,) = (each for each in rows if each.label == str(edge or group.label))
         assert row.cells[dtypes.index(dtype)].state == "skipped", (operand, band, dtype)
 
 

@@ -13,7 +13,7 @@ import pytest
 
 import kernels
 from conftest import ROOT
-from gemmfuzz.finding import Finding, Instance, Reproducer, Trial
+from gemmfuzz.finding import Experiment, Finding, Instance, Reproducer
 from gemmfuzz.repro import markdown, verify
 from gemmfuzz.repro.programs import Program
 from gemmfuzz.repro.verify import CLEAN, SHOWS
@@ -263,7 +263,8 @@ def test_text_stays_text_in_a_report():
     def with_text(text):
         return replace(
             FINDING, title=text, cause=text, evidence={"reason": text, "kernels": [text]}, versions={text: text},
-            link=text, trials=(Trial(text, FINDING.case, text),), instances=(Instance(text, FINDING.case, ()),),
+            link=text, experiments=(Experiment(text, FINDING.case, text),),
+            instances=(Instance(text, FINDING.case, ()),),
         )  # fmt: skip
 
     for text in (HOSTILE, "> a", "# a", "12. a", "- a", "    a", "<script>", "___"):
@@ -272,10 +273,10 @@ def test_text_stays_text_in_a_report():
 
 def test_a_finding_reads_back_the_same():
     finding = replace(
-        FINDING, known=True, link="x", trials=(Trial("a", FINDING.case, "pass"),), others={"note": [1]},
+        FINDING, known=True, link="x", experiments=(Experiment("a", FINDING.case, "pass"),), others={"note": [1]},
         instances=(Instance("b", FINDING.case, ("k",)),), reproducers={"c": Reproducer("d", "e", "f")},
     )  # fmt: skip
     assert Finding.from_json(json.loads(json.dumps(finding.to_json(), allow_nan=False))) == finding
-    for key, value in {"id": "../elsewhere", "trials": [1], "known": "yes", "reproducers": {"c": []}}.items():
+    for key, value in {"id": "../elsewhere", "experiments": [1], "known": "yes", "reproducers": {"c": []}}.items():
         with pytest.raises(BadInput, match=key):
             Finding.from_json(FINDING.to_json() | {key: value})

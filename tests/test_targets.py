@@ -13,7 +13,7 @@ from gemmharness.case import Case
 from gemmharness.domain import Form
 from gemmharness.harness import Harness, Options
 from gemmharness.targets import Spec
-from gemmharness.targets.cublaslt.space import Family
+from gemmharness.targets.cublaslt.space import Capabilities
 
 WIDE_LD = Case(m=3, n=4, k=2, transb="T", ldb=(1 << 32) + 5, alpha=2, beta=-1)
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
@@ -93,9 +93,9 @@ def test_numpy_is_not_accused(cli):
 
 
 def test_a_wish_for_a_configuration_is_snapped_to_legal_values():
-    family = Family({"tile": [15, 18, 20], "reduction": [2, 4], "custom": range(2)}, True, True, True, 0, [])
-    assert family.snap({"id": 7, "tile": 18, "custom": 5, "reduction": 4}) == {
+    able = Capabilities({"tile": [15, 18, 20], "reduction": [2, 4], "custom": range(2)}, True, True, True, 0, [])
+    assert able.snap({"id": 7, "tile": 18, "custom": 5, "reduction": 4}) == {
         "id": 7, "inner": 0, "spare": 0, "tile": 18, "custom": 1, "reduction": 0,
     }  # fmt: skip
-    assert family.snap({"id": 7, "tile": 2, "splitk": 3}).items() >= {"tile": 20, "splitk": 3, "reduction": 2}.items()
-    assert "splitk" not in family._replace(splits=False).snap({"id": 7, "splitk": 3})
+    assert able.snap({"id": 7, "tile": 2, "splitk": 3}).items() >= {"tile": 20, "splitk": 3, "reduction": 2}.items()
+    assert "splitk" not in able._replace(splits=False).snap({"id": 7, "splitk": 3})

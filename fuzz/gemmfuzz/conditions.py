@@ -79,6 +79,9 @@ class Conditions:
         """Only conditions that leave most of the space open, or the search would stop testing anything."""
         return self.fatal and bool(self.region or self.edges or (self.family and self.needs))
 
+    def avoids(self, case: Case, family: str) -> bool:
+        return self.worth_avoiding and self.met_by(case, family)
+
     def spare(self, case: Case) -> Case | None:
         """For a case that meets them: the same without the placement that shows the bug, if that is enough."""
         return case.placed(Placement(case.placement.guard)) if self.edges and case.placement else None

@@ -26,12 +26,12 @@ NOT_RUN = "it has not been run"  # starts the outcome of a reproducer that could
 _ID = re.compile(r"[A-Za-z0-9][\w.+-]{0,99}", re.ASCII)
 _PLAIN_KEYS = {"id": str, "title": str, "kind": str, "cause": str, "shrunk": bool, "entry_point": str}
 _OTHER_KEYS = {"target": str, "signatures": list, "evidence": dict, "versions": dict}
-_OPTIONAL_KEYS = {"known": bool, "link": str, "trials": list, "instances": list, "reproducers": dict}
+_OPTIONAL_KEYS = {"known": bool, "link": str, "experiments": list, "instances": list, "reproducers": dict}
 _OPTIONAL_KEYS |= {"conditions": list}
 _READ_APART = ("format", "case", "control", "original", "interface")
 
 
-class Trial(NamedTuple):
+class Experiment(NamedTuple):
     """A run that the cause rests on."""
 
     shows: str
@@ -72,7 +72,7 @@ class Finding:
     versions: dict[str, str]
     known: bool = False
     link: str = ""
-    trials: tuple[Trial, ...] = ()
+    experiments: tuple[Experiment, ...] = ()
     instances: tuple[Instance, ...] = ()
     reproducers: dict[str, Reproducer] = field(default_factory=dict)  # by form
     conditions: tuple[Any, ...] = ()  # by which later runs know the bug without an experiment
@@ -119,7 +119,7 @@ class Finding:
             "versions": self.versions,
             "known": self.known,
             "link": self.link,
-            "trials": [each._asdict() | {"case": casefile.to_json(each.case)} for each in self.trials],
+            "experiments": [each._asdict() | {"case": casefile.to_json(each.case)} for each in self.experiments],
             "instances": [each._asdict() | {"case": casefile.to_json(each.case)} for each in self.instances],
             "reproducers": {form: each._asdict() for form, each in self.reproducers.items()},
             "conditions": list(self.conditions),
@@ -152,9 +152,9 @@ class Finding:
             versions={str(key): str(value) for key, value in data["versions"].items()},
             known=data["known"],
             link=data["link"],
-            trials=tuple(
-                Trial(str(each.get("shows")), casefile.from_json(each.get("case")), str(each.get("verdict")))
-                for each in _objects("trials", data["trials"])
+            experiments=tuple(
+                Experiment(str(each.get("shows")), casefile.from_json(each.get("case")), str(each.get("verdict")))
+                for each in _objects("experiments", data["experiments"])
             ),
             instances=tuple(
                 Instance(str(each.get("cause")), casefile.from_json(each.get("case")), _texts(each.get("kernels")))

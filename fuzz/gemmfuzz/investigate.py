@@ -180,7 +180,9 @@ class Investigation:
             signatures=names,
             evidence=evidence(failure, dense) | {"reason": self._said(failure.verdict.reason, failure.case)},
             versions=description.versions,
-            trials=tuple(each._replace(shows=self._said(each.shows, failure.case)) for each in explanation.trials),
+            experiments=tuple(
+                each._replace(shows=self._said(each.shows, failure.case)) for each in explanation.experiments
+            ),
             interface=description.interface,
         )
 

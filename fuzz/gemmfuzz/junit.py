@@ -10,9 +10,9 @@ from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 
 from gemmfuzz.bugs import Bug
+from gemmfuzz.facts import Facts
 from gemmfuzz.finding import Finding
 from gemmfuzz.output import write_output
-from gemmfuzz.show import describe, difference
 from gemmharness.budget import Stopped
 from gemmharness.errors import BadInput, CannotTest, printable
 from gemmharness.verdict import Verdict
@@ -142,13 +142,8 @@ def _headline(finding: Finding, status: str) -> str:
 
 
 def _details(finding: Finding) -> str:
-    rows = {
-        "case": describe(finding.case, finding.interface),
-        "control": finding.control and f"{difference(finding.case, finding.control, finding.interface)} passes",
-        "seen": finding.evidence.get("reason"),
-        "kernel": ", ".join(finding.kernels),
-        "cause": finding.cause,
-    }
+    facts = Facts.of(finding)
+    rows = facts._asdict() | {"also": "; ".join(facts.also), "cause": finding.cause}
     return "\n".join(f"{key}: {value}" for key, value in rows.items() if value)
 
 

@@ -50,6 +50,10 @@ def difference(case: Case, other: Case, interface: Interface | None = None) -> s
     return in_own_terms(" ".join(types + fields), other, interface)
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def listed(words: Sequence[str]) -> str:
     return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
 

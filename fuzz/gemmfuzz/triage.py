@@ -56,7 +56,7 @@ class Triage:
     def steer(self, case: Case, kernels: tuple[str, ...]) -> Case | None:
         """Keeps a case from losing a worker to a bug that is already found: by its placement, or by not running it."""
         for known in self.conditions:
-            if known.worth_avoiding and known.met_by(case, family(kernels)) and not known.due_for_a_look():
+            if known.avoids(case, family(kernels)) and not known.due_for_a_look():
                 if (spared := known.spare(case)) is None:
                     return None
                 case = spared

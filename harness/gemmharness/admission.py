@@ -129,6 +129,10 @@ class Admission:
             raise Skipped(f"would take about {seconds:,.0f} s to check, and the limit is {MAX_SECONDS} s")
         return case
 
+    def left_for(self, case: Case) -> int:
+        """The memory for its guards."""
+        return self.allowance - self.copies(case)
+
     def memory_needed(self, case: Case) -> int:
         return self._guarded(case) + self.copies(case)
 
@@ -172,7 +176,7 @@ class Admission:
         return not (past_a_line(operand) if side == "line" else back_from_hole(operand, kept)) % self.alignment
 
     def _folded(self, case: Case) -> int:
-        rings = least_rings(case.operands, self.page, self.allowance - self.copies(case))
+        rings = least_rings(case.operands, self.page, self.left_for(case))
         for operand, ring in zip(case.operands, rings, strict=True):
             if ring is None:
                 raise Skipped(f"no ring holds {operand.name.upper()}, which spans {show_bytes(operand.span)}")

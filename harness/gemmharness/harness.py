@@ -7,20 +7,19 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from gemmharness import casefile
-from gemmharness.admission import MAX_SECONDS, SLOWEST_TARGET, Admission, default_memory, estimate_seconds
-from gemmharness.algo import NO_ALGO, Algo
+from gemmharness.admission import SLOWEST_TARGET, Admission, default_memory, estimate_seconds
+from gemmharness.algo import Algo
 from gemmharness.batch import RETRIES, RETRY_SECONDS, SEEN_ONCE, Item
 from gemmharness.budget import Budget, Stopped
 from gemmharness.case import Case
 from gemmharness.crew import Bounds, Crew, Workers
 from gemmharness.errors import Skipped
 from gemmharness.measurement import Measurement, is_small, rounds
-from gemmharness.pace import Pace, Trace, halvings
+from gemmharness.own.oversight import Oversight
 from gemmharness.targets import Spec
 from gemmharness.verdict import Verdict
 
 DEFAULT_TIMEOUT = 10.0
-_NEAR_THE_LIMIT = 10  # a call is, if it takes this part of it
 
 
 @dataclass(frozen=True)
@@ -38,11 +37,10 @@ class Harness:
         self.options = options or Options()
         self.budget = budget or Budget()
         self.workers: Workers = workers or Crew(spec, self.budget)
-        self._pace = Pace()
+        self.own = Oversight(self, self._ask) if spec.is_own else None
         self.retired = 0  # workers
         self._last_placed: Case | None = None  # which the next `run` need not check again
         self.lost: list[str] = []  # how each worker ended whose death no case accounts for
-        self.unheld: set[str] = set()  # the autotuners that ran with only their first configuration
         try:
             self.description = self.workers.describe()
             memory = self.options.memory or default_memory(spec.device, self.description.free_memory)
@@ -83,31 +81,30 @@ class Harness:
 
     def estimate(self, case: Case) -> float:
         """The seconds that one run of a placed case takes, roughly."""
-        own = self.description.term_seconds * case.k + self._pace.seconds(case)
-        return estimate_seconds(case, self.spec.device) + own
+        slowness = self.description.term_seconds * case.k + (self.own.pace.seconds(case) if self.own else 0)
+        return estimate_seconds(case, self.spec.device) + slowness
+
+    def time_limit(self, case: Case) -> float:
+        return self.options.timeout + SLOWEST_TARGET[self.spec.device] * self.estimate(case)
+
+    def count_loss(self, *, is_a_fault: bool) -> None:
+        self.retired += 1
+        self.budget.faults += is_a_fault and self.spec.device == "cuda"
 
     def probe(self, case: Case) -> tuple[str, ...]:
         """The kernels that a placed case would launch, or none if the target cannot tell."""
         if not self.description.names_kernels:
             return ()
-        answer: Verdict | tuple[str, ...] = self._ask("probe", case, seconds=self.options.timeout)
+        answer: Verdict | tuple[str, ...] = self._ask("probe", case)
         return () if isinstance(answer, Verdict) else answer
 
     def algorithms(self, case: Case, *, exactly: bool = False) -> list[tuple[Algo, tuple[str, ...]]]:
         """The configurations that `Target.algorithms` gives for a placed case, each with its kernels."""
-        answer = self._ask("algorithms", case, exactly, seconds=self.options.timeout)
+        answer = self._ask("algorithms", case, exactly)
         if isinstance(answer, Verdict):
             self.lost.append(f"{answer.reason}, while listing algorithms for {casefile.to_line(case)}")
             return []
         return list(answer)
-
-    def steps(self, case: Case, verdict: Verdict) -> tuple[int, ...]:
-        """Those from line to line that an author's function took for a case of the last batch."""
-        trace = self._trace(case)
-        self.unheld.update(trace.unheld)
-        if verdict.passed and self.spec.device == "cpu":
-            self._pace.note(case, trace)
-        return trace.steps
 
     def place(self, case: Case, *, exactly: bool = False) -> Case | Verdict:
         """The case with its placement, or why it cannot run. With `exactly`, a placement it has is never changed."""
@@ -116,9 +113,7 @@ class Harness:
         if objection := self.description.domain.objection(case):
             return Verdict("refused", f"{self.spec.short} was not called: {objection}")
         try:
-            case = self._completed(case)
-            if (seconds := self._pace.seconds(case)) > MAX_SECONDS:
-                raise Skipped(f"would take the function about {seconds:,.0f} s, and the limit is {MAX_SECONDS} s")
+            case = self.own.completed(case) if self.own else case
             if exactly and case.placement:
                 return self.admission.check(case)
             self._last_placed = self.admission.admit(case)
@@ -146,15 +141,15 @@ class Harness:
         The first case that costs the worker ends the batch, and those not judged by then get None. At most
         `spares` are then started besides its replacement.
         """
-        crew, allowance, copies = self.workers, self.admission.allowance, self.admission.copies
+        crew, left_for = self.workers, self.admission.left_for
         assert isinstance(crew, Crew)
         if self.out_of_faults:
             raise Stopped("max-faults")
-        crew.submit([Item(x, allowance - copies(x), at in expected_to_fail) for at, x in enumerate(cases)], self.bounds)
+        crew.submit([Item(x, left_for(x), at in expected_to_fail) for at, x in enumerate(cases)], self.bounds)
 
         def collect() -> list[Verdict | None]:
             bounds = self.bounds._replace(spares=min(spares, self.admission.spares))
-            verdicts = crew.collect(cases, lambda index: self._limit(cases[index % len(cases)]), bounds)
+            verdicts = crew.collect(cases, lambda index: self.time_limit(cases[index % len(cases)]), bounds)
             for index, verdict in enumerate(verdicts):
                 if verdict and verdict.fatal:
                     verdicts[index] = self._after_a_loss("run", cases[index], verdict, True, 1)
@@ -163,19 +158,6 @@ class Harness:
 
         return collect
 
-    def _completed(self, case: Case) -> Case:
-        """With the configuration and the workspace that an author's function will be given."""
-        interface, configs = self.description.interface, self.description.domain.configs
-        if not interface:
-            return case
-        algo = case.algo.without("workspace") or next(iter(configs), NO_ALGO)
-        if "workspace" in interface.parameters:
-            size = self._ask("workspace", case.configured(algo), seconds=self.options.timeout)
-            if isinstance(size, Verdict):
-                raise Skipped(f"its workspace could not be sized: {size.reason}")
-            algo = Algo.trusted({**algo, "workspace": size}) if size else algo
-        return case if algo == case.algo else case.configured(algo)
-
     def _again(self, case: Case) -> Verdict:
         """For a failure whose evidence was lost with the worker."""
         repeats = max(min(RETRIES, int(RETRY_SECONDS / self.estimate(case))), case.repeats)
@@ -183,9 +165,6 @@ class Harness:
             if (verdict := self.run(replace(case, repeats=repeats))).failed:
                 return verdict
         return SEEN_ONCE
-
-    def _limit(self, case: Case) -> float:
-        return self.options.timeout + SLOWEST_TARGET[self.spec.device] * self.estimate(case)
 
     def _launch(self, message: str, case: Case, fresh: bool, patience: float) -> Any:
         placed = self.place(case, exactly=True)
@@ -198,20 +177,15 @@ class Harness:
             self.retired += not self.is_fresh
             self.workers.renew(self.bounds)
         was_used = not self.is_fresh
-        allowance = self.admission.allowance - self.admission.copies(case)
-        answer = self._ask(message, case, allowance, seconds=patience * self._limit(case))
+        answer = self._ask(message, case, self.admission.left_for(case), seconds=patience * self.time_limit(case))
         if isinstance(answer, Verdict) and answer.fatal:
             return self._after_a_loss(message, case, answer, was_used, patience)
         return answer
 
     def _after_a_loss(self, message: str, case: Case, verdict: Verdict, was_used: bool, patience: float) -> Any:
-        self.retired += 1
-        if verdict.failed and self.spec.device == "cuda":
-            self.budget.faults += 1
-        if self.spec.is_own and (fault := verdict.observation.fault) and fault.is_an_assertion:
-            return Verdict("refused", fault.output or "an assertion failed on the GPU", fatal=True)
-        if self.spec.is_own and verdict.kind == "hang" and (slow := self._shown_slow(case)):
-            return Verdict("skipped", slow, fatal=True)
+        self.count_loss(is_a_fault=verdict.failed)
+        if self.own and (excused := self.own.excuse(case, verdict)):
+            return excused
         if verdict.failed or not was_used:
             return verdict
         again = self._launch(message, case, True, patience)  # an earlier case may have damaged the worker
@@ -219,32 +193,6 @@ class Harness:
             self.lost.append(verdict.reason)
         return again
 
-    def _shown_slow(self, case: Case) -> str | None:
-        """Tells a slow function from one that hangs: on the way up to the case, its time nears the limit by degrees."""
-        for smaller in halvings(case, self.description.domain):
-            if isinstance(placed := self.place(smaller), Verdict):
-                continue
-            limit = self._limit(placed)
-            for _ in range(2):  # the first may be slow only for being the first
-                verdict = self._ask(
-                    "run", placed, self.admission.allowance - self.admission.copies(placed), seconds=limit
-                )
-                if verdict.fatal:
-                    self.retired += 1
-                    self.budget.faults += self.spec.device == "cuda"
-                    return None
-                if (seconds := self._trace(placed).seconds) is not None and seconds < limit / _NEAR_THE_LIMIT:
-                    break
-            else:
-                if seconds:
-                    self._pace.note_slow(placed, seconds)
-                    return f"the function is too slow for it: a smaller case takes {seconds:.2g} s; raise --timeout"
-        return None
-
-    def _trace(self, case: Case) -> Trace:
-        trace: Trace | Verdict = self._ask("trace", case, seconds=self.options.timeout)
-        return Trace((), None) if isinstance(trace, Verdict) else trace
-
-    def _ask(self, message: str, case: Case, *arguments: object, seconds: float) -> Any:
+    def _ask(self, message: str, case: Case, *arguments: object, seconds: float = 0) -> Any:
         self.budget.check()
-        return self.workers.ask(message, case, arguments, seconds, self.bounds)
+        return self.workers.ask(message, case, arguments, seconds or self.options.timeout, self.bounds)

@@ -18,8 +18,8 @@ from gemmharness.cpu.crash import record_crashes
 from gemmharness.domain import Description, entry_points
 from gemmharness.errors import BadInput, CannotTest, HarnessError, Refused, Skipped, TargetFault
 from gemmharness.measurement import Measurement
+from gemmharness.own.pace import Trace
 from gemmharness.own.target import Own, survey
-from gemmharness.pace import Trace
 from gemmharness.status import Status
 from gemmharness.verdict import Verdict
 

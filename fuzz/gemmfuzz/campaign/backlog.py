@@ -133,8 +133,7 @@ class Backlog:
         if not isinstance(placed := harness.place(job.case, exactly=True), Case):
             return None
         kernels = harness.probe(placed) if job.kernels is None else job.kernels
-        known = (each for each in self._triage.conditions if each.worth_avoiding and not job.is_sample)
-        if any(each.met_by(placed, family(kernels)) for each in known):
+        if not job.is_sample and any(each.avoids(placed, family(kernels)) for each in self._triage.conditions):
             self._triage.settle(job.case)
             return None
         verdict = harness.run(placed)

@@ -68,13 +68,13 @@ class Searcher:
             if not (description.names_kernels or description.domain.algorithms or description.interface):
                 self._fill(report)  # meanwhile, since that asks the worker nothing
             verdicts = collect()
-            for launch, verdict in zip(launches, verdicts, strict=True) if description.interface else ():
-                if verdict and not any(each and each.fatal for each in verdicts):
-                    steps[launch.offer] = coverage.of_steps(harness.steps(launch.case, verdict))
+            if harness.own and not any(each and each.fatal for each in verdicts):
+                judged = ((x, verdict) for x, verdict in zip(launches, verdicts, strict=True) if verdict)
+                steps = {x.offer: coverage.of_steps(harness.own.steps(x.case, verdict)) for x, verdict in judged}
             self._judge(launches, verdicts, steps, report)
         if self._supply and not self._queue:
             self._supply.settle(steps)
-        report.tally.unheld |= harness.unheld
+        report.tally.unheld |= harness.own.unheld if harness.own else set()
         report.parked = self._suspected
         report.lost, harness.lost = harness.lost, []
         return report
@@ -124,7 +124,7 @@ class Searcher:
         """Keeps a case from losing the worker to a known bug: by its placement, or by not running it."""
         name = family(launch.kernels)
         for index, known in self._known.get(name, ()):
-            if known.worth_avoiding and known.met_by(launch.case, name):
+            if known.avoids(launch.case, name):
                 _hit(report, index, launch)
                 if (spared := known.spare(launch.case)) is None:
                     report.tally.avoid(launch.case)

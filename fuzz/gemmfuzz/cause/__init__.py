@@ -9,7 +9,7 @@ from gemmfuzz.cause.narrow import Narrowed, narrow
 from gemmfuzz.cause.needs import needs
 from gemmfuzz.cause.where import where
 from gemmfuzz.failure import Failure
-from gemmfuzz.finding import Trial
+from gemmfuzz.finding import Experiment
 from gemmfuzz.shrink.order import PLAIN
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.signature import Symptom, in_family
@@ -22,7 +22,7 @@ _MOST_FORMULAS = 5
 class Explanation(NamedTuple):
     title: str  # the same for every case of one bug, so it holds no size, type or tile
     cause: str
-    trials: tuple[Trial, ...] = ()
+    experiments: tuple[Experiment, ...] = ()
     plain: tuple[str, ...] = ()  # the fields whose plainest value it needs
     region: Region | None = None  # where a formula gives one, and no threshold does
     names: tuple[str, ...] = ()  # besides the title, by which a failure is known to be this bug
@@ -54,7 +54,7 @@ def explain(shrinker: Shrinker, control: Case | None, threshold: Threshold | Non
         sentences.append(f"It {'also ' * bool(accounted)}needs {'; '.join(need.text for need in found)}.")
     plain = tuple(field for field in PLAIN if field in needed)
     region = best.region(lab.case) if best and not threshold else None
-    return Explanation(title, " ".join([*sentences, *where(failure)]), tuple(lab.trials), plain, region, names)
+    return Explanation(title, " ".join([*sentences, *where(failure)]), tuple(lab.experiments), plain, region, names)
 
 
 def unshrunk(failure: Failure, why: str) -> Explanation:

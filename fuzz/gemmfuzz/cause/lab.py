@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from gemmfuzz.finding import Trial
+from gemmfuzz.finding import Experiment
 from gemmfuzz.shrink.control import with_other_data
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmharness.case import Case
@@ -20,7 +20,7 @@ class Lab:
     def __init__(self, shrinker: Shrinker) -> None:
         self.shrinker, self.failure, self.case = shrinker, shrinker.best, shrinker.case
         self.domain = shrinker.harness.description.domain
-        self.trials: list[Trial] = []
+        self.experiments: list[Experiment] = []
         self._costly_before = shrinker.costly_runs
 
     @property
@@ -62,4 +62,4 @@ class Lab:
         return None
 
     def record(self, shows: str, *cases: Case) -> None:
-        self.trials += (Trial(shows, case, self.shrinker.run(case).kind) for case in cases)
+        self.experiments += (Experiment(shows, case, self.shrinker.run(case).kind) for case in cases)

@@ -71,10 +71,10 @@ def _experiment(lab: Lab, narrowed: Narrowed, variant: Case, change: str, moved:
     values = range(least + (start - least) % step, min(32 * start, lab.domain.max_int + 1), step)
     foretold = {each: each.threshold(at, values) for each in narrowed.formulas}
     retyped = variant.types != lab.case.types
-    if retyped and any(each.case.types != lab.case.types for each in lab.trials):
+    if retyped and any(each.case.types != lab.case.types for each in lab.experiments):
         return  # one other type says all that another would
     # However few formulas are left, one of them must foretell something before it is believed.
-    if len(set(foretold.values())) < 2 and (lab.trials or retyped):
+    if len(set(foretold.values())) < 2 and (lab.experiments or retyped):
         return
     untried: list[Formula] = []  # whose threshold lies in another kernel
     for value in sorted(set(filter(None, foretold.values()))):

@@ -11,8 +11,9 @@ from typing import Any
 
 from gemmfuzz.bugs import Bug
 from gemmfuzz.command import command
+from gemmfuzz.facts import Facts
 from gemmfuzz.repro import verify
-from gemmfuzz.show import describe, difference
+from gemmfuzz.show import describe
 from gemmharness import casefile
 from gemmharness.errors import printable
 from gemmharness.harness import Harness
@@ -53,14 +54,10 @@ class Console:
             following = command("repro", folder, "--as", "markdown")
         else:
             following = command("shrink", folder, "--target", finding.target, "--corpus", folder.parent.parent)
-        rows = {
-            "case": describe(finding.case, finding.interface),
-            "control": finding.control and f"{difference(finding.case, finding.control, finding.interface)} passes",
-            "seen": f"{finding.kind}: {finding.evidence.get('reason')}",
-            "rate": finding.rate and str(finding.rate),
-            "algo": finding.spread and f"{finding.case.algo}; {finding.spread}",
-            "kernel": finding.kernels and finding.kernels[0][:110],
-            "cause": finding.cause,
+        facts = Facts.of(finding)
+        rows = facts._asdict() | {
+            "kernel": facts.kernel[:_WIDTH],
+            "cause": textwrap.wrap(finding.cause, _WIDTH),
             "partly": bug.failing_index
             and f"that case is fixed, but not {describe(bug.instance.case, finding.interface)}",
             "repro": verify.status(verify.best(finding)),
@@ -73,7 +70,7 @@ class Console:
             f"  {'' if index else key:8} {line}"
             for key, value in rows.items()
             if value
-            for index, line in enumerate(textwrap.wrap(finding.cause, _WIDTH) if key == "cause" else [str(value)])
+            for index, line in enumerate(value if isinstance(value, list) else [value])
         )
         self.say("", f"FINDING {finding.id}: {finding.title}", *lines, "")
 
@@ -86,7 +83,3 @@ class Console:
         except BrokenPipeError:  # a reader that has left must not change the outcome
             with contextlib.suppress(OSError):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

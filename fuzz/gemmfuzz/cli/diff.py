@@ -8,7 +8,7 @@ import click
 
 from gemmfuzz import only
 from gemmfuzz.cli import Exit
-from gemmfuzz.cli.console import Console, count
+from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import (
     DEFAULT_SECONDS,
     DURATION,
@@ -22,6 +22,7 @@ from gemmfuzz.corpus import Corpus
 from gemmfuzz.devices import choose
 from gemmfuzz.diff import common
 from gemmfuzz.junit import Suite
+from gemmfuzz.show import count
 from gemmharness import targets
 from gemmharness.budget import Budget
 from gemmharness.harness import Options

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from statistics import median
 from typing import Any
 
-from gemmfuzz.cli.console import count
 from gemmfuzz.diff.bits import Bits, Change
 from gemmfuzz.diff.ledger import NEW
-from gemmfuzz.show import describe
+from gemmfuzz.show import count, describe
 from gemmharness import casefile
 
 

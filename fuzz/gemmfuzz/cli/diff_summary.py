@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from gemmfuzz.cli import Exit, diff_bits
-from gemmfuzz.cli.console import Console, count
+from gemmfuzz.cli.console import Console
 from gemmfuzz.diff.comparison import Comparison
 from gemmfuzz.diff.ledger import CHANGES, FIXED, NEW, NEWLY_FAILING, OLD, UNDECIDED, Entry
-from gemmfuzz.show import describe
+from gemmfuzz.show import count, describe
 from gemmharness import casefile
 from gemmharness.harness import Harness
 

@@ -6,11 +6,12 @@ import click
 from gemmfuzz import export, only
 from gemmfuzz.boundaries import EDGES
 from gemmfuzz.cli import Exit
-from gemmfuzz.cli.console import Console, count
+from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import SEED, SIZE
 from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.generate.pairs import USUAL_STEPS, pairs
 from gemmfuzz.shapes import hipblaslt
+from gemmfuzz.show import count
 from gemmharness.errors import CannotTest
 from gemmharness.units import show_bytes
 

@@ -5,10 +5,11 @@ import click
 
 from gemmfuzz import corpus
 from gemmfuzz.cli import Exit
-from gemmfuzz.cli.console import Console, count
+from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import PATH, corpus_option
 from gemmfuzz.command import command
 from gemmfuzz.importing import Import
+from gemmfuzz.show import count
 from gemmharness.case import ORDERS
 from gemmharness.errors import printable
 

@@ -3,9 +3,10 @@ from pathlib import Path
 import click
 
 from gemmfuzz.cli import Exit
-from gemmfuzz.cli.console import Console, count
+from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import PATH, corpus_option
 from gemmfuzz.output import write_output
+from gemmfuzz.show import count
 
 
 @click.command()

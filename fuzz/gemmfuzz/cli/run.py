@@ -9,7 +9,7 @@ import click
 from gemmfuzz import engines, only
 from gemmfuzz.campaign import Campaign, Plan
 from gemmfuzz.cli import Exit
-from gemmfuzz.cli.console import Console, count
+from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import (
     DEFAULT_SECONDS,
     DURATION,
@@ -20,12 +20,12 @@ from gemmfuzz.cli.options import (
     junit_option,
 )
 from gemmfuzz.cli.status import showing
-from gemmfuzz.cli.summary import Outcome
+from gemmfuzz.cli.summary import Summary
 from gemmfuzz.corpus import Corpus
 from gemmfuzz.devices import choose
 from gemmfuzz.imported import Imported
 from gemmfuzz.junit import Suite
-from gemmfuzz.show import describe
+from gemmfuzz.show import count, describe
 from gemmfuzz.stations import open_stations
 from gemmfuzz.triage import Triage
 from gemmharness import targets
@@ -99,12 +99,12 @@ def run(
         finally:
             tally, reached = campaign.tally, {"features": len(campaign.cover), "kernels": len(campaign.kernels)}
             notes = list(_notes(campaign, plan))
-            outcome = Outcome(harness, tally, triage, "" if tally.boundary_cases else _UNTESTED, notes)
-            outcome.tell(
+            summary = Summary(harness, tally, triage, "" if tally.boundary_cases else _UNTESTED, notes)
+            summary.tell(
                 console, suite, time.monotonic() - started, seed=seed, engines=names, **reached,
                 imported=campaign.imported.counts(), workers=len(stations) or 1, lost_searches=campaign.lost_stations,
             )  # fmt: skip
-    return outcome.status
+    return summary.status
 
 
 def _notes(campaign: Campaign, plan: Plan) -> Iterator[str]:

@@ -1,12 +1,12 @@
 import click
 
 from gemmfuzz.cli import Exit
-from gemmfuzz.cli.console import Console, count
+from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import SEED, interruptible, max_faults_option
 from gemmfuzz.repro import verify
 from gemmfuzz.selftest import Outcome, hunt
 from gemmfuzz.selftest.kernels import KERNELS
-from gemmfuzz.show import describe
+from gemmfuzz.show import count, describe
 from gemmharness import targets
 from gemmharness.budget import Budget
 from gemmharness.errors import unknown

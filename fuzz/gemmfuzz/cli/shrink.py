@@ -8,7 +8,7 @@ from gemmfuzz.campaign.tally import Tally
 from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import PATH, corpus_option, harness_options, interruptible, junit_option, target_option
-from gemmfuzz.cli.summary import Outcome
+from gemmfuzz.cli.summary import Summary
 from gemmfuzz.corpus import Corpus
 from gemmfuzz.devices import choose
 from gemmfuzz.failure import Failure
@@ -51,9 +51,9 @@ def shrink(
         except Stopped as stop:
             tally.stop_reason = str(stop)
         finally:
-            outcome = Outcome(harness, tally, triage, "" if tally.cases else "The case was not checked.")
-            outcome.tell(console, suite, time.monotonic() - started)
-    return outcome.status
+            summary = Summary(harness, tally, triage, "" if tally.cases else "The case was not checked.")
+            summary.tell(console, suite, time.monotonic() - started)
+    return summary.status
 
 
 def _examine(harness: Harness, triage: Triage, tally: Tally, entry: replay.Entry) -> Verdict:

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from gemmfuzz.campaign import Progress
-from gemmfuzz.cli.console import Console, count
+from gemmfuzz.cli.console import Console
+from gemmfuzz.show import count
 
 _LINE_SECONDS = 10
 _RATE_SECONDS = 10  # over which the rate is taken

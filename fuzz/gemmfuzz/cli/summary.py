@@ -7,8 +7,9 @@ from typing import Any
 from gemmfuzz.bugs import Bug
 from gemmfuzz.campaign.tally import Tally
 from gemmfuzz.cli import Exit
-from gemmfuzz.cli.console import Console, count
+from gemmfuzz.cli.console import Console
 from gemmfuzz.junit import Suite
+from gemmfuzz.show import count
 from gemmfuzz.triage import Triage
 from gemmharness import casefile
 from gemmharness.harness import Harness
@@ -17,7 +18,7 @@ _BANDS_SHOWN = 4
 
 
 @dataclass
-class Outcome:
+class Summary:
     harness: Harness
     tally: Tally
     triage: Triage

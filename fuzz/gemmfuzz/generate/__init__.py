@@ -13,7 +13,7 @@ _BLANK = Case(m=1, n=1, k=1)
 
 def draw_call(choose: Choices, domain: Domain, alignment: int) -> Case:
     """Everything but the strides, which are packed."""
-    changes = pick(choose, domain.types)._asdict() | parts.shape(choose, alignment) | parts.trial(choose)
+    changes = pick(choose, domain.types)._asdict() | parts.shape(choose, alignment) | parts.seed_and_repeats(choose)
     for part in (parts.batch, parts.operations, parts.scalars, parts.outputs, parts.algo):
         changes |= part(choose, domain)
     if (splits := changes["algo"].get("splitk", 1)) > 1 and domain.algorithms and not one_in(choose, 8):

@@ -106,11 +106,13 @@ def nudge(choose: Choices, case: Case, domain: Domain) -> Case:
 
 
 def _finished(choose: Choices, case: Case, domain: Domain) -> Case:
-    trial = parts.trial(choose)
-    return fit(case.reseeded(trial["seed"], trial["repeats"]), domain)
+    drawn = parts.seed_and_repeats(choose)
+    return fit(case.reseeded(drawn["seed"], drawn["repeats"]), domain)
 
 
 def cross(choose: Choices, first: Case, second: Case, domain: Domain) -> Case:
     """The types and strides of one case, with some dimensions of another."""
     fields = [field for field in DIMENSIONS if one_in(choose, 2)] or [pick(choose, DIMENSIONS)]
-    return fit(reshape(first, {field: getattr(second, field) for field in fields} | parts.trial(choose)), domain)
+    return fit(
+        reshape(first, {field: getattr(second, field) for field in fields} | parts.seed_and_repeats(choose)), domain
+    )

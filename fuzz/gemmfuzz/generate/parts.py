@@ -79,7 +79,7 @@ def algo(choose: Choices, domain: Domain) -> Changes:
     return {"algo": {name: pick(choose, domain.knobs[name]) for name in free if one_in(choose, 4)}}
 
 
-def trial(choose: Choices) -> Changes:
+def seed_and_repeats(choose: Choices) -> Changes:
     """The seed gives the data, the poison and the placement."""
     seed = choose.integer(0, 255) | choose.integer(0, 255) << 8
     return {"seed": seed, "placement": None, "repeats": _REPEATS if one_in(choose, 48) else 1}

@@ -35,7 +35,7 @@ def adapt(case: Case, domain: Domain) -> Case:
 
 def stretch(choose: Choices, case: Case, domain: Domain) -> Case:
     """A far stride over many columns can span more than a guard covers, so it may take several aims to keep them."""
-    start = change(case if one_in(choose, 4) else relax(case, far_fields(case)), parts.trial(choose))
+    start = change(case if one_in(choose, 4) else relax(case, far_fields(case)), parts.seed_and_repeats(choose))
     for attempt in range(2 * _ATTEMPTS):
         stretched = start
         for _ in range(pick(choose, (1, 1, 1, 2))):

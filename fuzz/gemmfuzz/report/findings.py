@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gemmfuzz.command import command
+from gemmfuzz.facts import Facts
 from gemmfuzz.finding import Finding
 from gemmfuzz.report.elements import ElementMap, element_map
 from gemmfuzz.report.landing import Landing, landing
 from gemmfuzz.repro import markdown, verify
-from gemmfuzz.show import describe, difference
 
 _WEB_LINK = re.compile(r"(?i:https?)://[^\s/]\S*")
 
@@ -64,17 +64,17 @@ def _handover(finding: Finding) -> Handover:
 
 
 def _facts(finding: Finding) -> dict[str, str]:
-    case, control = finding.case, finding.control
-    facts = {
-        "Case": describe(case, finding.interface) + ", not fully shrunk" * (not finding.shrunk),
-        "Control": f"{difference(case, control, finding.interface)} passes" if control else "none was found",
-        "Seen": ": ".join(str(each) for each in (finding.kind, finding.evidence.get("reason")) if each),
-        "Rate": finding.rate,
+    facts = Facts.of(finding)
+    rows = {
+        "Case": facts.case + ", not fully shrunk" * (not finding.shrunk),
+        "Control": facts.control or "none was found",
+        "Seen": facts.seen,
+        "Rate": facts.rate,
         "Call": finding.entry_point,
-        "Kernel": ", ".join(finding.kernels),
-        "Algorithm": finding.spread and f"{case.algo}; {finding.spread}",
+        "Kernel": facts.kernel,
+        "Algorithm": facts.algo,
     }
-    return {key: str(value) for key, value in facts.items() if value}
+    return {key: value for key, value in rows.items() if value}
 
 
 def _maps(finding: Finding) -> list[ElementMap]:

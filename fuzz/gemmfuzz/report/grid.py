@@ -14,7 +14,7 @@ NEVER, NOT_APPLICABLE = "never", "none"
 _BY_WEIGHT = ("failed", "pass", "avoided", "skipped", "refused")  # a cell shows the first that it has
 
 
-class Family(NamedTuple):
+class Group(NamedTuple):
     """The boundaries of one product."""
 
     title: str
@@ -27,26 +27,26 @@ class Family(NamedTuple):
 
 
 class Boundary(NamedTuple):
-    family: Family
+    group: Group
     edge: Edge | None = None
 
 
 _BLOCKS = f"{MAX_BLOCKS:,} blocks"
-EVERYDAY = Family("Below the edges", SMALL, label="everyday")
-JUST_BELOW = Family("Below the edges", ".* just below .*", label="just below", needs_ld=True)
-FAMILIES = (
+EVERYDAY = Group("Below the edges", SMALL, label="everyday")
+JUST_BELOW = Group("Below the edges", ".* just below .*", label="just below", needs_ld=True)
+GROUPS = (
     EVERYDAY,
     JUST_BELOW,
-    Family("ld × tile", r"ld\w+ × \d+", EDGES[:1], needs_ld=True),
-    Family("ld × columns", r"ld\w+ × [mnk]", EDGES, needs_ld=True),
-    Family("ld", r"ld\w+", EDGES, needs_ld=True, is_argument=True),
-    Family("rows × columns", r"([mnk]|size of \w+) × [mnk]", EDGES, needs_ld=True),
-    Family("batch stride × batch", r"stride_\w+ × batch", EDGES, least_batch=2),
-    Family("batch stride", r"stride_\w+", EDGES, least_batch=2, is_argument=True),
-    Family("size ÷ tile", rf"[mnk] / \d+ ≥ {_BLOCKS}", label=_BLOCKS),
-    Family("batch ÷ tile", rf"batch / \d+ ≥ {_BLOCKS}", label=_BLOCKS, least_batch=MAX_BLOCKS),
+    Group("ld × tile", r"ld\w+ × \d+", EDGES[:1], needs_ld=True),
+    Group("ld × columns", r"ld\w+ × [mnk]", EDGES, needs_ld=True),
+    Group("ld", r"ld\w+", EDGES, needs_ld=True, is_argument=True),
+    Group("rows × columns", r"([mnk]|size of \w+) × [mnk]", EDGES, needs_ld=True),
+    Group("batch stride × batch", r"stride_\w+ × batch", EDGES, least_batch=2),
+    Group("batch stride", r"stride_\w+", EDGES, least_batch=2, is_argument=True),
+    Group("size ÷ tile", rf"[mnk] / \d+ ≥ {_BLOCKS}", label=_BLOCKS),
+    Group("batch ÷ tile", rf"batch / \d+ ≥ {_BLOCKS}", label=_BLOCKS, least_batch=MAX_BLOCKS),
 )
-OTHER = Family("Bands of another release", ".*", label="other")
+OTHER = Group("Bands of another release", ".*", label="other")
 
 
 class Cell(NamedTuple):
@@ -80,10 +80,10 @@ class Tested(NamedTuple):
 
 @cache
 def boundary(band: str) -> Boundary:
-    for family in FAMILIES:
-        for edge in family.edges or (None,):
-            if re.fullmatch(family.pattern + (re.escape(f" ≥ {edge}") if edge else ""), band):
-                return Boundary(family, edge)
+    for group in GROUPS:
+        for edge in group.edges or (None,):
+            if re.fullmatch(group.pattern + (re.escape(f" ≥ {edge}") if edge else ""), band):
+                return Boundary(group, edge)
     return Boundary(OTHER)
 
 
@@ -101,13 +101,13 @@ def tested(grid: Grid, takes: Scope) -> Tested:
             return Cell(NOT_APPLICABLE, Counter())
         return Cell(next((outcome for outcome in _BY_WEIGHT if seen[outcome]), NEVER), +seen)
 
-    families = (*FAMILIES, *[OTHER] * any(at.family == OTHER for _, at, _ in counts))
+    shown = (*GROUPS, *[OTHER] * any(at.group == OTHER for _, at, _ in counts))
     tables = [Table(operand, {}) for operand in operands]
     for operand, groups in tables:
-        for family in families:
-            for edge in family.edges or (None,):
-                cells = [cell(operand, Boundary(family, edge), dtype) for dtype in dtypes]
-                groups.setdefault(family.title, []).append(Row(str(edge or family.label), cells))
+        for group in shown:
+            for edge in group.edges or (None,):
+                cells = [cell(operand, Boundary(group, edge), dtype) for dtype in dtypes]
+                groups.setdefault(group.title, []).append(Row(str(edge or group.label), cells))
     return Tested(dtypes, tables)
 
 
@@ -115,19 +115,19 @@ def _named(at: Boundary, sizes: list[int]) -> Edge | None:
     """Where an edge in bytes is also one in elements, as 2^32 bytes of f16 are, bands name only the latter."""
     if not at.edge or at.edge.unit != "bytes" or not sizes:
         return at.edge
-    in_elements = {edge.value: edge for edge in at.family.edges if edge.unit == "elements"}
+    in_elements = {edge.value: edge for edge in at.group.edges if edge.unit == "elements"}
     if any(at.edge.value // size not in in_elements for size in sizes):
         return at.edge
     return in_elements[at.edge.value // min(sizes)]
 
 
 def _applies(operand: str, at: Boundary, sizes: list[int], takes: Scope) -> bool:
-    family, edge = at
-    if not sizes or family == OTHER or takes.max_batch < family.least_batch:
+    group, edge = at
+    if not sizes or group == OTHER or takes.max_batch < group.least_batch:
         return False
-    if operand == "bias" and family.needs_ld:
-        return family == JUST_BELOW and takes.max_batch > 1
-    if edge and family.is_argument:
+    if operand == "bias" and group.needs_ld:
+        return group == JUST_BELOW and takes.max_batch > 1
+    if edge and group.is_argument:
         return edge.value // (max(sizes) if edge.unit == "bytes" else 1) <= takes.max_int
     return True
 

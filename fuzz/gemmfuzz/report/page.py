@@ -15,7 +15,7 @@ from gemmfuzz.report.contents import Contents, Target
 from gemmfuzz.report.findings import entry
 from gemmfuzz.report.grid import Tested, tested
 from gemmfuzz.report.timeline import Timeline, timeline
-from gemmfuzz.show import describe
+from gemmfuzz.show import count, describe
 from gemmharness.units import show_bytes
 from gemmharness.verdict import FAILURES
 
@@ -64,17 +64,14 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {each.__name__: each for each in (number, plural, brief, duration, describe, show_bytes)}
+    environment.filters |= {each.__name__: each for each in (number, brief, duration, describe, show_bytes)}
+    environment.filters["plural"] = count
     environment.globals |= {"FAILURES": FAILURES, "START": landing.START, "END": landing.END}
     return environment
 
 
 def number(value: object) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:g}" if isinstance(value, float) else str(value)
-
-
-def plural(value: int, noun: str) -> str:
-    return f"{value:,} {noun}{'s' * (value != 1)}"
 
 
 def brief(value: int) -> str:

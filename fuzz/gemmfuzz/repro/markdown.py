@@ -1,5 +1,6 @@
 """A bug report, ready to paste."""
 
+from gemmfuzz.facts import Facts
 from gemmfuzz.finding import Finding
 from gemmfuzz.repro import verify
 from gemmfuzz.repro.text import render
@@ -13,25 +14,25 @@ def runs(finding: Finding) -> list[tuple[str, str, str]]:
     rows = [(describe(case, finding.interface), finding.kind, "the bug")]
     if control:
         rows.append((difference(case, control, finding.interface), "pass", "the control"))
-    trials = (each for each in dict.fromkeys(finding.trials) if each.case != control)
-    return rows + [(difference(case, each.case, finding.interface), each.verdict, each.shows) for each in trials]
+    experiments = (each for each in dict.fromkeys(finding.experiments) if each.case != control)
+    return rows + [(difference(case, each.case, finding.interface), each.verdict, each.shows) for each in experiments]
 
 
 def report(finding: Finding) -> str:
-    case, program = finding.case, verify.best(finding)
-    facts = {
+    facts, program = Facts.of(finding), verify.best(finding)
+    rows = {
         "Call": finding.entry_point,
         **{key if key.isupper() else key.title(): value for key, value in finding.versions.items() if key != "library"},
-        "Kernel": ", ".join(finding.kernels),
-        "Algorithm": finding.spread and f"{case.algo}; {finding.spread}",
-        "Rate": finding.rate,
-        "Seen": finding.evidence.get("reason"),
+        "Kernel": facts.kernel,
+        "Algorithm": facts.algo,
+        "Rate": facts.rate,
+        "Seen": facts.seen,
         "Reported": finding.link,
     }
     return render(
         "report.j2",
         finding=finding,
-        facts={key: value for key, value in facts.items() if value},
+        facts={key: value for key, value in rows.items() if value},
         rows=runs(finding),
         describe=describe,
         status=f"{verify.status(program)}.",
@@ -40,5 +41,5 @@ def report(finding: Finding) -> str:
         command=program.command(),
         code=program.source(),
         language={"repro.c": "c", "repro.cu": "cuda", "repro.py": "python"}[program.file],
-        case_line=casefile.to_line(case),
+        case_line=casefile.to_line(finding.case),
     )

@@ -17,7 +17,7 @@ from gemmharness.own import configs, loading, tuners
 from gemmharness.own.declaration import ATTRIBUTE, Declaration, parameters
 from gemmharness.own.given import batch_stride, spelt_out
 from gemmharness.own.lines import is_a_library, traced
-from gemmharness.pace import Trace
+from gemmharness.own.pace import Trace
 from gemmharness.status import MAX_BATCH, Status
 from gemmharness.targets import Spec, arrays, gpu_present
 from gemmharness.targets.base import Pointers, Target, open_backend, settings

@@ -14,7 +14,7 @@ from gemmharness.case import Case, column_major
 from gemmharness.domain import Domain, Form, Interface, Makes
 from gemmharness.dtypes import DType
 from gemmharness.errors import BadInput
-from gemmharness.pace import Trace
+from gemmharness.own.pace import Trace
 
 Pointers = Mapping[str, int]  # the address of each operand's first element, by name
 

@@ -23,7 +23,7 @@ _VARIED = ("tile", "stages", "splitk", "reduction", "swizzle", "custom", "cluste
 _REDUCTIONS = (1, 2, 4)  # in place, in the compute type, in the output type
 
 
-class Family(NamedTuple):
+class Capabilities(NamedTuple):
     """What one algorithm id says that it can do."""
 
     choices: dict[str, Sequence[int]]
@@ -54,7 +54,7 @@ class Family(NamedTuple):
 class Space:
     def __init__(self, library: Library, handle: c_void_p) -> None:
         self._library, self._handle = library, handle
-        self._families: dict[tuple[int, ...], dict[int, Family]] = {}
+        self._by_types: dict[tuple[int, ...], dict[int, Capabilities]] = {}
 
     def recommended(self, problem: Problem, workspace: int) -> list[Algo]:
         if workspace not in problem.recommended:
@@ -72,20 +72,20 @@ class Space:
 
     def near(self, problem: Problem, wish: Mapping[str, int], limit: int) -> Algo | None:
         """The first configuration that the library accepts, among those ever further from `wish`."""
-        families = {id_: each for id_, each in self._all(problem).items() if each.suits(problem)}
-        for attempt in self._attempts(problem, wish, families, limit) if families else ():
-            if family := families.get(attempt["id"]):
-                algo = self.checked(problem, family.snap(attempt))
+        by_id = {id_: each for id_, each in self._all(problem).items() if each.suits(problem)}
+        for attempt in self._attempts(problem, wish, by_id, limit) if by_id else ():
+            if able := by_id.get(attempt["id"]):
+                algo = self.checked(problem, able.snap(attempt))
                 if algo and algo.get("workspace", 0) - algo.get("spare", 0) <= limit:
                     return algo
         return None
 
     def _attempts(
-        self, problem: Problem, wish: Mapping[str, int], families: Mapping[int, Family], limit: int
+        self, problem: Problem, wish: Mapping[str, int], by_id: Mapping[int, Capabilities], limit: int
     ) -> Iterator[dict[str, int]]:
         """Legal configurations are sparse, so those that fail are followed by ones beside a recommended one."""
         chance = random.Random(hash(tuple(wish.values())))
-        attempt = {**wish, "id": _snap(wish["id"], list(families))}
+        attempt = {**wish, "id": _snap(wish["id"], list(by_id))}
         for _ in range(_ATTEMPTS):
             yield attempt
             for name in chance.sample(_VARIED, 3):
@@ -100,13 +100,13 @@ class Space:
                 **varied,
                 "splitk": wish.get("splitk", 1) if "splitk" in varied else start.get("splitk", 1),
             }
-            if (family := families.get(start["id"])) and _key(family.snap(attempt)) != _key(start):
+            if (able := by_id.get(start["id"])) and _key(able.snap(attempt)) != _key(start):
                 yield attempt
 
     def listed(self, problem: Problem, config: Mapping[str, int], limit: int) -> Algo | None:
         """`checked`, for one that its algorithm lists for such a problem, and whose workspace is within the limit."""
-        family = self._all(problem).get(config["id"])
-        if not family or not family.suits(problem) or _key(family.snap(config)) != _key(config):
+        able = self._all(problem).get(config["id"])
+        if not able or not able.suits(problem) or _key(able.snap(config)) != _key(config):
             return None
         algo = self.checked(problem, config)
         return algo if algo and algo.get("workspace", 0) <= limit else None
@@ -132,11 +132,11 @@ class Space:
         return problem.built[key]
 
     def _build(self, problem: Problem, config: Mapping[str, int]) -> tuple[Any, int]:
-        family = self._all(problem).get(config["id"])
-        if not family:
+        able = self._all(problem).get(config["id"])
+        if not able:
             raise Refused(f"this cuBLASLt has no algorithm {config['id']} for {problem.case.types}")
         # cublasLtMatmulAlgoCheck does not see the pointers.
-        if any(has < needs for has, needs in zip(problem.alignments, family.alignments, strict=True)):
+        if any(has < needs for has, needs in zip(problem.alignments, able.alignments, strict=True)):
             raise Refused(f"algorithm {config['id']} needs better aligned operands")
         algo, result, functions = self._initial(problem.codes, config["id"]), Result(), self._library.functions
         for attribute, (name, (kind, default)) in enumerate(CONFIG.items()):
@@ -148,24 +148,26 @@ class Space:
         if functions["MatmulAlgoCheck"](self._handle, problem.operation, *problem.layouts, algo, byref(result)):
             raise Refused("cublasLtMatmulAlgoCheck does not accept the configuration for this case")
         # Nor does it hold a configuration to all that the algorithm lists.
-        listed = family.suits(problem) and _key(family.snap(config)) == _key(config)
+        listed = able.suits(problem) and _key(able.snap(config)) == _key(config)
         if not listed and not self.recommends(problem, config, result.workspace):
             raise Refused(f"algorithm {config['id']} does not list those settings, or does not take such a case")
         return algo, result.workspace
 
-    def _all(self, problem: Problem) -> dict[int, Family]:
-        if (codes := problem.codes) not in self._families:
+    def _all(self, problem: Problem) -> dict[int, Capabilities]:
+        if (codes := problem.codes) not in self._by_types:
             ids, count = (c_int * _MOST_VALUES)(), c_int()
             self._library.call("MatmulAlgoGetIds", self._handle, *codes, _MOST_VALUES, ids, byref(count))
-            self._families[codes] = {id_: self._family(self._initial(codes, id_)) for id_ in sorted(ids[: count.value])}
-        return self._families[codes]
+            self._by_types[codes] = {
+                id_: self._capabilities(self._initial(codes, id_)) for id_ in sorted(ids[: count.value])
+            }
+        return self._by_types[codes]
 
     def _initial(self, codes: tuple[int, ...], id_: int) -> Any:
         algo = AlgoStruct()
         self._library.call("MatmulAlgoInit", self._handle, *codes, id_, algo)
         return algo
 
-    def _family(self, algo: Any) -> Family:
+    def _capabilities(self, algo: Any) -> Capabilities:
         def values(cap: int) -> list[int]:
             size, get = c_size_t(), "MatmulAlgoCapGetAttribute"
             self._library.call(get, algo, cap, None, 0, byref(size))
@@ -188,7 +190,7 @@ class Space:
         flags = (Cap.SPLITK_SUPPORT, Cap.STRIDED_BATCH_SUPPORT, Cap.OUT_OF_PLACE_RESULT_SUPPORT)
         splits, batches, separate_d = (bool(value(cap)) for cap in flags)
         alignments = [value(Cap.MIN_ALIGNMENT_A_BYTES + index) for index in range(4)]
-        return Family(choices, splits, batches, separate_d, value(Cap.EPILOGUE_MASK), alignments)
+        return Capabilities(choices, splits, batches, separate_d, value(Cap.EPILOGUE_MASK), alignments)
 
     def _read(self, algo: Any) -> dict[str, int]:
         config = {}
