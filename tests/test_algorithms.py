@@ -44,6 +44,12 @@ def test_a_configuration_beyond_the_recommended_ones_is_shrunk_and_named_as_that
     assert finding.spread == (1, 6, 6, False)
 
 
+def test_an_algorithm_that_fails_at_every_size_has_another_as_its_control(tmp_path):
+    spec = kernels.build_wide("if (g.algorithm != 2) correct(g, o);", tmp_path)
+    finding = shrunk(spec, tmp_path, algo={"id": 2}, **DEEP)
+    assert finding.control == replace(finding.case, algo={"id": 0})
+
+
 @pytest.mark.parametrize(
     ("algo", "names", "kind"),
     [

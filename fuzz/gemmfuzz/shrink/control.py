@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from gemmfuzz.algorithms import recommended
 from gemmfuzz.edit import change, move, reshape
 from gemmfuzz.generate.fit import as_declared
 from gemmfuzz.kernels import family
@@ -16,12 +17,16 @@ _NEARBY = 4  # configurations
 
 
 def controls(shrinker: Shrinker) -> Iterator[Case]:
-    """Best first: a step that keeps the kernel, or else its family. Any other may pass for another reason."""
+    """Best first: a step that keeps the kernel, or else its family. Any other may pass for another reason.
+
+    An algorithm that is wrong at every size nearby has only another algorithm for its control.
+    """
     best = shrinker.best
     admitted = filter(None, map(shrinker.admit, _neighbours(shrinker)))
-    neighbours = [each for each in admitted if each.case.placement == best.case.placement and each.case != best.case]
+    neighbours = [each for each in admitted if each.case.placement == best.case.placement]
     neighbours.sort(key=lambda each: (family(each.kernels) != best.family, each.kernels != best.kernels))
-    untried = (case for case, _ in neighbours if not shrinker.gave_up)
+    others = recommended(shrinker.harness, best.case) if "id" in best.case.algo and not shrinker.far else []
+    untried = (case for case, _ in (*neighbours, *others) if case != best.case and not shrinker.gave_up)
     return (case for case in untried if all(shrinker.run(each).passed for each in with_other_data(case)))
 
 
