@@ -21,7 +21,7 @@ from gemmharness.own.configs import by_tuner
 from gemmharness.own.given import strides
 from gemmharness.own.loading import module_name
 from gemmharness.placement import KEPT_ALIGNMENT, MOAT
-from gemmharness.targets import OWN, Spec
+from gemmharness.targets import OWN, Spec, openblas_library
 from gemmharness.targets.exceptions import LAUNCH_FAULTS, MISFITS, SLIPS
 from gemmharness.targets.nvidia import USUAL_WORKSPACE
 from gemmharness.units import GIB, MIB, show_bytes
@@ -171,7 +171,9 @@ class Program(NamedTuple):
     def _library(self) -> str:
         finding = self.finding
         library = finding.target.argument if "planted" in finding.target.name else finding.versions.get("library", "")
-        return library if os.path.isabs(library) else ""
+        if not os.path.isabs(library):  # a finding that is shared need not say where its library lay
+            return openblas_library() if finding.target.name == "openblas" else ""
+        return library
 
     def _header(self, problem: Problem) -> list[str]:
         finding = self.finding

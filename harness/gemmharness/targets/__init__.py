@@ -4,6 +4,7 @@ import importlib
 import os
 import re
 from contextlib import suppress
+from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -132,6 +133,13 @@ def load(spec: Spec) -> "Target":
     module, function = KINDS[spec.name].loader.split(":")
     target: Target = getattr(importlib.import_module(f"{__name__}.{module}"), function)(spec.argument)
     return target
+
+
+def openblas_library() -> str:
+    """The build in the scipy-openblas32 wheel, if that is installed."""
+    package = find_spec("scipy_openblas32")
+    found = Path(package.origin).parent.glob("lib/libscipy_openblas*.so") if package and package.origin else ()
+    return str(min(found, default=""))
 
 
 def gpu_present() -> bool:

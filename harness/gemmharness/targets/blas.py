@@ -5,8 +5,6 @@ import mmap
 import os
 import signal
 from ctypes import byref, c_char_p, c_int64, c_size_t, c_void_p
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 from gemmharness.case import MAX_INT, Case
@@ -15,6 +13,7 @@ from gemmharness.cpu.backend import HostBackend
 from gemmharness.domain import INT32_MAX, Domain, Form
 from gemmharness.dtypes import DTYPES, plain
 from gemmharness.errors import BadInput, CannotTest, Refused
+from gemmharness.targets import openblas_library
 from gemmharness.targets.base import Pointers, Target, by_columns, load_library, scalar, settings
 
 CBLAS_ORDER = {"row": 101, "col": 102}
@@ -135,11 +134,6 @@ def _widened(form: Form) -> Form:
 
 
 def openblas(_: str) -> Blas:
-    """The build in the scipy-openblas32 wheel."""
-    package = find_spec("scipy_openblas32")
-    libraries = (
-        sorted(Path(package.origin).parent.glob("lib/libscipy_openblas*.so")) if package and package.origin else []
-    )
-    if not libraries:
+    if not (library := openblas_library()):
         raise CannotTest("the openblas target needs its library: pip install scipy-openblas32")
-    return Blas(str(libraries[0]))
+    return Blas(library)
