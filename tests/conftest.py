@@ -13,7 +13,7 @@ from gemmharness.targets import gpu_present, planted_build
 
 ROOT = Path(__file__).parents[1]
 
-# Tests take OpenBLAS for a correct library, but its AVX-512 kernels have real overflows (see docs/figures.md).
+# Tests take OpenBLAS for a correct library, but its AVX-512 kernels have real overflows (see docs/trophies.md).
 if "avx512" in Path("/proc/cpuinfo").read_text():
     os.environ.setdefault("OPENBLAS_CORETYPE", "Haswell")
 
