@@ -29,7 +29,7 @@ def each_of(library="*"):
 
 
 def test_each_folder_is_a_corpus_and_the_page_lists_exactly_their_findings():
-    found = [name for folder in TROPHIES.iterdir() for name in Corpus(folder).findings]
+    found = [each.id for folder in TROPHIES.iterdir() for each in Corpus(folder).findings]
     assert sorted(found) == sorted(ROWS) == sorted(path.parent.name for path in PATHS)
 
 
