@@ -38,7 +38,9 @@ def test_a_trophy_opens_whole_and_was_confirmed(path):
     finding = files.read(path)
     assert json.loads(json.dumps(finding.to_json())) == json.loads(path.read_text())
     assert finding.id == identify(finding.target, finding.title)
-    assert finding.shrunk and finding.versions["version"] and finding.versions["device"]
+    assert finding.shrunk
+    assert finding.versions["version"]
+    assert finding.versions["device"]
     assert any(each.digest for each in finding.reproducers.values())
     assert not re.search(r"site-packages|/tmp/|/home/", path.read_text())
 
