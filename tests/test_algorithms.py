@@ -80,6 +80,7 @@ def test_a_finding_whose_algorithm_is_gone_is_not_taken_for_fixed(tmp_path):
     assert [bug.status for bug in triage.bugs] == ["new"]
 
 
+@pytest.mark.slow
 def test_an_intermittent_failure_is_shrunk_and_given_its_rate(tmp_path):
     spec = planted_build.build("intermittent", "cpu", tmp_path)
     finding = shrunk(spec, tmp_path, m=90, lda=90, ldc=90, repeats=40)

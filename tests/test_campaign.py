@@ -25,11 +25,13 @@ def test_each_engine_alone_finds_the_origin_fault(engine):
     assert (finding.case.lda, finding.control.lda) == (67_108_864, 67_108_863)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", QUICK)
 def test_a_planted_fault_is_one_finding_that_shrinks_as_stated(name):
     assert selftest.hunt(KERNELS[name], "cpu", 0, Budget(), after=200).problem is None
 
 
+@pytest.mark.slow
 def test_selftest_prints_cases_steps_and_the_shrunk_case(cli):
     (line,) = cli("selftest", "old-c", "--device", "cpu", status=0).out.splitlines()
     assert re.match(r"ok +cpu +old-c +[\d,]+ cases? to find, \d+ steps to shrink: f32 NN m=9 n=1 k=1 ", line)
@@ -58,6 +60,7 @@ def test_a_kernel_that_reads_its_padding_is_not_accused(cli, tmp_path):
     assert (result["cases"], result["findings"]) == (800, [])
 
 
+@pytest.mark.slow
 def test_three_bugs_are_three_findings_however_often_they_are_hit(cli, tmp_path):
     body = """
         if (!g.transb) g.b += ((long long)(int)(j * g.ldb) - j * g.ldb) * size;

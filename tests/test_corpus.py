@@ -82,6 +82,7 @@ def test_a_finding_that_cannot_be_run_again_is_not_passed_over(cli, tmp_path):
     assert f"{finding['id']} was not checked again: needs" in out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("folder", ["cases", "pending"])
 def test_a_run_starts_with_the_stored_cases_however_heavy(cli, tmp_path, engine, folder):

@@ -4,11 +4,14 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from conftest import ROOT
 
 GUIDE = (ROOT / "docs" / "kernels.md").read_text()
 
 
+@pytest.mark.slow
 def test_the_guide_does_what_it_says(cli, wheel_site, tmp_path):
     (tools := tmp_path / "tools").mkdir()
     for name, arguments in (("gemmfuzz", "-m gemmfuzz"), ("pytest", "-m pytest"), ("python", "")):

@@ -169,6 +169,7 @@ def test_no_placement_undoes_a_declared_alignment(device, page):
         admission.admit(replace(case, placement=Placement("fence", (("bias", "end"),))))
 
 
+@pytest.mark.slow
 def test_lines_lead_atheris_to_a_bug_that_it_misses_without_them(tmp_path):
     pytest.importorskip("atheris")
     with Harness(targets.parse(str(OWN / "nested.py"))) as harness:

@@ -37,6 +37,7 @@ def kill_the_node_of(cluster, pid):
     node.kill()
 
 
+@pytest.mark.slow
 @needs_ray
 def test_nodes_that_are_killed_while_shrinking_and_searching_cost_no_finding(cli, cluster):
     library = Gated(cli.folder)
@@ -66,6 +67,7 @@ def test_nodes_that_are_killed_while_shrinking_and_searching_cost_no_finding(cli
         assert (str(finding.target), verify.is_verified(verify.best(finding))) == (target, True)
 
 
+@pytest.mark.slow
 @needs_ray
 def test_a_signal_leaves_no_actor_and_no_worker(cli, cluster):
     library = Gated(cli.folder)

@@ -180,6 +180,7 @@ def test_a_grid_limit(tmp_path):
     assert formula(finding) == "Grid limit: n / 2 reaches 65,536 blocks"
 
 
+@pytest.mark.slow
 def test_a_hang(tmp_path):
     finding = shrunk(kernels.build("hangs", tmp_path), tmp_path, Options(timeout=0.3))
     assert (finding.kind, bare(finding.case), bare(finding.control)) == ("hang", one(m=5), one(m=4))

@@ -66,6 +66,7 @@ def test_the_next_run_finishes_a_shrink_that_was_cut_short(cli, number, workers)
     assert not corpus.pending
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_at_any_write(tmp_path, monkeypatch):
     library, really_open = kernels.build("lib", tmp_path, body="if (g.m < 3) right(g, i, j);"), Path.open
 
@@ -103,6 +104,7 @@ def test_a_disk_that_fills_at_any_write(tmp_path, monkeypatch):
     assert last >= 5
 
 
+@pytest.mark.slow
 def test_two_campaigns_that_find_one_bug_and_a_mark_made_meanwhile(cli):
     library, root = Gated(cli.folder), cli.folder / DEFAULT
     arguments = (library.spec, "--time", "1h", "--max-findings", 2, "--engine", "hypothesis")

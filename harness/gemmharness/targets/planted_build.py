@@ -17,7 +17,7 @@ def build(function: str, on: str, folder: Path, source: str = "") -> Spec:
         path.write_text(source + device.source("planted.cu"), encoding="utf-8")
         return Spec("planted-cuda", str(path))
     path = folder / f"{function}.so"
-    command = [*c_compiler(), "-x", "c", "-O2", "-shared", "-fPIC", "-o", str(path), "-"]
+    command = [*c_compiler(), "-x", "c", "-O1", "-shared", "-fPIC", "-o", str(path), "-"]
     try:
         done = subprocess.run(
             command, input=device.ON_HOST + source + device.source("planted.c"), text=True, capture_output=True
