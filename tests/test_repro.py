@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -215,6 +216,16 @@ def test_a_library_copied_away_from_its_soname(tmp_path, monkeypatch):
 def test_a_failing_control_is_not_the_bug(form):
     assert said(FINDING, form) == SHOWS
     assert said(replace(FINDING, control=FINDING.case), form) == "Inconclusive."
+
+
+@pytest.mark.parametrize(("target", "framework"), [("demo", "numpy"), ("torch:cpu", "torch"), ("cupy", "cupy")])
+@pytest.mark.parametrize("error", ["ImportError", "OSError"])
+def test_a_framework_that_does_not_load_is_not_the_bug(tmp_path, target, framework, error):
+    name, _, argument = target.partition(":")
+    (tmp_path / "repro.py").write_text(Program(replace(FINDING, target=Spec(name, argument)), "python", "").source())
+    (tmp_path / f"{framework}.py").write_text(f"raise {error}('broken')")
+    done = subprocess.run([sys.executable, "repro.py"], cwd=tmp_path, text=True, capture_output=True)
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (2, f"{error}: broken")
 
 
 def test_a_case_too_large_to_allocate_is_not_the_bug(tmp_path):

@@ -7,7 +7,7 @@ from gemmharness.errors import CannotTest
 if TYPE_CHECKING:
     from gemmharness.cuda.backend import GpuBackend
 
-_INSTALL = "install gemmfuzz with its cuda13 extra, or cuda12 for an older driver"
+_NEEDS = "this needs an NVIDIA GPU, and gemmfuzz with its cuda13 extra (cuda12 for an older driver)"
 
 
 def open_backend() -> "GpuBackend":
@@ -16,7 +16,7 @@ def open_backend() -> "GpuBackend":
 
         return GpuBackend()
     except ImportError as error:
-        raise CannotTest(f"the GPU cannot be used: {_first_line(error)}; {_INSTALL}") from None
+        raise CannotTest(f"the GPU cannot be used: {_first_line(error)}; {_NEEDS}") from None
     except Exception as error:  # CuPy, NVRTC and the driver each have their own
         raise CannotTest(f"the GPU cannot be used: {_first_line(error)}") from None
 
@@ -28,7 +28,7 @@ def find_library(name: str) -> str:
 
         return str(load_nvidia_dynamic_lib(name).abs_path)
     except (ImportError, RuntimeError):
-        raise CannotTest(f"{name} was not found; {_INSTALL}, or name the library as {name.lower()}:PATH") from None
+        raise CannotTest(f"{name} was not found; {_NEEDS}, or the library as {name.lower()}:PATH") from None
 
 
 def _first_line(error: Exception) -> str:
