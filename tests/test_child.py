@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager
 import pytest
 
 from gemmharness.child import Child, Died
+from gemmharness.memfile import memory_file
 from obedient import ask
 from processes import descendants, exists, running, wait_until
 
@@ -35,7 +36,7 @@ def test_a_child_sees_its_creator_as_it_is_now(monkeypatch, tmp_path):
 
 
 def test_a_child_holds_only_its_own_descriptors():
-    shared = os.memfd_create("shared")
+    shared = memory_file("shared")
     with closing(Child("obedient")):
         assert once("os.write(shared[0], b'x'), len(os.listdir('/proc/self/fd'))", shared=[shared]) == (1, 6)
     assert os.pread(shared, 9, 0) == b"x"

@@ -39,3 +39,9 @@ def test_a_gpu_that_cannot_be_used_is_no_quiet_fallback(cli):
     cli.command = [sys.executable, "-c", code]
     process = cli("run", status=3)
     assert (process.out, len(process.err.splitlines())) == ("", 1)
+
+
+def test_a_python_without_memfd_create_finds_the_demo_bug(cli, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import os\nvars(os).pop('memfd_create', None)\n")
+    cli.env["PYTHONPATH"] += f":{tmp_path}"
+    assert "Overflow" in cli("shrink", "corpora/origin/depth8.json", "--target", "demo", status=1).out

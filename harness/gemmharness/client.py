@@ -13,6 +13,7 @@ from gemmharness.case import Case
 from gemmharness.child import Child, Died
 from gemmharness.errors import CannotTest, HarnessError
 from gemmharness.forkserver import AHEAD
+from gemmharness.memfile import memory_file
 from gemmharness.observation import Fault, Location, Observation, locate
 from gemmharness.placement import MOAT
 from gemmharness.status import MAX_BATCH, Status
@@ -39,7 +40,7 @@ class Worker:
     def __init__(self, spec: Spec, budget: Budget) -> None:
         """Returns at once; the worker loads its target in the background."""
         self._spec, self._budget = spec, budget
-        descriptor = os.memfd_create("gemmfuzz-status")
+        descriptor = memory_file("gemmfuzz-status")
         self._status = Status(descriptor)
         self.child = Child("gemmharness.worker", [descriptor], {AHEAD: " ".join(imported_ahead(spec))})
         os.close(descriptor)

@@ -13,13 +13,15 @@ import threading
 from collections.abc import Mapping, Sequence
 from multiprocessing.util import Finalize
 
+from gemmharness.memfile import memory_file
+
 # Any other variable may act during an import, as OPENBLAS_CORETYPE does, and so needs a server of its own.
 _READ_LATER = ("CUDA_VISIBLE_DEVICES", "PYTEST_CURRENT_TEST")
 _MAX_SERVERS = 8  # beyond which the longest unused are stopped
 
 
 def output_file() -> int:
-    descriptor = os.memfd_create("gemmfuzz-output")
+    descriptor = memory_file("gemmfuzz-output")
     fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_APPEND)
     return descriptor
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from gemmfuzz.doctor import version
 from gemmfuzz.stations.host import Host
 from gemmharness.harness import Options
+from gemmharness.memfile import memory_file
 from gemmharness.targets import Spec
 
 
@@ -36,7 +37,7 @@ def digest(path: str) -> str:
 
 def _store(name: str, contents: bytes) -> str:
     """In memory, since an actor is killed with no chance to tidy up. Only a link of that name stays behind."""
-    with open(descriptor := os.memfd_create("gemmfuzz-target"), "wb", closefd=False) as file:
+    with open(descriptor := memory_file("gemmfuzz-target"), "wb", closefd=False) as file:
         file.write(contents)
     link = Path(tempfile.mkdtemp(prefix="gemmfuzz-"), name)
     link.symlink_to(f"/proc/{os.getpid()}/fd/{descriptor}")

@@ -7,6 +7,7 @@ import os
 from types import SimpleNamespace
 
 from gemmharness.cpu import memory
+from gemmharness.memfile import memory_file
 
 GRANULE = 2 << 20
 MAP_FIXED = 0x10
@@ -82,7 +83,7 @@ def _is_ours(address):
 
 
 def cuMemCreate(size, properties, flags):
-    descriptor = os.memfd_create("ring")
+    descriptor = memory_file("ring")
     os.ftruncate(descriptor, size)
     return OK, descriptor
 
