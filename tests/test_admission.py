@@ -1,5 +1,6 @@
+from collections import Counter
 from dataclasses import replace
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, product
 
 import pytest
 from hypothesis import given
@@ -9,7 +10,8 @@ from gemmfuzz.edit import change
 from gemmharness.admission import WORKER_MEMORY, Admission
 from gemmharness.case import Case
 from gemmharness.errors import BadInput, CannotTest, Skipped
-from gemmharness.placement import Placement
+from gemmharness.operand import OPERANDS
+from gemmharness.placement import SIDES, Placement
 from gemmharness.rings import RING_GRANULES, closest_approach, ring_for, rings_for
 from gemmharness.units import GIB, MIB
 
@@ -72,6 +74,17 @@ def test_seeds_share_out_the_placements():
     on_gpu = [GPU.admit(replace(ORIGIN, seed=seed)).placement.guard for seed in range(1024)]
     assert (on_gpu.count("fold"), on_gpu.count("fence")) == (896, 128)
     assert len({HOST.admit(replace(ORIGIN, seed=seed)).placement for seed in range(128)}) == 27
+
+
+@pytest.mark.parametrize("admission", [HOST, GPU], ids=["cpu", "cuda"])
+def test_every_side_of_every_operand_occurs_with_each_poison(admission):
+    fields = {"dtype": "e4m3", "out_dtype": "f32", "ldd": 16, "epilogue": "relu_aux_bias", "algo": {"workspace": 256}}
+    case = Case(m=16, n=16, k=16, **fields)
+    seen = Counter(
+        (*edge, seed & 1) for seed in range(1 << 16) for edge in admission.admit(case.reseeded(seed, 1)).placement.flush
+    )
+    assert set(seen) == set(product(OPERANDS, SIDES, (0, 1)))
+    assert min(seen.values()) > 100
 
 
 def test_a_stored_placement_holds_unless_overruled_or_impossible():

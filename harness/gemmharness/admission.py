@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from gemmharness.case import Case
-from gemmharness.data import MAX_TERMS, recipe, shadow_fits
+from gemmharness.data import MAX_TERMS, POSITION, recipe, shadow_fits
 from gemmharness.domain import Device, Makes
 from gemmharness.errors import BadInput, CannotTest, Skipped
 from gemmharness.operand import OPERANDS, Operand, Runs
@@ -24,7 +24,8 @@ WORKER_MEMORY = {"cpu": 48 * MIB, "cuda": 768 * MIB}  # an idle worker's: the in
 _MAX_STRIDE = 1 << 58  # elements; in bytes it must fit 63 bits, even where it is never taken
 _REMAP_SECONDS = 0.1  # the largest ring or allocation pushes out other rings, which must then be mapped again
 _SIDES = ("end", "start", "end", None)
-_ACROSS_A_LINE = ("a", "b", None, "a", "b", "c", "workspace", "workspace")  # None for the output
+_ACROSS_A_LINE = ("a", "b", "output", "a", "b", "c", "other", "other")
+_OTHERS = ("workspace", "bias", "workspace", "aux", "workspace", "scales", "bias", "aux")
 
 
 @lru_cache(64)  # admitting and estimating a case ask several times
@@ -163,9 +164,13 @@ class Admission:
         guard = self.plainest.guard
         if self.guard == "auto" and seed >> 7 & 7 == 7:
             guard = "fence"  # a share of GPU cases, to see reads whose value is not used
-        sides = {name: _SIDES[seed >> 1 + 2 * index & 3] for index, name in enumerate(OPERANDS) if guard == "fence"}
+        # A, B and C have bits of their own. The later bits are taken, so the other operands get a hash of them all.
+        stirred = seed * POSITION[1] >> 48 & 0xFFFF
+        bits = seed >> 1 & 0x3F | stirred << 6
+        sides = {name: _SIDES[bits >> 2 * index & 3] for index, name in enumerate(OPERANDS) if guard == "fence"}
         if guard != "dense" and seed >> 10 & 7 == 7:
-            sides[_ACROSS_A_LINE[seed >> 13 & 7] or case.output.name] = "line"
+            name = _ACROSS_A_LINE[seed >> 13 & 7]
+            sides[{"output": case.output.name, "other": _OTHERS[stirred >> 13]}.get(name, name)] = "line"
         chosen = ((x, sides.get(x.name)) for x in case.operands)
         return Placement(guard, tuple((x.name, side) for x, side in chosen if side and self._stays_aligned(x, side)))
 
