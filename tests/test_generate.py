@@ -10,7 +10,6 @@ from gemmfuzz.edit import reshape
 from gemmfuzz.engines.strategies import cases
 from gemmfuzz.generate import draw_case
 from gemmfuzz.generate.choices import RandomChoices
-from gemmfuzz.generate.fit import MAX_SPAN
 from gemmfuzz.generate.mutate import cross, mutate
 from gemmfuzz.kernels import family
 from gemmfuzz.shrink.order import traits
@@ -96,7 +95,7 @@ def test_drawing_and_mutating_stay_inside_the_domain(name):
         for each in (other, case, cross(choose, case, other, domain)):
             assert domain.objection(each) is None, each
             assert domain.generates(each)
-            assert all(operand.span <= MAX_SPAN for operand in each.operands)
+            assert all(operand.span <= domain.max_span for operand in each.operands)
 
 
 @given(cases(RULED))

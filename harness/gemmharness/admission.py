@@ -23,6 +23,7 @@ WORKER_MEMORY = {"cpu": 48 * MIB, "cuda": 768 * MIB}  # an idle worker's: the in
 
 _MAX_STRIDE = 1 << 58  # elements; in bytes it must fit 63 bits, even where it is never taken
 _REMAP_SECONDS = 0.1  # the largest ring or allocation pushes out other rings, which must then be mapped again
+_NO_VIRTUAL_MEMORY = "this GPU has too little virtual memory for the fold and fence guards"
 _SIDES = ("end", "start", "end", None)
 _ACROSS_A_LINE = ("a", "b", "output", "a", "b", "c", "other", "other")
 _OTHERS = ("workspace", "bias", "workspace", "aux", "workspace", "scales", "bias", "aux")
@@ -67,10 +68,13 @@ class Admission:
     memory: int  # for all workers together
     makes: Makes = "nothing"
     alignment: int = 1  # the bytes that an author has declared, which no placement may undo
+    max_span: int = MAX_HOST_SPAN  # of an operand under `fold` or `fence`; 0 where there is only `dense`
 
     def __post_init__(self) -> None:
         if self.guard == "fold" and self.device == "cpu":
             raise BadInput("the fold guard needs a GPU target; use --guard fence or dense")
+        if self.guard in ("fold", "fence") and not self.max_span:
+            raise CannotTest(f"{_NO_VIRTUAL_MEMORY}; use --guard dense")
         least = WORKER_MEMORY[self.device] + (16 * MIB if self.device == "cpu" else 3 * RING_GRANULES[0] * self.page)
         if self.memory < least:
             raise CannotTest(
@@ -93,7 +97,8 @@ class Admission:
     @property
     def plainest(self) -> Placement:
         """The placement with no edge against a hole."""
-        return Placement(DEFAULT_GUARD[self.device] if self.guard == "auto" else self.guard)
+        usual = DEFAULT_GUARD[self.device] if self.max_span else "dense"
+        return Placement(usual if self.guard == "auto" else self.guard)
 
     def could_fold(self, case: Case) -> bool:
         """Whether a placed case is under a fence, where a fold, which has no holes, would do."""
@@ -149,6 +154,8 @@ class Admission:
     def _guarded(self, case: Case) -> int:
         if case.placement and case.placement.guard == "dense":
             return sum(operand.span + 2 * DENSE_MARGIN for operand in case.operands)
+        if not self.max_span:
+            raise Skipped(_NO_VIRTUAL_MEMORY)
         if self.device == "cuda":
             return self._folded(case)
         sparse = [fenced_runs(operand, self.page) for operand in case.operands]
@@ -159,6 +166,8 @@ class Admission:
     def _placement(self, case: Case) -> Placement:
         """The stored one, or else one picked by the seed's bits. An operand's side does not depend on the others."""
         stored, seed = case.placement, case.seed
+        if not self.max_span:
+            return self.plainest
         if stored and self.guard in ("auto", stored.guard):
             return Placement("fence", stored.flush) if (stored.guard, self.device) == ("fold", "cpu") else stored
         guard = self.plainest.guard
@@ -183,14 +192,14 @@ class Admission:
     def _folded(self, case: Case) -> int:
         rings = least_rings(case.operands, self.page, self.left_for(case))
         for operand, ring in zip(case.operands, rings, strict=True):
-            if ring is None:
+            if ring is None or operand.span > self.max_span:
                 raise Skipped(f"no ring holds {operand.name.upper()}, which spans {show_bytes(operand.span)}")
         if periodic := [x.name for x, ring in zip(case.operands, rings, strict=True) if ring and ring.periodic]:
             recipe(case, periodic)  # which may find no exact data
         return sum(ring.size for ring in rings if ring)
 
     def _fenced(self, operand: Operand, runs: Runs | None) -> int:
-        if operand.span > MAX_HOST_SPAN:
+        if operand.span > self.max_span:
             raise Skipped(f"{operand.name.upper()} spans {show_bytes(operand.span)}, more address space than there is")
         # Each run may straddle two more pages and need two page tables of its own.
         return runs.number * (runs.width + 4 * self.page) if runs else operand.span + 4 * self.page

@@ -74,6 +74,11 @@ class Buffers(Protocol):
 
 class Backend(Protocol):
     page: int
+    max_span: int  # of an operand under `fold` or `fence`; 0 where there is only `dense`
+    names_kernels: bool  # whether `capture` can tell
+
+    def warm_up(self) -> None:
+        """Prepares what nearly every case needs, unless its guard is `dense`."""
 
     def versions(self) -> dict[str, str]: ...
 

@@ -37,14 +37,14 @@ class Lost(Exception):
 
 
 class Worker:
-    def __init__(self, spec: Spec, budget: Budget) -> None:
+    def __init__(self, spec: Spec, budget: Budget, *, warm: bool = False) -> None:
         """Returns at once; the worker loads its target in the background."""
         self._spec, self._budget = spec, budget
         descriptor = memory_file("gemmfuzz-status")
         self._status = Status(descriptor)
         self.child = Child("gemmharness.worker", [descriptor], {AHEAD: " ".join(imported_ahead(spec))})
         os.close(descriptor)
-        self.child.send(spec)
+        self.child.send((spec, warm))
         self._started = False
         self._idle = 0  # the memory that it holds once started
         self.fresh = True  # it has run no case

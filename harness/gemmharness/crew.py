@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from gemmharness.batch import SEEN_ONCE, Item
@@ -47,8 +48,9 @@ class Workers(Protocol):
 
 
 class Crew:
-    def __init__(self, spec: Spec, budget: Budget) -> None:
+    def __init__(self, spec: Spec, budget: Budget, guard: str) -> None:
         self._spec, self._budget = spec, budget
+        self._start = partial(Worker, spec, budget, warm=guard != "dense")
         self._workers: deque[Worker] = deque()  # the one in use, then the spares
         self._dying: list[Child] = []
         self._dismissed = 0
@@ -101,7 +103,7 @@ class Crew:
     def _ready(self) -> Worker:
         self._budget.check()
         if not self._workers:
-            self._workers.append(Worker(self._spec, self._budget))
+            self._workers.append(self._start())
         self._workers[0].wait_until_started()
         return self._workers[0]
 
@@ -129,7 +131,7 @@ class Crew:
         """There is one spare for each worker lost so far, since starting them slows every process on a GPU."""
         self._dismiss(self._workers.popleft())
         while len(self._workers) <= min(bounds.spares, self._dismissed):
-            self._workers.append(Worker(self._spec, self._budget))
+            self._workers.append(self._start())
 
     def _dismiss(self, worker: Worker) -> None:
         """Kills it without waiting: a GPU context takes a while to tear down."""

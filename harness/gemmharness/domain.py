@@ -10,6 +10,8 @@ from gemmharness.case import MAX_INT, SIZES, TRANSPOSES, Case
 from gemmharness.dtypes import Types
 from gemmharness.layout import VECTOR
 from gemmharness.operand import MATRICES, Operand
+from gemmharness.rings import MAX_SPAN
+from gemmharness.units import GIB
 
 INT32_MAX = (1 << 31) - 1
 
@@ -80,6 +82,7 @@ class Domain:
     orders: tuple[str, ...] = ("col",)  # those worth searching; a row-major case has a column-major equivalent
     max_int: int = INT32_MAX  # the largest dimension, ld or batch stride that its interface carries
     max_batch: int = 1
+    max_span: int = 512 * GIB  # of a drawn operand: room for a hundred wraps, and within what the guards can map
     broadcast: bool = False  # an input's batch stride may be 0
     interleaves: bool = True  # a batch stride may be less than `ld × columns`
     scalars: tuple[str, ...] = tuple(SCALARS)
@@ -213,3 +216,4 @@ class Description:
     entry_points: dict[Form, str]  # the function called
     versions: dict[str, str]  # of the device, the driver and the library, and settings that change the numerics
     interface: Interface | None = None
+    max_span: int = MAX_SPAN  # of an operand under `fold` or `fence`; 0 where there is only `dense`

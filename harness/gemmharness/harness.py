@@ -36,7 +36,7 @@ class Harness:
         self.spec = spec
         self.options = options or Options()
         self.budget = budget or Budget()
-        self.workers: Workers = workers or Crew(spec, self.budget)
+        self.workers: Workers = workers or Crew(spec, self.budget, self.options.guard)
         self.own = Oversight(self, self._ask) if spec.is_own else None
         self.retired = 0  # workers
         self._last_placed: Case | None = None  # which the next `run` need not check again
@@ -44,10 +44,10 @@ class Harness:
         try:
             self.description = self.workers.describe()
             memory = self.options.memory or default_memory(spec.device, self.description.free_memory)
-            page, makes = self.description.page, self.description.makes
+            page, makes, max_span = self.description.page, self.description.makes, self.description.max_span
             rules = self.description.domain.rules.values() if spec.is_own else ()
             alignment = max((rule.bytes for rule in rules), default=1)
-            self.admission = Admission(spec.device, page, self.options.guard, memory, makes, alignment)
+            self.admission = Admission(spec.device, page, self.options.guard, memory, makes, alignment, max_span)
         except BaseException:
             self.close()
             raise
@@ -96,6 +96,8 @@ class Harness:
         if not self.description.names_kernels:
             return ()
         answer: Verdict | tuple[str, ...] = self._ask("probe", case)
+        if isinstance(answer, Verdict) and not answer.failed:  # a failure is the target's, and `run` will meet it
+            self.lost.append(f"{answer.reason}, while naming the kernels of {casefile.to_line(case)}")
         return () if isinstance(answer, Verdict) else answer
 
     def algorithms(self, case: Case, *, exactly: bool = False) -> list[tuple[Algo, tuple[str, ...]]]:

@@ -5,6 +5,7 @@ import math
 import os
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from gemmharness import child, data, targets, trial
@@ -25,10 +26,13 @@ from gemmharness.verdict import Verdict
 
 
 class Service:
-    def __init__(self, spec: targets.Spec, status: Status) -> None:
+    def __init__(self, spec: targets.Spec, status: Status, *, warm: bool) -> None:
         self._spec, self._status = spec, status
         self._target = Own(spec, status) if spec.is_own else targets.load(spec)
         self._backend = self._target.backend
+        self._names_kernels = self._target.names_kernels and self._backend.names_kernels
+        if warm:
+            self._backend.warm_up()
         if self._target.compiles:
             CompilerWatch(status)
         self._has_run = False
@@ -38,15 +42,16 @@ class Service:
         domain = self._target.domain()
         return Description(
             device=self._spec.device,
-            domain=domain,
+            domain=replace(domain, max_span=min(domain.max_span, self._backend.max_span or domain.max_span)),
             page=self._backend.page,
             free_memory=self._backend.free_memory(),
-            names_kernels=self._target.names_kernels,
+            names_kernels=self._names_kernels,
             term_seconds=self._target.term_seconds,
             makes=self._target.makes,
             entry_points=entry_points(domain.types, self._target.entry_point),
             versions=self._backend.versions() | self._target.versions(),
             interface=self._target.interface,
+            max_span=self._backend.max_span,
         )
 
     def probe(self, case: Case) -> tuple[str, ...]:
@@ -55,7 +60,7 @@ class Service:
                 self._target.gemm(case, trial.pointers(case, bases))
 
         try:
-            return self._backend.capture(case, launch) if self._target.names_kernels else ()
+            return self._backend.capture(case, launch) if self._names_kernels else ()
         except (Refused, Skipped, TargetFault, HarnessError):
             return ()  # `run` will meet the same, and judge it
 
@@ -121,10 +126,11 @@ def main() -> None:
     connection, (status_descriptor,) = child.connect()
     status = Status(status_descriptor)
     try:
-        if (spec := connection.recv()).is_own and not spec.on:
+        spec, warm = connection.recv()
+        if spec.is_own and not spec.on:
             connection.send(survey(spec))
             os._exit(0)
-        service = Service(spec, status)
+        service = Service(spec, status, warm=warm)
         record_crashes(status)
         connection.send(None)
         for message, *arguments in child.requests(connection):

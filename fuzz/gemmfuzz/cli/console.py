@@ -17,6 +17,8 @@ from gemmfuzz.show import describe
 from gemmharness import casefile
 from gemmharness.errors import printable
 from gemmharness.harness import Harness
+from gemmharness.rings import MAX_SPAN
+from gemmharness.units import show_bytes
 
 _WIDTH = 108
 
@@ -42,6 +44,10 @@ class Console:
         version = f": {versions['version']}" if "version" in versions else ""
         because = f" (the default, since {why})" if why else ""
         self.say(f"Target {harness.spec}{because}{version}, on {versions['device']}")
+        if not (span := harness.description.max_span):
+            self.say("This GPU has too little virtual memory for fold and fence, so every case runs under dense")
+        elif span < MAX_SPAN:
+            self.say(f"This GPU has few addresses to spare, so an operand may span only {show_bytes(span)}")
 
     def bug(self, bug: Bug) -> None:
         finding = bug.finding

@@ -4,9 +4,8 @@ from gemmfuzz.edit import Changes, change, move, reshape
 from gemmharness.case import DIMENSIONS, FIELDS, OWN_FIELDS, Case
 from gemmharness.domain import Domain, Rule
 from gemmharness.operand import MATRICES, Axis
-from gemmharness.units import GIB, round_up
+from gemmharness.units import round_up
 
-MAX_SPAN = 512 * GIB  # room for a hundred wraps, and well within what a guard can map
 _ROUNDS = 8
 _MULTIPLE = 16  # meets every rule
 
@@ -70,7 +69,7 @@ def _within_limits(case: Case, domain: Domain) -> Case:
         if axis and axis.stride > largest:
             cut = axis.at(largest - largest % _MULTIPLE) if axis.width < largest - _MULTIPLE else {axis.count_field: 1}
             case = reshape(case, cut)
-        elif axis and axis.number > 1 and axis.operand.span > MAX_SPAN:
+        elif axis and axis.number > 1 and axis.operand.span > domain.max_span:
             case = _within_span(case, axis, domain)
         elif axis and axis.is_batch and axis.padding < 0 and not _takes_close_members(axis, domain):
             case = change(case, axis.at(axis.width))
@@ -79,7 +78,7 @@ def _within_limits(case: Case, domain: Domain) -> Case:
 
 def _within_span(case: Case, axis: Axis, domain: Domain) -> Case:
     """Fewer columns or members, in a number that no rule will round up again."""
-    most = MAX_SPAN // axis.size
+    most = domain.max_span // axis.size
     if axis.is_batch:
         return _with(case, {"batch": min(max((most - axis.width) // max(axis.stride, 1) + 1, 1), axis.number)})
     room = max(most // max(axis.stride, 1), 1)

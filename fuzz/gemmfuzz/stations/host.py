@@ -26,7 +26,7 @@ class Host:
         self._named, self._options = spec, options
         self._spec = spec._replace(argument=copy) if copy else spec
         self._budget = Budget(max_faults=sys.maxsize)  # the campaign keeps the limits
-        self._crew = Crew(self._spec, self._budget)
+        self._crew = Crew(self._spec, self._budget, options.guard)
 
     @cached_property
     def _searcher(self) -> Searcher:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gemmharness.admission import MAX_HOST_SPAN
 from gemmharness.backend import Trial
 from gemmharness.case import Case
 from gemmharness.cpu import guards, memory, screen, watch
@@ -19,10 +20,15 @@ from gemmharness.placement import skew
 
 class HostBackend:
     page = memory.PAGE
+    max_span = MAX_HOST_SPAN
+    names_kernels = False
 
     def __init__(self) -> None:
         np.seterr(all="ignore")  # poison overflows and makes NaNs by design
         self._space = Space()
+
+    def warm_up(self) -> None:
+        pass
 
     def versions(self) -> dict[str, str]:
         with Path("/proc/cpuinfo").open(encoding="utf-8", errors="replace") as lines:

@@ -3,8 +3,9 @@
 from cuda.bindings import driver
 
 from gemmharness.cuda.gpu import call
-from gemmharness.placement import LINE, MOAT
-from gemmharness.rings import MAX_SPAN
+from gemmharness.cuda.window import Window
+from gemmharness.errors import Skipped
+from gemmharness.placement import LINE
 from gemmharness.units import ceil_div, round_up
 
 
@@ -27,15 +28,19 @@ class Arena:
     It is mapped from both ends inwards as far as cases have needed, so that most cases make no mapping call.
     """
 
-    def __init__(self, ring: int) -> None:
-        self.ring = ring
+    def __init__(self, ring: int, window: Window) -> None:
+        self.ring, self.moat = ring, window.moat
         self.poison: int | None = None  # the byte that the whole ring should hold between cases, if any
-        self._slots = ceil_div(MAX_SPAN + 2 * MOAT, ring) + 2
+        self._slots = ceil_div(window.span + 2 * self.moat, ring) + 2
         self._low = self._high = 0  # slots mapped at either end
-        self._reserved = round_up(self._slots * ring + 2 * MOAT + LINE, LINE)
+        self._reserved = round_up(self._slots * ring + 2 * self.moat + LINE, LINE)
         self._memory = call(driver.cuMemCreate, ring, _properties(), 0)
-        self._reservation = int(call(driver.cuMemAddressReserve, self._reserved, 0, 0, 0))
-        self.start = round_up(self._reservation + MOAT, LINE)
+        try:
+            self._reservation = int(call(driver.cuMemAddressReserve, self._reserved, 0, 0, 0))
+        except Skipped:
+            call(driver.cuMemRelease, self._memory)
+            raise
+        self.start = round_up(self._reservation + self.moat, LINE)
         self.end = self.start + self._slots * ring
 
     def map_up_to(self, address: int) -> None:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from gemmharness.case import Case
 from gemmharness.cuda import capture
 from gemmharness.cuda.buffers import GpuBuffers
-from gemmharness.cuda.gpu import Gpu
+from gemmharness.cuda.gpu import Gpu, driver_version
 from gemmharness.cuda.guards import Guards, misalignment
 from gemmharness.cuda.oracle import GpuTrial, Oracle
 from gemmharness.cuda.screen import GpuScreen
@@ -20,9 +20,13 @@ class GpuBackend:
         self.gpu = Gpu()
         self._oracle = Oracle(self.gpu)
         self._guards = Guards(self.gpu)
-        self._guards.warm_up()
         self.page = self._guards.granule
+        self.max_span = self._guards.window.span if self._guards.window else 0
+        self.names_kernels = driver_version() >= capture.NAMES_SINCE
         self._stand_in = self.gpu.allocate(self.page)  # what a captured call's pointers point at
+
+    def warm_up(self) -> None:
+        self._guards.warm_up()
 
     def versions(self) -> dict[str, str]:
         return self.gpu.versions()

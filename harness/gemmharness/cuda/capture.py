@@ -9,6 +9,8 @@ from cuda.bindings import driver
 
 from gemmharness.cuda.gpu import call
 
+NAMES_SINCE = (12, 3)  # the driver that can say what a kernel is called
+
 _demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
 _demangle.restype = ctypes.c_char_p
 

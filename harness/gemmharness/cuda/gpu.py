@@ -31,6 +31,12 @@ def call(function: Any, *arguments: object) -> Any:
     raise HarnessError(f"{function.__name__} returned {status.name}")
 
 
+def driver_version() -> tuple[int, int]:
+    """The newest CUDA that it runs. To call a function of a later one raises, where a status might be expected."""
+    version = call(driver.cuDriverGetVersion)
+    return version // 1000, version % 1000 // 10
+
+
 class Gpu:
     def __init__(self) -> None:
         # It is never made CuPy's current one: a target's CuPy calls must stay in order with its other launches.
@@ -44,11 +50,10 @@ class Gpu:
         self._parameters = ctypes.addressof(self._pointer)
 
     def versions(self) -> dict[str, str]:
-        version = call(driver.cuDriverGetVersion)
         return {
             "device": self._properties["name"].decode(),
             "architecture": f"sm_{self._properties['major']}{self._properties['minor']}",
-            "driver": f"CUDA {version // 1000}.{version % 1000 // 10}",
+            "driver": "CUDA {}.{}".format(*driver_version()),
         }
 
     def free_memory(self) -> int:

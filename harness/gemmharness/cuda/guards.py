@@ -11,10 +11,11 @@ from gemmharness.admission import DENSE_MARGIN
 from gemmharness.case import Case
 from gemmharness.cuda.arena import Arena, granule
 from gemmharness.cuda.gpu import Gpu
-from gemmharness.operand import Operand
-from gemmharness.placement import KEPT_ALIGNMENT, MOAT, PAGE_ALIGNMENT, back_from_hole, past_a_line, skew
+from gemmharness.cuda.window import WIDEST, widest_window
+from gemmharness.operand import OPERANDS, Operand
+from gemmharness.placement import KEPT_ALIGNMENT, PAGE_ALIGNMENT, back_from_hole, past_a_line, skew
 from gemmharness.rings import RING_GRANULES, Ring, rings_for
-from gemmharness.units import round_up
+from gemmharness.units import MIB, round_up
 
 
 class Guarded(NamedTuple):
@@ -42,7 +43,8 @@ class Guards:
 
     def __init__(self, gpu: Gpu) -> None:
         self._gpu = gpu
-        self.granule = granule()
+        self.window = widest_window()
+        self.granule = granule() if self.window else 2 * MIB
         self._arenas: dict[tuple[str, int], Arena] = {}  # by operand and ring size
         self._held = 0  # bytes in all of them
         self._allowance = 0  # for rings, beside the last case's other memory
@@ -54,9 +56,9 @@ class Guards:
 
     def warm_up(self) -> None:
         """Maps the moats that nearly every case needs, while this worker is still a spare."""
-        for name in "abc":
+        for name in "abc" if self.window else "":
             arena = self._arena(name, RING_GRANULES[0] * self.granule)
-            arena.map_up_to(arena.start + 2 * MOAT + 2 * arena.ring)
+            arena.map_up_to(arena.start + 2 * arena.moat + 2 * arena.ring)
 
     def place(self, case: Case, allowance: int, cleanup: ExitStack) -> list[Guarded]:
         assert case.placement
@@ -72,16 +74,19 @@ class Guards:
         return [self._fold(x, ring, case.placement.side(x), poison) for x, ring in rings]
 
     def _arena(self, name: str, ring: int) -> Arena:
+        assert self.window
         if (name, ring) not in self._arenas:
-            self._arenas[name, ring] = Arena(ring)
+            self._arenas[name, ring] = Arena(ring, self.window)
             self._held += ring
         return self._arenas[name, ring]
 
     def _make_room(self, spare: int, keep: list[tuple[str, int]]) -> None:
-        if self._held <= spare:
+        """Closes idle rings, largest first, while they take too much memory or too many addresses."""
+        if self._held <= spare and self.window == WIDEST:
             return
         idle = sorted((key for key in self._arenas if key not in keep), key=lambda key: key[1])
-        while idle and sum(ring for _, ring in idle) > spare:
+        most = len(idle) if self.window == WIDEST else len(OPERANDS) - len(keep)
+        while len(idle) > most or (idle and sum(ring for _, ring in idle) > spare):
             arena = self._arenas.pop(idle.pop())
             self.before_loss(arena)
             self._gpu.finish()
@@ -96,8 +101,8 @@ class Guards:
             start = arena.end - arena.ring
         else:
             low_bits = past_a_line(operand) if side == "line" else skew(operand)
-            base = arena.start + (0 if side == "start" else MOAT) + low_bits
-            arena.map_up_to(base + operand.span + MOAT)
+            base = arena.start + (0 if side == "start" else arena.moat) + low_bits
+            arena.map_up_to(base + operand.span + arena.moat)
             start = arena.start
         if arena.poison != poison:
             self.before_loss(arena)

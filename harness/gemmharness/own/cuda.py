@@ -97,12 +97,16 @@ class Kernel:
     def _handle(self) -> int:
         from cuda.bindings import driver
 
+        from gemmharness.cuda.gpu import driver_version
+
+        if driver_version() < (12, 4):
+            raise CannotTest("cuda_kernel needs a driver for CUDA 12.4 or later; cuda_library does not")
         handle = self._with_nvcc() if nvcc.find() else self._with_nvrtc()
         compiled: list[block.Slot] = []
         while (answer := driver.cuFuncGetParamInfo(handle, len(compiled)))[0] == driver.CUresult.CUDA_SUCCESS:
             compiled.append(block.Slot(*map(int, answer[1:])))
         if answer[0] != driver.CUresult.CUDA_ERROR_INVALID_VALUE:  # which is how it says that there are no more
-            raise CannotTest(f"cuFuncGetParamInfo returned {answer[0].name}; it needs a driver for CUDA 12.4 or later")
+            raise CannotTest(f"cuFuncGetParamInfo returned {answer[0].name}")
         block.compare(self._types, compiled, f"{self._name} in {self._source.name}")
         return handle
 

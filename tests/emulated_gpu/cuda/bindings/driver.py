@@ -11,6 +11,8 @@ from gemmharness.memfile import memory_file
 
 GRANULE = 2 << 20
 MAP_FIXED = 0x10
+VERSION = int(os.environ.get("EMULATED_DRIVER", 13000))
+ADDRESSES = int(os.environ.get("EMULATED_ADDRESSES", 1 << 47))  # 0 for no virtual memory at all
 
 CUresult = enum.Enum("CUresult", "CUDA_SUCCESS CUDA_ERROR_OUT_OF_MEMORY CUDA_ERROR_INVALID_VALUE")
 OK, INVALID = CUresult.CUDA_SUCCESS, CUresult.CUDA_ERROR_INVALID_VALUE
@@ -28,7 +30,7 @@ class Names:
 
 
 CUmemAllocationType = CUmemLocationType = CUmemAllocationGranularity_flags = Names()
-CUmemAccess_flags = CUstreamCaptureMode = CUgraphNodeType = Names()
+CUdevice_attribute = CUmemAccess_flags = CUstreamCaptureMode = CUgraphNodeType = Names()
 
 
 def CUmemAllocationProp():
@@ -40,9 +42,10 @@ def answer(*results):
 
 
 CUmemAccessDesc = SimpleNamespace
-cuDriverGetVersion = answer(0)
+cuDriverGetVersion = answer(VERSION)
+cuDeviceGetAttribute = answer(int(ADDRESSES > 0))
 cuMemGetInfo = answer(8 << 30, 8 << 30)
-cuMemGetAllocationGranularity = answer(GRANULE)
+cuMemGetAllocationGranularity = answer(GRANULE) if ADDRESSES else None
 cuGraphNodeGetType = answer("CU_GRAPH_NODE_TYPE_KERNEL")
 cuStreamSynchronize = cuCtxSynchronize = cuGraphDestroy = cuMemHostRegister = answer()
 
@@ -94,6 +97,8 @@ def cuMemRelease(descriptor):
 
 
 def cuMemAddressReserve(size, alignment, address, flags):
+    if size + sum(reservations.values()) > ADDRESSES:
+        return CUresult.CUDA_ERROR_OUT_OF_MEMORY, 0
     address = memory.reserve(size)
     reservations[address] = size
     return OK, address
@@ -168,4 +173,6 @@ def cuGraphKernelNodeGetParams(node):
 
 
 def cuKernelGetName(kernel):
+    if VERSION < 12030:
+        raise RuntimeError('Function "cuKernelGetName" not found')
     return OK, kernel

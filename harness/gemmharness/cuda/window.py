@@ -1,0 +1,45 @@
+"""How many of the GPU's addresses each ring may take. Under WSL2 there is only about 1 TiB of them."""
+
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from cuda.bindings import driver
+
+from gemmharness.operand import OPERANDS
+from gemmharness.placement import LINE, MOAT
+from gemmharness.rings import MAX_SPAN
+from gemmharness.units import GIB
+
+_LEFT_OVER = 16 * GIB  # for plain allocations
+
+
+class Window(NamedTuple):
+    span: int  # of the longest operand that it holds
+    moat: int  # mapped on either side of that, with as much again unmapped
+
+    @property
+    def addresses(self) -> int:
+        return self.span + 4 * self.moat + LINE
+
+
+WIDEST = Window(MAX_SPAN, MOAT)
+_NARROWER = ((512, 64), (256, 32), (128, 16), (48, 16), (48, 8), (24, 8), (24, 4), (16, 4), (8, 4))  # in GiB
+
+
+def widest_window() -> Window | None:
+    """That every operand of a case can have at once. None where the GPU has no virtual memory to speak of."""
+    attribute = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED
+    if not driver.cuDeviceGetAttribute(attribute, 0)[1]:
+        return None
+    windows = (WIDEST, *(Window(span * GIB, moat * GIB) for span, moat in _NARROWER))
+    return next((each for each in windows if _can_reserve([_LEFT_OVER, *[each.addresses] * len(OPERANDS)])), None)
+
+
+def _can_reserve(sizes: list[int]) -> bool:
+    with ExitStack() as reserved:
+        for size in sizes:
+            status, address = driver.cuMemAddressReserve(size, 0, 0, 0)
+            if status != driver.CUresult.CUDA_SUCCESS:
+                return False
+            reserved.callback(driver.cuMemAddressFree, address, size)
+    return True
