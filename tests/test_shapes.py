@@ -271,3 +271,16 @@ def test_a_call_that_is_read_in_full_has_no_notes():
 )
 def test_tables_as_other_programs_print_them(text, fields):
     assert outcomes(text) == [case("NN", 1024, 512, 25, **fields)]
+
+
+def test_a_scalar_that_a_log_gives_as_unknown_is_noted_as_not_recorded():
+    ((_, _, call),) = readings(LT.replace("beta=1", "alpha=3 beta=?"))
+    assert (call.case.alpha, call.case.beta) == (3, 0)
+    assert "beta is not recorded, so 0 stands for it" in call.notes
+
+
+@pytest.mark.parametrize("entry", ["{{ : , {0} }}", "{{ {0}, : , : , lda: 2 }}", "{{ {0}, : }}"])
+def test_the_empty_keys_of_a_profile_log_are_passed_over(entry):
+    assert outcomes("- " + entry.format("function: matmul, M: 2, N: 3, K: 4, a_type: f32_r")) == [
+        Case(m=2, n=3, k=4, ldd=2)
+    ]

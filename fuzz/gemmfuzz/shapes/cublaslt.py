@@ -9,6 +9,7 @@ from gemmfuzz.shapes import names
 from gemmfuzz.shapes.call import NO_SCALARS, NO_STRIDES, Call, Draft, unsupported, whole
 from gemmfuzz.shapes.source import Reading, Source, without_pointers
 from gemmfuzz.shapes.text import Line
+from gemmharness.domain import SCALARS
 from gemmharness.dtypes import DTYPES
 from gemmharness.errors import BadInput, shown
 from gemmharness.layout import EPILOGUES
@@ -19,7 +20,6 @@ _GROUP = re.compile(r"\b(\w+)=\[([^\[\]]*)\]")
 _PAIR = re.compile(r"(\w+)=([^=]+)")
 _ORDERS = {"order_col": "col", "order_row": "row"}
 _OTHER_WAY = {"N": "T", "T": "N", "C": "N"}
-_NO_ALPHA = "alpha is not recorded, so 1 stands for it"
 
 Words = dict[str, str]
 
@@ -68,8 +68,10 @@ def _parse(text: str) -> Call:
     draft = Draft(order=d.order, batch=d.batch)
     draft.set_types(a.words["type"], b.words["type"], c.words["type"], d.words["type"], settings.get("computetype"))
     draft.transposes(settings)
-    draft.scalars(call)
-    draft.notes += [NO_SCALARS] if "beta" not in call else [_NO_ALPHA] * ("alpha" not in call)
+    scalars = {name: call[name] for name in SCALARS if call.get(name, "?") != "?"}  # as one in GPU memory is logged
+    draft.scalars(scalars)
+    missing = (name for name in SCALARS if name not in scalars)
+    draft.notes += [f"{x} is not recorded, so {SCALARS[x]} stands for it" for x in missing] if scalars else [NO_SCALARS]
     _set_shape(draft, a, b, c, d)
     apart = call.get("outofplace") == "1" or c.words["ld"] != d.words["ld"] or DTYPES[draft.types.out_dtype].is_fp8
     for name, matrix in zip("abcd" if apart else "abc", (a, b, c, d), strict=False):

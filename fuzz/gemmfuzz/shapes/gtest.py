@@ -26,7 +26,9 @@ _NO_DEFAULTS: dict[str, Any] = {}
 _FILE = re.compile(
     r"""(\s*+)(?:include\s*:\s*\S+\.ya?ml|\{?\s*+["']?(?:tests|definitions)["']?\s*:\s*(?:$|[\[&*#]))""", re.IGNORECASE
 )
-_ENTRY = re.compile(r"""^\s*(-)\s+(?:[{]\s*)?["']?\w+["']?\s*:(?:\s|$)|(-) \{ ?(?:rocblas_)?function:""", re.IGNORECASE)
+_ENTRY = re.compile(
+    r"""^\s*(-)\s+(?:[{][\s:,]*+)?["']?\w+["']?\s*:(?:\s|$)|(-) \{ ?(?:rocblas_)?function:""", re.IGNORECASE
+)
 _MARKED = re.compile(r"\s*+[^\s#{&-]\S*+\s++matrix_size:")
 _HAS_FUNCTION = re.compile(r"""(?:function|precision|_type)["']?\s*:""", re.IGNORECASE)
 _HAS_SIZE = re.compile(r"""(?:\b[mnk]|matrix_size)["']?\s*:""", re.IGNORECASE)

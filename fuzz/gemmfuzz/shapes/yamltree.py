@@ -21,6 +21,7 @@ MAX_INCLUDES = 100
 TOO_LARGE = f"the YAML is over the limit of {show_bytes(MAX_DOCUMENT)}, includes and all"
 
 _INCLUDE = re.compile(r"""include\s*:\s*["']?([^\s"'#]+)""", re.IGNORECASE)
+_EMPTY_ENTRY = re.compile(r"(?<=[{,])\s*+:\s*+(?:,|(?=\}))")  # which hipBLASLt's profile log can write
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("", "~", "null")
 
@@ -70,7 +71,7 @@ class Text:
                 self._include(place, path.parent, include[1], (*within, path.resolve()))
             else:
                 self.places.append(place)
-                self.lines.append(line.text)
+                self.lines.append(_EMPTY_ENTRY.sub("", line.text))
 
     def _include(self, place: Place, folder: Path, name: str, within: tuple[Path, ...]) -> None:
         if not re.fullmatch(r"(?:\w[\w.-]{0,99}/|\./){0,9}\w[\w.-]{0,99}\.ya?ml", name, re.IGNORECASE | re.ASCII):
