@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import shlex
 from dataclasses import replace
 
@@ -55,7 +56,7 @@ def test_every_line_and_entry_imports_back_to_the_same_case(some):
         "empty": lambda x: not x.k,
     }
     assert [name for name, has in traits.items() if not any(map(has, cases))] == []
-    calls = [replace(column_major(case), seed=0, repeats=1) for case in cases]
+    calls = [replace(hipblaslt.keeping_c(column_major(case)), seed=0, repeats=1) for case in cases]
     assert outcomes("\n".join(map(bench.write, cases))) == calls
     assert outcomes(gtest.write({str(number): case for number, case in enumerate(cases)})) == calls
 
@@ -68,14 +69,15 @@ def test_a_row_major_bias_runs_along_the_tools_m(form):
 
 
 def test_the_forms_are_spelled_as_the_tools_have_them():
-    case = Case(m=3, n=2, k=5, ldb=9, order="row", dtype="bf16", out_dtype="f32", epilogue="relu", beta=-2, seed=7)
+    case = Case(m=3, n=2, k=5, ldb=9, order="row", dtype="bf16", out_dtype="f32", epilogue="relu", alpha=-2, seed=7)
     assert bench.write(case) == (
-        "hipblaslt-bench --api_method c -m 2 -n 3 -k 5 --lda 9 --ldb 5 --ldc 2 --ldd 2 --transA N --transB N --alpha 1 "
-        "--beta -2 --batch_count 1 --a_type bf16_r --b_type bf16_r --c_type f32_r --d_type f32_r --compute_type f32_r "
-        "--scale_type f32_r --activation_type relu --c_equal_d --algo_method all --iters 1 --cold_iters 1 -v"
+        "hipblaslt-bench --api_method c -m 2 -n 3 -k 5 --lda 9 --ldb 5 --ldc 2 --ldd 2 --transA N --transB N "
+        "--alpha -2 --beta 0 --batch_count 1 --a_type bf16_r --b_type bf16_r --c_type f32_r --d_type f32_r "
+        "--compute_type f32_r --scale_type f32_r --activation_type relu --c_equal_d --algo_method all --iters 1 "
+        "--cold_iters 1 -v"
     )
     (entry,) = yaml.safe_load(gtest.write({"x": case}))["Tests"]
-    wanted = {"initialization": "integer_exact", "unit_check": 1, "algo_method": 1, "requested_solution_num": -1}
+    wanted = {"initialization": "rand_int", "unit_check": 1, "algo_method": 1, "requested_solution_num": -1}
     assert entry.items() >= (wanted | {"category": "nightly", "c_equal_d": True}).items()
     assert entry["matrix_size"] == [{"M": 2, "N": 3, "K": 5, "lda": 9, "ldb": 5, "ldc": 2, "ldd": 2}]
     assert entry["function"]["matmul"]["compute_type"] == "c_f32_r"
@@ -110,8 +112,49 @@ def test_test_names_stay_names():
     assert all(name.isidentifier() and name.isascii() and len(name) < 64 for name in names)
 
 
-def test_an_entry_that_the_test_would_skip_says_so():
-    assert ["may skip" in gtest.write({"a": Case(m=1, n=1, k=k, dtype="f16")}) for k in (512, 513)] == [False, True]
+def entry_for(arch=None, **fields):
+    (entry,) = yaml.safe_load(gtest.write({"a": Case(m=16, n=16, k=16, **fields)}, arch))["Tests"]
+    return entry
+
+
+@pytest.mark.parametrize(
+    ("fields", "takers"),
+    [
+        ({"dtype": "e4m3", "out_dtype": "f16"}, {"gfx950", "gfx1200", "gfx1201", "gfx1250"}),
+        ({"dtype": "f64"}, {"gfx90a", "gfx942", "gfx950"}),
+        ({"compute": "tf32"}, {"gfx942", "gfx950", "gfx1250"}),
+        ({"dtype": "f16"}, set(hipblaslt.ARCHITECTURES)),
+    ],
+)
+def test_an_entry_runs_only_on_the_gpus_that_have_its_types(fields, takers):
+    pattern = entry_for(**fields).get("gpu_arch", "")
+    assert {arch for arch in hipblaslt.ARCHITECTURES if re.search(pattern, arch[3:])} == takers
+    assert len(pattern) < 16
+
+
+def test_an_architecture_decides_the_types(cli):
+    entry = entry_for("gfx942", dtype="e4m3", dtype_b="e5m2", out_dtype="f16")
+    types = entry["function"]["matmul"]
+    assert (types["a_type"], types["b_type"], entry["gpu_arch"]) == ("f8_fnuz_r", "bf8_fnuz_r", "942")
+    with pytest.raises(BadInput, match="no solution for f64 on gfx1100"):
+        entry_for("gfx1100", dtype="f64")
+    generate = ("generate", "--as", "hipblaslt-bench", "--cases", 60, "--seed", 1, "--arch")
+    assert set(re.findall(r"--a_type (\w+)", cli(*generate, "gfx1100", status=0).out)) == {
+        "f32_r", "f16_r", "bf16_r", "i8_r",
+    }  # fmt: skip
+    assert set(re.findall(r"\w*f8\w*", cli(*generate, "gfx942", status=0).out)) == {"f8_fnuz_r", "bf8_fnuz_r"}
+    cli("repro", "corpora/trophies/cublas/findings/cublas-1f8af0be", "--as", "gtest-yaml", "--arch", "gfx90a", status=0)
+    assert "gfx942" in cli(*generate, "mi300", status=2).err
+
+
+def test_c_is_never_overwritten_where_it_is_read(some):
+    assert ["c_equal_d" in entry_for(beta=beta) for beta in (0, 2)] == [True, False]
+    assert "--c_equal_d" not in bench.write(Case(m=1, n=1, k=1, beta=1))
+    assert {x.case.ldd is None for x in some if x.case.beta} == {False}
+
+
+def test_an_entry_that_may_round_says_so():
+    assert ["rounding" in gtest.write({"a": Case(m=1, n=1, k=k, dtype="f16")}) for k in (512, 513)] == [False, True]
 
 
 def test_a_control_is_one_step_below_the_edge_and_otherwise_the_same(some):

@@ -17,14 +17,15 @@ from gemmfuzz.timeshare import TimeShare
 from gemmharness.admission import estimate_seconds
 from gemmharness.case import ORDERS, Case
 from gemmharness.domain import INT32_MAX, Domain, Rule
-from gemmharness.dtypes import plain
+from gemmharness.dtypes import Types, plain
 from gemmharness.errors import BadInput
 from gemmharness.placement import Placement
+from gemmharness.targets import cublaslt
 from gemmharness.targets.planted import DOMAIN
 from strategies import any_case
 
 FP8 = Rule(bytes=16, whole_rows=True, tn_only=True)
-INT8 = Rule(elements=4, whole_rows=True, tn_only=True, binary_scalars=True)
+INT8 = Rule(elements=4, whole_rows=True, tn_only=True, binary_scalars=True, no_epilogue=("i32",))
 RULED = replace(DOMAIN, views="none", orders=ORDERS, rules={"e4m3": FP8, "e5m2": FP8, "i8": INT8})
 DOMAINS = {
     "everything": DOMAIN,
@@ -167,3 +168,14 @@ def test_a_framework_on_a_gpu_meets_a_packed_operand_of_2_to_the_31_elements_ear
 )
 def test_kernel_families(kernel, name):
     assert family((kernel, "splitKreduce_kernel")) == name
+
+
+def test_cublaslt_is_given_no_epilogue_that_its_manual_excludes():
+    outputs = (Types("i8", "i8", "i32"), Types("i8", "i32", "i32"), Types("i8", "f32", "f32"))
+    domain, choose = replace(RULED, types=outputs, rules=cublaslt.RULES), RandomChoices(0)
+    drawn = [draw_case(choose, domain) for _ in range(200)]
+    drawn += [mutate(choose, case, domain) for case in drawn]
+    assert {case.out_dtype for case in drawn if case.epilogue != "none"} == {"i8"}
+    assert "no epilogue" in domain.objection(
+        Case(m=4, n=4, k=4, transa="T", dtype="i8", out_dtype="i32", epilogue="relu")
+    )

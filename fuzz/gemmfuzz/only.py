@@ -69,5 +69,6 @@ def _wanted(types: Types, only: dict[str, list[str]]) -> bool:
 def _possible(types: Types, domain: Domain) -> bool:
     rule = domain.rule(types.dtype)
     takes_epilogues = DTYPES[types.dtype].kind != "complex" and ("col" in domain.orders or bool(domain.declared))
+    takes_epilogues &= types.out_dtype not in rule.no_epilogue
     is_tn = "col" in domain.orders and "T" in domain.transa and "N" in domain.transb
     return (is_tn or not rule.tn_only) and (takes_epilogues or "none" in domain.epilogues)

@@ -29,6 +29,7 @@ class Rule(NamedTuple):
     whole_rows: bool = False  # so are the stored rows
     tn_only: bool = False  # column-major, with A transposed and B not
     binary_scalars: bool = False  # alpha and beta are 0 or 1
+    no_epilogue: tuple[str, ...] = ()  # output types
     exempt: tuple[str, ...] = ()  # operands
 
     def multiple(self, operand: Operand) -> int:
@@ -171,6 +172,8 @@ class Domain:
             yield f"it takes {case.dtype} only column-major, with A transposed and B not"
         if rule.binary_scalars and not {case.alpha, case.beta} <= {0, 1}:
             yield f"it takes {case.dtype} only with alpha and beta of 0 or 1"
+        if case.epilogue != "none" and case.out_dtype in rule.no_epilogue:
+            yield f"it takes no epilogue with {case.types}"
         for operand in case.operands if rule != _NO_RULE or case.epilogue != "none" else ():
             numbers = {axis.field: axis.stride for axis in operand.axes} | {f"offset_{operand.name}": operand.offset}
             if rule.whole_rows and operand.name in MATRICES:

@@ -7,7 +7,7 @@ from gemmfuzz import export, only
 from gemmfuzz.boundaries import EDGES
 from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console
-from gemmfuzz.cli.options import SEED, SIZE
+from gemmfuzz.cli.options import SEED, SIZE, arch_option
 from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.generate.pairs import USUAL_STEPS, pairs
 from gemmfuzz.shapes import hipblaslt
@@ -26,19 +26,22 @@ _NEEDS = {1: "any 32-bit overflow", USUAL_STEPS: f"{USUAL_STEPS} steps of a tile
 @click.option("--only", "clauses", multiple=True, metavar="KEY=VALUES", help="Narrow the cases, as in dtype=f16,bf16.")
 @click.option("--memory", type=SIZE, default="16GiB", show_default=True, help="For the A, B, C and D of one case.")
 @click.option("--seed", type=SEED, metavar="N", help="Default: random, and printed.")
-def generate(form: str, cases: int, clauses: tuple[str, ...], memory: int, seed: int | None) -> Exit:
+@arch_option
+def generate(form: str, cases: int, clauses: tuple[str, ...], memory: int, seed: int | None, arch: str | None) -> Exit:
     """Write boundary cases and their controls to standard output, for hipBLASLt's own tools. It needs no GPU."""
     console, budget = Console(), show_bytes(memory)
-    domain = only.narrow(hipblaslt.DOMAIN, only.parse(clauses))
+    domain = only.narrow(hipblaslt.domain_on(arch), only.parse(clauses))
     seed = secrets.randbelow(1 << 31) if seed is None else seed
     found = list(itertools.islice(pairs(RandomChoices(seed), domain, memory), cases))
     if not found:
         narrowed = " or widen --only" * bool(clauses)
         raise CannotTest(f"found no boundary case that fits in {budget}; raise --memory{narrowed}")
-    console.say(*export.FORMS[form](found).splitlines())
+    console.say(*export.FORMS[form](found, arch).splitlines())
     console.progress(
         f"{count(len(found), 'boundary case')}, each followed by its control; seed {seed}, within {budget}"
     )
+    if form != "json" and not arch and any(hipblaslt.gpu_arch(each.case.types, None) for each in found):
+        console.progress("  some have types that not every AMD GPU takes; --arch names yours")
     if len(found) < cases:
         console.progress(f"  no more of the {cases:,} asked for were found within {budget}")
     for steps, what in _NEEDS.items():

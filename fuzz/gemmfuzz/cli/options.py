@@ -11,6 +11,7 @@ import click
 
 from gemmfuzz import corpus, junit
 from gemmfuzz.cli import Exit
+from gemmfuzz.shapes import hipblaslt
 from gemmharness.budget import DEFAULT_MAX_FAULTS, Budget
 from gemmharness.case import MAX_INT
 from gemmharness.errors import shown
@@ -58,6 +59,12 @@ corpus_option = click.option(
 )
 target_option = click.option(
     "--target", metavar="TARGET", help="Default: a finding's own target; for a case, the one that `run` would choose."
+)
+arch_option = click.option(
+    "--arch",
+    type=click.Choice(hipblaslt.ARCHITECTURES),
+    metavar="gfx942",
+    help="The AMD GPU that hipBLASLt's tools will run on. It decides which types there are, and fp8's kind.",
 )
 max_faults_option = click.option(
     "--max-faults",

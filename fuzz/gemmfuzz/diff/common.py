@@ -94,5 +94,6 @@ def _stricter(old: Rule, new: Rule) -> Rule:
         whole_rows=old.whole_rows or new.whole_rows,
         tn_only=old.tn_only or new.tn_only,
         binary_scalars=old.binary_scalars or new.binary_scalars,
+        no_epilogue=tuple({*old.no_epilogue, *new.no_epilogue}),
         exempt=tuple({*old.exempt, *new.exempt}),
     )

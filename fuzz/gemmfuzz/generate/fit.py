@@ -41,6 +41,8 @@ def _by_the_rule(case: Case, domain: Domain) -> Case:
         wanted |= {"alpha": int(case.alpha != 0), "beta": int(case.beta != 0)}
     if domain.declared:
         wanted["epilogue"] = domain.epilogues[0]
+    elif case.out_dtype in rule.no_epilogue:
+        wanted["epilogue"] = "none"
     elif "none" not in domain.epilogues:
         wanted |= {"order": "col", "epilogue": case.epilogue if case.epilogue != "none" else domain.epilogues[0]}
     elif wanted.get("order", case.order) == "row":

@@ -137,6 +137,7 @@ def _solved(case: Case, aim: Aim, alignment: int, memory: int) -> Pair | None:
 def _expressible(case: Case) -> Case:
     """The tools have their own data, one bias for a whole batch, and one batch stride for C and D."""
     changes: Changes = {"seed": 0, "repeats": 1, "stride_bias": 0 if "bias" in case.epilogue else None}
+    case = hipblaslt.keeping_c(case)
     if case.ldd is not None:
         changes |= dict.fromkeys(("stride_c", "stride_d"), max(x.stride for x in case.matrices[2:]))
     return replace(case, **changes)

@@ -25,10 +25,10 @@ _TERMINAL = 80
 _CHECKED = "--algo_method all --iters 1 --cold_iters 1 -v"
 
 
-def write(case: Case) -> str:
+def write(case: Case, arch: str | None = None) -> str:
     """A command that runs the case with every algorithm, and checks the results."""
     words = ["hipblaslt-bench", "--api_method", "c"]
-    for key, value in (hipblaslt.arguments(case) | {"compute_type": hipblaslt.COMPUTES[case.compute][0]}).items():
+    for key, value in (hipblaslt.arguments(case, arch) | {"compute_type": hipblaslt.COMPUTES[case.compute][0]}).items():
         words.append(f"-{key.lower()}" if len(key) == 1 else f"--{key}")
         words += [] if value is True else [str(value)]
     if any(axis.is_batch and axis.padding < 0 for x in case.matrices for axis in x.axes):

@@ -70,8 +70,8 @@ def _parse(text: str) -> Call:
     draft.transposes(settings)
     scalars = {name: call[name] for name in SCALARS if call.get(name, "?") != "?"}  # as one in GPU memory is logged
     draft.scalars(scalars)
-    missing = (name for name in SCALARS if name not in scalars)
-    draft.notes += [f"{x} is not recorded, so {SCALARS[x]} stands for it" for x in missing] if scalars else [NO_SCALARS]
+    notes = [f"{x} is not recorded, so {value} stands for it" for x, value in SCALARS.items() if x not in scalars]
+    draft.notes += notes if scalars else [NO_SCALARS]
     _set_shape(draft, a, b, c, d)
     apart = call.get("outofplace") == "1" or c.words["ld"] != d.words["ld"] or DTYPES[draft.types.out_dtype].is_fp8
     for name, matrix in zip("abcd" if apart else "abc", (a, b, c, d), strict=False):

@@ -13,13 +13,20 @@ from gemmfuzz.shapes.source import MAX_DOCUMENT, Aside, Reading, Source
 from gemmfuzz.shapes.text import Line
 from gemmfuzz.shapes.yamltree import Misread, Place, Table, Undefined
 from gemmharness.case import Case
+from gemmharness.dtypes import DTYPES
 from gemmharness.errors import BadInput, shown
 
 MAX_CASES = 100_000
 
 _MAX_NAME = 60  # the tests hold a name in 64 bytes
 _HEAD = "---\ninclude: hipblaslt_common.yaml\n\nTests:\n"
-_CHECKS = {"initialization": "integer_exact", "unit_check": 1, "algo_method": 1, "requested_solution_num": -1}
+# `integer_exact` data is unknown to the tools before March 2026, and on gfx11 makes a 16-bit test pass unrun.
+_CHECKS: hipblaslt.Arguments = {
+    "initialization": "rand_int",
+    "unit_check": 1,
+    "algo_method": 1,
+    "requested_solution_num": -1,
+}
 _WITHOUT_TESTS = ("hipblaslt_common.yaml", "rocblas_common.yaml", "known_bugs.yaml")
 _NO_DEFAULTS: dict[str, Any] = {}
 
@@ -39,26 +46,30 @@ _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|#.*""")
 Entry = tuple[Place, dict[str, Any], Any]  # where it is, its defaults, and itself
 
 
-def write(cases: Mapping[str, Case]) -> str:
-    """A test file with an entry for each case, which checks every algorithm on exact integers."""
+def write(cases: Mapping[str, Case], arch: str | None = None) -> str:
+    """A test file with an entry for each case, which checks every algorithm on small integers."""
     entries: dict[str, str] = {}
     for title, case in cases.items():
         stem = re.sub(r"[^A-Za-z0-9]+", "_", title).strip("_")
         stem = stem if stem[:1].isalpha() else f"case_{stem}".rstrip("_")
         suffixes = itertools.chain([""], (f"_{number}" for number in itertools.count(2)))
         name = next(name for suffix in suffixes if (name := stem[: _MAX_NAME - len(suffix)] + suffix) not in entries)
-        entries[name] = _entry(name, case)
+        entries[name] = _entry(name, case, arch)
     return _HEAD + "\n".join(entries.values())
 
 
-def _entry(name: str, case: Case) -> str:
-    rest = hipblaslt.arguments(case)
+def _entry(name: str, case: Case, arch: str | None) -> str:
+    rest = hipblaslt.arguments(case, arch) | _CHECKS
+    if pattern := hipblaslt.gpu_arch(case.types, arch):
+        rest["gpu_arch"] = pattern
+    if DTYPES[case.dtype].is_fp8 and case.out_dtype == "f32" and arch not in ("gfx942", "gfx950"):
+        rest |= {"unit_check": 0, "norm_check": 1}  # as hipBLASLt's own tests have it on gfx12
     types = {key: rest.pop(key) for key in list(rest) if re.fullmatch(r"(?:[abcd]|compute|scale)_type", key)}
     sizes = {key: rest.pop(key) for key in list(rest) if re.match(r"[MNK]|ld|stride_", key)}
     entry = {"name": name, "category": "nightly", "function": {"matmul": types}, "matrix_size": [sizes]}
-    text: str = yaml.safe_dump([entry | rest | _CHECKS], sort_keys=False, default_flow_style=None, width=1000)
+    text: str = yaml.safe_dump([entry | rest], sort_keys=False, default_flow_style=None, width=1000)
     if case.k > (deepest := hipblaslt.deepest_k(case)):
-        return f"# K is past {deepest}, so hipblaslt-test may skip this entry or see rounding as a failure.\n{text}"
+        return f"# K is past {deepest}, so hipblaslt-test may see rounding as a failure.\n{text}"
     return text
 
 

@@ -1,6 +1,8 @@
 """What hipBLASLt's benchmark and tests can be asked to run, and the arguments that ask for it."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from gemmharness.case import MAX_INT, STATED_SIZES, Case, column_major
 from gemmharness.domain import INT32_MAX, Domain
@@ -25,6 +27,13 @@ DOMAIN = Domain(
     separate_d=True,
 )
 
+ARCHITECTURES = (
+    *("gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151"),
+    *("gfx1200", "gfx1201", "gfx1250"),
+)
+
+_FNUZ = "gfx942"  # whose fp8 types have other names, and which has no solution for the usual ones
+_LARGEST_PRODUCT = 100  # of two numbers in the tools' `rand_int` data
 _TYPES = {name: f"{name}_r" for name in ("f32", "f64", "f16", "bf16", "i8", "i32")} | {"e4m3": "f8_r", "e5m2": "bf8_r"}
 COMPUTES = {  # as a flag, and in YAML
     "f32": ("f32_r", "c_f32_r"),
@@ -43,17 +52,42 @@ def objection(case: Case) -> str | None:
     return next(_objections(column_major(case)), None)
 
 
-def arguments(case: Case) -> Arguments:
+def domain_on(arch: str | None) -> Domain:
+    return replace(DOMAIN, types=tuple(each for each in DOMAIN.types if _runs_on(each, arch)))
+
+
+def gpu_arch(types: Types, arch: str | None) -> str:
+    """The tests' pattern, of at most 15 characters, for the GPUs that have a solution. Empty if all have one."""
+    if arch:
+        return arch.removeprefix("gfx")
+    if DTYPES[types.dtype].is_fp8:
+        return "950|12[05][01]"
+    if types.compute == "tf32":
+        return "9(42|50)|1250"
+    if types.compute.startswith("fast") or (types.dtype in ("f16", "bf16") and types.out_dtype != types.dtype):
+        return "9(42|50)"
+    return "9(0a|42|50)" if types.dtype == "f64" else ""
+
+
+def keeping_c(case: Case) -> Case:
+    """With a D of its own where C is read. The tools of 2024 do not restore C from one algorithm to the next."""
+    return replace(case, ldd=case.ldc, stride_d=case.stride_c) if case.beta and case.ldd is None else case
+
+
+def arguments(case: Case, arch: str | None = None) -> Arguments:
     """Under the names that the YAML has for them."""
     if why := objection(case):
         raise BadInput(f"hipBLASLt's tools cannot express {why}")
-    case = column_major(case)
+    if not _runs_on(case.types, arch):
+        raise BadInput(f"hipBLASLt has no solution for {case.types} on {arch}")
+    case = keeping_c(column_major(case))
+    names = _TYPES | ({"e4m3": "f8_fnuz_r", "e5m2": "bf8_fnuz_r"} if arch == _FNUZ else {})
     matrices = dict(zip(MATRICES, _matrices(case), strict=True))
     found: Arguments = {"M": case.m, "N": case.n, "K": case.k}
     found |= {f"ld{name}": x.ld for name, x in matrices.items()}
     found |= {f"stride_{name}": x.stride for name, x in matrices.items() if case.batch > 1}
     found |= {"transA": case.transa, "transB": case.transb, "alpha": case.alpha, "beta": case.beta}
-    found |= {"batch_count": case.batch} | {f"{name}_type": _TYPES[x.dtype.name] for name, x in matrices.items()}
+    found |= {"batch_count": case.batch} | {f"{name}_type": names[x.dtype.name] for name, x in matrices.items()}
     found["compute_type"] = COMPUTES[case.compute][1]
     found["scale_type"] = _TYPES["i32" if case.compute == "i32" else case.types.scalar.name]
     if DTYPES[case.dtype].is_fp8:
@@ -73,10 +107,14 @@ def allocated(case: Case) -> int:
 
 
 def deepest_k(case: Case) -> int:
-    """Past this, `integer_exact` data gives no exact sum, and for a 16-bit input the test skips itself."""
-    if not any(x.dtype.kind == "float" and x.dtype.size <= 2 for x in case.matrices):
-        return 1 << 20
-    return 256 if case.alpha == 2 and case.beta in (0, -2) else 512
+    """Past this, the tools' integers may round, or outgrow a 16-bit output."""
+    if any(x.dtype.kind == "float" and x.dtype.size <= 2 for x in case.matrices):
+        return 512
+    return (1 << 24) // (_LARGEST_PRODUCT * max(abs(case.alpha), 1))
+
+
+def _runs_on(types: Types, arch: str | None) -> bool:
+    return not arch or (arch == _FNUZ and DTYPES[types.dtype].is_fp8) or bool(re.search(gpu_arch(types, None), arch))
 
 
 def _matrices(case: Case) -> tuple[Operand, ...]:

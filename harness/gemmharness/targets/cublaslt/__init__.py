@@ -18,7 +18,8 @@ from gemmharness.targets.cublaslt.space import Space
 from gemmharness.targets.nvidia import USUAL_WORKSPACE, WORKSPACES, Library
 
 _FP8 = Rule(bytes=16, whole_rows=True, tn_only=True)
-_INT8 = Rule(elements=4, whole_rows=True, tn_only=True, binary_scalars=True)
+_INT8 = Rule(elements=4, whole_rows=True, tn_only=True, binary_scalars=True, no_epilogue=("i32", "f32"))
+RULES = {"i8": _INT8, "e4m3": _FP8, "e5m2": _FP8}
 _INNER_SHAPES = 5
 _ANY = range(1 << 10)  # an index into whatever the algorithm offers
 
@@ -50,7 +51,7 @@ class CublasLt(Target):
             broadcast=True,
             epilogues=EPILOGUES,
             separate_d=True,
-            rules={"i8": _INT8, "e4m3": _FP8, "e5m2": _FP8},
+            rules=RULES,
             knobs=dict.fromkeys(("id", "tile", "stages", "reduction", "swizzle", "custom"), _ANY)
             | {
                 "inner": range(_INNER_SHAPES),
