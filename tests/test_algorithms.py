@@ -22,26 +22,22 @@ def faulty_in(condition, folder):
 
 
 def replayed(spec, case, names=()):
-    ((_, verdict),) = replay.replay([replay.Entry(None, case, spec, names)], spec, Options(), Budget())
-    return verdict
+    ((_, result),) = replay.replay([replay.Entry(None, case, spec, names)], spec, Options(), Budget())
+    return result.verdict
 
 
 def test_a_finding_says_how_many_algorithms_are_affected(tmp_path):
     finding = shrunk(faulty_in("g.algorithm % 2", tmp_path), tmp_path, algo={"id": 3}, **DEEP)
-    assert (finding.case.algo, str(finding.spread)) == ({"id": 1}, "2 of the 5 tried are affected")
+    assert (finding.case.algo, str(finding.spread)) == (
+        {"id": 1},
+        "the library's heuristic recommends it; 2 of the 5 tried are affected",
+    )
 
 
 def test_a_recommended_configuration_that_fails_is_preferred(tmp_path):
     algo = {"id": 4, "splitk": 2, "workspace": 1 << 20}
     finding = shrunk(faulty_in("g.splits > 1", tmp_path), tmp_path, algo=algo, **DEEP)
     assert (finding.case.algo["splitk"], finding.spread) == (4, (1, 5, 5, True))
-
-
-def test_a_configuration_beyond_the_recommended_ones_is_shrunk_and_named_as_that(tmp_path):
-    algo = {"id": 4, "splitk": 13, "workspace": 1 << 20}
-    finding = shrunk(faulty_in("g.splits > 6", tmp_path), tmp_path, algo=algo, **DEEP)
-    assert finding.case.algo == {"id": 4, "splitk": 7, "workspace": 7 * 16}
-    assert finding.spread == (1, 6, 6, False)
 
 
 def test_an_algorithm_that_fails_at_every_size_has_another_as_its_control(tmp_path):

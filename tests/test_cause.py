@@ -30,7 +30,7 @@ def examined(spec, folder, *cases, options=None):
         triage = Triage(harness, Corpus(folder), lambda bug: None)
         for case in cases:
             placed = harness.place(replace(case, placement=case.placement or harness.admission.plainest))
-            triage.examine(Failure(placed, harness.run(placed), harness.probe(placed)))
+            triage.examine(Failure(placed, harness.run(placed), harness.probe(placed)), in_full=True)
     return [bug.finding for bug in triage.bugs]
 
 
@@ -277,8 +277,8 @@ def test_broken_split_k_is_one_bug_whether_it_crashes_or_is_wrong(tmp_path, monk
     listed = Harness.algorithms
     monkeypatch.setattr(Harness, "algorithms", lambda *x, **y: [(algo, ("nvjet",)) for algo, _ in listed(*x, **y)])
     body = "if (g.splits < 2) correct(g, o); else if (g.m > 1) touch(g.a.at + (1LL << 45));"
-    split = {"id": 4, "splitk": 2, "workspace": 64}
-    (finding,) = examined(kernels.build_wide(body, tmp_path), tmp_path, one(algo=split), one(m=2, algo=split))
+    cases = (one(m=m, k=256, algo={"id": 4, "splitk": 4, "workspace": 64 * m}) for m in (1, 2))
+    (finding,) = examined(kernels.build_wide(body, tmp_path), tmp_path, *cases)
     assert (finding.title, len(finding.instances)) == ("Unwritten output in nvjet with split-K", 1)
 
 

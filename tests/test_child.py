@@ -170,7 +170,8 @@ from gemmharness.budget import Budget
 command = "setsid sleep 600 & sleep 600 & touch {tmp_path}/started; wait"
 os.environ["TMPDIR"] = "{tmp_path}"
 finding = Program(target=Program(is_own=False))
-verify.run(Program(file="repro.c", finding=finding, source=str, command=lambda *_: command), Budget())"""
+program = Program(file="repro.c", finding=finding, source=str, search_paths="", command=lambda *_: command)
+verify.run(program, Budget())"""
     with top(code) as process:
         wait_until((tmp_path / "started").exists)
         family = descendants(process.pid)

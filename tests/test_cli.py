@@ -129,7 +129,9 @@ def test_a_damaged_corpus_is_named_and_left_alone(cli, after_demo):
 
 def test_replay_tells_refused_from_skipped(cli):
     cli.write("half.json", SMALL | {"dtype": "f16"})
-    assert cli.json("replay", "half.json", status=0)["results"][0]["verdict"] == "refused"
+    results = cli.json("replay", "half.json", cli.write("single.json", SMALL), status=0)["results"]
+    assert [each["verdict"] for each in results] == ["refused", "pass"]
+    assert "no case was judged" in cli("replay", "half.json", status=3).out
     results = cli.json("replay", "corpora/large", status=3)["results"]
     assert {(result["verdict"], "--memory" in result["reason"]) for result in results} == {("skipped", True)}
 
@@ -145,7 +147,7 @@ def test_a_campaign_that_reaches_no_boundary_could_not_test(cli):
 
     process = cli("run", "openblas", "--time", "2s", "--seed", 1, status=3, preexec_fn=limit)
     assert "skipped; the commonest reason: mmap failed" in process.out
-    assert "No case at a boundary was checked" in process.out
+    assert "no case at a boundary was checked" in process.out
 
 
 def test_the_deadline_ends_even_a_call_that_hangs(cli, tmp_path):

@@ -10,13 +10,14 @@ import pytest
 
 import kernels
 from gemmfuzz import files
-from gemmfuzz.cli.diff_summary import exit_status
+from gemmfuzz.cli import diff_junit
 from gemmfuzz.corpus import Corpus
 from gemmfuzz.diff import common, distance
 from gemmfuzz.diff.bits import Bits
 from gemmfuzz.diff.comparison import Comparison, Plan
 from gemmfuzz.diff.offers import drawn
 from gemmfuzz.edit import change
+from gemmfuzz.junit import Suite
 from gemmharness.budget import Budget
 from gemmharness.case import Case
 from gemmharness.cpu import memory, real
@@ -72,7 +73,8 @@ def changes(comparison):
 
 
 def status(comparison, exact=False):
-    return exit_status(comparison, exact=exact)
+    diff_junit.fill(suite := Suite("diff"), comparison, 0, exact=exact)
+    return suite.status
 
 
 def test_a_fault_is_newly_failing_one_way_and_fixed_the_other(cli):
@@ -81,7 +83,7 @@ def test_a_fault_is_newly_failing_one_way_and_fixed_the_other(cli):
     (new,) = result["findings"]
     assert (new["change"], new["old"], new["new"], new["case"]["m"]) == ("newly-failing", "pass", "wrong-result", 4)
     assert (result["cases"], result["bits"]["changed"]) == (4, [])
-    assert str(cli.folder / "bad") in cli("repro", new["path"], status=0).out
+    assert str(cli.folder / "bad") in cli("repro", new["path"], status=0).err
 
     out = cli("diff", bad, good, "--cases", 1, status=0).out  # by the stored finding alone
     assert f"FIXED {new['id']}" in out

@@ -10,13 +10,14 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from gemmfuzz import files, junit
+from gemmfuzz import files, junit, outcome
 from gemmfuzz.bugs import Bug
-from gemmfuzz.cli import Exit, diff_junit
+from gemmfuzz.cli import diff_junit
 from gemmfuzz.cli.options import junit_option
+from gemmfuzz.outcome import Outcome, Problem
 from gemmharness.errors import BadInput
 from test_cli import SMALL, WRAPS
-from test_diff import BACKWARDS, LONG, RIGHT, compare, status, wrong_if
+from test_diff import BACKWARDS, LONG, RIGHT, compare, wrong_if
 from test_report import FINDING, HOSTILE
 
 
@@ -39,28 +40,36 @@ def bug(status, **changes):
     return Bug(replace(FINDING, id=status, **{"title": "T"} | changes), Path("finding.json"), status, set())
 
 
-@pytest.mark.parametrize(
-    ("problems", "whole"),
-    [
-        ({}, "pass"),
-        ({"could_not_test": ["no boundary"]}, "error could-not-test"),
-        ({"could_not_test": ["no boundary"], "errors": ["ours"]}, "error own-error"),
-    ],
-)
-def test_a_campaign_is_red_for_new_bugs_and_problems_alone(problems, whole):
+UNTESTED, OURS = Problem(Outcome.COULD_NOT_TEST, "no boundary"), Problem(Outcome.OWN_ERROR, "ours")
+
+
+def campaign(target, bugs, problems, summary):
     suite = junit.Suite("run")
-    suite.add_campaign("demo", [bug("new"), bug("known"), bug("fixed"), bug("fixed")], 1.5, "3 findings", **problems)
-    expected = {"new: T": "failure wrong-result", "known: T": "skipped", "fixed: T": "pass", "fixed: T (2)": "pass"}
-    assert results(suite.xml()) == expected | {"run": whole}
-    assert all(text in suite.xml() for texts in (["3 findings"], *problems.values()) for text in texts)
+    for each in bugs:
+        suite.add_finding(target, each.finding, each.path, outcome.of_bug(each), each.status)
+    suite.add_whole(target, problems, summary)
+    return suite
+
+
+@pytest.mark.parametrize(
+    ("problems", "whole", "status"),
+    [([], "pass", 0), ([UNTESTED], "error could-not-test", 3), ([UNTESTED, OURS], "error own-error", 4)],
+)
+def test_a_campaign_is_red_for_new_bugs_and_problems_alone(problems, whole, status):
+    bugs = [bug("known"), bug("fixed"), bug("fixed")]
+    suite = campaign("demo", bugs, problems, "3 findings")
+    expected = {"known: T": "skipped", "fixed: T": "pass", "fixed: T (2)": "pass"}
+    assert (results(suite.xml()), suite.status) == (expected | {"run": whole}, status)
+    suite = campaign("demo", [*bugs, bug("new")], problems, "3 findings")
+    assert (results(suite.xml()), suite.status) == (expected | {"new: T": "failure wrong-result", "run": "pass"}, 1)
+    assert all(text in suite.xml() for text in ("3 findings", *(each.why for each in problems)))
 
 
 @settings(max_examples=30)
 @given(st.text(st.characters(exclude_categories=())))
 @example(f"{HOSTILE}]]>\ufffe\uffff\r")
 def test_any_text_is_well_formed(text):
-    suite = junit.Suite("run")
-    suite.add_campaign(text, [bug("known", title=text, cause=text, link=text)], 0, text, errors=[text])
+    suite = campaign(text, [bug("known", title=text, cause=text, link=text)], [OURS._replace(why=text)], text)
     assert list(results(suite.xml()).values()) == ["skipped", "error own-error"]
 
 
@@ -82,10 +91,10 @@ def test_work_that_ends_early_is_not_green(tmp_path, error, kind):
     assert results(path) == {"first": "pass", "run": f"error {kind}"}
 
 
-def test_a_status_that_no_check_explains_is_not_green(tmp_path):
+def test_the_status_is_that_of_the_checks(tmp_path):
     @junit_option
     def run(suite):
-        return Exit.COULD_NOT_TEST
+        suite.add_problem(UNTESTED)
 
     assert run(junit_path=tmp_path / "junit.xml") == 3
     assert results(tmp_path / "junit.xml") == {"run": "error could-not-test"}
@@ -102,7 +111,7 @@ def test_a_path_that_cannot_be_written_is_refused_first(tmp_path, name):
 
 
 def test_replay_gives_a_check_for_each_file(cli):
-    wraps = replace(FINDING, case=files.read(cli.folder / cli.write("wraps.json", WRAPS)), known=True)
+    wraps = replace(FINDING, case=files.read(cli.folder / cli.write("wraps.json", WRAPS)), known=True, kind="fault")
     cli.write("known.json", wraps.to_json())
     cli.write("small.json", SMALL)
     cli.write("refused.json", SMALL | {"dtype": "c64"})
@@ -130,7 +139,6 @@ def test_diff_is_red_for_a_regression_and_for_bits_only_if_exact(tmp_path):
     def filled(comparison, exact=False):
         suite = junit.Suite("diff")
         diff_junit.fill(suite, comparison, 1, exact=exact)
-        assert suite.is_red == bool(status(comparison, exact))
         return sorted(results(suite.xml()).values())
 
     (tmp_path / "bits").mkdir()

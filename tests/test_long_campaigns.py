@@ -19,14 +19,17 @@ import kernels
 from gemmfuzz import coverage, engines, files
 from gemmfuzz.campaign import Campaign, Plan, Progress
 from gemmfuzz.campaign.backlog import Backlog
+from gemmfuzz.campaign.messages import Met
 from gemmfuzz.cli.status import Meter
 from gemmfuzz.conditions import Conditions
 from gemmfuzz.corpus import Corpus
 from gemmfuzz.cover import Cover
 from gemmfuzz.failure import Failure
 from gemmfuzz.record import load_records
-from gemmfuzz.threshold import Region, Threshold
+from gemmfuzz.region import Region
+from gemmfuzz.threshold import Threshold
 from gemmfuzz.triage import Triage
+from gemmfuzz.triggers import Bound, Config, Layout, Setting, Tail, Tiles, Type
 from gemmharness.case import Case
 from gemmharness.harness import Harness, Options
 from gemmharness.units import MIB
@@ -138,6 +141,12 @@ CONDITIONS = Conditions(
 )  # fmt: skip
 
 
+TRIGGERS = (
+    Tail("col", "k", 1, 2, 8, (1,), "f32"), Bound("row", "m", 32), Tiles("col", (16, 16, 1, 1)), Layout("col", "c"),
+    Setting("col", "transa", "N", "T"), Type("col", ("f32",) * 3), Config("row", ("block",), (16,)),
+)  # fmt: skip
+
+
 def test_a_threshold_in_a_named_kernel_covers_its_smaller_and_transposed_cases():
     case = Case(m=300, n=30, k=20, lda=1 << 29)
     failure = Failure(case, Verdict("fault", "", fatal=True), ("xmma",))
@@ -151,7 +160,7 @@ def test_on_a_gpu_a_family_with_no_finding_is_examined_first():
     found = SimpleNamespace(finding=SimpleNamespace(case=Case(m=1, n=1, k=1), kernels=("nvjet",)))
     backlog = Backlog(SimpleNamespace(failing=[found], set_aside=id, explanation=lambda failure: None), on_gpu=True)
     for name, fatal in (("nvjet", True), ("gemv", False), ("xmma", True)):
-        backlog.add_failure(Failure(Case(m=1, n=1, k=1), Verdict("fault", "", fatal=fatal), (name,)), "", 0)
+        backlog.add_failure(Met(0, Failure(Case(m=1, n=1, k=1), Verdict("fault", "", fatal=fatal), (name,)), False), "")
     order = []
     while job := backlog.take(lambda job: True):
         order.append(job.failure.family)
@@ -160,11 +169,22 @@ def test_on_a_gpu_a_family_with_no_finding_is_examined_first():
 
 
 def test_conditions_are_stored_whole():
-    for conditions in (CONDITIONS, replace(CONDITIONS, region=None)):
+    for conditions in (CONDITIONS, replace(CONDITIONS, region=None, triggers=TRIGGERS)):
         assert Conditions.from_json(json.loads(json.dumps(conditions.to_json()))) == conditions
 
 
-@pytest.mark.parametrize("damage", [{"least": [1]}, {"region": []}, {"plain": ["m"]}, {"edges": 3}, {"least": "abcd"}])
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"least": [1]},
+        {"region": []},
+        {"plain": ["m"]},
+        {"edges": 3},
+        {"least": "abcd"},
+        {"triggers": [{"kind": "bound", "order": "col", "size": "q", "passing": 1}]},
+        {"triggers": [3]},
+    ],
+)
 def test_damaged_conditions_are_left_out(damage):
     assert Conditions.from_json(CONDITIONS.to_json() | damage) is None
 

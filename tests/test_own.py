@@ -119,8 +119,8 @@ def test_what_each_way_of_ending_means():
 
 
 def test_a_mostly_refused_campaign_gives_the_commonest_reason(cli):
-    process = cli("run", f"{HOST}:picky", "--cases", 12, "--seed", 1, "--json", status=0)
-    assert "most cases were refused" in process.err
+    process = cli("run", f"{HOST}:picky", "--cases", 12, "--seed", 1, "--json", status=3)
+    assert "most ordinary cases were refused" in process.err
     assert "is no multiple of 32 (host.py, line " in json.loads(process.out)["commonest_refusal"]
 
 

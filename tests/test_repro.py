@@ -159,13 +159,33 @@ CUDA_CASES = {
     "heuristic": ("cublaslt", "", {"dtype": "bf16", "order": "row", "batch": 3, "stride_a": 0}),
     "epilogue": ("cublaslt", "", FP8 | {"epilogue": "relu_aux_bias", "batch": 2, "seed": 2, "beta": 0}
                  | {"algo": {"id": 4, "tile": 3, "cluster": 2, "splitk": 2, "workspace": 2048}}),
+    "recommended": ("cublaslt", "", {"algo": {"id": 4, "splitk": 2, "workspace": 2048}}),
 }  # fmt: skip
 
 
 def on_a_gpu(name):
     target, entry, fields = CUDA_CASES[name]
     case = Case(**ODD | fields, placement=ALL_ENDS)
-    return on(target, case, entry, replace(case, epilogue="none", ldaux=None, n=3))
+    finding = on(target, case, entry, replace(case, epilogue="none", ldaux=None, n=3))
+    return recommended(finding, 1 << 20) if name == "recommended" else finding
+
+
+def recommended(finding, limit):
+    spread = {"affected": 1, "tried": 2, "offered": 2, "recommended": True}
+    return replace(finding, evidence=finding.evidence | {"algorithms": spread, "workspace_limit": limit})
+
+
+@pytest.mark.parametrize(("limit", "outcome"), [(1 << 20, SHOWS), (1 << 10, CLEAN)], ids=["offered", "withdrawn"])
+def test_a_recommended_algorithm_comes_from_the_heuristic(toolkit, monkeypatch, limit, outcome):
+    monkeypatch.setenv("FAULT", "split_remainder")
+    case = one(k=33, algo={"id": 4, "splitk": 2, "workspace": 32})
+    finding = recommended(on("cublaslt", case, "cublasLtMatmul", replace(case, k=32)), limit)
+    assert said(finding) == outcome
+    report = markdown.report(finding)
+    assert ("It gets the algorithm from cublasLtMatmulAlgoGetHeuristic" in report, "AlgoInit" in report) == (
+        True,
+        False,
+    )
 
 
 @pytest.mark.parametrize("name", CUDA_CASES)

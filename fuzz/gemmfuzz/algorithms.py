@@ -29,8 +29,8 @@ class Spread(NamedTuple):
 
     def __str__(self) -> str:
         untried = f" ({self.offered - self.tried:,} more were not)" * (self.offered > self.tried)
-        beyond = "; the library accepts this one, but does not recommend it" * (not self.recommended)
-        return f"{self.affected:,} of the {self.tried:,} tried are affected{untried}{beyond}"
+        standing = "the library's heuristic recommends it" if self.recommended else "accepted, but not recommended"
+        return f"{standing}; {self.affected:,} of the {self.tried:,} tried are affected{untried}"
 
 
 def refit(harness: Harness, placed: Case) -> Variant | None:
@@ -44,6 +44,12 @@ def recommended(harness: Harness, placed: Case) -> list[Variant]:
     if not harness.description.domain.algorithms:
         return []
     return _variants(harness, placed, replace(placed, algo=NO_ALGO) if "id" in placed.algo else placed)
+
+
+def is_recommended(harness: Harness, placed: Case) -> bool:
+    """A case that names no algorithm gets the library's own choice."""
+    names_one = harness.description.domain.algorithms and "id" in placed.algo
+    return not names_one or harness.recommends(placed) is not None
 
 
 def to_replay(harness: Harness, placed: Case, kernels: tuple[str, ...]) -> list[Case]:
@@ -78,7 +84,7 @@ def spread(harness: Harness, failing: Case, patience: float) -> Spread:
             tried + (verdict.failed or verdict.passed),
             lost + verdict.fatal,
         )
-    return Spread(affected, tried, len(others) + 1, len(others) < len(offered))
+    return Spread(affected, tried, len(others) + 1, is_recommended(harness, failing))
 
 
 def _variants(harness: Harness, placed: Case, asked: Case) -> list[Variant]:

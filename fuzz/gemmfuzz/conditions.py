@@ -1,4 +1,4 @@
-"""Recognising a bug that is already found, without an experiment."""
+"""Telling, without an experiment, which cases may meet a bug that is already found."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -6,15 +6,20 @@ from functools import lru_cache
 from typing import Any
 
 from gemmfuzz.failure import BAD_VALUES, Failure
+from gemmfuzz.region import Region
 from gemmfuzz.shrink.order import PLAIN, traits
-from gemmfuzz.threshold import Region, Threshold
+from gemmfuzz.threshold import Threshold
+from gemmfuzz.triggers import Edges, Overflow, Setting, Trigger, from_json
 from gemmharness.case import SIZES, Case, as_c, column_major
 from gemmharness.placement import Placement
 
 
 @dataclass
 class Conditions:
-    """What a bug is known to need. They spare us shrinking it again, and launching it again if it kills the worker."""
+    """Where a bug may be met. They spare us launching it again if it kills the worker.
+
+    They may be far wider than the bug, so a failure that meets them is put down to it only by its triggers.
+    """
 
     family: str
     symptom: str
@@ -26,12 +31,14 @@ class Conditions:
     intermittent: bool
     plain: tuple[str, ...]  # fields that must have their plainest value
     order: str = "col"  # a column-major bug is also met by the row-major form of its cases
+    triggers: tuple[Trigger, ...] | None = None  # None if they were not stored
+    failures: int = 0  # that they have accounted for
     hits: int = 0
     last_look: int = 1
 
     @classmethod
     def shared(
-        cls, failure: Failure, shrunk: Case, threshold: Threshold | None, plain: tuple[str, ...]
+        cls, failure: Failure, shrunk: Case, threshold: Threshold | None, triggers: tuple[Trigger, ...]
     ) -> "Conditions":
         """What a failure has in common with the shrunk case of its bug."""
         case = failure.case
@@ -49,17 +56,26 @@ class Conditions:
             threshold.region if threshold else None,
             failure.verdict.fatal,
             shrunk.repeats > 1,
-            plain,
+            tuple(
+                dict.fromkeys(x.field for x in triggers if isinstance(x, Setting) and x.is_plain and x.field in PLAIN)
+            ),
             case.order,
+            triggers,
         )
 
     def within(self, region: Region) -> "Conditions":
         """For an overflow of sizes, each of which can make up for another."""
         return replace(self, region=region, least=tuple(min(size, 1) for size in self.least))
 
+    @property
+    def every_trigger(self) -> tuple[Trigger, ...]:
+        if self.region:
+            return (Overflow(self.order, self.region),)
+        return (*(self.triggers or ()), *([Edges(self.order)] if self.edges else []))
+
     def met_by(self, case: Case, family: str) -> bool:
         turns = (case.order, self.order) == ("row", "col")
-        return family == self.family and (self._met_by(case) or (turns and self._met_by(_turned(case))))
+        return family == self.family and self._met_by(_turned(case) if turns else case)
 
     def _met_by(self, case: Case) -> bool:
         return (
@@ -90,7 +106,8 @@ class Conditions:
         data = {key: getattr(self, key) for key in _STORED}
         region = self.region and self.region._asdict()
         return data | {key: list(data[key]) for key in ("least", "plain")} | {
-            "needs": sorted(self.needs), "edges": dict(sorted(self.edges)), "region": region
+            "needs": sorted(self.needs), "edges": dict(sorted(self.edges)), "region": region,
+            **({} if self.triggers is None else {"triggers": [each.to_json() for each in self.triggers]}),
         }  # fmt: skip
 
     @classmethod
@@ -98,7 +115,8 @@ class Conditions:
         """None for an entry that is damaged: it only saves time, and will be learnt again."""
         try:
             read = cls(**{key: kind(data[key]) for key, kind in _STORED.items()})
-        except (TypeError, ValueError, OverflowError, KeyError, AttributeError):
+            read.triggers = tuple(map(from_json, data["triggers"])) if "triggers" in data else None
+        except (TypeError, ValueError, OverflowError, KeyError, AttributeError, ZeroDivisionError):
             return None
         return read if len(read.least) == len(SIZES) and set(read.plain) <= PLAIN.keys() else None
 

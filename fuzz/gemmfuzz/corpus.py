@@ -3,9 +3,11 @@
 import hashlib
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ from gemmharness.targets import Spec
 DEFAULT = Path("gemmfuzz-corpus")
 IMPORTED = "imported-"  # starts the file name of a case that came from a user's log
 KEPT = "kept"  # under `cases`, with a folder for each target's coverage
+_SUPERSEDED = "superseded"
 _LONGEST_LINE = 4096
 
 
@@ -38,8 +41,9 @@ class Corpus:
             elif isinstance(entry := _read_if_there(Path(folder, name)), Case):
                 self.lines.setdefault(folder, {})[name] = casefile.to_line(entry)
                 self.imported += [entry] * name.startswith(IMPORTED)
-        self.pending = {path: entry for path, entry in self._read("pending") if isinstance(entry, Case)}
-        stored = [(path, entry) for path, entry in self._read("findings") if isinstance(entry, Finding)]
+        pending = ((path, _read_if_there(path)) for path in files.json_files(root / "pending"))
+        self.pending = {path: entry for path, entry in pending if isinstance(entry, Case)}
+        stored = findings_in(root)
         self.findings = [finding for _, finding in stored]
         self._folders = {finding.id: path.parent for path, finding in stored}
 
@@ -73,9 +77,9 @@ class Corpus:
             theirs = _as_it_stands(path)
             if theirs and finding.id not in self._folders and theirs.target == finding.target:
                 return theirs
-            if theirs and theirs.known:
-                finding = replace(finding, known=True, link=theirs.link)
-            self._write_programs(finding)  # first, so that a finding is never without them
+            if theirs:
+                finding = _with_users_part(finding, theirs)
+            self._write_programs(finding, theirs)  # first, so that a finding is never without them
             files.write_finding(path, finding)
         self._folders[finding.id] = path.parent
         return finding
@@ -91,37 +95,71 @@ class Corpus:
 
     def add_reproducers(self, finding: Finding) -> Finding:
         """For a finding whose reproducers have been tried."""
-        self._write_programs(finding)
+        self._write_programs(finding, _as_it_stands(self.path(finding)))
         return self.amend(finding, reproducers=finding.reproducers)
 
-    def supersede(self, finding: Finding, heir: Finding) -> None:
-        """Removes a finding that has since been shrunk into another, keeping its case, mark and the user's files."""
+    def supersede(self, finding: Finding, heir: Finding) -> Finding:
+        """For a finding that has since been shrunk into another, which gets its mark and the user's keys.
+
+        Any of it may have been edited, so its folder moves into the heir's.
+        """
         self.add_case(finding.original)
         path = self.path(finding)
         with self._locked():
             old, new = _as_it_stands(path), _as_it_stands(self.path(heir))
-            if old and old.known and new and not new.known:
-                files.write_finding(self.path(heir), replace(new, known=True, link=old.link))
-            for ours in (path, *(path.with_name(Program.of(finding, form).file) for form in forms(finding))):
-                ours.unlink(missing_ok=True)
-        with suppress(OSError):
-            path.parent.rmdir()
+            if not old or not new:
+                return heir
+            files.write_finding(self.path(heir), _with_users_part(new, old))
+            for program in (Program.of(old, form) for form in forms(old)):
+                if not _is_edited(path.with_name(program.file), program):
+                    path.with_name(program.file).unlink(missing_ok=True)
+            kept = _vacancy(self.path(heir).parent, old.id)
+            path.rename(path.with_name(f"{files.FINDING_FILE}.txt"))
+            path.parent.rename(kept)
+        return _with_users_part(heir, old)
 
-    def _write_programs(self, finding: Finding) -> None:
+    def copy_findings(self, root: Path) -> "Corpus":
+        """A corpus to work in without changing this one."""
+        for index, finding in enumerate(self.findings):
+            folder = root / "findings" / str(index)
+            folder.mkdir(parents=True)
+            shutil.copyfile(self.path(finding), folder / files.FINDING_FILE)
+        return Corpus(root)
+
+    def _write_programs(self, finding: Finding, before: Finding | None) -> None:
         for form in finding.reproducers or forms(finding)[:1]:
             program = Program.of(finding, form)
-            files.write(self.path(finding).with_name(program.file), program.source())
-
-    def _read(self, folder: str) -> Iterator[tuple[Path, Case | Finding]]:
-        for path in files.json_files(self.root / folder):
-            if (folder != "findings" or path.name == files.FINDING_FILE) and (entry := _read_if_there(path)):
-                yield path, entry
+            path = self.path(finding).with_name(program.file)
+            if _is_edited(path, program) and _is_edited(path, Program.of(before or finding, form)):
+                path.rename(_vacancy(path.parent, program.file))
+            files.write(path, program.source())
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
         self.root.mkdir(parents=True, exist_ok=True)
         with files.lock(self.root, wait=True):
             yield
+
+
+def findings_in(root: Path) -> list[tuple[Path, Finding]]:
+    paths = (path for path in files.json_files(root / "findings") if path.name == files.FINDING_FILE)
+    return [(path, finding) for path in paths if (finding := _as_it_stands(path))]
+
+
+def _with_users_part(finding: Finding, earlier: Finding) -> Finding:
+    known, link = finding.known or earlier.known, finding.link or earlier.link
+    return replace(finding, known=known, link=link, others=earlier.others | finding.others)
+
+
+def _is_edited(path: Path, program: Program) -> bool:
+    return path.exists() and path.read_bytes() != program.source().encode(errors="backslashreplace")
+
+
+def _vacancy(folder: Path, name: str) -> Path:
+    """In a finding's folder, for something of the user's that would otherwise be lost."""
+    (folder / _SUPERSEDED).mkdir(exist_ok=True)
+    names = chain([name], (f"{number}-{name}" for number in count(2)))
+    return next(path for each in names if not (path := folder / _SUPERSEDED / each).exists())
 
 
 def find_finding(given: Path, root: Path) -> tuple[Path, Finding]:
@@ -142,7 +180,7 @@ def mark(given: Path, root: Path, *, known: bool, link: str | None) -> Finding:
     folder = path.absolute().parent
     with files.lock(next((each.parent for each in folder.parents if each.name == "findings"), folder), wait=True):
         path, finding = find_finding(given, root)
-        finding = replace(finding, known=known, link=finding.link if link is None else link)
+        finding = replace(finding, known=known, fixed=False, link=finding.link if link is None else link)
         files.write_finding(path, finding)
     return finding
 

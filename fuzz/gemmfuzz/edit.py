@@ -1,6 +1,7 @@
 """Changing a case while keeping it valid."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from gemmharness import layout
@@ -12,6 +13,7 @@ from gemmharness.units import ceil_div
 Changes = dict[str, Any]
 
 ALIGNMENT = 64  # strides that agree modulo this many elements are in the same alignment class
+FEW_OUTPUTS = 4  # that a wrong sum may equal the right one in all of them
 _FAR = 4096
 _NO_SIZES: Changes = dict.fromkeys(STATED_SIZES)
 
@@ -86,6 +88,11 @@ def d_as_c(case: Case) -> Case:
     placement = case.placement and case.placement.only(names).renamed(d="c")
     strides = {c: getattr(case, d) for d, c in D_AS_C.items()} | _NO_SIZES
     return case if case.ldd is None else change(case, strides | {"ldd": None, "placement": placement})
+
+
+def with_other_data(case: Case) -> Iterator[Case]:
+    """A tiny case can be right by luck, so it must be right under every poison and with other data."""
+    return (replace(case, seed=case.seed ^ flip) for flip in range(8 if case.output.elements <= FEW_OUTPUTS else 4))
 
 
 def congruent(least: int, like: int) -> int:

@@ -3,7 +3,9 @@
 import fcntl
 import json
 import os
+import re
 import secrets
+import shlex
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,6 +22,7 @@ MAX_FILE = MIB
 FINDING_FILE = "finding.json"
 _PARTIAL = ".partial"
 _LEFTOVER_SECONDS = 600
+_CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
 
 
 def read(path: Path) -> Case | Finding:
@@ -48,6 +51,17 @@ def resolve(path: Path) -> Path:
 def json_files(folder: Path) -> Iterator[Path]:
     """Every `.json` file below a folder, in order, leaving out hidden files and folders."""
     return (Path(parent, name) for parent, name in json_names(folder))
+
+
+def read_all(folder: Path) -> Iterator[tuple[Path, Case | Finding]]:
+    """The cases and findings below a folder. Any other JSON in a finding's folder is the user's own."""
+    for path in json_files(folder):
+        try:
+            yield path, read(path)
+        except BadInput:
+            within = (each for each in path.parents if each.is_relative_to(folder))
+            if path.name == FINDING_FILE or not any((each / FINDING_FILE).exists() for each in within):
+                raise
 
 
 def json_names(folder: Path) -> Iterator[tuple[str, str]]:
@@ -118,6 +132,8 @@ def _read_json(path: Path) -> Any:
     try:
         return json.loads(raw, object_pairs_hook=_without_repeats)  # given bytes, it takes a BOM and UTF-16
     except json.JSONDecodeError as error:
+        if _CONFLICT.search(error.doc):
+            raise BadInput(_conflict(path)) from None
         what = (
             "a file holds one JSON object, but more follows" if error.msg == "Extra data" else f"not JSON: {error.msg}"
         )
@@ -130,6 +146,12 @@ def _read_json(path: Path) -> Any:
         raise
     except ValueError:
         raise BadInput("holds a number with too many digits") from None
+
+
+def _conflict(path: Path) -> str:
+    either = shlex.join(["git", "checkout", "--ours", "--", str(path.parent if path.name == FINDING_FILE else path)])
+    advice = ". Both branches found this bug, and either side will do, but only one may have a mark or notes"
+    return f"has an unresolved git conflict{advice * (path.name == FINDING_FILE)}. To keep yours: {either}"
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from gemmharness.domain import Interface
 from gemmharness.errors import BadInput, shown, unknown
 from gemmharness.own.declaration import ARRAYS, PARAMETERS
 from gemmharness.targets import KINDS, Spec, own_file
+from gemmharness.targets.nvidia import USUAL_WORKSPACE
 from gemmharness.verdict import FAILURES
 
 Record = TypeVar("Record", Rate, Spread)
@@ -27,7 +28,7 @@ _ID = re.compile(r"[A-Za-z0-9][\w.+-]{0,99}", re.ASCII)
 _PLAIN_KEYS = {"id": str, "title": str, "kind": str, "cause": str, "shrunk": bool, "entry_point": str}
 _OTHER_KEYS = {"target": str, "signatures": list, "evidence": dict, "versions": dict}
 _OPTIONAL_KEYS = {"known": bool, "link": str, "experiments": list, "instances": list, "reproducers": dict}
-_OPTIONAL_KEYS |= {"conditions": list}
+_OPTIONAL_KEYS |= {"conditions": list, "fixed": bool}
 _READ_APART = ("format", "case", "control", "original", "interface")
 
 
@@ -45,6 +46,11 @@ class Instance(NamedTuple):
     cause: str
     case: Case
     kernels: tuple[str, ...]
+    kind: str = ""  # of failure, if that was stored
+
+    def to_json(self) -> dict[str, Any]:
+        written = {"cause": self.cause, "case": casefile.to_json(self.case), "kernels": list(self.kernels)}
+        return written | ({"kind": self.kind} if self.kind else {})
 
 
 class Reproducer(NamedTuple):
@@ -71,6 +77,7 @@ class Finding:
     evidence: dict[str, Any]  # reason, kernels, observation, dense, plain, steps, rate and algorithms
     versions: dict[str, str]
     known: bool = False
+    fixed: bool = False  # a run has seen it pass, so that to fail again is a regression
     link: str = ""
     experiments: tuple[Experiment, ...] = ()
     instances: tuple[Instance, ...] = ()
@@ -91,7 +98,7 @@ class Finding:
     @property
     def every_instance(self) -> tuple[Instance, ...]:
         """Its own first. It is fixed only when all of them pass."""
-        return (Instance(self.cause, self.case, self.kernels), *self.instances)
+        return (Instance(self.cause, self.case, self.kernels, self.kind), *self.instances)
 
     @property
     def rate(self) -> Rate | None:
@@ -103,8 +110,18 @@ class Finding:
         """For a target with several algorithms."""
         return _record(Spread, self.evidence.get("algorithms"))
 
-    def status(self, *, fails: bool) -> str:
-        return "fixed" if not fails else "known" if self.known else "new"
+    @property
+    def recommended_within(self) -> int | None:
+        """If the library's heuristic recommends its configuration, the limit on the workspace under which it does."""
+        if not (self.spread and self.spread.recommended and "id" in self.case.algo):
+            return None
+        limit = self.evidence.get("workspace_limit")
+        return limit if type(limit) is int and limit > 0 else max(USUAL_WORKSPACE, self.case.algo.get("workspace", 0))
+
+    @property
+    def status(self) -> str:
+        """While it fails."""
+        return "known" if self.known else "new"
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -118,9 +135,10 @@ class Finding:
             "evidence": self.evidence,
             "versions": self.versions,
             "known": self.known,
+            **({"fixed": True} if self.fixed else {}),
             "link": self.link,
             "experiments": [each._asdict() | {"case": casefile.to_json(each.case)} for each in self.experiments],
-            "instances": [each._asdict() | {"case": casefile.to_json(each.case)} for each in self.instances],
+            "instances": [each.to_json() for each in self.instances],
             "reproducers": {form: each._asdict() for form, each in self.reproducers.items()},
             "conditions": list(self.conditions),
             **({"interface": self.interface._asdict()} if self.interface else {}),
@@ -151,13 +169,19 @@ class Finding:
             evidence=data["evidence"],
             versions={str(key): str(value) for key, value in data["versions"].items()},
             known=data["known"],
+            fixed=data["fixed"],
             link=data["link"],
             experiments=tuple(
                 Experiment(str(each.get("shows")), casefile.from_json(each.get("case")), str(each.get("verdict")))
                 for each in _objects("experiments", data["experiments"])
             ),
             instances=tuple(
-                Instance(str(each.get("cause")), casefile.from_json(each.get("case")), _texts(each.get("kernels")))
+                Instance(
+                    str(each.get("cause")),
+                    casefile.from_json(each.get("case")),
+                    _texts(each.get("kernels")),
+                    str(each.get("kind", "")),
+                )
                 for each in _objects("instances", data["instances"])
             ),
             reproducers={

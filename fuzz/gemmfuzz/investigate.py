@@ -1,27 +1,31 @@
 """From a failure to a finding."""
 
-from collections.abc import Collection
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 
 from gemmfuzz import algorithms, cause
+from gemmfuzz.blame import Doubt
 from gemmfuzz.cause.formula import fitting
 from gemmfuzz.failure import Failure, confirm
 from gemmfuzz.finding import Finding, Instance, evidence, identify
 from gemmfuzz.rate import measure_rate
+from gemmfuzz.region import Region
 from gemmfuzz.shrink import passes
 from gemmfuzz.shrink.control import controls
 from gemmfuzz.shrink.locate import locate
-from gemmfuzz.shrink.order import PLAIN
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.signature import Symptom, threshold_signatures
 from gemmfuzz.terms import in_own_terms
-from gemmfuzz.threshold import Region, Threshold, measure_threshold, settle_unit
+from gemmfuzz.threshold import Threshold, measure_threshold, settle_unit
+from gemmfuzz.triggers import Trigger
 from gemmharness import casefile
 from gemmharness.case import Case
 from gemmharness.domain import Form
 from gemmharness.harness import Harness
+from gemmharness.own.loading import module_name
 from gemmharness.placement import Placement
+from gemmharness.targets import Spec
 
 
 class Investigation:
@@ -64,7 +68,7 @@ class Investigation:
         rate = measure_rate(self._harness, self._original.case)
         if rate.recurs:
             self._original = self._original._replace(case=replace(self._original.case, repeats=rate.repeats))
-            self._shrinker = Shrinker(self._harness, self._original)
+            self._shrinker = Shrinker(self._harness, self._original, self._shrinker.held)
         return rate.recurs
 
     def locate(self) -> tuple[str, ...]:
@@ -84,21 +88,17 @@ class Investigation:
             self.names = (Symptom.of(self._shrinker).signature,)
         return self.names
 
-    def hold(self, plain: tuple[str, ...]) -> bool:
-        """For a failure that shrank into a bug which needs the `plain` values. If it lacked any, it may be another.
+    def hold(self, doubt: Doubt) -> bool:
+        """For a failure that shrank into a bug, yet survives without that bug's trigger.
 
-        Shrinking then starts again, and keeps off those values.
+        Shrinking starts again from the survivor, and keeps off the trigger. False if it has done so already.
         """
-        failure = self.located[0]
-        held = [field for field in plain if getattr(failure.case, field) != PLAIN[field]]
-        if self.threshold or not held:  # a threshold's bug is held to its cure
+        held = self._shrinker.held
+        if doubt.trigger in held:
             return False
-        self._shrinker = Shrinker(self._harness, failure, held)
+        self._original, self.confirmed = doubt.survivor, None
+        self._shrinker = Shrinker(self._harness, doubt.survivor, (*held, doubt.trigger))
         return True
-
-    @property
-    def held(self) -> Collection[str]:
-        return self._shrinker.held
 
     def explain(self) -> tuple[str, ...]:
         """For a confirmed, shrunk failure that no signature matches. Gives its title, if it can have one."""
@@ -118,10 +118,16 @@ class Investigation:
     def region(self) -> Region | None:
         return self._explained[1].region if isinstance(self._explained, tuple) else None
 
+    @property
+    def triggers(self) -> tuple[Trigger, ...] | None:
+        """Once it has been explained."""
+        return self._explained[1].triggers if isinstance(self._explained, tuple) else None
+
     def as_instance(self) -> Instance:
         """For an explained failure whose title another finding has."""
         assert isinstance(self._explained, tuple)
-        return Instance(self._said(self._explained[1].cause, self.best.case), self.best.case, self.best.kernels)
+        case, verdict, kernels = self.best
+        return Instance(self._said(self._explained[1].cause, case), case, kernels, verdict.kind)
 
     def conclude(self) -> Finding:
         """For an explained failure that is no known bug."""
@@ -147,6 +153,8 @@ class Investigation:
             found["rate"] = measure_rate(self._harness, case, thorough=True)._asdict()
         if "id" in case.algo:
             found["algorithms"] = algorithms.spread(self._harness, case, self._shrinker.patience)._asdict()
+            if limit := self._harness.recommends(case):
+                found["workspace_limit"] = limit
         return found
 
     def _control(self) -> Case | None:
@@ -165,7 +173,7 @@ class Investigation:
         return "fails" if verdict.failed else "passes" if verdict.passed else "not run"
 
     def _finding(self, failure: Failure, explanation: cause.Explanation, names: tuple[str, ...], dense: str) -> Finding:
-        description = self._harness.description
+        description, reason = self._harness.description, self._said(failure.verdict.reason, failure.case)
         return Finding(
             id=identify(self._harness.spec, names[0]),
             title=self._said(explanation.title, failure.case),
@@ -178,7 +186,7 @@ class Investigation:
             original=self._original.case,
             shrunk=False,
             signatures=names,
-            evidence=evidence(failure, dense) | {"reason": self._said(failure.verdict.reason, failure.case)},
+            evidence=evidence(failure, dense) | {"reason": reason} | _whereabouts(self._harness.spec),
             versions=description.versions,
             experiments=tuple(
                 each._replace(shows=self._said(each.shows, failure.case)) for each in explanation.experiments
@@ -188,3 +196,9 @@ class Investigation:
 
     def _said(self, text: str, case: Case) -> str:
         return in_own_terms(text, case, self._harness.description.interface)
+
+
+def _whereabouts(spec: Spec) -> dict[str, str]:
+    """The folder below this one from which a user's file is imported, so that its reproducer needs no whole path."""
+    folder = module_name(Path(spec.argument))[0]
+    return {"folder": str(folder.relative_to(Path.cwd()))} if spec.is_own and Path.cwd() in folder.parents else {}

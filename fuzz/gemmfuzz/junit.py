@@ -2,32 +2,24 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 from xml.etree import ElementTree
 
-from gemmfuzz.bugs import Bug
+from gemmfuzz import outcome
 from gemmfuzz.facts import Facts
 from gemmfuzz.finding import Finding
+from gemmfuzz.outcome import Exit, Outcome, Problem
 from gemmfuzz.output import write_output
-from gemmharness.budget import Stopped
+from gemmfuzz.recheck import Recheck
+from gemmfuzz.replay import Entry
 from gemmharness.errors import BadInput, CannotTest, printable
-from gemmharness.verdict import Verdict
 
-Result = Literal["pass", "failure", "error", "skipped"]
-
-COULD_NOT_TEST, OWN_ERROR = "could-not-test", "own-error"
 _LONGEST_LINE, _LONGEST_TEXT = 1000, 50_000
-_OF_A_STATUS: dict[str, Result] = {"new": "failure", "known": "skipped", "fixed": "pass"}
-_OF_A_VERDICT: dict[str, tuple[Result, str]] = {
-    "pass": ("pass", ""),
-    "refused": ("skipped", ""),
-    "skipped": ("error", COULD_NOT_TEST),
-    "error": ("error", OWN_ERROR),
-}
+_TAGS = {Outcome.PASSED: "", Outcome.EXCUSED: "skipped", Outcome.FAILED: "failure"}  # any other is an error
 
 
 class Check(NamedTuple):
@@ -35,59 +27,55 @@ class Check(NamedTuple):
 
     target: str
     name: str
-    result: Result = "pass"
-    kind: str = ""
+    outcome: Outcome = Outcome.PASSED
+    kind: str = ""  # of a failure
     message: str = ""
     text: str = ""
     seconds: float = 0
 
+    @property
+    def tag(self) -> str:
+        return _TAGS.get(self.outcome, "error")
+
 
 class Suite:
+    """Every result of one command, whether or not it is written."""
+
     def __init__(self, verb: str) -> None:
         self.verb = verb
         self.checks: list[Check] = []
         self._started, self._clock = datetime.now(UTC), time.monotonic()
 
     @property
-    def is_red(self) -> bool:
-        return any(each.result in ("failure", "error") for each in self.checks)
+    def status(self) -> Exit:
+        return outcome.exit_status(each.outcome for each in self.checks)
 
-    def add_campaign(
-        self, target: object, bugs: Iterable[Bug], seconds: float, summary: str, *,
-        could_not_test: Iterable[str] = (), errors: Iterable[str] = (),
-    ) -> None:  # fmt: skip
-        """A check for each bug, and one for the work as a whole, which holds what makes the exit status 3 or 4."""
-        for bug in bugs:
-            self.add_finding(target, bug.finding, bug.path, _OF_A_STATUS[bug.status], bug.status)
-        own = list(errors)
-        problems = [*own, *could_not_test]
-        text = "\n".join([*problems, summary])
-        kind = OWN_ERROR if own else COULD_NOT_TEST
-        self.checks.append(
-            Check(str(target), self.verb, "error" if problems else "pass", kind, "; ".join(problems), text, seconds)
-        )
+    def add_whole(self, target: object, problems: Sequence[Problem], summary: str = "", seconds: float = 0) -> None:
+        """For the work as a whole, after its parts. Beside a failure, what else went wrong is only told."""
+        whole = Outcome.PASSED if self.status == Exit.FAILED else outcome.worst(each.outcome for each in problems)
+        reasons = [each.why for each in problems]
+        text = "\n".join(filter(None, [*(each for each in reasons if each not in summary), summary]))
+        self.checks.append(Check(str(target), self.verb, whole, "", "; ".join(reasons), text, seconds))
 
-    def add_finding(self, target: object, finding: Finding, path: Path | None, result: Result, status: str) -> None:
+    def add_finding(self, target: object, finding: Finding, path: Path | None, meaning: Outcome, status: str) -> None:
         text = _details(finding) + f"\nfile: {path}" * bool(path)
         name = f"{finding.id}: {finding.title}"
-        self.checks.append(Check(str(target), name, result, finding.kind, _headline(finding, status), text))
+        self.checks.append(Check(str(target), name, meaning, finding.kind, _headline(finding, status), text))
 
-    def add_replayed(
-        self, target: object, path: Path, verdict: Verdict, finding: Finding | None, seconds: float
-    ) -> None:
-        result, kind = _OF_A_VERDICT.get(verdict.kind, ("failure", verdict.kind))
-        message = ": ".join(filter(None, (verdict.kind, verdict.reason)))
+    def add_replayed(self, target: object, entry: Entry, result: Recheck, seconds: float) -> None:
+        finding, verdict = entry.finding, result.verdict
+        message = ": ".join(filter(None, (verdict.kind, verdict.reason, result.note)))
         text = "\n".join([message, _details(finding)]) if finding else message
-        if finding and finding.known and result == "failure":
-            result, message = "skipped", _headline(finding, "known")
-        self.checks.append(Check(str(target), str(path), result, kind, message, text, seconds))
+        message = _headline(finding, "known") if finding and result.status == "known" else message
+        meaning = outcome.of_recheck(result, is_a_finding=finding is not None)
+        self.checks.append(Check(str(target), str(entry.path), meaning, verdict.kind, message, text, seconds))
 
-    def add_problem(self, kind: str, message: str) -> None:
+    def add_problem(self, problem: Problem) -> None:
         """For what belongs to no one target."""
-        self.checks.append(Check("", self.verb, "error", kind, message, message))
+        self.checks.append(Check("", self.verb, problem.outcome, "", problem.why, problem.why))
 
     def xml(self) -> str:
-        results = Counter(each.result for each in self.checks)
+        results = Counter(each.tag for each in self.checks)
         totals = {
             "name": f"gemmfuzz {self.verb}",
             "tests": str(len(self.checks)),
@@ -115,26 +103,18 @@ def writing(path: Path | None, verb: str) -> Iterator[Suite]:
         yield suite
         return
     unfinished = Suite(verb)
-    unfinished.add_problem(COULD_NOT_TEST, "gemmfuzz is still running, or was killed")
+    unfinished.add_problem(Problem(Outcome.COULD_NOT_TEST, "gemmfuzz is still running, or was killed"))
     write_output(path, unfinished.xml(), "JUnit XML")
     try:
         yield suite
     except BaseException as error:
-        suite.add_problem(*_problem(error))
+        suite.add_problem(outcome.of_error(error))
         raise
     finally:
         try:
             write_output(path, suite.xml(), "JUnit XML")
         except BadInput as error:  # the path was good, so the disk is at fault
             raise CannotTest(str(error)) from None
-
-
-def _problem(error: BaseException) -> tuple[str, str]:
-    if isinstance(error, BadInput):
-        return "bad-input", str(error)
-    if isinstance(error, Stopped | KeyboardInterrupt):
-        return COULD_NOT_TEST, f"stopped before the work was done ({str(error) or 'interrupted'})"
-    return (COULD_NOT_TEST, str(error)) if isinstance(error, CannotTest | OSError) else (OWN_ERROR, repr(error))
 
 
 def _headline(finding: Finding, status: str) -> str:
@@ -154,10 +134,11 @@ def _element(check: Check) -> ElementTree.Element:
         "testcase", classname=_line(classname), name=_line(check.name), time=f"{check.seconds:.3f}"
     )
     text = "\n".join(map(printable, check.text[:_LONGEST_TEXT].split("\n")))
-    if check.result in ("failure", "error"):
-        ElementTree.SubElement(element, check.result, type=_line(check.kind), message=_line(check.message)).text = text
+    if check.tag in ("failure", "error"):
+        kind = check.kind if check.tag == "failure" else check.outcome.value
+        ElementTree.SubElement(element, check.tag, type=_line(kind), message=_line(check.message)).text = text
         return element
-    if check.result == "skipped":
+    if check.tag == "skipped":
         ElementTree.SubElement(element, "skipped", message=_line(check.message))
     if text not in ("", "pass"):
         ElementTree.SubElement(element, "system-out").text = text

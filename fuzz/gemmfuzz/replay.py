@@ -1,16 +1,15 @@
 """Running stored cases and findings again."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from gemmfuzz import algorithms, files
+from gemmfuzz import files
 from gemmfuzz.command import command
 from gemmfuzz.edit import d_as_c
-from gemmfuzz.failure import Failure, confirm
 from gemmfuzz.finding import Finding
+from gemmfuzz.recheck import Recheck, Rechecker
 from gemmharness import targets
 from gemmharness.budget import Budget, Stopped
 from gemmharness.case import Case
@@ -29,23 +28,16 @@ class Entry(NamedTuple):
     kernels: tuple[str, ...] = ()  # those that a finding was made with
     finding: Finding | None = None
 
-    def status(self, verdict: Verdict) -> str | None:
-        """Of a finding that was checked: as `run` would give it."""
-        return (
-            self.finding.status(fails=verdict.failed) if self.finding and (verdict.failed or verdict.passed) else None
-        )
-
 
 def collect(paths: Sequence[Path], target: Spec | None, verb: str) -> list[Entry]:
     """Reads every file before anything is run or loaded."""
     entries = []
     for given in paths:
         path = files.resolve(given)
-        found = list(files.json_files(path)) if path.is_dir() else [path]
+        found = list(files.read_all(path)) if path.is_dir() else [(path, files.read(path))]
         if not found:
             raise BadInput(f"{given}: holds no .json file")
-        for file in found:
-            entry = files.read(file)
+        for file, entry in found:
             if isinstance(entry, Finding):
                 entries.append(Entry(file, entry.case, target or _own_target(entry, file, verb), entry.kernels, entry))
             else:
@@ -63,46 +55,26 @@ def _own_target(finding: Finding, path: Path, verb: str) -> Spec:
 
 def replay(
     entries: Sequence[Entry], default: Spec, options: Options, budget: Budget
-) -> Iterator[tuple[Entry, Verdict]]:
+) -> Iterator[tuple[Entry, Recheck]]:
     """One target at a time. Once the budget is spent, the rest are skipped."""
     for spec in dict.fromkeys(entry.target or default for entry in entries):
         waiting = [entry for entry in reversed(entries) if (entry.target or default) == spec]
         try:
             with Harness(spec, options, budget) as harness:
                 while waiting:
-                    verdict = run_entry(harness, waiting[-1])
-                    yield waiting.pop(), verdict
+                    result = run_entry(harness, waiting[-1])
+                    yield waiting.pop(), result
         except Stopped as stop:
-            yield from ((entry, Verdict("skipped", f"{STOPPED} ({stop})")) for entry in reversed(waiting))
+            skipped = Verdict("skipped", f"{STOPPED} ({stop})")
+            yield from ((entry, Recheck(entry.case, skipped)) for entry in reversed(waiting))
 
 
-def run_entry(harness: Harness, entry: Entry) -> Verdict:
-    if not entry.finding and entry.case.ldd is not None and not harness.description.domain.separate_d:
-        verdict = _run_stored(harness, d_as_c(entry.case), ())  # as hipBLASLt's calls have a D unless told otherwise
-        return replace(verdict, reason="; ".join(filter(None, (verdict.reason, "with D merged into C"))))
-    stored = [(entry.case, entry.kernels), *(each[1:] for each in (entry.finding.instances if entry.finding else ()))]
-    return algorithms.worst((case, _run_stored(harness, case, kernels)) for case, kernels in stored)[1]
-
-
-def _run_stored(harness: Harness, stored: Case, kernels: tuple[str, ...]) -> Verdict:
-    placed = harness.place(stored)
-    if isinstance(placed, Verdict):
-        return placed
-    cases = algorithms.to_replay(harness, placed, kernels)
-    case, verdict = algorithms.worst((case, _run(harness, case)) for case in cases)
-    if verdict.failed and case.algo != placed.algo:
-        return replace(verdict, reason=f"{verdict.reason}; with algo {case.algo}")
-    return verdict
-
-
-def _run(harness: Harness, placed: Case) -> Verdict:
-    alone, lost = harness.is_fresh, len(harness.lost)
-    verdict = harness.run(placed)
-    if verdict.passed and len(harness.lost) > lost:
-        return Verdict("skipped", f"passed in a fresh worker, but in the one before it {harness.lost[-1]}")
-    if not verdict.failed or (alone and verdict.kind != "hang"):
-        return verdict
-    with suppress(Stopped):
-        if confirmed := confirm(harness, Failure(placed, verdict, ())):
-            return confirmed.verdict
-    return Verdict("skipped", f"failed once ({verdict.reason}), but that could not be confirmed in a fresh worker")
+def run_entry(harness: Harness, entry: Entry) -> Recheck:
+    rechecker = Rechecker(harness, in_a_campaign=False)
+    if entry.finding:
+        return rechecker.finding(entry.finding)
+    if entry.case.ldd is None or harness.description.domain.separate_d:
+        return rechecker.case(entry.case, entry.kernels)
+    result = rechecker.case(d_as_c(entry.case))  # as hipBLASLt's calls have a D unless told otherwise
+    reason = "; ".join(filter(None, (result.verdict.reason, "with D merged into C")))
+    return result._replace(verdict=replace(result.verdict, reason=reason))

@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from gemmfuzz.edit import congruent, move, reshape, retype
+from gemmfuzz.region import Region
 from gemmfuzz.shrink.control import steps_down
 from gemmfuzz.shrink.shrinker import Shrinker
-from gemmharness.case import Case, as_c
+from gemmharness.case import as_c
 from gemmharness.operand import Axis
 
 
@@ -18,32 +19,13 @@ class Threshold(NamedTuple):
         return axis.stride * (max(axis.number - 1, 1) if self.scope == "extent" else 1)
 
     @property
-    def region(self) -> "Region":
+    def region(self) -> Region:
         """C and D stand for each other."""
         own, least = self.axis, self.measure(self.axis)
         return Region(
             as_c(own.operand.name), own.is_batch, self.scope == "extent",
             least * ("elements" in self.units), least * own.size * ("bytes" in self.units),
         )  # fmt: skip
-
-
-class Region(NamedTuple):
-    """The cases at or past a threshold, in every unit that it may be counted in."""
-
-    operand: str
-    of_a_batch: bool  # or else of an ld, with the operand transposed or not
-    by_extent: bool
-    elements: int
-    bytes: int
-    whole: bool = False  # an extent counts the last column too
-
-    def holds(self, case: Case) -> bool:
-        for axis in case.axes:
-            if axis.is_batch == self.of_a_batch and as_c(axis.operand.name) == self.operand:
-                measure = axis.stride * (max(axis.number - (not self.whole), 1) if self.by_extent else 1)
-                if measure >= self.elements and measure * axis.size >= self.bytes:
-                    return True
-        return False
 
 
 def measure_threshold(shrinker: Shrinker) -> Threshold | None:

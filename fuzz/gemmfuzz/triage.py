@@ -1,22 +1,25 @@
 """Acting on failures: one finding for each bug, however often it is hit."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from gemmfuzz import algorithms
+from gemmfuzz.blame import Blame, Doubt
 from gemmfuzz.bugs import Bug, Register
 from gemmfuzz.conditions import Conditions
+from gemmfuzz.contract import Unpromised, within_contract
 from gemmfuzz.corpus import Corpus
 from gemmfuzz.failure import Failure
-from gemmfuzz.finding import Finding, Instance
+from gemmfuzz.finding import Finding
 from gemmfuzz.investigate import Investigation
 from gemmfuzz.kernels import family
+from gemmfuzz.recheck import Rechecker
 from gemmfuzz.signature import threshold_signatures
+from gemmfuzz.triggers import Trigger
 from gemmharness.budget import Stopped
 from gemmharness.case import Case
 from gemmharness.errors import OutOfReach
 from gemmharness.harness import Harness
-from gemmharness.verdict import Verdict
 
 
 class Triage:
@@ -30,7 +33,10 @@ class Triage:
         self.flaky: list[Path] = []  # failures that did not recur
         self.unexamined: list[Path] = []  # failures that work stopped on
         self.unsaved: list[Case] = []  # those of either kind that could not be written
-        self.not_rechecked: dict[Path, str] = {}  # stored findings that could not be run, and why
+        self.not_rechecked: dict[Path, str] = {}  # stored findings that could not be judged, and why
+        self.set_apart: dict[Path, str] = {}  # those that are neither failing nor fixed, and why
+        self.strangers = self._register.strangers
+        self.unpromised = Unpromised()
 
     def use(self, harness: Harness) -> None:
         """From now on, other workers of the same target."""
@@ -65,8 +71,8 @@ class Triage:
     def handle(self, failure: Failure) -> None:
         """For one that `steer` let through."""
         known = self.explanation(failure)
-        if known is None or known.worth_avoiding or known.due_for_a_look():  # one worth avoiding ran as a sample
-            self.examine(failure)
+        is_due = known is not None and (known.worth_avoiding or known.due_for_a_look())  # the first ran as a sample
+        self.examine(failure, in_full=is_due)
         self.note(failure)
 
     def explanation(self, failure: Failure) -> Conditions | None:
@@ -94,21 +100,27 @@ class Triage:
     def settle(self, case: Case) -> None:
         self._corpus.drop_pending(self._harness.spec, case)
 
-    def examine(self, failure: Failure, *, is_a_look: bool = False) -> None:
+    def examine(self, failure: Failure, *, in_full: bool = False, is_a_look: bool = False) -> Bug | None:
         """Takes a failure as far as it needs: until it is recognised, proves flaky, or is a new finding.
 
-        A look is at one that a known bug explains, and leaves no doubt if it comes to nothing.
+        With `in_full` it is shrunk even if a bug's triggers account for it. So is a look, which is at one that is
+        already counted, and leaves no doubt if it comes to nothing.
         """
-        investigation, familiar = Investigation(self._harness, failure), self._relative(failure) is not None
         self.set_aside(failure.case)
+        investigation = None
         try:
+            start = self._screen(failure, in_full=in_full or is_a_look)
+            if not isinstance(start, Investigation):
+                self.settle(failure.case)
+                return start
+            investigation, familiar = start, self._relative(failure) is not None
             investigation.gauge()
             # Confirming costs a worker. Where the failure may well be a repeat, it waits until that is ruled out.
             outcome = self._identify(investigation) if familiar or investigation.confirm() else None
         except OutOfReach:
             raise
         except BaseException as error:
-            if investigation.confirmed and (not familiar or investigation.is_new):
+            if investigation and investigation.confirmed and (not familiar or investigation.is_new):
                 why = f"shrinking was stopped ({error})" if isinstance(error, Stopped) else "shrinking met an error"
                 bug = self._register.add(investigation.cut_short(why), failure.case, verifying=False)
                 self._register.supersede(failure.case, bug)
@@ -123,40 +135,116 @@ class Triage:
                 self.settle(failure.case)
             else:
                 self.set_aside(failure.case, self.flaky)
-            return
+            return None
         if isinstance(outcome, Finding):
-            outcome = self._register.add(outcome, failure.case, verifying=True)
+            outcome, is_a_look = self._register.add(outcome, failure.case, verifying=True), False
+        outcome.examined += not is_a_look
         self._learn(outcome, investigation)
         self._register.supersede(failure.case, outcome)
         if self._corpus.pending_path(self._harness.spec, failure.case) not in self.unexamined:
             self.settle(failure.case)
+        return outcome
+
+    def recognise(self, failure: Failure, *, shrinking: bool) -> Bug | None:
+        """The bug, among those found, that a failure proves to be. It makes no finding."""
+        start = self._screen(failure, in_full=False)
+        if not isinstance(start, Investigation):
+            return start
+        if not shrinking:
+            return None
+        start.gauge()
+        if bug := self._by_signature(start) or (self._by_title(start) if start.confirm() else None):
+            self._learn(bug, start)
+        return bug
+
+    def owner(self, known: Conditions) -> Bug:
+        return next(bug for bug in self.bugs if any(each is known for each in bug.conditions))
+
+    def _screen(self, failure: Failure, *, in_full: bool) -> Investigation | Bug | None:
+        """What is left to look into; or else the bug that accounts for it, or None if it is not promised."""
+        culprit = self._blame.culprit(failure)
+        if isinstance(culprit, Conditions) and not in_full:
+            culprit.failures += 1
+            return self.owner(culprit)
+        failure = culprit.survivor if isinstance(culprit, Doubt) else failure
+        if not (promised := within_contract(self._harness, failure)):
+            self.unpromised.add(failure)
+            return None
+        investigation = Investigation(self._harness, promised)
+        if isinstance(culprit, Doubt) and culprit.trigger.is_plain:
+            investigation.hold(culprit._replace(survivor=promised))
+        return investigation
+
+    @property
+    def _blame(self) -> Blame:
+        return Blame(self._harness, self.conditions)
 
     def _identify(self, investigation: Investigation) -> Bug | Finding | None:
         """A bug already found, a new finding, or None if the failure does not recur."""
-        bug = self._lookup(investigation.locate()) or self._lookup(investigation.shrink())
-        if bug and investigation.hold(bug.finding.plain):
-            bug = self._lookup(investigation.shrink())
-        if (
-            bug is None
-            and investigation.gave_up
-            and investigation.best.family
-            and (bug := self._relative(investigation.best))
-        ):
-            self.set_aside(investigation.best.case, self.unexamined)  # it may or may not be that bug
-        if bug is not None or not investigation.confirm():
+        if bug := self._by_signature(investigation):
             return bug
-        if bug := self._lookup(investigation.explain()):
-            self._register.extend(bug, investigation.as_instance(), investigation.names)
-        return bug or investigation.conclude()
+        bug = self._relative(investigation.best) if investigation.gave_up and investigation.best.family else None
+        if bug and bug.status == "new":
+            self.set_aside(investigation.best.case, self.unexamined)  # it may or may not be that bug
+            return bug
+        if not investigation.confirm():
+            return None
+        return self._by_title(investigation) or investigation.conclude()
+
+    def _by_signature(self, investigation: Investigation) -> Bug | None:
+        """A failure may shrink into a simpler bug than its own, so a name alone is no evidence."""
+        while True:
+            doubts = []
+            for step in (investigation.locate, investigation.shrink):
+                for bug in self._named(step()):
+                    if (threshold := investigation.threshold) is not None:
+                        if bug.status == "new" or bug.reaches(threshold.axis):
+                            return bug
+                    elif doubt := self._doubt(bug, investigation.located[0]):
+                        doubts.append(doubt)
+                    else:
+                        return bug
+            if not any(map(investigation.hold, doubts)):
+                return None
+
+    def _by_title(self, investigation: Investigation) -> Bug | None:
+        """One title may cover other operands, tiles and tails. A mark covers only those that it was given for."""
+        for bug in self._named(investigation.explain()):
+            if bug.status == "new" or self._is_covered(bug, investigation):
+                self._register.extend(bug, investigation.as_instance(), investigation.names)
+                return bug
+        return None
+
+    def _is_covered(self, bug: Bug, investigation: Investigation) -> bool:
+        shrunk = investigation.best
+        if investigation.threshold or investigation.region or not all(bug.trigger_sets):
+            return isinstance(Blame(self._harness, bug.conditions).culprit(shrunk), Conditions)
+        is_alike = shrunk.verdict.kind in {each.kind for each in bug.finding.every_instance}
+        return is_alike and not self._doubt(bug, shrunk) and not self._doubt(bug, investigation.located[0])
+
+    def _doubt(self, bug: Bug, failure: Failure) -> Doubt | None:
+        """Under a mark the failure must need all that the bug does, and otherwise only what is plain."""
+        strict, first = bug.status == "known", None
+        for triggers in bug.trigger_sets:
+            doubt = self._blame.doubt(failure, [x for x in triggers if strict or x.is_plain], strict=strict)
+            if doubt is None:
+                return None
+            first = first or doubt
+        return first
+
+    def _fitting(self, bug: Bug, failure: Failure) -> tuple[Trigger, ...]:
+        """Which of its sets of triggers accounts for a failure that is this bug."""
+        *others, last = bug.trigger_sets
+        return next((x for x in others if not self._blame.doubt(failure, [y for y in x if y.is_plain])), last)
 
     def _relative(self, failure: Failure) -> Bug | None:
         return next((bug for bug in self.failing if family(bug.finding.kernels) == failure.family), None)
 
-    def _lookup(self, names: tuple[str, ...]) -> Bug | None:
+    def _named(self, names: tuple[str, ...]) -> list[Bug]:
         """Only a finding whose own case fails can stand for a failure."""
         for finding in [each for each in self._unchecked if each.shrunk and set(each.signatures) & set(names)]:
             self._recheck(finding)
-        return next((bug for bug in self.failing if not bug.names.isdisjoint(names)), None)
+        return [bug for bug in self.failing if not bug.names.isdisjoint(names)]
 
     def _learn(self, bug: Bug, investigation: Investigation) -> None:
         located, threshold = investigation.located
@@ -165,40 +253,35 @@ class Triage:
             named = zip(units, threshold_signatures(located, threshold._replace(units=units)), strict=True)
             threshold = threshold._replace(units=tuple(unit for unit, name in named if name in bug.names) or units)
         bug.names.update(investigation.names, threshold_signatures(located, threshold) if threshold else ())
-        plain = () if threshold else tuple(field for field in bug.finding.plain if field not in investigation.held)
-        if not any(each.explains(located) for each in bug.conditions):
-            learnt, region = Conditions.shared(located, bug.finding.case, threshold, plain), investigation.region
-            bug.conditions.append(learnt.within(region) if region and region.holds(located.case) else learnt)
+        if threshold:
+            learnt = Conditions.shared(located, bug.finding.case, threshold, ())
+        else:
+            own = investigation.triggers
+            triggers = self._fitting(bug, located) if own is None else own
+            learnt = Conditions.shared(located, investigation.best.case, None, triggers)
+        if (region := investigation.region) and region.holds(located.case):
+            learnt = learnt.within(region)
+        if not any(x.explains(located) and (x.region or x.triggers == learnt.triggers) for x in bug.conditions):
+            bug.conditions.append(learnt)
             self._register.remember(bug)
 
     def _recheck(self, finding: Finding) -> None:
-        """Under its own placement, whatever `--guard` says: under another, an over-read would look fixed."""
         path = self._corpus.path(finding)
         self.not_rechecked[path] = "work stopped first"
-        index, case, verdict = self._run_stored(finding)
+        result = Rechecker(self._harness, in_a_campaign=True).finding(finding)
         self._unchecked.remove(finding)
-        if not verdict.failed and not verdict.passed:
-            self.not_rechecked[path] = verdict.reason
+        if result.status is None or (result.status == "undecided" and not (finding.known and result.verdict.passed)):
+            self.not_rechecked[path] = result.note or result.verdict.reason
             return
-        if verdict.failed and not finding.shrunk and finding.case.placement:
+        if result.status in ("undecided", "unpromised"):  # it would not fail the run either way
+            self.set_apart[path] = result.note
+        elif result.verdict.failed and not finding.shrunk and finding.case.placement and not result.note:
             try:
-                self.examine(Failure(case, verdict, self._harness.probe(case)))
+                case = replace(result.case, repeats=finding.case.repeats)
+                self.examine(Failure(case, result.verdict, self._harness.probe(case)), in_full=True)
             except OutOfReach:
                 self._unchecked.insert(0, finding)
                 raise
         else:
-            self._register.add_stored(finding, index if verdict.failed else None)
+            self._register.add_stored(finding, result)
         del self.not_rechecked[path]
-
-    def _run_stored(self, finding: Finding) -> tuple[int, Case, Verdict]:
-        runs = enumerate(map(self._run_instance, finding.every_instance))
-        (index, case), verdict = algorithms.worst(((index, case), verdict) for index, (case, verdict) in runs)
-        return index, case, verdict
-
-    def _run_instance(self, instance: Instance) -> tuple[Case, Verdict]:
-        placed = self._harness.place(instance.case, exactly=True)
-        if isinstance(placed, Verdict):
-            return instance.case, placed
-        cases = algorithms.to_replay(self._harness, placed, instance.kernels)
-        renew = self._harness.spec.device == "cpu"  # where that is cheap, and a stray write can harm a used worker
-        return algorithms.worst((x, self._harness.run(x, fresh=renew and not index)) for index, x in enumerate(cases))

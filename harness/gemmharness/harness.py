@@ -108,6 +108,14 @@ class Harness:
             return []
         return list(answer)
 
+    def recommends(self, case: Case) -> int | None:
+        """What `Target.recommends` says of a placed case that names its algorithm."""
+        answer: Verdict | int | None = self._ask("recommends", case)
+        if isinstance(answer, Verdict):
+            self.lost.append(f"{answer.reason}, while listing algorithms for {casefile.to_line(case)}")
+            return None
+        return answer
+
     def place(self, case: Case, *, exactly: bool = False) -> Case | Verdict:
         """The case with its placement, or why it cannot run. With `exactly`, a placement it has is never changed."""
         if case is self._last_placed:

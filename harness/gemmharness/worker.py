@@ -5,6 +5,7 @@ import math
 import os
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -73,6 +74,12 @@ class Service:
         except (Refused, TargetFault, HarnessError):
             return []  # the caller runs the case with no algorithm named, which asks again
         return [(algo, self.probe(case.configured(algo))) for algo in found]
+
+    def recommends(self, case: Case) -> int | None:
+        bases = self._backend.stand_ins(case)
+        with suppress(Refused, TargetFault), self._status.target_running(bases):
+            return self._target.recommends(case, trial.pointers(case, bases))
+        return None
 
     def workspace(self, case: Case) -> int:
         return self._target.workspace(case)

@@ -6,9 +6,13 @@ enum {
     CUBLASLT_MATMUL_DESC_BIAS_BATCH_STRIDE, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD,
     CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_BATCH_STRIDE, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER,
     CUBLASLT_MATMUL_DESC_D_SCALE_POINTER, CUBLASLT_ALGO_CONFIG_TILE_ID, CUBLASLT_ALGO_CONFIG_SPLITK_NUM, CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID,
+    CUBLASLT_ALGO_CONFIG_STAGES_ID, CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME, CUBLASLT_ALGO_CONFIG_CTA_SWIZZLING,
+    CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION, CUBLASLT_ALGO_CONFIG_INNER_SHAPE_ID,
     CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
     CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, ATTRIBUTES
 };
+enum { CUBLASLT_ALGO_CONFIG_ID = TYPE };
+typedef int cublasLtMatmulAlgoConfigAttributes_t;
 enum { CUBLASLT_ORDER_ROW = 1, CUBLASLT_EPILOGUE_DEFAULT = 1, CUBLASLT_EPILOGUE_RELU, CUBLASLT_EPILOGUE_BIAS = 4, CUBLASLT_EPILOGUE_RELU_AUX = 130 };
 typedef struct { long long of[ATTRIBUTES]; } cublasLtMatmulAlgo_t, *table;
 typedef table cublasLtHandle_t, cublasLtMatrixLayout_t, cublasLtMatmulDesc_t, cublasLtMatmulPreference_t;
@@ -28,7 +32,18 @@ static int set(table object, int attribute, void *value, size_t size) { return !
 #define cublasLtMatmulAlgoConfigSetAttribute set
 #define cublasLtMatmulAlgoInit(handle, compute, scale, a, b, c, d, id, algo) (*(algo) = {{id}}, id > planted::SPLIT_K)
 #define cublasLtMatmulAlgoCheck(handle, operation, a, b, c, d, algo, result) (*(result) = {}, 0)
-#define cublasLtMatmulAlgoGetHeuristic(handle, operation, a, b, c, d, preference, most, result, found) (*(result) = {}, *(found) = 1, 0)
+#define cublasLtMatmulAlgoConfigGetAttribute(algo, attribute, value, size, written) !memcpy(value, &(algo)->of[attribute], size)
+
+/* The plain algorithm, and with room enough a split in two. */
+static int cublasLtMatmulAlgoGetHeuristic(table, table, table, table, table, table, table preference, int most,
+                                          cublasLtMatmulHeuristicResult_t *results, int *found) {
+    *found = most > 1 && preference->of[CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES] >= 1 << 20 ? 2 : 1;
+    for (int x = 0; x < *found; x++) {
+        results[x] = {{{x ? planted::SPLIT_K : 0}}, x ? 32u : 0u};
+        results[x].algo.of[CUBLASLT_ALGO_CONFIG_SPLITK_NUM] = x + 1;
+    }
+    return 0;
+}
 
 static planted::matrix view(void *at, table x, long long trans) {
     return {(char *)at, x->of[TYPE], (trans != 0) != x->of[CUBLASLT_MATRIX_LAYOUT_ORDER], trans == CUBLAS_OP_C, x->of[LD], 1,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gemmfuzz.algorithms import Variant
 from gemmfuzz.boundaries import case_bands
-from gemmfuzz.campaign.messages import Suspect
+from gemmfuzz.campaign.messages import Met, Suspect
 from gemmfuzz.conditions import Conditions
 from gemmfuzz.failure import Failure
 from gemmfuzz.kernels import family
@@ -23,6 +23,7 @@ class Job(NamedTuple):
     device: str  # the model that it failed on
     failure: Failure | None = None  # None for a case that must be run first: a sample of a known bug, or a pending one
     number: int = 0  # of the case in the campaign
+    doubted: bool = False  # it meets a bug's conditions, and is not that bug
 
     @property
     def is_crash(self) -> bool:
@@ -53,12 +54,13 @@ class Backlog:
         failures = filter(None, (job.failure for job in self.crashes))
         return frozenset(Suspect(each.family, frozenset(case_bands(each.case))) for each in failures)
 
-    def add_failure(self, failure: Failure, device: str, number: int) -> None:
+    def add_failure(self, met: Met, device: str) -> None:
         """The first of its kind goes to disk at once; each of the others, when its turn comes."""
+        number, failure, doubted = met
         if not self._alike[_kind(failure)]:
             self._triage.set_aside(failure.case)
         self._alike[_kind(failure)] += 1
-        self._jobs.append(Job(failure.case, failure.kernels, device, failure, number))
+        self._jobs.append(Job(failure.case, failure.kernels, device, failure, number, doubted))
 
     def add_pending(self, case: Case) -> None:
         self._jobs.append(Job(case, None, ""))
@@ -121,8 +123,12 @@ class Backlog:
         self._alike.subtract([_kind(job.failure)] if job.failure else [])
 
     def _is_explained(self, job: Job, *, looking: bool = True) -> bool:
-        if not job.failure or not (known := self._triage.explanation(job.failure)):
+        """By conditions that were learnt while it waited. A mark turns a run green, so there that is not enough."""
+        if not job.failure or job.doubted or not (known := self._triage.explanation(job.failure)):
             return False
+        if self._triage.owner(known).status == "known":
+            return False
+        known.failures += 1
         self._triage.note(job.failure)
         self._triage.settle(job.case)
         if looking:

@@ -1,5 +1,6 @@
 """What a campaign and its searches say to each other. A search may be on another machine, so all of it is data."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -8,6 +9,7 @@ from gemmfuzz.algorithms import Variant
 from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.campaign.tally import Tally
 from gemmfuzz.conditions import Conditions
+from gemmfuzz.contract import Group
 from gemmfuzz.failure import Failure
 from gemmharness.case import Case
 
@@ -39,6 +41,7 @@ class News(NamedTuple):
     spares: int  # workers to keep warm
     conditions: Sequence[Conditions]
     suspects: frozenset[Suspect]
+    closed: frozenset[Group]  # of which only recommended configurations are launched
     features: Sequence[int]  # that other searches have reached since the last step
 
 
@@ -46,6 +49,14 @@ class Reach(NamedTuple):
     line: str
     features: list[int]
     kernels: tuple[str, ...]
+
+
+class Met(NamedTuple):
+    """A failure that no bug accounts for."""
+
+    number: int  # of its case in this step
+    failure: Failure
+    doubted: bool  # it meets a bug's conditions, but fails without that bug's trigger
 
 
 @dataclass
@@ -56,7 +67,8 @@ class Report:
     offers: int = 0
     parked: int = 0  # cases that wait until a crash is understood
     reached: list[Reach] = field(default_factory=list)  # by passing cases, something new to this search
-    failures: list[tuple[int, Failure]] = field(default_factory=list)  # each with its number in this step
+    failures: list[Met] = field(default_factory=list)
+    accounted: Counter[int] = field(default_factory=Counter)  # failures, by the conditions that account for them
     hits: dict[int, tuple[int, Variant]] = field(default_factory=dict)  # by conditions: how many met them, and one
     flaky: list[Case] = field(default_factory=list)
     errors: list[Case] = field(default_factory=list)

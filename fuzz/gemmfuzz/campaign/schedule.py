@@ -176,6 +176,7 @@ class Schedule:
             spares=0 if post.shares_its_device else 1,  # starting one stalls the others, who keep the device busy
             conditions=state.triage.conditions,
             suspects=self._backlog.suspects,
+            closed=state.triage.unpromised.closed,
             features=post.unheard,
         )
         post.unheard = []

@@ -4,16 +4,19 @@ from collections import deque
 from collections.abc import Sequence
 
 from gemmfuzz import coverage
-from gemmfuzz.algorithms import Variant
+from gemmfuzz.algorithms import Variant, is_recommended
+from gemmfuzz.blame import Blame, Doubt
 from gemmfuzz.boundaries import case_bands
-from gemmfuzz.campaign.messages import News, Orders, Reach, Report
+from gemmfuzz.campaign.messages import Met, News, Orders, Reach, Report
 from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.campaign.supply import Launch, Supply
 from gemmfuzz.conditions import Conditions
+from gemmfuzz.contract import Group
 from gemmfuzz.failure import Failure
 from gemmfuzz.generate.stretch import shape
 from gemmfuzz.kernels import family
 from gemmharness import casefile
+from gemmharness.budget import Stopped
 from gemmharness.case import Case
 from gemmharness.harness import Harness
 from gemmharness.verdict import Verdict
@@ -36,7 +39,7 @@ class Searcher:
         self._reached: set[int] = set()
         self._known: dict[str, list[tuple[int, Conditions]]] = {}  # by family, each with its place in the news
         self._overflowing: set[str] = set()  # the families that have failed at a boundary
-        self._news = News(0, 0, 0, 0, 0, (), frozenset(), ())
+        self._news = News(0, 0, 0, 0, 0, (), frozenset(), frozenset(), ())
         self._traced = False
 
     def recall(self, lines: Sequence[str], plan: Plan, memory: int) -> list[Reach]:
@@ -114,7 +117,7 @@ class Searcher:
         while self._queue and len(launches) < min(self._size, self._news.most) and seconds < _BATCH_SECONDS:
             launch = self._queue.popleft()
             if (steered := self._steer(launch, report)) and not self._park(steered, report):
-                if self._meets(steered) is not None:
+                if self._overflows(steered):
                     expected.add(len(launches))
                 launches.append(steered)
                 seconds += launch.seconds
@@ -122,7 +125,11 @@ class Searcher:
 
     def _steer(self, launch: Launch, report: Report) -> Launch | None:
         """Keeps a case from losing the worker to a known bug: by its placement, or by not running it."""
-        name = family(launch.kernels)
+        name, closed = family(launch.kernels), self._news.closed
+        is_closed = closed and Group.of(Variant(launch.case, launch.kernels)) in closed
+        if is_closed and not is_recommended(self._harness, launch.case):
+            report.tally.avoid(launch.case)
+            return None
         for index, known in self._known.get(name, ()):
             if known.avoids(launch.case, name):
                 _hit(report, index, launch)
@@ -148,10 +155,10 @@ class Searcher:
             (report.tally.avoid if suspected else report.tally.put_off)(launch.case)
         return waits
 
-    def _meets(self, launch: Launch) -> int | None:
-        """The conditions that would explain any failure of the case, if there are some."""
+    def _overflows(self, launch: Launch) -> bool:
+        """Whether it is past a known threshold, where a failure may have any symptom."""
         name = family(launch.kernels)
-        return next((at for at, x in self._known.get(name, ()) if x.region and x.met_by(launch.case, name)), None)
+        return any(x.region and x.met_by(launch.case, name) for _, x in self._known.get(name, ()))
 
     def _judge(
         self, launches: list[Launch], verdicts: list[Verdict | None], steps: dict[Case, list[int]], report: Report
@@ -166,6 +173,7 @@ class Searcher:
                 continue
             case, before = launch.case, tally.cases
             tally.count(case, verdict)
+            tally.refusals.count(case, verdict)
             if tally.cases > before and imported.cases and imported.holds(case):
                 report.shapes.add(shape(case))
                 report.stretched += launch.stretched
@@ -185,13 +193,20 @@ class Searcher:
             report.reached.append(Reach(line, launch.features, launch.kernels))
 
     def _failed(self, launch: Launch, verdict: Verdict, report: Report) -> None:
-        failure, index = Failure(launch.case, verdict, launch.kernels), self._meets(launch)
+        failure = Failure(launch.case, verdict, launch.kernels)
         self._overflowing.update([failure.family] if case_bands(failure.case) else [])
-        if index is None:
-            index = next((at for at, x in self._known.get(failure.family, ()) if x.explains(failure)), None)
-        if index is None or (verdict.fatal and not self._news.conditions[index].fatal):
-            report.failures.append((report.tally.cases, failure))
+        conditions = self._news.conditions
+        try:
+            culprit = Blame(self._harness, conditions).culprit(failure)
+        except Stopped:  # the next step meets the same stop, and this one's other failures must not be lost
+            culprit = next((each for each in conditions if each.explains(failure)), None)
+        if isinstance(culprit, Doubt):
+            report.failures.append(Met(report.tally.cases, culprit.survivor, doubted=True))
+        elif culprit is None or (verdict.fatal and not culprit.fatal):
+            report.failures.append(Met(report.tally.cases, failure, doubted=False))
         else:
+            index = next(at for at, each in enumerate(conditions) if each is culprit)
+            report.accounted[index] += 1
             _hit(report, index, launch)
 
 

@@ -56,6 +56,7 @@ class State:
                 self.backlog.add_pending(case)
             else:
                 given.append(case)
+        given += [each.case for finding in triage.strangers for each in finding.every_instance]
         given += [*self.imported.cases, *map(casefile.from_line, keeper.given)]
         self._given = [casefile.to_line(case) for case in dict.fromkeys(given) if plan.domain.generates(case)]
         self.recalled: list[str] = []
@@ -73,8 +74,10 @@ class State:
 
     def absorb(self, post: Post, report: Report, conditions: Sequence[Conditions]) -> list[int]:
         """Gives the features that are new to the campaign."""
-        for number, failure in report.failures:
-            self.backlog.add_failure(failure, post.model, self.tally.cases + number)
+        for met in report.failures:
+            self.backlog.add_failure(met._replace(number=self.tally.cases + met.number), post.model)
+        for index, number in report.accounted.items():
+            conditions[index].failures += number
         for index, (hits, sample) in report.hits.items():
             self.backlog.add_hits(conditions[index], hits, sample, post.model)
         for case in report.flaky:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from gemmfuzz.boundaries import SMALL, bands, case_bands
 from gemmfuzz.reasons import Reasons
 from gemmfuzz.record import Grid
+from gemmfuzz.refusals import Refusals
 from gemmharness.algo import Algo
 from gemmharness.case import Case
 from gemmharness.verdict import Verdict
@@ -25,6 +26,7 @@ class Tally:
     avoided: int = 0  # not launched, since they meet the conditions of a bug that kills the worker
     unchecked: Counter[str] = field(default_factory=Counter)  # refused, skipped and error
     reasons: Reasons = field(default_factory=Reasons)
+    refusals: Refusals = field(default_factory=Refusals)  # of cases that were launched
     configs: set[Algo] = field(default_factory=set)  # an author's, that have been checked
     unheld: set[str] = field(default_factory=set)  # autotuners that ran with only their first configuration
     skipped_bands: Counter[str] = field(default_factory=Counter)
@@ -58,6 +60,7 @@ class Tally:
         self.boundary_cases += other.boundary_cases
         self.avoided += other.avoided
         self.reasons.add(other.reasons)
+        self.refusals.add(other.refusals)
         self.unchecked.update(other.unchecked)
         self.skipped_bands.update(other.skipped_bands)
         self.configs |= other.configs

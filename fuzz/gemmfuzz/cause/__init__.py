@@ -7,13 +7,16 @@ from gemmfuzz.cause.formula import SOME_COLUMN, Formula, stride_name
 from gemmfuzz.cause.lab import Lab
 from gemmfuzz.cause.narrow import Narrowed, narrow
 from gemmfuzz.cause.needs import needs
+from gemmfuzz.cause.tails import measured
 from gemmfuzz.cause.where import where
 from gemmfuzz.failure import Failure
 from gemmfuzz.finding import Experiment
+from gemmfuzz.region import Region
 from gemmfuzz.shrink.order import PLAIN
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.signature import Symptom, in_family
-from gemmfuzz.threshold import Region, Threshold
+from gemmfuzz.threshold import Threshold
+from gemmfuzz.triggers import Trigger, derive
 from gemmharness.case import Case
 
 _MOST_FORMULAS = 5
@@ -26,6 +29,7 @@ class Explanation(NamedTuple):
     plain: tuple[str, ...] = ()  # the fields whose plainest value it needs
     region: Region | None = None  # where a formula gives one, and no threshold does
     names: tuple[str, ...] = ()  # besides the title, by which a failure is known to be this bug
+    triggers: tuple[Trigger, ...] = ()
 
 
 def explain(shrinker: Shrinker, control: Case | None, threshold: Threshold | None) -> Explanation:
@@ -54,7 +58,10 @@ def explain(shrinker: Shrinker, control: Case | None, threshold: Threshold | Non
         sentences.append(f"It {'also ' * bool(accounted)}needs {'; '.join(need.text for need in found)}.")
     plain = tuple(field for field in PLAIN if field in needed)
     region = best.region(lab.case) if best and not threshold else None
-    return Explanation(title, " ".join([*sentences, *where(failure)]), tuple(lab.experiments), plain, region, names)
+    runs = [(each.case, each.verdict) for each in lab.experiments]
+    triggers = () if threshold else tuple(measured(lab, each) for each in derive(lab.case, control, runs))
+    cause = " ".join([*sentences, *where(failure)])
+    return Explanation(title, cause, tuple(lab.experiments), plain, region, names, triggers)
 
 
 def unshrunk(failure: Failure, why: str) -> Explanation:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gemmfuzz import boundaries
 from gemmfuzz.boundaries import EDGES, Edge, Product
-from gemmfuzz.threshold import Region
+from gemmfuzz.region import Region
 from gemmharness.case import D_AS_C, SIZES, Case, as_c
 from gemmharness.operand import Axis
 

@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from gemmfuzz.edit import with_other_data
 from gemmfuzz.finding import Experiment
-from gemmfuzz.shrink.control import with_other_data
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmharness.case import Case
 from gemmharness.verdict import Verdict
@@ -38,6 +38,8 @@ class Lab:
     def run(self, case: Case, *, likely_passes: bool = False) -> Result:
         shrinker = self.shrinker
         admitted = shrinker.admit(case)
+        if admitted and not shrinker.far and not shrinker.is_on_offer(admitted.case):
+            admitted = None  # what it does then is not promised
         if not admitted or not self.verdict(admitted.case, likely_passes=likely_passes):
             return Result(case, "unknown")
         if shrinker.harness.out_of_faults:  # telling either takes further runs

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from gemmfuzz.algorithms import recommended
 from gemmfuzz.cause.lab import Lab
-from gemmfuzz.edit import change, relax, reshape, retype, value_of
+from gemmfuzz.edit import change, relax, reshape, retype, value_of, with_other_data
 from gemmfuzz.show import listed
-from gemmfuzz.shrink.control import STEPS, nearby_configs, steps_down, with_other_data
+from gemmfuzz.shrink.control import STEPS, nearby_configs, steps_down
 from gemmfuzz.shrink.order import PLAIN, TAIL, told_apart, traits
 from gemmfuzz.shrink.resets import resets
 from gemmharness.algo import Algo
@@ -85,6 +85,11 @@ def _size(lab: Lab, field: str) -> Need | None:
     need = Need(f"{field} ≥ {size:,}", (control, above.case))
     if field in ("m", "n") and field not in _far_counts(lab) and below % _LEAST_TILE == 0 and size - below < below:
         return _second_workgroup(lab, field, below, need.cases)
+    across = {"m": "n", "n": "m"}.get(field)
+    if across and getattr(case, across) == 1 and not lab.shrinker.far:
+        swapped = lab.run(reshape(case, {field: 1, across: size}), likely_passes=True)
+        if swapped.state == "fails":
+            return Need(f"m or n ≥ {size:,}", (*need.cases, swapped.case))
     return need
 
 

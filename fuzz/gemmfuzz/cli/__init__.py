@@ -2,18 +2,11 @@
 
 import os
 import sys
-from enum import IntEnum
 from typing import NoReturn
 
-from gemmharness.errors import BadInput, CannotTest, HarnessError, printable
-
-
-class Exit(IntEnum):
-    OK = 0
-    FAILED = 1
-    BAD_INPUT = 2
-    COULD_NOT_TEST = 3
-    OWN_ERROR = 4
+from gemmfuzz import outcome
+from gemmfuzz.outcome import Exit, Outcome
+from gemmharness.errors import HarnessError, printable
 
 
 def main() -> NoReturn:
@@ -21,15 +14,14 @@ def main() -> NoReturn:
         _fail(Exit.COULD_NOT_TEST, f"gemmfuzz runs on Linux only, and this is {sys.platform}")
     try:
         _dispatch()
-    except KeyboardInterrupt:  # during start-up, before a verb has taken the signal over
-        _fail(Exit.COULD_NOT_TEST, "stopped before the work was done (interrupted)")
+    except KeyboardInterrupt as error:  # during start-up, before a verb has taken the signal over
+        _fail(Exit.COULD_NOT_TEST, outcome.of_error(error).why)
 
 
 def _dispatch() -> NoReturn:
     import click
 
     from gemmfuzz.cli.group import gemmfuzz
-    from gemmharness.budget import Stopped
 
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
@@ -41,17 +33,16 @@ def _dispatch() -> NoReturn:
         sys.exit(Exit.BAD_INPUT)
     except click.ClickException as error:
         _fail(Exit.BAD_INPUT, " ".join(error.format_message().split()))
-    except BadInput as error:
-        _fail(Exit.BAD_INPUT, error)
-    except (CannotTest, OSError) as error:
-        _fail(Exit.COULD_NOT_TEST, error)
-    except (Stopped, click.Abort) as stop:
-        _fail(Exit.COULD_NOT_TEST, f"stopped before the work was done ({str(stop) or 'interrupted'})")
+    except click.Abort:
+        raise KeyboardInterrupt from None
     except Exception as error:
-        if os.environ.get("GEMMFUZZ_TRACEBACK"):
-            sys.excepthook(type(error), error, error.__traceback__)
-        detail = error if isinstance(error, HarnessError) else f"{error!r} (set GEMMFUZZ_TRACEBACK=1 to see where)"
-        _fail(Exit.OWN_ERROR, f"error in gemmfuzz itself: {detail}")
+        meaning, why = outcome.of_error(error)
+        if meaning == Outcome.OWN_ERROR:
+            if os.environ.get("GEMMFUZZ_TRACEBACK"):
+                sys.excepthook(type(error), error, error.__traceback__)
+            detail = error if isinstance(error, HarnessError) else f"{why} (set GEMMFUZZ_TRACEBACK=1 to see where)"
+            why = f"error in gemmfuzz itself: {detail}"
+        _fail(outcome.exit_status([meaning]), why)
 
 
 def _fail(status: Exit, message: object) -> NoReturn:

@@ -66,6 +66,7 @@ class Console:
             "cause": textwrap.wrap(finding.cause, _WIDTH),
             "partly": bug.failing_index
             and f"that case is fixed, but not {describe(bug.instance.case, finding.interface)}",
+            "status": bug.note,
             "repro": verify.status(verify.best(finding)),
             "next": following,
         }
@@ -78,7 +79,7 @@ class Console:
             if value
             for index, line in enumerate(value if isinstance(value, list) else [value])
         )
-        self.say("", f"FINDING {finding.id}: {finding.title}", *lines, "")
+        self.say("", f"{'REGRESSION' if finding.fixed else 'FINDING'} {finding.id}: {finding.title}", *lines, "")
 
     def _write(self, text: str, *, to_stderr: bool) -> None:
         stream = sys.stderr if to_stderr else sys.stdout

@@ -7,7 +7,6 @@ from pathlib import Path
 import click
 
 from gemmfuzz import only
-from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import (
     DEFAULT_SECONDS,
@@ -22,6 +21,7 @@ from gemmfuzz.corpus import Corpus
 from gemmfuzz.devices import choose
 from gemmfuzz.diff import common
 from gemmfuzz.junit import Suite
+from gemmfuzz.outcome import Exit
 from gemmfuzz.show import count
 from gemmharness import targets
 from gemmharness.budget import Budget
@@ -44,7 +44,7 @@ def diff(
     old_target: str, new_target: str, seconds: float | None, cases: int | None, exact: bool, seed: int | None,
     clauses: tuple[str, ...], folder: Path, memory: int | None, timeout: float, max_faults: int, guard: str,
     as_json: bool, devices: str | None, suite: Suite,
-) -> Exit:  # fmt: skip
+) -> None:  # fmt: skip
     """Show what a fix or an upgrade changed: bugs fixed, bugs new, and bits.
 
     The targets are named as for `run`. Exits 1 if a case passes on OLD_TARGET and fails on NEW_TARGET.
@@ -74,4 +74,5 @@ def diff(
             took = time.monotonic() - started
             summary.summarise(console, comparison, seed, took)
             diff_junit.fill(suite, comparison, took, exact=exact)
-    return summary.exit_status(comparison, exact=exact)
+    if suite.status not in (Exit.OK, Exit.FAILED):
+        console.say(f"It cannot vouch for NEW: {suite.checks[-1].message}")

@@ -1,27 +1,19 @@
-"""What `diff` says in JUnit XML."""
+"""The results of a `diff`."""
 
+from gemmfuzz import outcome
 from gemmfuzz.cli import diff_bits, diff_summary
 from gemmfuzz.diff.comparison import Comparison
-from gemmfuzz.diff.ledger import FIXED
-from gemmfuzz.junit import Check, Result, Suite
+from gemmfuzz.junit import Check, Suite
+from gemmfuzz.outcome import Outcome
 
 
 def fill(suite: Suite, comparison: Comparison, seconds: float, *, exact: bool) -> None:
     target = str(comparison.new.spec)
     for entry in comparison.ledger.entries:
-        result: Result = (
-            "failure" if diff_summary.is_regression(entry) else "pass" if entry.change == FIXED else "skipped"
-        )
         status = entry.change.replace("-", " ") + ", known" * (entry.bug.status == "known")
-        suite.add_finding(target, entry.bug.finding, entry.path, result, status)
-    if diff_summary.bits_fail(comparison, exact=exact):
+        suite.add_finding(target, entry.bug.finding, entry.path, outcome.of_change(entry), status)
+    if (bits := outcome.of_bits(comparison, exact=exact)) != Outcome.PASSED:
         lines = list(diff_bits.lines(comparison.bits))
-        suite.checks.append(Check(target, "bits", "failure", "changed-bits", lines[0], "\n".join(lines)))
-    suite.add_campaign(
-        target,
-        (),
-        seconds,
-        "\n".join([f"OLD is {comparison.old.spec}", *diff_summary.lines(comparison, seconds)]),
-        could_not_test=diff_summary.doubts(comparison, exact=exact),
-        errors=diff_summary.own_errors(comparison),
-    )
+        suite.checks.append(Check(target, "bits", bits, "changed-bits", lines[0], "\n".join(lines)))
+    summary = "\n".join([f"OLD is {comparison.old.spec}", *diff_summary.lines(comparison, seconds)])
+    suite.add_whole(target, outcome.of_diff(comparison, exact=exact), summary, seconds)

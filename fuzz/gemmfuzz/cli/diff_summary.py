@@ -1,4 +1,4 @@
-"""What `diff` prints, and how it ends."""
+"""What `diff` prints."""
 
 import math
 import time
@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from gemmfuzz.cli import Exit, diff_bits
+from gemmfuzz.cli import diff_bits
 from gemmfuzz.cli.console import Console
 from gemmfuzz.diff.comparison import Comparison
 from gemmfuzz.diff.ledger import CHANGES, FIXED, NEW, NEWLY_FAILING, OLD, UNDECIDED, Entry
@@ -90,48 +90,6 @@ def summarise(console: Console, comparison: Comparison, seed: int, seconds: floa
             "bits": diff_bits.to_json(comparison.bits),
         }
     )
-
-
-def exit_status(comparison: Comparison, *, exact: bool) -> Exit:
-    if any(map(is_regression, comparison.ledger.entries)) or bits_fail(comparison, exact=exact):
-        return Exit.FAILED
-    if own_errors(comparison):
-        return Exit.OWN_ERROR
-    return Exit.COULD_NOT_TEST if doubts(comparison, exact=exact) else Exit.OK
-
-
-def is_regression(entry: Entry) -> bool:
-    return _is_unknown(entry) and entry.change == NEWLY_FAILING
-
-
-def bits_fail(comparison: Comparison, *, exact: bool) -> bool:
-    return bool(exact and comparison.bits.changes and comparison.bits.confirmed)
-
-
-def own_errors(comparison: Comparison) -> list[str]:
-    tally = comparison.tally
-    others = [*(each.other for each in comparison.ledger.entries), *(each[2] for each in comparison.bits.failures)]
-    commonest = [tally.reasons["error"]] if tally.uncompared["error"] else []
-    return [*commonest, *(verdict.reason for verdict in others if verdict.kind == "error")]
-
-
-def doubts(comparison: Comparison, *, exact: bool) -> list[str]:
-    """Why the comparison cannot vouch for NEW."""
-    tally, bits, unknown = comparison.tally, comparison.bits, filter(_is_unknown, comparison.ledger.entries)
-    reasons = {
-        "no case was judged on both targets": not tally.cases,
-        "a failure on NEW was not confirmed or not examined": tally.pending,
-        "NEW lost a worker with no case to blame": comparison.new.lost,
-        "OLD skipped the case of a bug of NEW": any(each.other.kind == "skipped" for each in unknown),
-        "a target failed on real-valued data": any(exact or side == NEW for side, _, _ in bits.failures),
-        "work stopped before the changed bits were confirmed": exact and bits.changes and not bits.confirmed,
-        "no bits were compared": exact and not bits.compared,
-    }
-    return [reason for reason, holds in reasons.items() if holds]
-
-
-def _is_unknown(entry: Entry) -> bool:
-    return entry.side == NEW and entry.bug.status == "new"
 
 
 def _notes(comparison: Comparison) -> Iterator[str]:

@@ -1,9 +1,9 @@
 import click
 
-from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import interruptible
 from gemmfuzz.doctor import checks
+from gemmfuzz.outcome import Exit
 from gemmharness import targets
 from gemmharness.budget import Budget
 

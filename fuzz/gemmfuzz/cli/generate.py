@@ -5,11 +5,11 @@ import click
 
 from gemmfuzz import export, only
 from gemmfuzz.boundaries import EDGES
-from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import SEED, SIZE, arch_option
 from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.generate.pairs import USUAL_STEPS, pairs
+from gemmfuzz.outcome import Exit
 from gemmfuzz.shapes import hipblaslt
 from gemmfuzz.show import count
 from gemmharness.errors import CannotTest

@@ -4,11 +4,11 @@ from pathlib import Path
 import click
 
 from gemmfuzz import corpus
-from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import PATH, corpus_option
 from gemmfuzz.command import command
 from gemmfuzz.importing import Import
+from gemmfuzz.outcome import Exit
 from gemmfuzz.show import count
 from gemmharness.case import ORDERS
 from gemmharness.errors import printable

@@ -3,9 +3,9 @@ from pathlib import Path
 import click
 
 from gemmfuzz import starters
-from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console
 from gemmfuzz.command import command
+from gemmfuzz.outcome import Exit
 from gemmfuzz.show import listed
 
 

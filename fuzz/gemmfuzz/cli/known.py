@@ -3,9 +3,9 @@ from pathlib import Path
 import click
 
 from gemmfuzz import corpus
-from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import PATH, corpus_option
+from gemmfuzz.outcome import Exit
 from gemmharness.errors import BadInput, shown
 
 _MAX_LINK = 2048

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from gemmfuzz import corpus, junit
-from gemmfuzz.cli import Exit
+from gemmfuzz.outcome import Exit
 from gemmfuzz.shapes import hipblaslt
 from gemmharness.budget import DEFAULT_MAX_FAULTS, Budget
 from gemmharness.case import MAX_INT
@@ -98,17 +98,15 @@ def harness_options(command: Command) -> Command:
     return command
 
 
-def junit_option(command: Callable[..., Exit]) -> Callable[..., Exit]:
-    """Gives the verb a `suite` to fill, which is written however the verb ends."""
+def junit_option(command: Callable[..., None]) -> Callable[..., Exit]:
+    """Gives the verb a `suite` to fill, which gives its exit status and is written however the verb ends."""
 
     @click.option("--junit", "junit_path", type=PATH, metavar="FILE", help="Write the results as JUnit XML, for CI.")
     @functools.wraps(command)
     def with_suite(junit_path: Path | None, **arguments: Any) -> Exit:
         with junit.writing(junit_path, command.__name__) as suite:
-            status = command(suite=suite, **arguments)
-            if status != Exit.OK and not suite.is_red:
-                suite.add_problem(status.name.lower().replace("_", "-"), f"the exit status is {status.value}")
-            return status
+            command(suite=suite, **arguments)
+        return suite.status
 
     return with_suite
 

@@ -4,16 +4,16 @@ from pathlib import Path
 
 import click
 
+from gemmfuzz import outcome
 from gemmfuzz import replay as stored
-from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import PATH, harness_options, interruptible, junit_option, target_option
 from gemmfuzz.devices import choose
 from gemmfuzz.junit import Suite
+from gemmfuzz.recheck import Recheck
 from gemmharness import targets
 from gemmharness.budget import Budget
 from gemmharness.harness import Options
-from gemmharness.verdict import FAILURES
 
 
 @click.command()
@@ -24,7 +24,7 @@ from gemmharness.verdict import FAILURES
 def replay(
     paths: tuple[Path, ...], target: str | None, memory: int | None, timeout: float, max_faults: int, guard: str,
     as_json: bool, devices: str | None, suite: Suite,
-) -> Exit:  # fmt: skip
+) -> None:  # fmt: skip
     """Run cases and findings again. Each PATH is a file, or a folder of them."""
     console, budget = Console(as_json), interruptible(Budget(max_faults=max_faults))
     entries = stored.collect(paths, None if target is None else targets.parse(target), "replay")
@@ -34,19 +34,33 @@ def replay(
         console.say(f"Cases run on {default} (the default, since {why})")
     results, counts, previous = [], Counter[str](), ""
     started = time.monotonic()
-    for entry, verdict in stored.replay(entries, default, Options(guard, memory, timeout), budget):
-        suite.add_replayed(entry.target or default, entry.path, verdict, entry.finding, time.monotonic() - started)
-        status, started = entry.status(verdict), time.monotonic()
-        results.append({"path": str(entry.path), "verdict": verdict.kind, "reason": verdict.reason, "status": status})
-        word, detail = status if status in ("known", "fixed") else verdict.kind, verdict.reason
-        if entry.finding and word == status:
-            detail = entry.finding.title + f" ({entry.finding.link})" * bool(entry.finding.link)
+    for entry, result in stored.replay(entries, default, Options(guard, memory, timeout), budget):
+        suite.add_replayed(entry.target or default, entry, result, time.monotonic() - started)
+        results.append((entry, result))
+        word, detail = _in_words(entry, result)
         counts[word] += 1
-        if verdict.reason != previous or not previous.startswith(stored.STOPPED):  # one line stands for all the rest
+        if detail != previous or not previous.startswith(stored.STOPPED):  # one line stands for all the rest
             console.say(f"{word:13} {entry.path}{f': {detail}' if detail else ''}")
-        previous = verdict.reason
-    console.say(", ".join(f"{number:,} {kind}" for kind, number in counts.most_common()))
-    console.result({"results": results})
-    if counts.keys() & set(FAILURES):
-        return Exit.FAILED
-    return Exit.OWN_ERROR if counts["error"] else Exit.COULD_NOT_TEST if counts["skipped"] else Exit.OK
+        previous, started = detail, time.monotonic()
+    problems = outcome.of_replay(result for _, result in results)
+    for problem in problems:
+        suite.add_problem(problem)
+    tally = ", ".join(f"{number:,} {kind}" for kind, number in counts.most_common())
+    console.say("; ".join([tally, *(each.why for each in problems)]))
+    console.result({"results": [_to_json(*each) for each in results]})
+
+
+def _in_words(entry: stored.Entry, result: Recheck) -> tuple[str, str]:
+    finding, verdict = entry.finding, result.verdict
+    if finding and result.status in ("known", "fixed"):
+        return result.status, finding.title + f" ({finding.link})" * bool(finding.link)
+    if finding and verdict.kind == "refused":
+        return verdict.kind, f"{verdict.reason}; if the target now means to decline it, delete the finding"
+    word = result.status if result.status in ("undecided", "unpromised") else verdict.kind
+    return word, "; ".join(filter(None, (verdict.reason, result.note)))
+
+
+def _to_json(entry: stored.Entry, result: Recheck) -> dict[str, object]:
+    verdict, status = result.verdict, None if result.status == "undecided" else result.status
+    reason = "; ".join(filter(None, (verdict.reason, result.note)))
+    return {"path": str(entry.path), "verdict": verdict.kind, "reason": reason, "status": status}

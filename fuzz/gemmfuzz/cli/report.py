@@ -2,9 +2,9 @@ from pathlib import Path
 
 import click
 
-from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import PATH, corpus_option
+from gemmfuzz.outcome import Exit
 from gemmfuzz.output import write_output
 from gemmfuzz.show import count
 

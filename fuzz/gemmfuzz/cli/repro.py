@@ -4,9 +4,9 @@ from pathlib import Path
 import click
 
 from gemmfuzz import corpus
-from gemmfuzz.cli import Exit
 from gemmfuzz.cli.options import PATH, arch_option, corpus_option
 from gemmfuzz.finding import Finding
+from gemmfuzz.outcome import Exit
 from gemmfuzz.repro import beyond_the_call, markdown, verify
 from gemmfuzz.repro.programs import Program
 from gemmfuzz.shapes import bench, gtest
@@ -42,10 +42,11 @@ def repro(path: Path, form: str | None, arch: str | None, folder: Path) -> Exit:
         return Exit.OK
     if arch:
         raise BadInput(f"--arch goes only with --as {' or '.join(_FOR_HIPBLASLT)}")
-    if form == "markdown":
-        click.echo(markdown.report(finding).encode(), nl=False)
-        return Exit.OK
-    program = Program.of(finding, form) if form else verify.best(finding)
-    click.echo(program.source().encode(), nl=False)
-    click.echo(printable(verify.status(program)), err=True)
+    program = Program.of(finding, form) if form in ("c", "python") else verify.best(finding)
+    text = markdown.report(finding) if form == "markdown" else program.source()
+    click.echo("\n".join(map(printable, text.split("\n"))).encode(), nl=False)
+    if form != "markdown":
+        click.echo(printable(verify.status(program)), err=True)
+    if program.search_paths:
+        click.echo(printable(f"To run it on this machine, first: {program.search_paths}"), err=True)
     return Exit.OK

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import click
 
-from gemmfuzz import engines, only
+from gemmfuzz import engines, only, outcome
 from gemmfuzz.campaign import Campaign, Plan
-from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import (
     DEFAULT_SECONDS,
@@ -25,7 +24,7 @@ from gemmfuzz.corpus import Corpus
 from gemmfuzz.devices import choose
 from gemmfuzz.imported import Imported
 from gemmfuzz.junit import Suite
-from gemmfuzz.show import count, describe
+from gemmfuzz.show import count, describe, listed
 from gemmfuzz.stations import open_stations
 from gemmfuzz.triage import Triage
 from gemmharness import targets
@@ -35,7 +34,6 @@ from gemmharness.harness import Options
 from gemmharness.units import show_bytes
 
 _MOST_WORKERS = 1024
-_UNTESTED = "No case at a boundary was checked, so this says nothing about the target."
 
 
 @click.command()
@@ -59,7 +57,7 @@ def run(
     clauses: tuple[str, ...], max_findings: int | None, folder: Path, memory: int | None, timeout: float,
     max_faults: int, guard: str, as_json: bool, workers: int | None, ray: str | None, devices: str | None,
     suite: Suite,
-) -> Exit:  # fmt: skip
+) -> None:  # fmt: skip
     """Search a target for bugs.
 
     TARGET is cublas[:PATH], cublaslt[:PATH], cupy, torch[:cuda|cpu], numpy, openblas, blas:PATH, demo, or
@@ -98,13 +96,12 @@ def run(
                 campaign.run(show)
         finally:
             tally, reached = campaign.tally, {"features": len(campaign.cover), "kernels": len(campaign.kernels)}
-            notes = list(_notes(campaign, plan))
-            summary = Summary(harness, tally, triage, "" if tally.boundary_cases else _UNTESTED, notes)
+            notes = [*_notes(campaign, plan), *_of_strangers(triage)]
+            summary = Summary(harness, tally, triage, outcome.of_run(harness, tally, triage), notes)
             summary.tell(
                 console, suite, time.monotonic() - started, seed=seed, engines=names, **reached,
                 imported=campaign.imported.counts(), workers=len(stations) or 1, lost_searches=campaign.lost_stations,
             )  # fmt: skip
-    return summary.status
 
 
 def _notes(campaign: Campaign, plan: Plan) -> Iterator[str]:
@@ -120,6 +117,15 @@ def _notes(campaign: Campaign, plan: Plan) -> Iterator[str]:
         yield (
             f"{count(len(unchecked), 'imported shape')} never checked, for lack of memory or time or as "
             f"the target refused; the first: {describe(unchecked[0])}"
+        )
+
+
+def _of_strangers(triage: Triage) -> Iterator[str]:
+    if strangers := triage.strangers:
+        names = listed(sorted({each.target.label for each in strangers}))
+        yield (
+            f"{count(len(strangers), 'finding')} in the corpus, of {names}, did not count as this target's; their "
+            "cases were tried first, but their marks do not apply"
         )
 
 

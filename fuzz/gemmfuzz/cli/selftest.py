@@ -1,8 +1,8 @@
 import click
 
-from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import SEED, interruptible, max_faults_option
+from gemmfuzz.outcome import Exit
 from gemmfuzz.repro import verify
 from gemmfuzz.selftest import Outcome, hunt
 from gemmfuzz.selftest.kernels import KERNELS

@@ -3,9 +3,8 @@ from pathlib import Path
 
 import click
 
-from gemmfuzz import algorithms, replay
+from gemmfuzz import algorithms, outcome, replay
 from gemmfuzz.campaign.tally import Tally
-from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import PATH, corpus_option, harness_options, interruptible, junit_option, target_option
 from gemmfuzz.cli.summary import Summary
@@ -31,7 +30,7 @@ from gemmharness.verdict import Verdict
 def shrink(
     path: Path, target: str | None, folder: Path, memory: int | None, timeout: float, max_faults: int, guard: str,
     as_json: bool, devices: str | None, suite: Suite,
-) -> Exit:  # fmt: skip
+) -> None:  # fmt: skip
     """Shrink one failing case or finding, and save the result in the corpus."""
     console, started, tally = Console(as_json), time.monotonic(), Tally()
     budget = interruptible(Budget(max_faults=max_faults))
@@ -51,9 +50,8 @@ def shrink(
         except Stopped as stop:
             tally.stop_reason = str(stop)
         finally:
-            summary = Summary(harness, tally, triage, "" if tally.cases else "The case was not checked.")
+            summary = Summary(harness, tally, triage, outcome.of_shrink(harness, tally, triage))
             summary.tell(console, suite, time.monotonic() - started)
-    return summary.status
 
 
 def _examine(harness: Harness, triage: Triage, tally: Tally, entry: replay.Entry) -> Verdict:
@@ -70,5 +68,5 @@ def _examine_one(harness: Harness, triage: Triage, tally: Tally, placed: Case) -
     verdict = harness.run(placed)
     tally.count(placed, verdict)
     if verdict.failed:
-        triage.examine(Failure(placed, verdict, kernels))
+        triage.examine(Failure(placed, verdict, kernels), in_full=True)
     return verdict

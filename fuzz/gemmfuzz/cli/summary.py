@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from gemmfuzz import outcome
 from gemmfuzz.bugs import Bug
 from gemmfuzz.campaign.tally import Tally
-from gemmfuzz.cli import Exit
 from gemmfuzz.cli.console import Console
+from gemmfuzz.failure import Failure
 from gemmfuzz.junit import Suite
-from gemmfuzz.show import count
+from gemmfuzz.outcome import Outcome, Problem
+from gemmfuzz.show import count, describe
 from gemmfuzz.triage import Triage
 from gemmharness import casefile
 from gemmharness.harness import Harness
@@ -22,27 +24,18 @@ class Summary:
     harness: Harness
     tally: Tally
     triage: Triage
-    untested: str  # why the work says nothing about the target, if so
+    problems: Sequence[Problem]
     notes: Sequence[str] = ()
 
-    @property
-    def status(self) -> Exit:
-        if self.triage.new:
-            return Exit.FAILED
-        if self.tally.unchecked["error"]:
-            return Exit.OWN_ERROR
-        return Exit.COULD_NOT_TEST if self.untested or any(self._doubts()) else Exit.OK
-
     def tell(self, console: Console, suite: Suite, seconds: float, **extra: Any) -> None:
-        tally, triage, doubts = self.tally, self.triage, list(self._doubts())
-        lines = [self._headline(seconds), *(f"  {line}" for line in (*self._unchecked(), *doubts, *self.notes))]
-        lines += [self.untested] if self.untested and not triage.failing else []
+        tally, triage, target = self.tally, self.triage, self.harness.spec
+        untested = (each.why for each in self.problems if each.outcome == Outcome.COULD_NOT_TEST)
+        rest = (*self._accounts(), *self._apart(), *self._unchecked(), *untested, *self.notes)
+        lines = [self._headline(seconds), *(f"  {line}" for line in rest)]
         console.say(*lines)
-        suite.add_campaign(
-            self.harness.spec, triage.bugs, seconds, "\n".join(lines),
-            could_not_test=filter(None, (self.untested, *doubts)) if self.status == Exit.COULD_NOT_TEST else (),
-            errors=[tally.reasons["error"]] if self.status == Exit.OWN_ERROR else (),
-        )  # fmt: skip
+        for bug in triage.bugs:
+            suite.add_finding(target, bug.finding, bug.path, outcome.of_bug(bug), bug.note or bug.status)
+        suite.add_whole(target, self.problems, "\n".join(lines), seconds)
         console.result(
             {
                 "target": str(self.harness.spec),
@@ -60,6 +53,9 @@ class Summary:
                 "seconds": round(seconds, 3),
                 "stop_reason": tally.stop_reason,
                 **extra,
+                "failures": {bug.finding.id: bug.failures for bug in triage.failing},
+                "regressions": [bug.finding.id for bug in triage.new if bug.finding.fixed],
+                "unpromised": [_unpromised(*each) for each in triage.unpromised.groups.values()],
                 "findings": [_finding(bug) for bug in triage.bugs],
             }
         )
@@ -74,38 +70,29 @@ class Summary:
             f"stopped on {tally.stop_reason}"
         )
 
+    def _accounts(self) -> Iterator[str]:
+        for bug in self.triage.failing:
+            known = ", known," if bug.status == "known" else ""
+            yield f"{bug.finding.id}{known} accounts for {count(bug.failures, 'failure')}: {bug.finding.title}"
+
+    def _apart(self) -> Iterator[str]:
+        for path, why in self.triage.set_apart.items():
+            yield f"{path.parent} does not count: {why}"
+        if groups := self.triage.unpromised.groups.values():
+            total = count(sum(number for _, number in groups), "failure")
+            yield f"{total} in configurations that the library does not promise, which do not count:"
+            for first, number in groups:
+                yield f"  {number:,} like {describe(first.case)}, {first.case.algo}: {first.verdict.kind}"
+
     def _unchecked(self) -> Iterator[str]:
         tally = self.tally
         for kind, number in tally.unchecked.items():
-            if kind == "refused" and number > tally.cases:
-                yield self._mostly_refused(number)
-            else:
-                yield f"{number:,} {kind}; the commonest reason: {tally.reasons[kind]}"
+            yield f"{number:,} {kind}; the commonest reason: {tally.reasons[kind]}"
         if tally.avoided:
             yield f"{tally.avoided:,} not launched, as they would repeat a crash that was already met"
         if untested := tally.untested_bands:
             more = f"; and {len(untested) - _BANDS_SHOWN} more (see --json)" if len(untested) > _BANDS_SHOWN else ""
             yield f"never checked, for lack of memory or time: {'; '.join(untested[:_BANDS_SHOWN])}{more}"
-
-    def _mostly_refused(self, number: int) -> str:
-        reason, times = self.tally.reasons.commonest("refused")
-        advice = "; if that is a limit of the kernel, declare it in @gemmfuzz.target" * self.harness.spec.is_own
-        return (
-            f"most cases were refused, {number:,} of {number + self.tally.cases:,}; "
-            f"{times:,} for the commonest reason: {reason}{advice}"
-        )
-
-    def _doubts(self) -> Iterator[str]:
-        triage, lost = self.triage, self.harness.lost
-        for paths, what in ((triage.flaky, "not confirmed in a fresh worker"), (triage.unexamined, "not yet examined")):
-            if paths:
-                yield f"{count(len(paths), 'failure')} {what}, so not among the findings; kept in {paths[0].parent}"
-        for case in triage.unsaved:
-            yield f"this case failed, and could not be saved: {casefile.to_line(case)}"
-        for path, why in triage.not_rechecked.items():
-            yield f"{path.parent} was not checked again: {why}"
-        if lost:
-            yield f"{count(len(lost), 'worker')} lost with no case to blame; the first: {lost[0]}"
 
 
 def _finding(bug: Bug) -> dict[str, Any]:
@@ -120,3 +107,8 @@ def _finding(bug: Bug) -> dict[str, Any]:
         "control": finding.control and casefile.to_json(finding.control),
         "cause": finding.cause,
     }
+
+
+def _unpromised(first: Failure, number: int) -> dict[str, Any]:
+    verdict = first.verdict
+    return {"case": casefile.to_json(first.case), "kind": verdict.kind, "reason": verdict.reason, "failures": number}

@@ -23,7 +23,10 @@ def of_findings(corpus: Corpus) -> list[Offer]:
     offers = (
         Offer(case, corpus.path(finding), kernels)
         for finding in corpus.findings
-        for case, kernels in (*(each[1:] for each in finding.every_instance), (finding.control, finding.kernels))
+        for case, kernels in (
+            *((x.case, x.kernels) for x in finding.every_instance),
+            (finding.control, finding.kernels),
+        )
         if case
     )
     return list({offer.case: offer for offer in offers}.values())

@@ -1,11 +1,10 @@
 """One of a diff's two targets, and the bugs found in it."""
 
-import shutil
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
 
-from gemmfuzz import algorithms, files
+from gemmfuzz import algorithms
 from gemmfuzz.algorithms import Variant
 from gemmfuzz.corpus import Corpus
 from gemmfuzz.diff import replays
@@ -42,8 +41,10 @@ class Side:
         self.name, self.harness, self.other = name, harness, other
         self._scratch = scratch / name
         self._exclusive = cast(Harness, replays.Exclusive(harness, other))
-        self.triage = Triage(harness, _copy(corpus, self._scratch / "all"), lambda bug: None, verifies=False)
-        self.alone = Triage(self._exclusive, _copy(corpus, self._scratch / "alone"), lambda bug: None, verifies=False)
+        self.triage = Triage(harness, corpus.copy_findings(self._scratch / "all"), lambda bug: None, verifies=False)
+        self.alone = Triage(
+            self._exclusive, corpus.copy_findings(self._scratch / "alone"), lambda bug: None, verifies=False
+        )
         self.crashes = 0  # of the search; those of confirming and shrinking are not counted
 
     def check(self, offer: Offer) -> Result:
@@ -94,12 +95,3 @@ class Side:
     def _steer(self, variant: Variant) -> Case | None:
         case = self.triage.steer(*variant)
         return case and self.alone.steer(case, variant.kernels)
-
-
-def _copy(corpus: Corpus, root: Path) -> Corpus:
-    """Stored findings spare shrinking a bug again, and say which ones the user knows of."""
-    for index, finding in enumerate(corpus.findings):
-        folder = root / "findings" / str(index)
-        folder.mkdir(parents=True)
-        shutil.copyfile(corpus.path(finding), folder / files.FINDING_FILE)
-    return Corpus(root)

@@ -8,6 +8,7 @@ from gemmfuzz.boundaries import case_bands
 from gemmfuzz.diff.ledger import NEW, OLD
 from gemmfuzz.diff.offers import Offer
 from gemmfuzz.reasons import Reasons
+from gemmfuzz.refusals import Refusals
 from gemmharness.case import Case
 from gemmharness.verdict import Verdict
 
@@ -22,6 +23,7 @@ class Tally:
     avoided: int = 0  # not run on a side, to spare it a crash
     uncompared: Counter[str] = field(default_factory=Counter)  # refused, skipped and error
     reasons: Reasons = field(default_factory=Reasons)
+    refusals: Refusals = field(default_factory=Refusals)  # NEW's
     newly_refused: list[tuple[Case, str]] = field(default_factory=list)  # OLD passes these
     skipped_findings: dict[Path, str] = field(default_factory=dict)
     unreached: int = 0  # stored cases
@@ -30,6 +32,8 @@ class Tally:
 
     def count(self, offer: Offer, old: Verdict | None, new: Verdict | None) -> None:
         verdicts = {side: verdict for side, verdict in ((NEW, new), (OLD, old)) if verdict}
+        if new and offer.drawn:
+            self.refusals.count(offer.case, new)
         if old and new and old.passed and new.kind == "refused":
             self.newly_refused.append((offer.case, new.reason))
         if unjudged := [(side, x) for kind in _NOT_JUDGED for side, x in verdicts.items() if x.kind == kind]:

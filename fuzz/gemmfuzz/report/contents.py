@@ -10,6 +10,7 @@ from typing import NamedTuple
 from gemmfuzz import files
 from gemmfuzz.finding import Finding
 from gemmfuzz.record import Grid, Record, Sample, Scope, each_record, thin
+from gemmfuzz.repro.private import nearby, public
 from gemmharness.errors import BadInput
 
 _SAMPLES = 100  # kept of each campaign: a chart shows no more
@@ -42,7 +43,7 @@ class Target:
         self.takes, self.searched = _union(self.takes, record.takes), _union(self.searched, record.searched)
         self.grid.update(record.grid)
         build = "; ".join(
-            f"{key}={value}" if key.isupper() else value for key, value in record.versions.items() if key != "library"
+            f"{key}={value}" if key.isupper() else value for key, value in public(record.versions).items()
         )
         history = thin(record.history, _SAMPLES) if len(record.history) > _SAMPLES else record.history
         self.campaigns.append(Campaign(record.started, record.seed, record.stop_reason, build, history))
@@ -75,7 +76,9 @@ def read(root: Path) -> Contents:
     for target in targets.values():
         target.campaigns.sort(key=lambda each: each.started)
     cases, pending = (sum(1 for _ in _files(root / name)) for name in ("cases", "pending"))
-    return Contents(root, findings, sorted(targets.values(), key=lambda x: (not x.campaigns, x.label)), cases, pending)
+    return Contents(
+        Path(nearby(root)), findings, sorted(targets.values(), key=lambda x: (not x.campaigns, x.label)), cases, pending
+    )
 
 
 def _files(folder: Path) -> Iterator[Path]:

@@ -1,15 +1,16 @@
 """A finding as the page shows it. Its evidence may have been edited, so no part of that is taken on trust."""
 
 import re
+import shlex
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gemmfuzz.command import command
 from gemmfuzz.facts import Facts
 from gemmfuzz.finding import Finding
 from gemmfuzz.report.elements import ElementMap, element_map
 from gemmfuzz.report.landing import Landing, landing
 from gemmfuzz.repro import markdown, verify
+from gemmfuzz.repro.private import nearby, sendable
 
 _WEB_LINK = re.compile(r"(?i:https?)://[^\s/]\S*")
 
@@ -46,11 +47,14 @@ def entry(path: Path, finding: Finding, anchor: str) -> Entry:
         handover = _handover(finding)
     except Exception as error:  # one edited finding must not cost the page all the others
         why = str(error) if isinstance(error, ValueError) else repr(error)
+    finding, folder = sendable(finding), Path(nearby(path.parent))
     link = finding.link.strip()
     href = link if _WEB_LINK.fullmatch(link) and link.isprintable() else ""
-    replay = command("replay", path.parent, *("--target", finding.target) * finding.target.names_a_file)
+    replay = shlex.join(
+        ["gemmfuzz", "replay", str(folder), *("--target", str(finding.target)) * finding.target.names_a_file]
+    )
     return Entry(
-        finding, anchor, path.parent, href, _facts(finding), markdown.runs(finding), _maps(finding), _landings(finding),
+        finding, anchor, folder, href, _facts(finding), markdown.runs(finding), _maps(finding), _landings(finding),
         handover, why, replay,
     )  # fmt: skip
 
@@ -58,7 +62,8 @@ def entry(path: Path, finding: Finding, anchor: str) -> Entry:
 def _handover(finding: Finding) -> Handover:
     program = verify.best(finding)
     return Handover(
-        program.file, verify.is_verified(program), verify.status(program), program.memory, program.command(),
+        program.file, verify.is_verified(program), verify.status(program), f"{program.memory} {program.needs}".strip(),
+        program.command(),
         program.source(), markdown.report(finding),
     )  # fmt: skip
 

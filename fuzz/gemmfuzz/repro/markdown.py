@@ -3,6 +3,7 @@
 from gemmfuzz.facts import Facts
 from gemmfuzz.finding import Finding
 from gemmfuzz.repro import verify
+from gemmfuzz.repro.private import sendable
 from gemmfuzz.repro.text import render
 from gemmfuzz.show import describe, difference
 from gemmharness import casefile
@@ -19,10 +20,11 @@ def runs(finding: Finding) -> list[tuple[str, str, str]]:
 
 
 def report(finding: Finding) -> str:
-    facts, program = Facts.of(finding), verify.best(finding)
+    program, finding = verify.best(finding), sendable(finding)
+    facts = Facts.of(finding)
     rows = {
         "Call": finding.entry_point,
-        **{key if key.isupper() else key.title(): value for key, value in finding.versions.items() if key != "library"},
+        **{key if key.isupper() else key.title(): value for key, value in finding.versions.items()},
         "Kernel": facts.kernel,
         "Algorithm": facts.algo,
         "Rate": facts.rate,
@@ -36,7 +38,7 @@ def report(finding: Finding) -> str:
         rows=runs(finding),
         describe=describe,
         status=f"{verify.status(program)}.",
-        memory=program.memory,
+        memory=" ".join(filter(None, (program.algorithm, program.memory, program.needs))),
         file=program.file,
         command=program.command(),
         code=program.source(),

@@ -9,20 +9,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gemmfuzz.finding import NOT_RUN, Finding, Reproducer
+from gemmfuzz.repro.private import public, sendable
 from gemmfuzz.repro.problem import Problem
 from gemmfuzz.repro.text import render
 from gemmharness import data, device
 from gemmharness.admission import DENSE_MARGIN, SLOWEST_TARGET, estimate_seconds
 from gemmharness.case import Case, column_major
 from gemmharness.dtypes import COMPUTES
-from gemmharness.errors import BadInput
+from gemmharness.errors import BadInput, printable
 from gemmharness.operand import OPERANDS
 from gemmharness.own.configs import by_tuner
 from gemmharness.own.given import strides
 from gemmharness.own.loading import module_name
 from gemmharness.placement import KEPT_ALIGNMENT, MOAT
-from gemmharness.targets import OWN, Spec, openblas_library
-from gemmharness.targets.exceptions import LAUNCH_FAULTS, MISFITS, SLIPS
+from gemmharness.settings import STEERING
+from gemmharness.targets import OWN, openblas_library
+from gemmharness.targets.exceptions import LAUNCH_FAULTS, MISFITS
 from gemmharness.targets.nvidia import USUAL_WORKSPACE
 from gemmharness.units import GIB, MIB, show_bytes
 
@@ -41,8 +43,10 @@ _TEMPLATES = {
     "planted-cuda": {"c": "planted"},
 }
 _ENTRY_POINT = re.compile(r"\w*gemm\w*", re.ASCII | re.IGNORECASE)
-_SETTING = re.compile(r"(OPENBLAS|BLIS|MKL|OMP|NVIDIA|CUBLAS|ONEDNN|ATEN|CUPY)_[A-Z0-9_]+")  # they steer a library
+_HERE_TOO = 'LD_LIBRARY_PATH=".:$LD_LIBRARY_PATH"'
 _PLAIN_NAME = re.compile(r"[\w.+-]+", re.ASCII)
+_SLIPS = ("IndexError", "ZeroDivisionError", "NameError", "UnboundLocalError", "AttributeError")
+_EXCEPTION = re.compile(r"(\w+) in ")
 _CUDA_FAULTS = ("illegal", "ILLEGAL", "isaligned", "MISALIGNED", "launch failure", "LAUNCH_FAILED")
 _MAX_MALLOC = 16 * GIB  # Linux refuses a plain allocation beyond the machine's memory, even one never touched
 _CHECKED_AT_ONCE = 1 << 22  # outputs, in Python, unless one row has more
@@ -102,27 +106,71 @@ class Program(NamedTuple):
         return f"Its buffers span {show_bytes(span)}, but take about {show_bytes(max(self.touched, MIB))} of {where}."
 
     def command(self, python: str = "python", within: str = "") -> str:
-        """Builds and runs it, in the folder that holds it. A Python one may instead be `within` another."""
-        finding, library = self.finding, self._library
-        settings = [
-            f"{name}={shlex.quote(value)}" for name, value in finding.versions.items() if _SETTING.fullmatch(name)
-        ]
+        """Builds and runs it, in the folder that holds it. A Python one may instead be `within` another.
+
+        It names no folder of this machine: `search_paths` has those.
+        """
+        target, name = self.finding.target, os.path.basename(self._library)
+        steering = public(self.finding.versions).items()
+        settings = [f"{key}={shlex.quote(printable(value))}" for key, value in steering if key in STEERING]
         if self.form == "python":
+            settings += [_HERE_TOO] * (target.name == "blas")
             return " ".join([*settings, shlex.quote(python), shlex.quote(os.path.join(within, self.file))])
-        folder, name = os.path.split(library)
-        if finding.target.name == "planted-cuda":
+        driver = " -lcuda" * bool(self.mapped)
+        if target.name == "planted-cuda":
             qualifiers = shlex.quote(f"-DANYWHERE={device.ON_GPU.split(maxsplit=2)[2].strip()}")
-            build = f"nvcc -c {qualifiers} {shlex.quote(library)} -o planted.o && nvcc repro.cu planted.o -o repro"
-            return f"{build}{' -lcuda' * bool(self.mapped)} && ./repro"
-        settings[:0] = [f"LD_LIBRARY_PATH={shlex.quote(folder)}"] * bool(library)
-        if self.on_gpu:
-            build = _against_nvidia(library, "cublasLt" if finding.target.name == "cublaslt" else "cublas")
-            build += " -lcuda" * bool(self.mapped)
+            build = f"nvcc -c {qualifiers} {shlex.quote(self._library)} -o planted.o && nvcc repro.cu planted.o"
+            return f"{build} -o repro{driver} && ./repro"
+        linked = shlex.quote(f"-l:{printable(name)}")
+        if self.on_gpu:  # a wheel has the library under no name without a version
+            usual = "-lcublasLt" if target.name == "cublaslt" else "-lcublas"
+            build = f"nvcc repro.cu -o repro {linked if _PLAIN_NAME.fullmatch(name) else usual}{driver}"
+        elif target.name == "openblas":
+            wheel = f"L=$({shlex.quote(python)} -c 'import scipy_openblas32 as p; print(p.get_lib_dir())')"
+            build = f'{wheel} && cc -O1 repro.c -o repro -L"$L" {linked}'
+            settings.append('LD_LIBRARY_PATH="$L"')
+        elif name:
+            build = f"cc -O1 repro.c -o repro -L. {linked}"
+            # Without the preload, the loader would look for its soname, which may be another file.
+            settings += [_HERE_TOO, *[f"LD_PRELOAD={name}"] * bool(_PLAIN_NAME.fullmatch(name))]
         else:
-            build = " ".join(["cc -O1 repro.c -o repro", *[shlex.quote(library)] * bool(library)])
-            # Otherwise the loader would look for its soname, which may be another file.
-            settings += [f"LD_PRELOAD={shlex.quote(name)}"] * bool(name and not re.search(r"[\s:]", name))
+            build = "cc -O1 repro.c -o repro"
         return " ".join([build, "&&", *settings, "./repro"])
+
+    @property
+    def search_paths(self) -> str:
+        """The shell command that lets `command` find the very target that the finding was made with, if one must."""
+        target, folder = self.finding.target, os.path.dirname(self._library)
+        if target.is_own:
+            paths = {"PYTHONPATH": str(module_name(Path(target.argument))[0])}
+        elif not folder or target.name in ("openblas", "planted-cuda"):
+            return ""
+        else:
+            paths = {"LIBRARY_PATH": folder, "LD_LIBRARY_PATH": folder}
+            headers = os.path.join(os.path.dirname(folder), "include")  # which a wheel holds too
+            if self.on_gpu and headers != "/usr/include":  # to name that would upset the order of search
+                paths["CPLUS_INCLUDE_PATH"] = headers
+        return "export " + " ".join(f'{key}={shlex.quote(path)}"${{{key}:+:${key}}}"' for key, path in paths.items())
+
+    @property
+    def algorithm(self) -> str:
+        """Where it gets the algorithm from."""
+        if self.finding.target.name != "cublaslt" or "id" not in self.finding.case.algo:
+            return ""
+        if limit := self.finding.recommended_within:
+            return (
+                f"It gets the algorithm from cublasLtMatmulAlgoGetHeuristic, allowing {show_bytes(limit)} to work in."
+            )
+        return "It sets up the algorithm itself, and cublasLtMatmulAlgoCheck accepts that."
+
+    @property
+    def needs(self) -> str:
+        """Where it looks for a library or a file of the user's."""
+        target = self.finding.target
+        name = os.path.basename(target.argument)
+        if target.is_own:
+            return f"Run it in the project that holds {name}, or with that on PYTHONPATH."
+        return f"Put {name} beside it, or in LIBRARY_PATH and LD_LIBRARY_PATH." if target.name == "blas" else ""
 
     def source(self) -> str:
         finding, template = self.finding, _TEMPLATES[self.finding.target.name][self.form]
@@ -135,12 +183,12 @@ class Program(NamedTuple):
         dtypes = {x.dtype for x in case.operands} | {case.types.scalar}
         return render(
             f"{self.form}/{template}.j2",
-            finding=finding,
+            finding=sendable(finding),
             case=case,
             problem=problem,
             header=self._header(problem),
             command=self.command(),
-            library=self._library,
+            library=os.path.basename(self._library),
             mapped=self.mapped,
             on_gpu=self.on_gpu,
             by_code=not self.on_gpu and any(each.kind == "float" and each.size < 4 for each in dtypes),
@@ -150,7 +198,7 @@ class Program(NamedTuple):
             streams=OPERANDS,
             source=lambda name: device.source(name).strip(),
             faults=self._faults,
-            own=_own(finding.target) if finding.target.is_own else None,
+            own=_own(finding) if finding.target.is_own else None,
             tuned=lambda algo: by_tuner(algo, finding.interface.tuners if finding.interface else ()),
             checked_at_once=_CHECKED_AT_ONCE,
             hang_seconds=self._hang_seconds(template),
@@ -164,7 +212,9 @@ class Program(NamedTuple):
     @property
     def _faults(self) -> tuple[str, ...]:
         """Texts that make an exception the bug, and no refusal."""
-        slips = (*(f"{each.__name__}: " for each in SLIPS), *MISFITS)
+        fault = _seen(self.finding, "fault")
+        seen = _EXCEPTION.match(str(fault.get("what"))) if isinstance(fault, dict) else None
+        slips = (*(f"{name}: " for name in dict.fromkeys((*_SLIPS, *(seen.groups() if seen else ())))), *MISFITS)
         return (*LAUNCH_FAULTS, *_CUDA_FAULTS) * self.on_gpu + slips * self.finding.target.is_own
 
     @property
@@ -176,13 +226,15 @@ class Program(NamedTuple):
         return library
 
     def _header(self, problem: Problem) -> list[str]:
-        finding = self.finding
-        versions = "; ".join(value for key, value in finding.versions.items() if key != "library" and not key.isupper())
+        finding = sendable(self.finding)
+        versions = "; ".join(value for key, value in finding.versions.items() if key not in STEERING)
         control = "the control is right and " * ("control" in problem.runs)
         return [
             f"Seen: {finding.evidence.get('reason', '')}",
             *[f"With: {versions}"] * bool(versions),
+            *filter(None, [self.algorithm]),
             f"Exits 1 if {control}the failing case fails, 0 if that is right, and otherwise 2. {self.memory}",
+            *filter(None, [self.needs]),
         ]
 
     def _hang_seconds(self, template: str) -> int:
@@ -197,12 +249,13 @@ def forms(finding: Finding) -> list[str]:
     return list(_TEMPLATES[finding.target.name])
 
 
-def _own(target: Spec) -> dict[str, object]:
-    if not target.function.isidentifier():
+def _own(finding: Finding) -> dict[str, object]:
+    if not finding.target.function.isidentifier():
         raise BadInput("the finding's target does not name a Python function")
-    folder, module = module_name(path := Path(target.argument))
-    place = {"path": str(path), "folder": str(folder), "module": module, "in_package": folder != path.parent}
-    return {**place, "function": target.function, "strides": strides}
+    folder, module = module_name(path := Path(finding.target.argument))
+    place = {"file": str(path.relative_to(folder)), "module": module, "in_package": folder != path.parent}
+    below = str(finding.evidence.get("folder", "."))
+    return {**place, "folder": below, "function": finding.target.function, "strides": strides}
 
 
 def why_mapped(finding: Finding) -> str:
@@ -217,16 +270,6 @@ def why_mapped(finding: Finding) -> str:
     if finding.target.device == "cuda" or finding.case.span > _MAX_MALLOC:
         return f"plain allocations of {show_bytes(finding.case.span)} may not fit"
     return ""
-
-
-def _against_nvidia(library: str, usual: str) -> str:
-    """A wheel holds the headers too, and no unversioned name. To name /usr/include would upset the order of search."""
-    folder, name = os.path.split(library)
-    if not _PLAIN_NAME.fullmatch(name):
-        return f"nvcc repro.cu -o repro -l{usual}"
-    headers = os.path.join(os.path.dirname(folder), "include")
-    search = f"CPLUS_INCLUDE_PATH={shlex.quote(headers)} " * (headers != "/usr/include")
-    return f"{search}LIBRARY_PATH={shlex.quote(folder)} nvcc repro.cu -o repro -l:{name}"
 
 
 def _seen(finding: Finding, key: str) -> object:

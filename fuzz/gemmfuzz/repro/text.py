@@ -52,7 +52,7 @@ def c_wrap(fields: str) -> str:
 
 
 def python_value(value: object) -> str:
-    return json.dumps(value) if isinstance(value, str) and value.isascii() else ascii(value)
+    return json.dumps(value) if isinstance(value, str) and value.isascii() and value.isprintable() else ascii(value)
 
 
 def markdown(text: object) -> str:

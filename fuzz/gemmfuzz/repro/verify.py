@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from gemmfuzz.finding import NOT_RUN, Finding, Reproducer
+from gemmfuzz.repro.private import sendable
 from gemmfuzz.repro.programs import Program, forms, why_mapped
 from gemmharness.admission import WORKER_MEMORY
 from gemmharness.budget import Budget
@@ -29,7 +30,8 @@ def is_verified(program: Program) -> bool:
 def status(program: Program) -> str:
     if is_verified(program):
         return f"{program.file} is verified: it was run, and showed the bug"
-    return f"{program.file} is not verified: {program.record.outcome or 'it has changed since it was run'}"
+    outcome = program._replace(finding=sendable(program.finding)).record.outcome
+    return f"{program.file} is not verified: {outcome or 'it has changed since it was run'}"
 
 
 def best(finding: Finding) -> Program:
@@ -54,7 +56,7 @@ def verify(harness: Harness, finding: Finding) -> Finding:
 
 
 def run(program: Program, budget: Budget) -> str:
-    """The last line that its command prints, run word for word in an empty folder.
+    """The last line that its command prints, run word for word in an empty folder, after its `search_paths`.
 
     One that calls an author's function runs in this folder, as the function has so far.
     """
@@ -62,7 +64,8 @@ def run(program: Program, budget: Budget) -> str:
         Path(folder, program.file).write_text(program.source(), encoding="utf-8")
         with closing(Child("gemmharness.shell", [output.fileno()])) as shell:
             is_own = program.finding.target.is_own
-            shell.send((program.command(sys.executable, folder * is_own), os.getcwd() if is_own else folder))
+            command = f"{program.search_paths}\n{program.command(sys.executable, folder * is_own)}"
+            shell.send((command, os.getcwd() if is_own else folder))
             if not _wait(shell, budget):
                 return f"it did not end within {_SECONDS} s"
         output.seek(max(output.seek(0, os.SEEK_END) - (1 << 16), 0))

@@ -51,7 +51,7 @@ KERNELS = {
         _fault("input-changed", k=17),
         _fault("old-c", m=9),
         _fault("empty-k", k=0),
-        _fault("split-remainder", k=33, algo={"id": 4, "splitk": 2, "workspace": 32}),
+        _fault("split-remainder", k=257, algo={"id": 4, "splitk": 4, "workspace": 64}),
         _fault("misaligned", m=16, offset_a=1),
         _fault("negative-stride", n=2, ldb=-1, step_b=1),
         _fault("zero-stride", batch=2, stride_b=0),

@@ -1,14 +1,13 @@
 """Finding the control: a passing case one legal step from the failing one, under the same placement."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
-from gemmfuzz.algorithms import recommended
-from gemmfuzz.edit import change, move, reshape
+from gemmfuzz.algorithms import is_recommended, recommended
+from gemmfuzz.edit import change, move, reshape, with_other_data
 from gemmfuzz.generate.fit import as_declared
 from gemmfuzz.kernels import family
 from gemmfuzz.shrink.resets import resets
-from gemmfuzz.shrink.shrinker import FEW_OUTPUTS, Shrinker
+from gemmfuzz.shrink.shrinker import Shrinker
 from gemmharness.algo import Algo
 from gemmharness.case import DIMENSIONS, SIZES, Case
 
@@ -25,6 +24,8 @@ def controls(shrinker: Shrinker) -> Iterator[Case]:
     admitted = filter(None, map(shrinker.admit, _neighbours(shrinker)))
     neighbours = [each for each in admitted if each.case.placement == best.case.placement]
     neighbours.sort(key=lambda each: (family(each.kernels) != best.family, each.kernels != best.kernels))
+    if not shrinker.far and is_recommended(shrinker.harness, best.case):  # any other configuration may well hang
+        neighbours = [each for each in neighbours if is_recommended(shrinker.harness, each.case)]
     others = recommended(shrinker.harness, best.case) if "id" in best.case.algo and not shrinker.far else []
     untried = (case for case, _ in (*neighbours, *others) if case != best.case and not shrinker.gave_up)
     return (case for case in untried if all(shrinker.run(each).passed for each in with_other_data(case)))
@@ -44,11 +45,6 @@ def nearby_configs(case: Case, configs: Sequence[Algo]) -> list[Algo]:
     for each in nearest:
         by_settings.setdefault(frozenset(name for name, _ in each.items() ^ own.items()), each)
     return list(dict.fromkeys((*by_settings.values(), *nearest)))[:_NEARBY]
-
-
-def with_other_data(case: Case) -> Iterator[Case]:
-    """A tiny case can be right by luck, so it must be right under every poison and with other data."""
-    return (replace(case, seed=case.seed ^ flip) for flip in range(8 if case.output.elements <= FEW_OUTPUTS else 4))
 
 
 def _neighbours(shrinker: Shrinker) -> Iterator[Case]:

@@ -130,11 +130,6 @@ def simplify_algorithm(shrinker: Shrinker) -> None:
         values = sorted(value for value in {*knobs[name][:_SMALL_VALUES]} if value < case.algo.get(name, 0))
         lower = ({**case.algo, name: value} for value in values)
         shrinker.adopt_first(change(case, {"algo": algo}) for algo in (*dropped, *lower))
-    case = shrinker.case
-    # The k at which a split goes wrong moves with the number of splits, so the two are lowered together.
-    fewer = range(2, min(case.algo.get("splitk", 0), _SMALL_VALUES))
-    both = ({"k": k, "algo": {**case.algo, "splitk": splits}} for k in _POWERS for splits in fewer)
-    shrinker.adopt_first(reshape(case, changes) for changes in both)
 
 
 def lower_the_rest(shrinker: Shrinker) -> None:

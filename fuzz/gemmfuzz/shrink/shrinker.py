@@ -8,12 +8,14 @@ import time
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
-from gemmfuzz.algorithms import Variant, recommended, refit
-from gemmfuzz.edit import relax
+from gemmfuzz.algorithms import Variant, is_recommended, recommended, refit
+from gemmfuzz.contract import is_promised
+from gemmfuzz.edit import FEW_OUTPUTS, relax
 from gemmfuzz.failure import BAD_VALUES, Failure
 from gemmfuzz.generate.fit import as_declared
 from gemmfuzz.kernels import family
-from gemmfuzz.shrink.order import PLAIN, simplicity
+from gemmfuzz.shrink.order import simplicity
+from gemmfuzz.triggers import Trigger
 from gemmharness.case import Case
 from gemmharness.harness import Harness
 from gemmharness.verdict import Verdict
@@ -22,18 +24,18 @@ MAX_SECONDS = 180
 _PATIENCE = 0.2  # of the timeout, but a second at least; the shrunk case is confirmed with the whole of it
 _MOST_OTHER_HANGS = 3
 _HEAVY_SECONDS = 0.05
-FEW_OUTPUTS = 4  # that a wrong sum may equal the right one in all of them
 _OTHER_DATA = (2, 4, 6)  # bits of the seed
 
 
 class Shrinker:
-    def __init__(self, harness: Harness, failure: Failure, held: Collection[str] = ()) -> None:
+    def __init__(self, harness: Harness, failure: Failure, held: Collection[Trigger] = ()) -> None:
         self.harness = harness
         self.best = failure
-        self.held = held  # fields that may not take their plainest value
+        self.held = held  # the triggers of other bugs, which no candidate may have
         self.steps = 0  # moves to a simpler case
         self.far: tuple[str, ...] = ()  # the lds and batch strides that the bug needs to be far
         self._admitted: dict[Case, Variant | None] = {}
+        self._recommended: dict[Case, bool] = {}
         self._verdicts: dict[Case, Verdict] = {failure.case: failure.verdict}
         self.patience = min(max(_PATIENCE, 1 / harness.options.timeout), 1)
         self.costly_runs = 0  # GPU faults and hangs
@@ -70,11 +72,17 @@ class Shrinker:
 
     def adopt(self, admitted: Variant, *, any_symptom: bool = False) -> bool:
         """Moves to a case if it shows the same bug, simpler or not."""
-        if any(getattr(admitted.case, field) == PLAIN[field] for field in self.held):
+        if any(each.is_in(admitted.case) for each in self.held) or not self.is_on_offer(admitted.case):
             return False
-        if failure := self.same_bug(admitted, any_symptom=any_symptom):
-            self.best, self.steps = failure, self.steps + 1
-        return failure is not None
+        failure = self.same_bug(admitted, any_symptom=any_symptom)
+        if not failure or not (self._is_recommended(failure.case) or is_promised(self.harness, failure.case, self.run)):
+            return False
+        self.best, self.steps = failure, self.steps + 1
+        return True
+
+    def is_on_offer(self, placed: Case) -> bool:
+        """From a recommended configuration, there is no way to one that is not."""
+        return not self._is_recommended(self.case) or self._is_recommended(placed)
 
     def admit(self, case: Case) -> Variant | None:
         """The case as it would run, with its kernels."""
@@ -118,12 +126,21 @@ class Shrinker:
             return None
         return failure if any_symptom or self.best.may_become(failure.symptom) else None
 
+    def _is_recommended(self, placed: Case) -> bool:
+        if placed not in self._recommended:
+            self._recommended[placed] = is_recommended(self.harness, placed)
+        return self._recommended[placed]
+
     def _configured(self, case: Case) -> list[Variant]:
-        """A change may rule out the case's algorithm. Those recommended then take its place."""
-        if admitted := self.admit(case):
+        """A change may rule out the case's configuration. Those recommended then take its place.
+
+        While its algorithm can run, they are that one's alone: another algorithm may have another bug.
+        """
+        if (admitted := self.admit(case)) and self.is_on_offer(admitted.case):
             return [admitted]
         placed = self.harness.place(case) if "id" in case.algo and case.algo == self.case.algo else None
-        return recommended(self.harness, placed) if isinstance(placed, Case) else []
+        offered = recommended(self.harness, placed) if isinstance(placed, Case) else []
+        return [each for each in offered if not admitted or each.case.algo["id"] == case.algo["id"]]
 
     def _with_other_data(self, case: Case) -> Iterator[Case]:
         yield case

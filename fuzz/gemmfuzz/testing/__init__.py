@@ -24,17 +24,19 @@ def cases(target: Target, **only: str | Iterable[str]) -> "SearchStrategy[Case]"
     return drawing.strategy(target, only)
 
 
-def check(target: Target, case: Case | str | os.PathLike[str]) -> None:
+def check(target: Target, case: Case | str | os.PathLike[str], *, corpus: str | os.PathLike[str] | None = None) -> None:
     """Runs a case in a worker, which a crash takes with it. Raises AssertionError, with the evidence, if it fails.
 
-    A case that is refused, does not fit, or is a known finding skips the test, or under `@given` the example.
+    A case that is refused, does not fit, or meets a known finding skips the test, or under `@given` the example.
+    A finding that cannot be judged is an error.
 
     Args:
         target: As for `cases`.
         case: Or the path of a case file, a finding, or a folder of them.
+        corpus: That holds the known findings. The default is `gemmfuzz-corpus`, here or beside the target's file.
     """
     __tracebackhide__ = True
     from gemmfuzz.testing import checking
 
-    if failure := checking.failure(target, case):
+    if failure := checking.failure(target, case, corpus):
         raise AssertionError(failure)

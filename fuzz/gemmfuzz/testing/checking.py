@@ -3,93 +3,127 @@
 import os
 import unittest
 import warnings
-from collections import Counter
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import NoReturn
 
 import hypothesis
 
-from gemmfuzz import replay
+from gemmfuzz import outcome, replay
+from gemmfuzz.bugs import Bug
 from gemmfuzz.command import command
+from gemmfuzz.failure import Failure
+from gemmfuzz.outcome import Outcome
+from gemmfuzz.recheck import Recheck
 from gemmfuzz.show import describe
 from gemmfuzz.terms import in_own_terms
 from gemmfuzz.testing import Target
 from gemmfuzz.testing.harnesses import harness_for
+from gemmfuzz.testing.known import Known, corpus_for
 from gemmharness import casefile
 from gemmharness.case import Case
-from gemmharness.errors import BadInput, HarnessError, shown
+from gemmharness.errors import BadInput, CannotTest, HarnessError, printable, shown
 from gemmharness.harness import Harness
-from gemmharness.targets import Spec
 from gemmharness.verdict import Verdict
 
 _MOST_COSTLY = 6  # failures in one test. Hypothesis would go on shrinking through hundreds
 _MANY = 25
-_left_out = Counter[str]()  # examples, by test
+
+
+@dataclass
+class _Test:
+    """What the examples of one test have met."""
+
+    failed: dict[Case, Recheck] = field(default_factory=dict)
+    left_out: int = 0
+
+
+_known = lru_cache(4)(Known)
 
 
 @lru_cache(4)
-def _costly(test: str, spec: Spec) -> dict[Case, Verdict]:
-    """The failures of one test that cost a worker."""
-    return {}
+def _test(name: str, harness: Harness) -> _Test:
+    return _Test()
 
 
-def failure(target: Target, given: Case | str | os.PathLike[str]) -> str | None:
+def failure(target: Target, given: Case | str | os.PathLike[str], corpus: str | os.PathLike[str] | None) -> str | None:
     """The evidence, if there is a failure."""
     harness = harness_for(target)
     if isinstance(given, Case):
-        entries = [replay.Entry(Path(), given, harness.spec)]
+        root = corpus_for(harness.spec, None if corpus is None else Path(corpus).absolute())
+        results = [(replay.Entry(Path(), given, harness.spec), _run(harness, given, root))]
     elif isinstance(given, str | os.PathLike):
-        entries = replay.collect([Path(given)], harness.spec, "replay")
+        results = [(x, replay.run_entry(harness, x)) for x in replay.collect([Path(given)], harness.spec, "replay")]
     else:
         raise BadInput(f"{shown(given)} is neither a gemmfuzz.Case nor a path")
-    unchecked = []
-    for entry in entries:
-        verdict = _run(harness, entry)
-        if verdict.kind == "error":
-            raise HarnessError(verdict.reason)
-        if entry.status(verdict) == "known" and entry.finding:
-            unchecked.append(f"known: {entry.finding.title}")
-        elif verdict.failed:
-            return _evidence(harness, entry, verdict)
-        elif not verdict.passed:
-            unchecked.append(f"{verdict.kind}: {verdict.reason}")
-    return _leave_out(unchecked[0]) if unchecked else None
+    meanings = [outcome.of_recheck(result, is_a_finding=entry.finding is not None) for entry, result in results]
+    meaning = outcome.worst(meanings)
+    entry, result = results[meanings.index(meaning)]
+    if meaning == Outcome.OWN_ERROR:
+        raise HarnessError(result.verdict.reason)
+    if meaning == Outcome.FAILED:
+        return _evidence(harness, entry, result)
+    for (other, seen), each in zip(results, meanings, strict=True):
+        if each == Outcome.COULD_NOT_TEST and other.finding:
+            raise CannotTest(printable(f"{other.path}: {_why(other, seen)}"))
+    return None if meaning == Outcome.PASSED else _leave_out(harness, printable(_why(entry, result)))
 
 
-def _run(harness: Harness, entry: replay.Entry) -> Verdict:
-    if not hypothesis.currently_in_test_context():
-        return replay.run_entry(harness, entry)
-    costly = _costly(os.environ.get("PYTEST_CURRENT_TEST", ""), harness.spec)
-    if entry.case in costly:
-        return costly[entry.case]
-    if len(costly) >= _MOST_COSTLY and "PYTEST_CURRENT_TEST" in os.environ:
+def _run(harness: Harness, case: Case, root: Path | None) -> Recheck:
+    test = _current(harness) if hypothesis.currently_in_test_context() else _Test()
+    if case in test.failed:
+        return test.failed[case]
+    if sum(each.verdict.fatal for each in test.failed.values()) >= _MOST_COSTLY:
         hypothesis.reject()
-    verdict = replay.run_entry(harness, entry)
-    if verdict.failed and verdict.fatal:
-        costly[entry.case] = verdict
-    return verdict
+    known, placed = root and _known(harness, root), harness.place(case)
+    if known and isinstance(placed, Case) and (bug := known.would_crash(placed)):
+        return _excused(case, Verdict("fault"), bug)
+    result = replay.run_entry(harness, replay.Entry(Path(), case, harness.spec))
+    if not result.verdict.failed or result.status:
+        return result
+    seen = Failure(result.case, result.verdict, harness.probe(result.case))
+    # Once the test has failed, Hypothesis is shrinking, and tries too many cases for us to shrink each.
+    if known and (bug := known.accounts_for(seen, shrinking=not test.failed)):
+        return _excused(result.case, result.verdict, bug)
+    test.failed[case] = result
+    return result
 
 
-def _leave_out(why: str) -> NoReturn:
+def _current(harness: Harness) -> _Test:
+    name = os.environ.get("PYTEST_CURRENT_TEST")
+    return _test(name, harness) if name else _Test()
+
+
+def _excused(case: Case, verdict: Verdict, bug: Bug) -> Recheck:
+    return Recheck(case, verdict, "known", bug.finding.title)
+
+
+def _why(entry: replay.Entry, result: Recheck) -> str:
+    title = entry.finding.title if entry.finding and result.status == "known" else ""
+    return f"{result.status or result.verdict.kind}: {title or result.note or result.verdict.reason}"
+
+
+def _leave_out(harness: Harness, why: str) -> NoReturn:
     """A case that was not checked must not pass."""
     if hypothesis.currently_in_test_context():
-        _left_out[test := os.environ.get("PYTEST_CURRENT_TEST", "")] += 1
-        if _left_out[test] == _MANY:  # Hypothesis would say only that too much was filtered out
+        (test := _current(harness)).left_out += 1
+        if test.left_out == _MANY:  # Hypothesis would say only that too much was filtered out
             warnings.warn(f"gemmfuzz has left {_MANY} examples unchecked; the last was {why}", stacklevel=4)
         hypothesis.reject()
     raise unittest.SkipTest(why)
 
 
-def _evidence(harness: Harness, entry: replay.Entry, verdict: Verdict) -> str:
-    case, interface = entry.case, harness.description.interface
+def _evidence(harness: Harness, entry: replay.Entry, result: Recheck) -> str:
+    case, verdict, interface = entry.case, result.verdict, harness.description.interface
     is_stored = entry.path != Path()
     rows = {
         "case": describe(case, interface),
         "finding": entry.finding and entry.finding.title,
+        "status": result.note,
         "json": not is_stored and casefile.to_line(case),
         "next": "save that line as case.json, and run " * (not is_stored)
         + command("shrink", entry.path if is_stored else "case.json", "--target", harness.spec),
     }
     lines = (f"  {key:8} {value}" for key, value in rows.items() if value)
-    return "\n".join([f"{verdict.kind}: {in_own_terms(verdict.reason, case, interface)}", *lines])
+    return "\n".join(map(printable, [f"{verdict.kind}: {in_own_terms(verdict.reason, case, interface)}", *lines]))

@@ -17,6 +17,15 @@ from gemmharness.cpu.oracle import HostTrial
 from gemmharness.cpu.space import Space
 from gemmharness.placement import skew
 
+# By which a library chooses its kernels, newest first. A virtual machine may give several processors one name.
+_INSTRUCTIONS = {
+    "amx_tile": "AMX",
+    "avx512_bf16": "AVX-512 with bf16",
+    "avx512f": "AVX-512",
+    "avx2": "AVX2",
+    "sve": "SVE",
+}
+
 
 class HostBackend:
     page = memory.PAGE
@@ -31,9 +40,12 @@ class HostBackend:
         pass
 
     def versions(self) -> dict[str, str]:
-        with Path("/proc/cpuinfo").open(encoding="utf-8", errors="replace") as lines:
-            names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-            return {"device": next(names, platform.machine()), "system": f"Linux {platform.release()}"}
+        first = Path("/proc/cpuinfo").read_text(encoding="utf-8", errors="replace").partition("\n\n")[0]
+        facts = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in first.splitlines())}
+        flags = facts.get("flags", facts.get("Features", "")).split()
+        widest = next((name for flag, name in _INSTRUCTIONS.items() if flag in flags), platform.machine())
+        device = facts.get("model name", platform.machine())
+        return {"device": device, "instructions": widest, "system": f"Linux {platform.release()}"}
 
     def free_memory(self) -> int:
         return os.sysconf("SC_AVPHYS_PAGES") * self.page

@@ -14,6 +14,8 @@ from gemmharness.own import nvcc
 
 Geometry = int | Sequence[int]
 
+SOURCES: set[str] = set()  # every file that this process has named
+
 _HANDLE = "gemmfuzz_handle"
 _LOOK_UP = 'extern "C" int {}(cudaFunction_t *handle) {{ return cudaGetFuncBySymbol(handle, (const void *)({})); }}'
 
@@ -138,6 +140,7 @@ def _beside_caller(source: str | os.PathLike[str]) -> Path:
     path = Path(os.path.abspath(frame.filename)).parent / source
     if not path.is_file():
         raise BadInput(f"no CUDA source at {str(path)!r}")
+    SOURCES.add(str(path))
     return path
 
 

@@ -3,6 +3,7 @@
 import ast
 import importlib
 import importlib.util
+import os
 import sys
 import traceback
 from collections.abc import Callable
@@ -10,8 +11,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from gemmharness.cache import cache_folders
 from gemmharness.errors import BadInput, CannotTest, unknown
+from gemmharness.own import cuda
 from gemmharness.own.declaration import ATTRIBUTE
+from gemmharness.own.lines import is_a_library
 
 importing = False  # whether an author's file is being imported just now
 
@@ -41,6 +45,19 @@ def module_name(path: Path) -> tuple[Path, str]:
     while (folder / "__init__.py").exists() and folder.name.isidentifier():
         folder, parts = folder.parent, [folder.name, *parts]
     return folder, ".".join(parts)
+
+
+def sources(path: str) -> list[str]:
+    """For a file that has been imported: itself, and the modules, libraries and CUDA sources that are not installed."""
+    named = (module for name, module in [*sys.modules.items()] if not is_a_library(name) and name[:2] != "__")
+    modules = {getattr(module, "__dict__", {}).get("__file__") for module in named}
+    with open("/proc/self/maps", encoding="utf-8", errors="surrogateescape") as maps:
+        mapped = {line.rstrip("\n").split(maxsplit=5)[-1] for line in maps if ".so" in line}
+    installed = (os.path.join(each, "") for each in (sys.prefix, sys.base_prefix, "/usr", "/lib", "/lib64"))
+    ours = tuple({*installed, *(f"{each}/" for each in cache_folders())})
+    found = (x for x in {*modules, *mapped, *cuda.SOURCES} if isinstance(x, str) and os.path.isfile(x))
+    others = (each for each in found if not each.startswith(ours) and "-packages/" not in each)
+    return sorted({path, *others}, key=os.path.basename)
 
 
 def constants(path: str) -> tuple[int, ...]:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from gemmharness.admission import MAX_SECONDS
 from gemmharness.algo import NO_ALGO, Algo
 from gemmharness.case import Case
-from gemmharness.errors import Skipped
+from gemmharness.errors import BadInput, Skipped
+from gemmharness.own.ordinary import ordinary
 from gemmharness.own.pace import Pace, Trace, halvings
 from gemmharness.verdict import Verdict
 
@@ -46,11 +47,27 @@ class Oversight:
 
     def excuse(self, case: Case, fatal: Verdict) -> Verdict | None:
         """What a lost worker really shows, if that is no bug."""
-        if (fault := fatal.observation.fault) and fault.is_an_assertion:
+        if (fault := fatal.observation.fault) and fault.is_an_assertion and not self._needs_a_boundary(case):
             return Verdict("refused", fault.output or "an assertion failed on the GPU", fatal=True)
         if fatal.kind == "hang" and (slow := self._shown_slow(case)):
             return Verdict("skipped", slow, fatal=True)
         return None
+
+    def _needs_a_boundary(self, case: Case) -> bool:
+        """Whether an assertion fires only past one. It is then an overflow that was caught, and no limit."""
+        harness = self._harness
+        try:
+            twin = ordinary(case, harness.description.domain)
+        except BadInput:
+            return True
+        if twin == case:
+            return False
+        if isinstance(placed := harness.place(twin), Verdict):
+            return True
+        verdict = self._ask("run", placed, harness.admission.left_for(placed), seconds=harness.time_limit(placed))
+        if verdict.fatal:
+            harness.count_loss(is_a_fault=verdict.failed)
+        return not ((fault := verdict.observation.fault) and fault.is_an_assertion)
 
     def _shown_slow(self, case: Case) -> str | None:
         """Tells a slow function from one that hangs: on the way up to the case, its time nears the limit by degrees."""

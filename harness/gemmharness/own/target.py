@@ -1,7 +1,5 @@
 """In the worker: calling an author's function."""
 
-import dis
-import os
 import sys
 import time
 from dataclasses import replace
@@ -13,16 +11,16 @@ from gemmharness.compiling import CompilerWatch
 from gemmharness.domain import SCALARS, Domain, Form
 from gemmharness.dtypes import DTYPES
 from gemmharness.errors import BadInput, CannotTest, HarnessError, Refused, Skipped, TargetFault
-from gemmharness.own import configs, loading, tuners
+from gemmharness.own import configs, loading, raised, tuners
 from gemmharness.own.declaration import ATTRIBUTE, Declaration, parameters
 from gemmharness.own.given import batch_stride, spelt_out
-from gemmharness.own.lines import is_a_library, traced
+from gemmharness.own.lines import traced
 from gemmharness.own.pace import Trace
+from gemmharness.settings import STEERING, settings
 from gemmharness.status import MAX_BATCH, Status
 from gemmharness.targets import Spec, arrays, gpu_present
-from gemmharness.targets.base import Pointers, Target, open_backend, settings
-from gemmharness.targets.exceptions import MISFITS, SLIPS, meaning
-from gemmharness.targets.frameworks import STEERING
+from gemmharness.targets.base import Pointers, Target, digest, open_backend
+from gemmharness.targets.exceptions import meaning
 
 _OURS = (BadInput, CannotTest, HarnessError, Refused, Skipped, TargetFault)
 _NO_WORKSPACE = layout.workspace(1)[0]._replace(shape=(0, 1))
@@ -39,21 +37,11 @@ def _short_name(dtype: object) -> str:
     return next((each.name for each in DTYPES.values() if each.numpy == str(dtype).removeprefix("torch.")), "f32")
 
 
-def _is_a_slip(error: BaseException) -> bool:
-    """Whether it shows a bug in the function, and is not the author's own way to decline."""
-    last = error.__traceback__
-    while last and last.tb_next:
-        last = last.tb_next
-    raised = last and dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
-    if last and raised and not is_a_library(last.tb_frame.f_globals.get("__name__")):
-        return False
-    return isinstance(error, SLIPS) or any(text in str(error) for text in MISFITS)
-
-
 class Own(Target):
     def __init__(self, spec: Spec, status: Status) -> None:
         self._path, self._name = spec.argument, spec.function
         _, self._function = loading.find(self._path, self._name)
+        self._sources = loading.sources(self._path)
         self._declared: Declaration = getattr(self._function, ATTRIBUTE)
         interface, declared = self._declared.interface, self._declared.config
         if interface.device != spec.on:
@@ -89,7 +77,7 @@ class Own(Target):
     def versions(self) -> dict[str, str]:
         used = filter(None, map(sys.modules.get, (self._interface.arrays, "triton")))
         version = ", ".join(f"{each.__name__} {each.__version__}" for each in used)
-        return ({"version": version} if version else {}) | settings(*STEERING)
+        return ({"version": version} if version else {}) | digest(*self._sources) | settings(*STEERING)
 
     def workspace(self, case: Case) -> int:
         declared = self._declared.workspace
@@ -180,14 +168,7 @@ class Own(Target):
         except _OURS:
             raise
         except (Exception, SystemExit) as error:
-            if _is_a_slip(error):
-                raise TargetFault(
-                    f"{type(error).__name__} in {os.path.basename(self._path)}",
-                    fatal=False,
-                    detail=loading.described(error, self._path).partition(": ")[2],
-                ) from None
-            on_gpu = self._interface.device == "cuda"
-            raise meaning(error, loading.described(error, self._path), launches=on_gpu) from None
+            raise raised.outcome(error, self._path, on_gpu=self._interface.device == "cuda") from None
         finally:
             seconds = time.perf_counter() - started if self._watch.sightings == sightings else None
             self._traces[case] = Trace(tuple(sorted(steps)), seconds, tuple(unheld))

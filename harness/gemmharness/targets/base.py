@@ -1,14 +1,14 @@
 """What a target is, and what several of them need."""
 
 import ctypes
-import os
+import hashlib
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 
 from gemmharness import cuda
-from gemmharness.algo import Algo
+from gemmharness.algo import NO_ALGO, Algo
 from gemmharness.backend import Backend
 from gemmharness.case import Case, column_major
 from gemmharness.domain import Domain, Form, Interface, Makes
@@ -55,6 +55,11 @@ class Target(ABC):
         """
         return [case.algo]
 
+    def recommends(self, case: Case, pointers: Pointers) -> int | None:
+        """If the library itself would offer the case's configuration: under which limit on the workspace, or 0."""
+        offered = self.algorithms(case.configured(NO_ALGO), pointers, True)
+        return 0 if any(each in offered for each in self.algorithms(case, pointers, True)) else None
+
     def workspace(self, case: Case) -> int:
         """The bytes that an author's function needs."""
         return 0
@@ -91,6 +96,10 @@ def load_library(path: str, mode: int = ctypes.RTLD_LOCAL) -> ctypes.CDLL:
         raise BadInput(f"cannot load {path!r}: {str(error).removeprefix(f'{path}: ')}") from None
 
 
-def settings(*prefixes: str) -> dict[str, str]:
-    """The environment variables that steer a library."""
-    return {name: value for name, value in sorted(os.environ.items()) if name.startswith(prefixes)}
+def digest(*paths: str) -> dict[str, str]:
+    """Of the files that a target is made of, by which a later run can tell that it has changed."""
+    whole = hashlib.sha256()
+    for path in paths:
+        with open(path, "rb") as file:
+            whole.update(hashlib.file_digest(file, "sha256").digest())
+    return {"digest": whole.hexdigest()[:16]}

@@ -13,8 +13,9 @@ from gemmharness.cpu.backend import HostBackend
 from gemmharness.domain import INT32_MAX, Domain, Form
 from gemmharness.dtypes import DTYPES, plain
 from gemmharness.errors import BadInput, CannotTest, Refused
+from gemmharness.settings import BLIS, MKL, OPENBLAS, settings
 from gemmharness.targets import openblas_library
-from gemmharness.targets.base import Pointers, Target, by_columns, load_library, scalar, settings
+from gemmharness.targets.base import Pointers, Target, by_columns, digest, load_library, scalar
 
 CBLAS_ORDER = {"row": 101, "col": 102}
 CBLAS_TRANSPOSE = {"N": 111, "T": 112, "C": 113}
@@ -73,7 +74,7 @@ class Blas(Target):
             kernels = self._library.bli_arch_string(self._library.bli_arch_query_id()).decode()
             hint = " (BLIS_ARCH_TYPE selects tuned ones)" if kernels == "generic" else ""
             versions["version"] = f"BLIS {versions.get('version', '')} with its {kernels} kernels{hint}"
-        return versions | settings("OPENBLAS_", "BLIS_", "MKL_", "OMP_NUM_THREADS")
+        return versions | digest(self._path) | settings(*OPENBLAS, *BLIS, *MKL)
 
     def gemm(self, case: Case, pointers: Pointers) -> None:
         name = self._symbol(case)

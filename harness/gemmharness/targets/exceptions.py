@@ -7,8 +7,6 @@ LAUNCH_FAULTS = (
     "CUBLAS_STATUS_EXECUTION_FAILED", "CUBLAS_STATUS_INTERNAL_ERROR", "invalid configuration argument",
     "[CUDA]: invalid argument", "CUDA error: invalid argument", "cudaErrorInvalidValue", "CUDA_ERROR_INVALID_VALUE",
 )  # fmt: skip
-# In an author's function these show a bug, unless the author raises them.
-SLIPS = (IndexError, ZeroDivisionError, NameError, UnboundLocalError, AttributeError)
 # How NumPy, CuPy and torch say that a tile does not fit its place.
 MISFITS = (
     "could not broadcast", "could not be broadcast", "mismatch in its core dimension", "must match the size of tensor",

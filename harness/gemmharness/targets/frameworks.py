@@ -5,11 +5,10 @@ from typing import Any
 from gemmharness.case import MAX_INT, ORDERS, Case
 from gemmharness.domain import Domain, Form
 from gemmharness.dtypes import DTYPES, Types, plain
+from gemmharness.settings import STEERING, settings
 from gemmharness.targets import arrays
-from gemmharness.targets.base import Pointers, Target, open_backend, settings
+from gemmharness.targets.base import Pointers, Target, open_backend
 from gemmharness.targets.exceptions import meaning
-
-STEERING = ("OPENBLAS_", "MKL_", "ONEDNN_", "OMP_NUM_THREADS", "CUPY_TF32", "NVIDIA_TF32_", "ATEN_")
 
 _FLOATS = ("f32", "f64", "f16", "c64", "c128")
 _INTEGERS = tuple(name for name, dtype in DTYPES.items() if dtype.is_integer)

@@ -9,7 +9,8 @@ from typing import Any
 from gemmharness import cuda
 from gemmharness.dtypes import COMPUTES, DTYPES, Types
 from gemmharness.errors import BadInput, CannotTest, HarnessError, Refused, TargetFault
-from gemmharness.targets.base import load_library, settings
+from gemmharness.settings import CUBLAS, settings
+from gemmharness.targets.base import load_library
 from gemmharness.units import MIB
 
 OPERATIONS = {"N": 0, "T": 1, "C": 2}
@@ -64,7 +65,7 @@ class Library:
 
     def versions(self) -> dict[str, str]:
         version = f"{self._prefix.replace('blas', 'BLAS')} {'.'.join(map(str, self.version()))}"
-        return {"library": self._path, "version": version} | settings("NVIDIA_TF32_", "CUBLAS_EMULAT")
+        return {"library": self._path, "version": version} | settings(*CUBLAS)
 
     def types(self) -> Iterator[Types]:
         """The combinations that both interfaces document."""

@@ -14,7 +14,7 @@ from gemmharness.dtypes import Types, plain
 from gemmharness.errors import Refused
 from gemmharness.layout import EPILOGUES
 from gemmharness.operand import OPERANDS
-from gemmharness.targets.base import Pointers, Target, by_columns, load_library
+from gemmharness.targets.base import Pointers, Target, by_columns, digest, load_library
 from gemmharness.units import MIB
 
 _HEAD, _MATRIX = struct.Struct("11q"), struct.Struct("7q")
@@ -40,7 +40,7 @@ DOMAIN = Domain(
 
 class Planted(Target):
     def __init__(self, path: str) -> None:
-        self._name, self._calls = Path(path).stem, itertools.count()
+        self._path, self._calls = path, itertools.count()
 
     def domain(self) -> Domain:
         return DOMAIN
@@ -49,7 +49,7 @@ class Planted(Target):
         return "planted_gemm"
 
     def versions(self) -> dict[str, str]:
-        return {"version": self._name}
+        return {"version": Path(self._path).stem} | digest(self._path)
 
     def algorithms(self, case: Case, pointers: Pointers, exactly: bool) -> list[Algo]:
         ids = [case.algo["id"]] if "id" in case.algo else [id_ for id_, k in enumerate(_LEAST_K) if case.k >= k]

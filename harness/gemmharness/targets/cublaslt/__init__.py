@@ -82,6 +82,10 @@ class CublasLt(Target):
         others = (self._space.listed(problem, each, most) for each in self._pool.sample(problem, case))
         return list(dict.fromkeys((*found, *filter(None, others))))
 
+    def recommends(self, case: Case, pointers: Pointers) -> int | None:
+        problem = self._problems.get(case, pointers)
+        return self._space.recommends(problem, case.algo, self._space.build(problem, case.algo)[1])
+
     def gemm(self, case: Case, pointers: Pointers) -> None:
         held, problem = case.algo.get("workspace", 0), self._problems.get(case, pointers)
         configs = [case.algo] if "id" in case.algo else self._space.recommended(problem, held)
@@ -99,7 +103,7 @@ class CublasLt(Target):
                 self._stream,
             )  # fmt: skip
         except TargetFault as fault:  # a configuration that passes the check is not promised to launch
-            if self._space.recommends(problem, configs[0], needed):
+            if self._space.recommends(problem, configs[0], needed) is not None:
                 raise
             raise Refused(f"{fault}, for a configuration that it does not recommend") from None
         if configs[0] not in problem.launched:

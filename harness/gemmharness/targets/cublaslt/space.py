@@ -117,13 +117,13 @@ class Space:
         except Refused:
             return None
 
-    def recommends(self, problem: Problem, config: Mapping[str, int], needed: int) -> bool:
-        """Under any of the usual limits on the workspace."""
+    def recommends(self, problem: Problem, config: Mapping[str, int], needed: int) -> int | None:
+        """The first of the usual limits on the workspace under which the heuristic does."""
         algo = _algo(config, needed).without("spare")
         limits = (max(needed, USUAL_WORKSPACE), *(limit for limit in WORKSPACES if limit >= needed))
         with suppress(Refused):
-            return any(algo in self.recommended(problem, limit) for limit in dict.fromkeys(limits))
-        return False
+            return next((limit for limit in limits if algo in self.recommended(problem, limit)), None)
+        return None
 
     def build(self, problem: Problem, config: Mapping[str, int]) -> tuple[Any, int]:
         """The library's structure, and the workspace that it needs. Raises Refused unless it suits the problem."""
@@ -149,7 +149,7 @@ class Space:
             raise Refused("cublasLtMatmulAlgoCheck does not accept the configuration for this case")
         # Nor does it hold a configuration to all that the algorithm lists.
         listed = able.suits(problem) and _key(able.snap(config)) == _key(config)
-        if not listed and not self.recommends(problem, config, result.workspace):
+        if not listed and self.recommends(problem, config, result.workspace) is None:
             raise Refused(f"algorithm {config['id']} does not list those settings, or does not take such a case")
         return algo, result.workspace
 

@@ -1,0 +1,63 @@
+"""Which configurations a library answers for. That it accepts one is no promise that it works."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gemmfuzz.algorithms import Variant, is_recommended, recommended, refit
+from gemmfuzz.edit import far_fields, relax, with_other_data
+from gemmfuzz.failure import Failure
+from gemmfuzz.kernels import family
+from gemmharness.case import Case
+from gemmharness.harness import Harness
+from gemmharness.verdict import Verdict
+
+UNPROMISED = "its configuration is neither recommended nor right at a small stride, so the library does not promise it"
+
+_MOST_HARMLESS = 8  # failures of one group that cost no worker
+
+
+def is_promised(harness: Harness, placed: Case, run: Callable[[Case], Verdict]) -> bool:
+    """Whether its configuration is recommended, or is right on the same call with small strides."""
+    if is_recommended(harness, placed):
+        return True
+    close = harness.place(relax(placed, far)) if (far := far_fields(placed)) else None
+    twin = refit(harness, close) if isinstance(close, Case) else None
+    return twin is not None and all(run(each).passed for each in with_other_data(twin.case))
+
+
+def within_contract(harness: Harness, failure: Failure) -> Failure | None:
+    """The failure in a recommended configuration if one shows it, or else as it is if that is promised."""
+    if is_recommended(harness, failure.case):
+        return failure
+    for case, kernels in recommended(harness, failure.case):
+        if family(kernels) == failure.family and (verdict := harness.run(case)).failed:
+            return Failure(case, verdict, kernels)
+    return failure if is_promised(harness, failure.case, harness.run) else None
+
+
+class Group(NamedTuple):
+    """Configurations that tend to fail together."""
+
+    family: str
+    algorithm: int | None
+    splits: bool
+
+    @classmethod
+    def of(cls, variant: Variant) -> "Group":
+        algo = variant.case.algo
+        return cls(family(variant.kernels), algo.get("id"), algo.get("splitk", 1) > 1)
+
+
+class Unpromised:
+    """The failures that are no findings, since their configurations are not promised."""
+
+    def __init__(self) -> None:
+        self.groups: dict[Group, tuple[Failure, int]] = {}  # the first of each, and how many
+        self.closed: frozenset[Group] = frozenset()  # of which only recommended configurations are still launched
+
+    def add(self, failure: Failure) -> None:
+        group = Group.of(Variant(failure.case, failure.kernels))
+        first, number = self.groups.get(group, (failure, 0))
+        self.groups[group] = first, number + 1
+        if failure.verdict.fatal or number + 1 >= _MOST_HARMLESS:
+            self.closed |= {group}

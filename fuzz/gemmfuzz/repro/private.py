@@ -1,0 +1,45 @@
+"""Keeping a machine's paths and variables out of what is sent to others."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from gemmfuzz.finding import Finding
+from gemmharness.settings import STEERING
+
+_FOLDERS = re.compile(r"""(?<![\w.:/)\]*<])(?:~?/[^\s/'"`:,;()*<>]+)+/""")
+_VARIABLE = re.compile(r"[A-Z]+_\w*")
+
+
+def public(versions: Mapping[str, str]) -> dict[str, str]:
+    """A corpus may hold variables that steer nothing."""
+    kept = (key for key in versions if key in STEERING or not (key in ("library", "digest") or _VARIABLE.match(key)))
+    return {key: _FOLDERS.sub("", versions[key]) for key in kept}
+
+
+def sendable(finding: Finding) -> Finding:
+    """With only a file's name wherever its texts have a path."""
+    home = os.path.dirname(finding.target.argument).rstrip("/")
+
+    def cut(text: object) -> str:
+        return _FOLDERS.sub("", str(text).replace(f"{home}/", "") if home else str(text))
+
+    return replace(
+        finding,
+        title=cut(finding.title),
+        cause=cut(finding.cause),
+        target=finding.target._replace(argument=nearby(finding.target.argument)),
+        evidence=finding.evidence | {"reason": cut(finding.evidence.get("reason", ""))},
+        versions=public(finding.versions),
+        instances=tuple(each._replace(cause=cut(each.cause)) for each in finding.instances),
+        reproducers={form: each._replace(outcome=cut(each.outcome)) for form, each in finding.reproducers.items()},
+    )
+
+
+def nearby(path: str | Path) -> str:
+    """From the current folder if it lies below that, and else by its name alone."""
+    if not os.path.isabs(path):
+        return str(path)
+    return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else os.path.basename(path)

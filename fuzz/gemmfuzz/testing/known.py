@@ -1,0 +1,47 @@
+"""Whether a failure in a user's test is one of a corpus's known findings."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from gemmfuzz import corpus, files
+from gemmfuzz.bugs import Bug
+from gemmfuzz.failure import Failure
+from gemmfuzz.kernels import family
+from gemmfuzz.triage import Triage
+from gemmharness.case import Case
+from gemmharness.errors import BadInput
+from gemmharness.harness import Harness
+from gemmharness.targets import Spec
+
+
+def corpus_for(spec: Spec, given: Path | None) -> Path | None:
+    """The one given; or else the usual one, in this folder or beside the target's file."""
+    if given and not given.is_dir():
+        raise BadInput(f"no corpus at {str(given)!r}")
+    folders = [Path.cwd(), *([Path(spec.argument).parent] if spec.is_own else [])]
+    return given or next((each / corpus.DEFAULT for each in folders if (each / corpus.DEFAULT).is_dir()), None)
+
+
+class Known:
+    """It works in a copy of the marked findings, so a test changes no file."""
+
+    def __init__(self, harness: Harness, root: Path) -> None:
+        self._harness, self._scratch = harness, TemporaryDirectory(prefix="gemmfuzz-")
+        for index, (_, finding) in enumerate(corpus.findings_in(root)):
+            if finding.known:
+                files.write_finding(Path(self._scratch.name, "findings", str(index), files.FINDING_FILE), finding)
+        self._triage = Triage(harness, corpus.Corpus(Path(self._scratch.name)), lambda bug: None, verifies=False)
+        self._triage.recheck_corpus()
+
+    def would_crash(self, placed: Case) -> Bug | None:
+        """On a GPU, where that is costly, a case is not launched only to meet a known crash."""
+        if self._harness.spec.device != "cuda" or not self._triage.conditions:
+            return None
+        name = family(self._harness.probe(placed))
+        known = next((each for each in self._triage.conditions if each.avoids(placed, name)), None)
+        return self._triage.owner(known) if known else None
+
+    def accounts_for(self, failure: Failure, *, shrinking: bool) -> Bug | None:
+        if not any(bug.status == "known" for bug in self._triage.bugs):
+            return None
+        return self._triage.recognise(failure, shrinking=shrinking)
