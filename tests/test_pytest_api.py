@@ -86,3 +86,17 @@ def test_a_corpus_replays_as_parametrised_tests(suite):
     assert run(suite, "-k", "corpus")[0] == {"corpus": "SKIPPED"}
     (suite.folder / "test_mine.py").write_text(SUITE.replace("ctypes.string_at(8)", "pass"))
     assert run(suite, "-k", "corpus")[0] == {"corpus": "PASSED"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("other", "outcome"), [("", "PASSED"), (" + (b.shape[1] > 2)", "FAILED")], ids=["alone", "two"]
+)
+def test_an_example_that_meets_a_known_finding_is_skipped_and_no_other(suite, other, outcome):
+    case = suite.write("case.json", {"m": 9, "n": 2, "k": 2, "order": "row", "dtype": "f64"})
+    (suite.folder / "test_mine.py").write_text(wrong := SUITE.replace("ctypes.string_at(8)", "a = a[::-1] + 1"))
+    (finding,) = suite.json("shrink", case, "--target", "test_mine.py", status=1)["findings"]
+    suite("known", finding["id"], status=0)
+    second = wrong.replace('"il,lj->ij", a, b)', '"il,lj->ij", a, b)' + other)
+    (suite.folder / "test_mine.py").write_text(second)
+    assert run(suite, "-k", "crash")[0] == {"crash": outcome}

@@ -20,6 +20,7 @@ from gemmharness.verdict import Verdict
 Status = Literal["new", "known", "fixed", "undecided", "unpromised"]
 
 _CHOOSE_KERNELS = ("device", "architecture", "instructions", "version")
+_KERNEL_SET = re.compile(r"(OpenBLAS|BLIS) .* (\w+) (?:MAX_THREADS|SINGLE_THREADED|kernels)")
 _SURER = 4  # times the repeats of an intermittent failure, before it is called fixed
 
 
@@ -98,9 +99,13 @@ class Rechecker:
         harness = self._harness
         if _is_guarded_otherwise(ran, instance.case) and finding.evidence.get("dense") != "fails":
             yield "not under the placement that showed it"
+        then, now = finding.versions, harness.description.versions
         if _has_changed(finding, harness):
+            if len(sets := _kernel_sets(then, now)) > 1:
+                yield f"it was found with the library's {sets[0]} kernels, and ran with its {sets[1]} ones"
             return
-        changes = list(_differences(finding.versions, harness.description.versions))
+        # A user's file may have been rebuilt unseen, and a release cannot.
+        changes = list(_differences(then, now, unrecorded_too=not harness.spec.names_a_file))
         if instance.kernels and (kernels := harness.probe(ran)):
             if kernels == instance.kernels:
                 return
@@ -146,8 +151,15 @@ def _has_changed(finding: Finding, harness: Harness) -> bool:
     return is_another or len(releases) > 1
 
 
-def _differences(then: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
-    for key in (*STEERING, *(each for each in _CHOOSE_KERNELS if each in then and each in now)):
+def _kernel_sets(*versions: Mapping[str, str]) -> list[str]:
+    """Those that one library says it chose for the processor."""
+    found = [match.groups() for each in versions if (match := _KERNEL_SET.match(each.get("version", "")))]
+    return list(dict.fromkeys(name for library, name in found if library == found[0][0]))
+
+
+def _differences(then: Mapping[str, str], now: Mapping[str, str], *, unrecorded_too: bool) -> Iterator[str]:
+    chooses = (key for key in _CHOOSE_KERNELS if key in now and (key in then or unrecorded_too))
+    for key in (*STEERING, *chooses):
         if then.get(key) != now.get(key):
-            before, after = (each.get(key, "unset") for each in (then, now))
-            yield f"{key} was {before}, and is {after}"
+            absent = "unset" if key in STEERING else "not recorded"
+            yield f"{key} was {then.get(key, absent)}, and is {now.get(key, absent)}"
