@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from gemmfuzz import sameness
 from gemmfuzz.blame import Blame, Doubt
 from gemmfuzz.bugs import Bug, Register
 from gemmfuzz.conditions import Conditions
@@ -15,7 +16,6 @@ from gemmfuzz.investigate import Investigation
 from gemmfuzz.kernels import family
 from gemmfuzz.recheck import Rechecker
 from gemmfuzz.signature import threshold_signatures
-from gemmfuzz.triggers import Trigger
 from gemmharness.budget import Stopped
 from gemmharness.case import Case
 from gemmharness.errors import OutOfReach
@@ -200,7 +200,7 @@ class Triage:
                     if (threshold := investigation.threshold) is not None:
                         if bug.status == "new" or bug.reaches(threshold.axis):
                             return bug
-                    elif doubt := self._doubt(bug, investigation.located[0]):
+                    elif doubt := sameness.doubt(self._blame, bug, investigation.located[0]):
                         doubts.append(doubt)
                     else:
                         return bug
@@ -210,32 +210,10 @@ class Triage:
     def _by_title(self, investigation: Investigation) -> Bug | None:
         """One title may cover other operands, tiles and tails. A mark covers only those that it was given for."""
         for bug in self._named(investigation.explain()):
-            if bug.status == "new" or self._is_covered(bug, investigation):
+            if bug.status == "new" or sameness.is_covered(self._harness, self._blame, bug, investigation):
                 self._register.extend(bug, investigation.as_instance(), investigation.names)
                 return bug
         return None
-
-    def _is_covered(self, bug: Bug, investigation: Investigation) -> bool:
-        shrunk = investigation.best
-        if investigation.threshold or investigation.region or not all(bug.trigger_sets):
-            return isinstance(Blame(self._harness, bug.conditions).culprit(shrunk), Conditions)
-        is_alike = shrunk.verdict.kind in {each.kind for each in bug.finding.every_instance}
-        return is_alike and not self._doubt(bug, shrunk) and not self._doubt(bug, investigation.located[0])
-
-    def _doubt(self, bug: Bug, failure: Failure) -> Doubt | None:
-        """Under a mark the failure must need all that the bug does, and otherwise only what is plain."""
-        strict, first = bug.status == "known", None
-        for triggers in bug.trigger_sets:
-            doubt = self._blame.doubt(failure, [x for x in triggers if strict or x.is_plain], strict=strict)
-            if doubt is None:
-                return None
-            first = first or doubt
-        return first
-
-    def _fitting(self, bug: Bug, failure: Failure) -> tuple[Trigger, ...]:
-        """Which of its sets of triggers accounts for a failure that is this bug."""
-        *others, last = bug.trigger_sets
-        return next((x for x in others if not self._blame.doubt(failure, [y for y in x if y.is_plain])), last)
 
     def _relative(self, failure: Failure) -> Bug | None:
         return next((bug for bug in self.failing if family(bug.finding.kernels) == failure.family), None)
@@ -257,7 +235,7 @@ class Triage:
             learnt = Conditions.shared(located, bug.finding.case, threshold, ())
         else:
             own = investigation.triggers
-            triggers = self._fitting(bug, located) if own is None else own
+            triggers = sameness.fitting(self._blame, bug, located) if own is None else own
             learnt = Conditions.shared(located, investigation.best.case, None, triggers)
         if (region := investigation.region) and region.holds(located.case):
             learnt = learnt.within(region)

@@ -44,6 +44,7 @@ _TEMPLATES = {
 }
 _ENTRY_POINT = re.compile(r"\w*gemm\w*", re.ASCII | re.IGNORECASE)
 _HERE_TOO = 'LD_LIBRARY_PATH=".:$LD_LIBRARY_PATH"'
+_SONAME = re.compile(r"libcublas(Lt)?\.so\.\d+")
 _PLAIN_NAME = re.compile(r"[\w.+-]+", re.ASCII)
 _SLIPS = ("IndexError", "ZeroDivisionError", "NameError", "UnboundLocalError", "AttributeError")
 _EXCEPTION = re.compile(r"(\w+) in ")
@@ -221,9 +222,10 @@ class Program(NamedTuple):
     def _library(self) -> str:
         finding = self.finding
         library = finding.target.argument if "planted" in finding.target.name else finding.versions.get("library", "")
-        if not os.path.isabs(library):  # a finding that is shared need not say where its library lay
-            return openblas_library() if finding.target.name == "openblas" else ""
-        return library
+        if os.path.isabs(library):
+            return library
+        # A finding that is shared need not say where its library lay.
+        return openblas_library() if finding.target.name == "openblas" else library * bool(_SONAME.fullmatch(library))
 
     def _header(self, problem: Problem) -> list[str]:
         finding = sendable(self.finding)

@@ -1,0 +1,35 @@
+"""Whether a failure that shrinks to a finding's name or title is that finding's bug."""
+
+from gemmfuzz.blame import Blame, Doubt
+from gemmfuzz.bugs import Bug
+from gemmfuzz.conditions import Conditions
+from gemmfuzz.failure import Failure
+from gemmfuzz.investigate import Investigation
+from gemmfuzz.triggers import Trigger
+from gemmharness.harness import Harness
+
+
+def doubt(blame: Blame, bug: Bug, failure: Failure) -> Doubt | None:
+    """Under a mark the failure must need all that the bug does, and otherwise only what is plain."""
+    strict, first = bug.status == "known", None
+    for triggers in bug.trigger_sets:
+        found = blame.doubt(failure, [each for each in triggers if strict or each.is_plain], strict=strict)
+        if found is None:
+            return None
+        first = first or found
+    return first
+
+
+def is_covered(harness: Harness, blame: Blame, bug: Bug, investigation: Investigation) -> bool:
+    """By the bug's mark."""
+    shrunk = investigation.best
+    if investigation.threshold or investigation.region or not all(bug.trigger_sets):
+        return isinstance(Blame(harness, bug.conditions).culprit(shrunk), Conditions)
+    is_alike = shrunk.verdict.kind in {each.kind for each in bug.finding.every_instance}
+    return is_alike and not any(doubt(blame, bug, each) for each in (shrunk, investigation.located[0]))
+
+
+def fitting(blame: Blame, bug: Bug, failure: Failure) -> tuple[Trigger, ...]:
+    """Which of its sets of triggers accounts for a failure that is this bug."""
+    *others, last = bug.trigger_sets
+    return next((x for x in others if not blame.doubt(failure, [each for each in x if each.is_plain])), last)
