@@ -1,6 +1,7 @@
 """A known finding excuses only itself, and only until it has been fixed."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -26,6 +27,11 @@ def run(cli, *bugs, status, cases=2000, library=LIBRARY):
 
 def statuses(result):
     return sorted(each["status"] for each in result["findings"])
+
+
+def badges(cli):
+    cli("report", status=0)
+    return set(re.findall(r'"badge (?:new|known)">(\w+)', (cli.folder / "gemmfuzz-report.html").read_text()))
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +94,9 @@ def test_a_mark_does_not_excuse_whatever_else_makes_its_case_fail(cli, marked, o
 def test_a_bug_that_returns_is_a_regression_until_it_is_marked_again(cli, marked):
     folder = marked(TAIL)
     assert statuses(run(cli, cases=10, status=0)) == ["fixed"]
-    assert run(cli, TAIL, status=1)["regressions"] == [folder.name]
+    assert badges(cli) == {"fixed"}
+    assert [run(cli, TAIL, status=1)["regressions"] for _ in range(2)] == [[folder.name]] * 2
+    assert badges(cli) == {"regression"}
     assert "a regression" in cli(*REPLAY, status=1).out
     cli("known", folder.name, status=0)
     assert run(cli, TAIL, cases=10, status=0)["regressions"] == []

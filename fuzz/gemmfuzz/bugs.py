@@ -78,9 +78,10 @@ class Register:
     def add_stored(self, finding: Finding, result: Recheck) -> None:
         """For one that has been run again, and is new, known or fixed."""
         assert result.status
-        if result.status == "fixed":
+        if result.status == "fixed" or (finding.history and not finding.known):
+            evidence = finding.evidence_with("fixed" if result.status == "fixed" else "regression")
             with suppress(OSError):  # a corpus that cannot be written must not hide the result
-                finding = self._corpus.amend(finding, known=False, fixed=True)
+                finding = self._corpus.amend(finding, known=False, evidence=evidence)
         bug = Bug(finding, self._corpus.path(finding), result.status, set(), [], result.instance, result.note)
         if result.status == finding.status:  # or else it no longer stands for what fails
             bug.names.update(finding.signatures)

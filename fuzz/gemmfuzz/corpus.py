@@ -180,7 +180,8 @@ def mark(given: Path, root: Path, *, known: bool, link: str | None) -> Finding:
     folder = path.absolute().parent
     with files.lock(next((each.parent for each in folder.parents if each.name == "findings"), folder), wait=True):
         path, finding = find_finding(given, root)
-        finding = replace(finding, known=known, fixed=False, link=finding.link if link is None else link)
+        link = finding.link if link is None else link
+        finding = replace(finding, known=known, link=link, evidence=finding.evidence_with(history=""))
         files.write_finding(path, finding)
     return finding
 

@@ -28,7 +28,7 @@ _ID = re.compile(r"[A-Za-z0-9][\w.+-]{0,99}", re.ASCII)
 _PLAIN_KEYS = {"id": str, "title": str, "kind": str, "cause": str, "shrunk": bool, "entry_point": str}
 _OTHER_KEYS = {"target": str, "signatures": list, "evidence": dict, "versions": dict}
 _OPTIONAL_KEYS = {"known": bool, "link": str, "experiments": list, "instances": list, "reproducers": dict}
-_OPTIONAL_KEYS |= {"conditions": list, "fixed": bool}
+_OPTIONAL_KEYS |= {"conditions": list}
 _READ_APART = ("format", "case", "control", "original", "interface")
 
 
@@ -77,7 +77,6 @@ class Finding:
     evidence: dict[str, Any]  # reason, kernels, observation, dense, plain, steps, rate and algorithms
     versions: dict[str, str]
     known: bool = False
-    fixed: bool = False  # a run has seen it pass, so that to fail again is a regression
     link: str = ""
     experiments: tuple[Experiment, ...] = ()
     instances: tuple[Instance, ...] = ()
@@ -123,6 +122,15 @@ class Finding:
         """While it fails."""
         return "known" if self.known else "new"
 
+    @property
+    def history(self) -> str:
+        """Since it was made or marked: "fixed" once a run has seen it pass, and "regression" if it then fails."""
+        return seen if (seen := self.evidence.get("history")) in ("fixed", "regression") else ""
+
+    def evidence_with(self, history: str) -> dict[str, Any]:
+        rest = {key: value for key, value in self.evidence.items() if key != "history"}
+        return rest | {"history": history} if history else rest
+
     def to_json(self) -> dict[str, Any]:
         return {
             "format": casefile.FORMAT,
@@ -135,7 +143,6 @@ class Finding:
             "evidence": self.evidence,
             "versions": self.versions,
             "known": self.known,
-            **({"fixed": True} if self.fixed else {}),
             "link": self.link,
             "experiments": [each._asdict() | {"case": casefile.to_json(each.case)} for each in self.experiments],
             "instances": [each.to_json() for each in self.instances],
@@ -169,7 +176,6 @@ class Finding:
             evidence=data["evidence"],
             versions={str(key): str(value) for key, value in data["versions"].items()},
             known=data["known"],
-            fixed=data["fixed"],
             link=data["link"],
             experiments=tuple(
                 Experiment(str(each.get("shows")), casefile.from_json(each.get("case")), str(each.get("verdict")))

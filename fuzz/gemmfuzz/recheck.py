@@ -69,7 +69,7 @@ class Rechecker:
                 unjudged = unjudged or result
         if unjudged:
             return unjudged
-        for instance, result in () if finding.fixed else passes:
+        for instance, result in () if finding.history == "fixed" else passes:
             if doubts := list(self._doubts(finding, instance, result.case)):
                 return result._replace(status="undecided", note=f"it passes, but {'; '.join(doubts)}")
         return passes[0][1]._replace(status="fixed")
@@ -81,7 +81,7 @@ class Rechecker:
     def _while_it_fails(self, finding: Finding, instance: Instance, result: Recheck) -> Recheck:
         """A mark excuses the bug that was marked, and not whatever else makes its case fail."""
         if not finding.known:
-            return result._replace(status="new", note="a regression: it had been fixed" if finding.fixed else "")
+            return result._replace(status="new", note="a regression: it had been fixed" if finding.history else "")
         kind = result.verdict.kind
         if not _is_alike(instance, result, on_gpu=self._harness.spec.device == "cuda"):
             return result._replace(status="new", note=f"it was marked known as {instance.kind}, and is now {kind}")

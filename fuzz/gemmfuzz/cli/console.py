@@ -79,7 +79,7 @@ class Console:
             if value
             for index, line in enumerate(value if isinstance(value, list) else [value])
         )
-        self.say("", f"{'REGRESSION' if finding.fixed else 'FINDING'} {finding.id}: {finding.title}", *lines, "")
+        self.say("", f"{'REGRESSION' if finding.history else 'FINDING'} {finding.id}: {finding.title}", *lines, "")
 
     def _write(self, text: str, *, to_stderr: bool) -> None:
         stream = sys.stderr if to_stderr else sys.stdout

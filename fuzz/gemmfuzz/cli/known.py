@@ -17,7 +17,9 @@ _MAX_LINK = 2048
 @click.option("--undo", is_flag=True, help="Take the mark off.")
 @corpus_option
 def known(given: Path, link: str | None, undo: bool, folder: Path) -> Exit:
-    """Mark a finding as known, so that `run` and `replay` exit 0 for it, and say when it is fixed.
+    """Mark a finding as known, so that `run` and `replay` exit 0 for it, and for no other bug.
+
+    The mark lasts until `run` sees the finding fixed.
 
     FINDING is its folder, its finding.json, or its id in the corpus.
     """

@@ -54,7 +54,7 @@ class Summary:
                 "stop_reason": tally.stop_reason,
                 **extra,
                 "failures": {bug.finding.id: bug.failures for bug in triage.failing},
-                "regressions": [bug.finding.id for bug in triage.new if bug.finding.fixed],
+                "regressions": [bug.finding.id for bug in triage.new if bug.finding.history],
                 "unpromised": [_unpromised(*each) for each in triage.unpromised.groups.values()],
                 "findings": [_finding(bug) for bug in triage.bugs],
             }

@@ -69,7 +69,7 @@ def read(root: Path) -> Contents:
         )
     stored = ((path, files.read(path)) for path in _files(root / "findings") if path.name == files.FINDING_FILE)
     findings = [(path, each) for path, each in stored if isinstance(each, Finding)]
-    findings.sort(key=lambda pair: (pair[1].known, pair[1].target.label, pair[1].title))
+    findings.sort(key=lambda pair: (pair[1].known or pair[1].history == "fixed", pair[1].target.label, pair[1].title))
     targets = {each.target.label: Target(each.target.label) for _, each in findings}
     for record in each_record(root):
         targets.setdefault(record.label, Target(record.label)).add(record)

@@ -62,7 +62,7 @@ def entry(path: Path, finding: Finding, anchor: str) -> Entry:
 def _handover(finding: Finding) -> Handover:
     program = verify.best(finding)
     return Handover(
-        program.file, verify.is_verified(program), verify.status(program), f"{program.memory} {program.needs}".strip(),
+        program.file, verify.is_verified(program), verify.status(program), program.advice,
         program.command(),
         program.source(), markdown.report(finding),
     )  # fmt: skip

@@ -38,7 +38,7 @@ def report(finding: Finding) -> str:
         rows=runs(finding),
         describe=describe,
         status=f"{verify.status(program)}.",
-        memory=" ".join(filter(None, (program.algorithm, program.memory, program.needs))),
+        memory=program.advice,
         file=program.file,
         command=program.command(),
         code=program.source(),

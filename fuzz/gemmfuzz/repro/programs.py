@@ -154,6 +154,11 @@ class Program(NamedTuple):
         return "export " + " ".join(f'{key}={shlex.quote(path)}"${{{key}:+:${key}}}"' for key, path in paths.items())
 
     @property
+    def advice(self) -> str:
+        """What a report says of it, before its command."""
+        return " ".join(filter(None, (self.algorithm, self.memory, self.needs)))
+
+    @property
     def algorithm(self) -> str:
         """Where it gets the algorithm from."""
         if self.finding.target.name != "cublaslt" or "id" not in self.finding.case.algo:
