@@ -23,7 +23,7 @@ def reserved(harness):
     return int(status.split()[0]) * 4096
 
 
-@pytest.mark.parametrize(("addresses", "span"), [(512 * GIB, 24 * GIB), (TIB, 48 * GIB)])
+@pytest.mark.parametrize(("addresses", "span"), [(512 * GIB, 20 * GIB), (TIB, 48 * GIB)])
 def test_few_addresses_give_a_smaller_window_that_still_shows_an_overflow(tmp_path, monkeypatch, addresses, span):
     monkeypatch.setenv("EMULATED_ADDRESSES", str(addresses))
     fields = {"dtype": "e4m3", "out_dtype": "bf16", "ldd": 16, "epilogue": "relu_aux_bias"}
@@ -37,6 +37,14 @@ def test_few_addresses_give_a_smaller_window_that_still_shows_an_overflow(tmp_pa
         choose = RandomChoices(0)
         drawn = [draw_case(choose, harness.description.domain) for _ in range(100)]
     assert span / 2 < max(x.span for case in drawn for x in case.matrices if x.columns > 1) <= span
+
+
+def test_idle_rings_give_their_addresses_back(tmp_path, monkeypatch):
+    monkeypatch.setenv("EMULATED_ADDRESSES", str(500 * GIB))
+    lds = (40, 1 << 21, 257 << 19)  # each needs a larger ring
+    cases = [Case(m=2, n=39, k=39, lda=ld, ldb=ld, ldc=ld) for ld in lds]
+    with Harness(planted_build.build("correct", "cuda", tmp_path), Options(memory=16 * GIB)) as harness:
+        assert [harness.run(each).reason for each in cases * 2] == [""] * 6
 
 
 def test_without_virtual_memory_every_case_is_dense(tmp_path, monkeypatch):

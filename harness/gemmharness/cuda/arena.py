@@ -31,9 +31,9 @@ class Arena:
     def __init__(self, ring: int, window: Window) -> None:
         self.ring, self.moat = ring, window.moat
         self.poison: int | None = None  # the byte that the whole ring should hold between cases, if any
-        self._slots = ceil_div(window.span + 2 * self.moat, ring) + 2
+        self._slots = window.slots(ring)
         self._low = self._high = 0  # slots mapped at either end
-        self._reserved = round_up(self._slots * ring + 2 * self.moat + LINE, LINE)
+        self._reserved = window.addresses(ring)
         self._memory = call(driver.cuMemCreate, ring, _properties(), 0)
         try:
             self._reservation = int(call(driver.cuMemAddressReserve, self._reserved, 0, 0, 0))

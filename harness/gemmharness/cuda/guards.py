@@ -12,7 +12,7 @@ from gemmharness.case import Case
 from gemmharness.cuda.arena import Arena, granule
 from gemmharness.cuda.gpu import Gpu
 from gemmharness.cuda.window import WIDEST, widest_window
-from gemmharness.operand import OPERANDS, Operand
+from gemmharness.operand import Operand
 from gemmharness.placement import KEPT_ALIGNMENT, PAGE_ALIGNMENT, back_from_hole, past_a_line, skew
 from gemmharness.rings import RING_GRANULES, Ring, rings_for
 from gemmharness.units import MIB, round_up
@@ -82,11 +82,10 @@ class Guards:
 
     def _make_room(self, spare: int, keep: list[tuple[str, int]]) -> None:
         """Closes idle rings, largest first, while they take too much memory or too many addresses."""
-        if self._held <= spare and self.window == WIDEST:
+        if not self.window or (self._held <= spare and self.window == WIDEST):
             return
         idle = sorted((key for key in self._arenas if key not in keep), key=lambda key: key[1])
-        most = len(idle) if self.window == WIDEST else len(OPERANDS) - len(keep)
-        while len(idle) > most or (idle and sum(ring for _, ring in idle) > spare):
+        while idle and (sum(x for _, x in idle) > spare or not self.window.has_room_for(x for _, x in (*keep, *idle))):
             arena = self._arenas.pop(idle.pop())
             self.before_loss(arena)
             self._gpu.finish()

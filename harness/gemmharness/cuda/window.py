@@ -1,5 +1,6 @@
 """How many of the GPU's addresses each ring may take. Under WSL2 there is only about 1 TiB of them."""
 
+from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -7,9 +8,10 @@ from cuda.bindings import driver
 
 from gemmharness.operand import OPERANDS
 from gemmharness.placement import LINE, MOAT
-from gemmharness.rings import MAX_SPAN
-from gemmharness.units import GIB
+from gemmharness.rings import MAX_SPAN, RING_GRANULES
+from gemmharness.units import GIB, MIB, ceil_div, round_up
 
+_USUAL_RING = RING_GRANULES[0] * 2 * MIB
 _LEFT_OVER = 16 * GIB  # for plain allocations
 
 
@@ -17,13 +19,20 @@ class Window(NamedTuple):
     span: int  # of the longest operand that it holds
     moat: int  # mapped on either side of that, with as much again unmapped
 
-    @property
-    def addresses(self) -> int:
-        return self.span + 4 * self.moat + LINE
+    def slots(self, ring: int) -> int:
+        """How many times a ring of that size fits in it."""
+        return ceil_div(self.span + 2 * self.moat, ring) + 2
+
+    def addresses(self, ring: int = _USUAL_RING) -> int:
+        return round_up(self.slots(ring) * ring + 2 * self.moat + LINE, LINE)
+
+    def has_room_for(self, rings: Iterable[int]) -> bool:
+        """Whether they take no more addresses than the driver was seen to grant."""
+        return self == WIDEST or sum(map(self.addresses, rings)) <= len(OPERANDS) * self.addresses()
 
 
 WIDEST = Window(MAX_SPAN, MOAT)
-_NARROWER = ((512, 64), (256, 32), (128, 16), (48, 16), (48, 8), (24, 8), (24, 4), (16, 4), (8, 4))  # in GiB
+_NARROWER = ((512, 64), (256, 32), (128, 16), (48, 16), (48, 8), (20, 8), (20, 4), (16, 4), (8, 4))  # in GiB
 
 
 def widest_window() -> Window | None:
@@ -32,7 +41,7 @@ def widest_window() -> Window | None:
     if not driver.cuDeviceGetAttribute(attribute, 0)[1]:
         return None
     windows = (WIDEST, *(Window(span * GIB, moat * GIB) for span, moat in _NARROWER))
-    return next((each for each in windows if _can_reserve([_LEFT_OVER, *[each.addresses] * len(OPERANDS)])), None)
+    return next((each for each in windows if _can_reserve([_LEFT_OVER, *[each.addresses()] * len(OPERANDS)])), None)
 
 
 def _can_reserve(sizes: list[int]) -> bool:
