@@ -68,9 +68,11 @@ class Searcher:
         steps: dict[Case, list[int]] = {}
         if launches:
             collect = harness.batch([each.case for each in launches], expected, news.spares)
-            if not (description.names_kernels or description.domain.algorithms or description.interface):
-                self._fill(report)  # meanwhile, since that asks the worker nothing
-            verdicts = collect()
+            try:
+                if not (description.names_kernels or description.domain.algorithms or description.interface):
+                    self._fill(report)  # meanwhile, since that asks the worker nothing
+            finally:
+                verdicts = collect()  # or its answer would be taken for that of the next request
             if harness.own and not any(each and each.fatal for each in verdicts):
                 judged = ((x, verdict) for x, verdict in zip(launches, verdicts, strict=True) if verdict)
                 steps = {x.offer: coverage.of_steps(harness.own.steps(x.case, verdict)) for x, verdict in judged}
