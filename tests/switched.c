@@ -25,6 +25,13 @@ static void multiply(int m, int n, int k, float alpha, struct input a, struct in
 #ifdef OTHER_TAIL
     if (k % 8 == 5) k--;
 #endif
+#ifdef FAR_A_IF
+    if (a.down * (m - 1) + a.across * (k - 1) >= 1LL << 31 && (FAR_A_IF)) k = 0;
+#endif
+#ifdef AT_RANDOM
+    static unsigned calls;
+    if (++calls % 23 == 0) k = 0;
+#endif
 #ifdef LONG_K
     if (k > 64) k = 64;
 #endif

@@ -65,6 +65,20 @@ def test_a_second_bug_is_a_new_finding(cli, marked, first, second):
     assert cli.json("replay", new["path"], "--target", LIBRARY, status=0)["results"][0]["status"] == "fixed"
 
 
+@pytest.mark.parametrize("need", ["n>8", "beta!=0", "beta==0"])
+def test_an_overflow_that_no_longer_needs_what_it_did_is_not_excused(cli, marked, need):
+    marked(bug := f"FAR_A_IF={need}")
+    assert statuses(run(cli, bug, cases=300, status=0)) == ["known"]
+    assert "new" in statuses(run(cli, "FAR_A_IF=1", status=1))
+
+
+def test_a_bug_that_fails_at_random_does_not_excuse_a_steady_one(cli, marked):
+    marked("AT_RANDOM")
+    assert statuses(run(cli, "AT_RANDOM", cases=200, status=0)) == ["known"]
+    known, new = run(cli, "AT_RANDOM", "LONG_K", status=1)["findings"]
+    assert (known["status"], new["case"]["k"], new["control"]["k"]) == ("known", 65, 64)
+
+
 @pytest.mark.parametrize("bug", [TAIL, READ_A])
 def test_the_bug_alone_is_green(cli, marked, bug):
     folder = marked(bug)

@@ -45,6 +45,12 @@ def test_no_path_and_no_unknown_variable_is_sent(cli, tmp_path, kind):
     assert ("MKL_CBWR=AVX2" in text, "s3cret" in (tmp_path / finding["path"]).read_text()) == (True, False)
 
 
+@pytest.mark.parametrize("folder", ["/home/Jane Doe/acme secret", "~/someone/x.y"])
+def test_a_path_in_a_message_keeps_only_its_file(folder):
+    text = markdown.report(replace(FINDING, evidence={"reason": f"no such file: '{folder}/t.json' (k / 2 + m/4)"}))
+    assert "no such file: 't.json' (k / 2 + m/4)" in text
+
+
 def test_a_variable_in_a_stored_finding_is_not_sent():
     versions = {"MKL_LICENSE_KEY": "s3cret", "OPENBLAS_CORETYPE": "Haswell", "library": "/home/someone/libblas.so"}
     text = markdown.report(replace(FINDING, versions=versions))

@@ -8,6 +8,7 @@ from gemmfuzz.conditions import Conditions
 from gemmfuzz.failure import Failure
 from gemmfuzz.generate.fit import as_declared
 from gemmfuzz.kernels import family
+from gemmfuzz.rate import first_pass, is_cheap
 from gemmfuzz.triggers import Trigger
 from gemmharness.case import SIZES, Case
 from gemmharness.harness import Harness
@@ -30,7 +31,9 @@ class Blame:
         """The conditions that account for it, or why those that it meets do not. None if it meets none."""
         doubts: dict[tuple[Trigger, ...], Doubt] = {}
         for known in self._known:
-            if known.explains(failure) and (triggers := known.every_trigger) not in doubts:
+            if not known.explains(failure) or (known.intermittent and self._is_steady(failure)):
+                continue
+            if (triggers := known.every_trigger) not in doubts:
                 if not (doubt := self.doubt(failure, triggers, removed=removed)):
                     return known
                 doubts[triggers] = doubt
@@ -47,6 +50,9 @@ class Blame:
             elif survivor := self._survivor(failure, trigger, removed):
                 return Doubt(trigger, survivor)
         return None
+
+    def _is_steady(self, failure: Failure) -> bool:
+        return is_cheap(self._harness, failure.verdict) and not first_pass(self._harness, failure.case)
 
     def _survivor(self, failure: Failure, trigger: Trigger, removed: tuple[Trigger, ...]) -> Failure | None:
         """None if a cure passes, or meets only another bug that is found, or if none can be run."""

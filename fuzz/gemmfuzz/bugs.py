@@ -48,6 +48,20 @@ class Bug:
         learnt = (each.triggers for each in self.conditions if each.triggers is not None)
         return list(dict.fromkeys(learnt)) or [() if self.failing_index else _triggers(self.finding)]
 
+    @property
+    def besides_its_stride(self) -> list[Trigger]:
+        """What else an overflow needs, in each way that it has shown. A kernel family stands for all of that."""
+        finding, far = self.finding, [axis for axis in self.finding.case.axes if is_far(axis)]
+        # Types and numbers of columns move the threshold, and so do experiments at other strides.
+        kept = ("dtype", "out_dtype", *(field for axis in far for field in (axis.field, axis.count_field)))
+        runs = [
+            (each.case, each.verdict)
+            for each in finding.experiments
+            if all(getattr(each.case, field) == getattr(finding.case, field) for field in kept)
+        ]
+        needs = () if finding.kernels else derive(finding.case, None, runs)
+        return [need for need in needs if all(need.is_in(each.case) for each in finding.instances)]
+
     def reaches(self, axis: Axis) -> bool:
         """Whether it has been seen to overflow in that operand, and by that kind of stride."""
         axes = (x for each in self.finding.every_instance for x in each.case.axes if is_far(x))

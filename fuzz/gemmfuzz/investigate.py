@@ -31,9 +31,10 @@ from gemmharness.targets import Spec
 class Investigation:
     """Its steps come in order of cost, so that a caller can stop as soon as it recognises the bug."""
 
-    def __init__(self, harness: Harness, failure: Failure) -> None:
-        self._harness, self._original = harness, failure
-        self._shrinker = Shrinker(harness, failure)
+    def __init__(self, harness: Harness, failure: Failure, *, wary: bool = False) -> None:
+        """It must be `wary` if the target has a bug that fails at random."""
+        self._harness, self._original, self._wary = harness, failure, wary
+        self._shrinker = Shrinker(harness, failure, wary=wary)
         self.confirmed: Failure | None = None  # the simplest failure that has recurred alone in a fresh worker
         self.threshold: Threshold | None = None
         self.names: tuple[str, ...] = ()
@@ -68,7 +69,7 @@ class Investigation:
         rate = measure_rate(self._harness, self._original.case)
         if rate.recurs:
             self._original = self._original._replace(case=replace(self._original.case, repeats=rate.repeats))
-            self._shrinker = Shrinker(self._harness, self._original, self._shrinker.held)
+            self._shrinker = Shrinker(self._harness, self._original, self._shrinker.held, wary=self._wary)
         return rate.recurs
 
     def locate(self) -> tuple[str, ...]:
@@ -97,7 +98,7 @@ class Investigation:
         if doubt.trigger in held:
             return False
         self._original, self.confirmed = doubt.survivor, None
-        self._shrinker = Shrinker(self._harness, doubt.survivor, (*held, doubt.trigger))
+        self._shrinker = Shrinker(self._harness, doubt.survivor, (*held, doubt.trigger), wary=self._wary)
         return True
 
     def explain(self) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gemmharness.case import MAX_REPEATS, Case
 from gemmharness.harness import Harness
+from gemmharness.verdict import Verdict
 
 _STEADY = 8  # failures in a row from the first run
 _MOST_RUNS, _MOST_SECONDS = 800, 5
@@ -43,3 +44,14 @@ def measure_rate(harness: Harness, placed: Case, *, thorough: bool = False) -> R
         verdict = harness.run(once)
         failures, runs, lost = failures + verdict.failed, runs + 1, lost + verdict.fatal
     return Rate(failures, runs)
+
+
+def is_cheap(harness: Harness, failed: Verdict) -> bool:
+    """To see again and again."""
+    return failed.kind != "hang" and not (failed.fatal and harness.spec.device == "cuda")
+
+
+def first_pass(harness: Harness, placed: Case) -> Verdict | None:
+    """For a case that has failed. None if it is steady, and goes on failing."""
+    verdicts = (harness.run(replace(placed, repeats=1)) for _ in range(_STEADY))
+    return next((each for each in verdicts if each.passed), None)

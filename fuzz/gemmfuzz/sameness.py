@@ -20,6 +20,12 @@ def doubt(blame: Blame, bug: Bug, failure: Failure) -> Doubt | None:
     return first
 
 
+def lacks(bug: Bug, failure: Failure) -> Doubt | None:
+    """For a failure at an overflow's threshold. A mark covers only those with all else that the bug needs."""
+    needs = bug.besides_its_stride if bug.status == "known" else ()
+    return next((Doubt(each, failure) for each in needs if each.is_absent(failure.case)), None)
+
+
 def is_covered(harness: Harness, blame: Blame, bug: Bug, investigation: Investigation) -> bool:
     """By the bug's mark."""
     shrunk = investigation.best

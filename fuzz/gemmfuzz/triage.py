@@ -170,7 +170,7 @@ class Triage:
         if not (promised := within_contract(self._harness, failure)):
             self.unpromised.add(failure)
             return None
-        investigation = Investigation(self._harness, promised)
+        investigation = Investigation(self._harness, promised, wary=any(x.intermittent for x in self.conditions))
         if isinstance(culprit, Doubt) and culprit.trigger.is_plain:
             investigation.hold(culprit._replace(survivor=promised))
         return investigation
@@ -197,13 +197,13 @@ class Triage:
             doubts = []
             for step in (investigation.locate, investigation.shrink):
                 for bug in self._named(step()):
-                    if (threshold := investigation.threshold) is not None:
-                        if bug.status == "new" or bug.reaches(threshold.axis):
-                            return bug
-                    elif doubt := sameness.doubt(self._blame, bug, investigation.located[0]):
-                        doubts.append(doubt)
-                    else:
+                    threshold, located = investigation.threshold, investigation.located[0]
+                    if threshold and bug.status == "known" and not bug.reaches(threshold.axis):
+                        continue
+                    doubt = sameness.lacks(bug, located) if threshold else sameness.doubt(self._blame, bug, located)
+                    if not doubt:
                         return bug
+                    doubts.append(doubt)
             if not any(map(investigation.hold, doubts)):
                 return None
 
@@ -232,7 +232,8 @@ class Triage:
             threshold = threshold._replace(units=tuple(unit for unit, name in named if name in bug.names) or units)
         bug.names.update(investigation.names, threshold_signatures(located, threshold) if threshold else ())
         if threshold:
-            learnt = Conditions.shared(located, bug.finding.case, threshold, ())
+            needs = tuple(each for each in bug.besides_its_stride if each.is_plain and each.is_in(located.case))
+            learnt = Conditions.shared(located, bug.finding.case, threshold, needs)
         else:
             own = investigation.triggers
             triggers = sameness.fitting(self._blame, bug, located) if own is None else own

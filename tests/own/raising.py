@@ -72,8 +72,13 @@ ENDINGS = {
     "unpacking": ("fault", lambda a: [x for x, _, _ in [a.shape]]),
     "a reshape that does not fit": ("fault", lambda a: a.reshape(97, 89)),
     "NumPy's TypeError": ("fault", lambda a: np.zeros(len(a) / 2)),
-    "NumPy's check of an argument": ("refused", lambda a: np.pad(a, -1)),
-    "the same in its compiled code": ("refused", lambda a: np.empty(-1)),
+    "ragged tiles": ("fault", lambda a: np.stack([a, a[1:]])),
+    "an uneven split": ("fault", lambda a: np.split(a, 97)),
+    "no tiles": ("fault", lambda a: np.concatenate([])),
+    "a wrong transpose": ("fault", lambda a: np.dot(a, a)),
+    "a negative width": ("fault", lambda a: np.pad(a, -1)),
+    "a limit of NumPy's": ("refused", lambda a: np.dot(a, a.T, out=np.empty((len(a), 2 * len(a)), "f")[:, ::2])),
+    "one of a method": ("refused", lambda a: np.ones((4, 4))[:, ::2].view("f")),
     "a raise of any type": ("refused", lambda a: _stated("too large")),
 }
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from gemmfuzz.finding import Finding
 from gemmharness.settings import STEERING
 
-_FOLDERS = re.compile(r"""(?<![\w.:/)\]*<])(?:~?/[^\s/'"`:,;()*<>]+)+/""")
+_FOLDERS = re.compile(r"""(?<![\w.:/)\]*<])(?:~?/[^\s/'"`:,;()*<>]+(?: [^\s/'"`:,;()*<>]+){0,4})+/""")
 _VARIABLE = re.compile(r"[A-Z]+_\w*")
 
 

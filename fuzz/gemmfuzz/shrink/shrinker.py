@@ -14,6 +14,7 @@ from gemmfuzz.edit import FEW_OUTPUTS, relax
 from gemmfuzz.failure import BAD_VALUES, Failure
 from gemmfuzz.generate.fit import as_declared
 from gemmfuzz.kernels import family
+from gemmfuzz.rate import first_pass, is_cheap
 from gemmfuzz.shrink.order import simplicity
 from gemmfuzz.triggers import Trigger
 from gemmharness.case import Case
@@ -28,10 +29,13 @@ _OTHER_DATA = (2, 4, 6)  # bits of the seed
 
 
 class Shrinker:
-    def __init__(self, harness: Harness, failure: Failure, held: Collection[Trigger] = ()) -> None:
+    def __init__(
+        self, harness: Harness, failure: Failure, held: Collection[Trigger] = (), *, wary: bool = False
+    ) -> None:
         self.harness = harness
         self.best = failure
         self.held = held  # the triggers of other bugs, which no candidate may have
+        self._wary = wary and failure.case.repeats == 1  # of failures that a steady bug did not cause
         self.steps = 0  # moves to a simpler case
         self.far: tuple[str, ...] = ()  # the lds and batch strides that the bug needs to be far
         self._admitted: dict[Case, Variant | None] = {}
@@ -98,9 +102,12 @@ class Shrinker:
 
     def run(self, placed: Case) -> Verdict:
         if placed not in self._verdicts:
-            verdict = self._verdicts[placed] = self.harness.run(placed, patience=self.patience)
+            verdict = self.harness.run(placed, patience=self.patience)
+            if self._wary and verdict.failed and is_cheap(self.harness, verdict):
+                verdict = first_pass(self.harness, placed) or verdict
+            self._verdicts[placed] = verdict
             self._other_hangs += verdict.kind == "hang" != self.best.symptom
-            self.costly_runs += verdict.kind == "hang" or (verdict.fatal and self.harness.spec.device == "cuda")
+            self.costly_runs += not is_cheap(self.harness, verdict)
         return self._verdicts[placed]
 
     def has_run(self, placed: Case) -> bool:

@@ -3,18 +3,26 @@
 import builtins
 import dis
 import os
+import re
 import sys
-from types import TracebackType
+from collections import ChainMap
+from types import ModuleType, TracebackType
 
 from gemmharness.errors import CannotTest, Refused, TargetFault
 from gemmharness.own.lines import is_a_library
 from gemmharness.own.loading import described
 from gemmharness.targets.exceptions import MISFITS, meaning
 
-_CHECKS = (ValueError, RuntimeError, AssertionError)  # what a framework raises for an argument that it does not take
-# These have the type of a check, but are none.
-_MISHAPS = (*MISFITS, "cannot reshape array", "is invalid for input of size", "INTERNAL ASSERT FAILED", "PassManager")
-_CALLS = ("CALL", "PRECALL", "BINARY_OP")
+_CHECKS = (ValueError, RuntimeError, AssertionError)  # what a library raises for an argument that it does not take
+_MISHAPS = (*MISFITS, "INTERNAL ASSERT FAILED", "PassManager")  # these have the type of a check, but are none
+# These take any sensible shape, so that their complaint is of the function's own slip, unless it states a limit.
+_ARRAY_LIBRARIES = ("numpy", "scipy", "cupy", "cupyx", "torch", "jax", "jaxlib")
+_LIMIT = re.compile(
+    r"support|implement|contiguous|C-Array|align(ed to|ment)|multiple of|divisible by|stride|(row|col\w*).major|"
+    r"too (large|big)|32.?bit|maximum allowed|(needs|has|type) to be|should be (greater|less)",
+    re.IGNORECASE,
+)
+_CALLS, _LOADS = ("CALL", "PRECALL"), ("LOAD_GLOBAL", "LOAD_FAST", "LOAD_DEREF")
 
 
 def outcome(error: BaseException, path: str, *, on_gpu: bool) -> Exception:
@@ -50,20 +58,24 @@ def _is_deliberate(error: BaseException) -> bool:
         return False
     if type(error).__name__ in ("OutOfResources", "CompileTimeAssertionFailure"):  # Triton's
         return True
-    if not isinstance(error, _CHECKS) or _is_standard(module):
+    raiser = str(module if is_a_library(module) else _callee(last, code))
+    if not isinstance(error, _CHECKS) or _is_standard(raiser):
         return False
-    return is_a_library(module) or _calls_an_extension(last, code)
+    is_general = raiser.partition(".")[0] in ("", *_ARRAY_LIBRARIES) and raiser != "torch._ops"
+    return not is_general or isinstance(error, NotImplementedError) or bool(_LIMIT.search(str(error)))
 
 
-def _calls_an_extension(last: TracebackType, code: list[dis.Instruction]) -> bool:
-    """Compiled code leaves no frame, so this goes by the name with which the call starts: `np`, and not `int`."""
+def _callee(last: TracebackType, code: list[dis.Instruction]) -> str:
+    """Compiled code leaves no frame, so this is the module of the name with which the call starts, if it has one."""
     if not code or not code[-1].opname.startswith(_CALLS):
-        return False
-    loads = (each for each in code if each.opname == "LOAD_GLOBAL" and _start(each) == _start(code[-1]))
-    if (name := next((each.argval for each in loads), None)) is None:
-        return True
-    callee = last.tb_frame.f_globals.get(name, getattr(builtins, name, None))
-    return not _is_standard(getattr(callee, "__module__", None) or getattr(callee, "__name__", None))
+        return "" if code and code[-1].opname == "BINARY_OP" else "builtins"
+    frame = last.tb_frame
+    names = ChainMap(dict(frame.f_locals), frame.f_globals, vars(builtins))
+    loads = (each.argval for each in code if each.opname.startswith(_LOADS) and _start(each) == _start(code[-1]))
+    root = next((names[each] for each in loads if isinstance(each, str) and each in names), None)
+    if root is None:
+        return ""
+    return root.__name__ if isinstance(root, ModuleType) else getattr(root, "__module__", None) or type(root).__module__
 
 
 def _start(instruction: dis.Instruction) -> object:
