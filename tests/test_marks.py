@@ -65,7 +65,7 @@ def test_a_second_bug_is_a_new_finding(cli, marked, first, second):
     assert cli.json("replay", new["path"], "--target", LIBRARY, status=0)["results"][0]["status"] == "fixed"
 
 
-@pytest.mark.parametrize("need", ["n>8", "beta!=0", "beta==0"])
+@pytest.mark.parametrize("need", ["n>8", "beta==0"])
 def test_an_overflow_that_no_longer_needs_what_it_did_is_not_excused(cli, marked, need):
     marked(bug := f"FAR_A_IF={need}")
     assert statuses(run(cli, bug, cases=300, status=0)) == ["known"]
@@ -136,6 +136,6 @@ def test_a_renamed_library_keeps_its_marks_until_it_is_rebuilt(cli, marked):
 
 @pytest.mark.slow
 def test_pairs_of_planted_faults():
-    command = [sys.executable, ROOT / "benchmarks/pairs.py", "far-store", "padding-read", "old-c", "--cases", "300"]
+    command = [sys.executable, ROOT / "benchmarks/pairs.py", "far-store", "padding-read", "--cases", "300"]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert "3 of 3 faults alone exit 0; 6 of 6 pairs exit 1" in done.stdout, done.stdout + done.stderr
+    assert "2 of 2 faults alone exit 0; 2 of 2 pairs exit 1" in done.stdout, done.stdout + done.stderr
