@@ -40,6 +40,12 @@ def refit(harness: Harness, placed: Case) -> Variant | None:
     return next(iter(_variants(harness, placed, placed)), None)
 
 
+def admit(harness: Harness, case: Case) -> Variant | None:
+    """The case as it would run, with its kernels. None if it cannot."""
+    placed = harness.place(case)
+    return refit(harness, placed) if isinstance(placed, Case) else None
+
+
 def recommended(harness: Harness, placed: Case) -> list[Variant]:
     if not harness.description.domain.algorithms:
         return []

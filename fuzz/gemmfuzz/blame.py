@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from gemmfuzz.algorithms import Variant, is_recommended, refit
+from gemmfuzz.algorithms import Variant, admit, is_recommended
 from gemmfuzz.conditions import Conditions
 from gemmfuzz.failure import Failure
 from gemmfuzz.generate.fit import as_declared
@@ -74,8 +74,7 @@ class Blame:
         declared = as_declared(case, harness.description.domain)
         if any(getattr(declared, size) < getattr(case, size) for size in SIZES):
             return None
-        placed = harness.place(declared)
-        variant = refit(harness, placed) if isinstance(placed, Case) else None
+        variant = admit(harness, declared)
         if not variant or not is_recommended(harness, variant.case):
             return None
         name = family(variant.kernels)

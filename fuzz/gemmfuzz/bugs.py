@@ -55,7 +55,7 @@ class Bug:
         # Types and numbers of columns move the threshold, and so do experiments at other strides.
         kept = ("dtype", "out_dtype", *(field for axis in far for field in (axis.field, axis.count_field)))
         runs = [
-            (each.case, each.verdict)
+            each
             for each in finding.experiments
             if all(getattr(each.case, field) == getattr(finding.case, field) for field in kept)
         ]
@@ -160,4 +160,4 @@ class Register:
 
 
 def _triggers(finding: Finding) -> tuple[Trigger, ...]:
-    return derive(finding.case, finding.control, [(each.case, each.verdict) for each in finding.experiments])
+    return derive(finding.case, finding.control, finding.experiments)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gemmfuzz.algorithms import Variant, is_recommended, recommended, refit
+from gemmfuzz.algorithms import Variant, admit, is_recommended, recommended
 from gemmfuzz.edit import far_fields, relax, with_other_data
 from gemmfuzz.failure import Failure
 from gemmfuzz.kernels import family
@@ -16,12 +16,9 @@ UNPROMISED = "its configuration is neither recommended nor right at a small stri
 _MOST_HARMLESS = 8  # failures of one group that cost no worker
 
 
-def is_promised(harness: Harness, placed: Case, run: Callable[[Case], Verdict]) -> bool:
-    """Whether its configuration is recommended, or is right on the same call with small strides."""
-    if is_recommended(harness, placed):
-        return True
-    close = harness.place(relax(placed, far)) if (far := far_fields(placed)) else None
-    twin = refit(harness, close) if isinstance(close, Case) else None
+def is_right_at_a_small_stride(harness: Harness, placed: Case, run: Callable[[Case], Verdict]) -> bool:
+    """A configuration that is not recommended is promised only then."""
+    twin = admit(harness, relax(placed, far)) if (far := far_fields(placed)) else None
     return twin is not None and all(run(each).passed for each in with_other_data(twin.case))
 
 
@@ -32,7 +29,7 @@ def within_contract(harness: Harness, failure: Failure) -> Failure | None:
     for case, kernels in recommended(harness, failure.case):
         if family(kernels) == failure.family and (verdict := harness.run(case)).failed:
             return Failure(case, verdict, kernels)
-    return failure if is_promised(harness, failure.case, harness.run) else None
+    return failure if is_right_at_a_small_stride(harness, failure.case, harness.run) else None
 
 
 class Group(NamedTuple):

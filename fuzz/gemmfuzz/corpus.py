@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import chain, count
@@ -118,14 +118,6 @@ class Corpus:
             path.parent.rename(kept)
         return _with_users_part(heir, old)
 
-    def copy_findings(self, root: Path) -> "Corpus":
-        """A corpus to work in without changing this one."""
-        for index, finding in enumerate(self.findings):
-            folder = root / "findings" / str(index)
-            folder.mkdir(parents=True)
-            shutil.copyfile(self.path(finding), folder / files.FINDING_FILE)
-        return Corpus(root)
-
     def _write_programs(self, finding: Finding, before: Finding | None) -> None:
         for form in finding.reproducers or forms(finding)[:1]:
             program = Program.of(finding, form)
@@ -144,6 +136,15 @@ class Corpus:
 def findings_in(root: Path) -> list[tuple[Path, Finding]]:
     paths = (path for path in files.json_files(root / "findings") if path.name == files.FINDING_FILE)
     return [(path, finding) for path in paths if (finding := _as_it_stands(path))]
+
+
+def scratch_corpus(findings: Iterable[Path], root: Path) -> Corpus:
+    """One with copies of those findings' files, to work in without changing theirs."""
+    for index, path in enumerate(findings):
+        folder = root / "findings" / str(index)
+        folder.mkdir(parents=True)
+        shutil.copyfile(path, folder / files.FINDING_FILE)
+    return Corpus(root)
 
 
 def _with_users_part(finding: Finding, earlier: Finding) -> Finding:

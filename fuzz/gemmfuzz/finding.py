@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, TypeVar
 from gemmfuzz.algorithms import Spread
 from gemmfuzz.failure import Failure
 from gemmfuzz.rate import Rate
-from gemmfuzz.shrink.order import PLAIN
 from gemmharness import casefile
 from gemmharness.case import MAX_INT, Case
 from gemmharness.domain import Interface
@@ -88,11 +87,6 @@ class Finding:
     @property
     def kernels(self) -> tuple[str, ...]:
         return _texts(self.evidence.get("kernels"))
-
-    @property
-    def plain(self) -> tuple[str, ...]:
-        """The fields whose plainest value the bug needs."""
-        return tuple(each for each in _texts(self.evidence.get("plain")) if each in PLAIN)
 
     @property
     def every_instance(self) -> tuple[Instance, ...]:

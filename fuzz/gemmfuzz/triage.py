@@ -100,7 +100,7 @@ class Triage:
     def settle(self, case: Case) -> None:
         self._corpus.drop_pending(self._harness.spec, case)
 
-    def examine(self, failure: Failure, *, in_full: bool = False, is_a_look: bool = False) -> Bug | None:
+    def examine(self, failure: Failure, *, in_full: bool = False, is_a_look: bool = False) -> None:
         """Takes a failure as far as it needs: until it is recognised, proves flaky, or is a new finding.
 
         With `in_full` it is shrunk even if a bug's triggers account for it. So is a look, which is at one that is
@@ -112,7 +112,7 @@ class Triage:
             start = self._screen(failure, in_full=in_full or is_a_look)
             if not isinstance(start, Investigation):
                 self.settle(failure.case)
-                return start
+                return
             investigation, familiar = start, self._relative(failure) is not None
             investigation.gauge()
             # Confirming costs a worker. Where the failure may well be a repeat, it waits until that is ruled out.
@@ -135,7 +135,7 @@ class Triage:
                 self.settle(failure.case)
             else:
                 self.set_aside(failure.case, self.flaky)
-            return None
+            return
         if isinstance(outcome, Finding):
             outcome, is_a_look = self._register.add(outcome, failure.case, verifying=True), False
         outcome.examined += not is_a_look
@@ -143,7 +143,6 @@ class Triage:
         self._register.supersede(failure.case, outcome)
         if self._corpus.pending_path(self._harness.spec, failure.case) not in self.unexamined:
             self.settle(failure.case)
-        return outcome
 
     def recognise(self, failure: Failure, *, shrinking: bool) -> Bug | None:
         """The bug, among those found, that a failure proves to be. It makes no finding."""

@@ -12,6 +12,7 @@ from typing import Any
 
 from gemmfuzz.boundaries import TILES
 from gemmfuzz.edit import Changes, change, congruent, is_far, reshape
+from gemmfuzz.finding import Experiment
 from gemmfuzz.region import Region
 from gemmfuzz.shrink.order import PLAIN
 from gemmharness.case import FIELDS, OWN_FIELDS, SIZES, SWAPPED, Case, as_c, column_major
@@ -215,11 +216,11 @@ class Overflow(Trigger):
         return [changes]
 
 
-def derive(case: Case, control: Case | None, runs: Iterable[tuple[Case, str]]) -> tuple[Trigger, ...]:
-    """From a shrunk case, and the experiments on it with their verdicts. Those that are plain come first."""
+def derive(case: Case, control: Case | None, experiments: Iterable[Experiment]) -> tuple[Trigger, ...]:
+    """From a shrunk case, and the experiments on it. Those that are plain come first."""
     passing, failing = [control] if control else [], list[Case]()
-    for other, verdict in runs:
-        (passing if verdict == "pass" else failing).append(other)
+    for each in experiments:
+        (passing if each.verdict == "pass" else failing).append(each.case)
     found = [*_of_sizes(case, passing, failing), *(each for other in passing for each in _of_the_rest(case, other))]
     return tuple(sorted(dict.fromkeys(found), key=lambda each: not each.is_plain))
 

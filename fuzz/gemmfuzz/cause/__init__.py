@@ -58,8 +58,7 @@ def explain(shrinker: Shrinker, control: Case | None, threshold: Threshold | Non
         sentences.append(f"It {'also ' * bool(accounted)}needs {'; '.join(need.text for need in found)}.")
     plain = tuple(field for field in PLAIN if field in needed)
     region = best.region(lab.case) if best and not threshold else None
-    runs = [(each.case, each.verdict) for each in lab.experiments]
-    triggers = () if threshold else tuple(measured(lab, each) for each in derive(lab.case, control, runs))
+    triggers = () if threshold else tuple(measured(lab, each) for each in derive(lab.case, control, lab.experiments))
     cause = " ".join([*sentences, *where(failure)])
     return Explanation(title, cause, tuple(lab.experiments), plain, region, names, triggers)
 

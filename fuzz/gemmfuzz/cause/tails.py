@@ -2,6 +2,7 @@
 
 from gemmfuzz.cause.lab import Lab
 from gemmfuzz.edit import reshape
+from gemmfuzz.rate import is_cheap
 from gemmfuzz.triggers import Tail, Trigger, with_period
 
 _SIZES = 64
@@ -9,8 +10,7 @@ _SIZES = 64
 
 def measured(lab: Lab, trigger: Trigger) -> Trigger:
     """A tail with its period, where a failure is cheap and sure. Any other trigger as it is."""
-    failure, harness = lab.failure, lab.shrinker.harness
-    costly = failure.symptom == "hang" or (failure.verdict.fatal and harness.spec.device == "cuda")
+    costly = not is_cheap(lab.shrinker.harness, lab.failure.verdict)
     if not isinstance(trigger, Tail) or costly or lab.shrinker.is_heavy or lab.case.repeats > 1:
         return trigger
     cases = (reshape(lab.case, {trigger.size: trigger.failing + step}) for step in range(_SIZES))

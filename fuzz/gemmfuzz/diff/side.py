@@ -6,7 +6,7 @@ from typing import cast
 
 from gemmfuzz import algorithms
 from gemmfuzz.algorithms import Variant
-from gemmfuzz.corpus import Corpus
+from gemmfuzz.corpus import Corpus, scratch_corpus
 from gemmfuzz.diff import replays
 from gemmfuzz.diff.offers import Offer
 from gemmfuzz.failure import Failure
@@ -41,10 +41,10 @@ class Side:
         self.name, self.harness, self.other = name, harness, other
         self._scratch = scratch / name
         self._exclusive = cast(Harness, replays.Exclusive(harness, other))
-        self.triage = Triage(harness, corpus.copy_findings(self._scratch / "all"), lambda bug: None, verifies=False)
-        self.alone = Triage(
-            self._exclusive, corpus.copy_findings(self._scratch / "alone"), lambda bug: None, verifies=False
-        )
+        stored = [corpus.path(each) for each in corpus.findings]
+        both, alone = (scratch_corpus(stored, self._scratch / each) for each in ("all", "alone"))
+        self.triage = Triage(harness, both, lambda bug: None, verifies=False)
+        self.alone = Triage(self._exclusive, alone, lambda bug: None, verifies=False)
         self.crashes = 0  # of the search; those of confirming and shrinking are not counted
 
     def check(self, offer: Offer) -> Result:

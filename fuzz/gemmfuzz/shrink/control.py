@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from gemmfuzz.algorithms import is_recommended, recommended
+from gemmfuzz.algorithms import recommended
 from gemmfuzz.edit import change, move, reshape, with_other_data
 from gemmfuzz.generate.fit import as_declared
 from gemmfuzz.kernels import family
@@ -24,8 +24,8 @@ def controls(shrinker: Shrinker) -> Iterator[Case]:
     admitted = filter(None, map(shrinker.admit, _neighbours(shrinker)))
     neighbours = [each for each in admitted if each.case.placement == best.case.placement]
     neighbours.sort(key=lambda each: (family(each.kernels) != best.family, each.kernels != best.kernels))
-    if not shrinker.far and is_recommended(shrinker.harness, best.case):  # any other configuration may well hang
-        neighbours = [each for each in neighbours if is_recommended(shrinker.harness, each.case)]
+    if not shrinker.far:  # a configuration that is not on offer may well hang
+        neighbours = [each for each in neighbours if shrinker.is_on_offer(each.case)]
     others = recommended(shrinker.harness, best.case) if "id" in best.case.algo and not shrinker.far else []
     untried = (case for case, _ in (*neighbours, *others) if case != best.case and not shrinker.gave_up)
     return (case for case in untried if all(shrinker.run(each).passed for each in with_other_data(case)))

@@ -8,8 +8,8 @@ import time
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
-from gemmfuzz.algorithms import Variant, is_recommended, recommended, refit
-from gemmfuzz.contract import is_promised
+from gemmfuzz.algorithms import Variant, admit, is_recommended, recommended
+from gemmfuzz.contract import is_right_at_a_small_stride
 from gemmfuzz.edit import FEW_OUTPUTS, relax
 from gemmfuzz.failure import BAD_VALUES, Failure
 from gemmfuzz.generate.fit import as_declared
@@ -79,7 +79,7 @@ class Shrinker:
         if any(each.is_in(admitted.case) for each in self.held) or not self.is_on_offer(admitted.case):
             return False
         failure = self.same_bug(admitted, any_symptom=any_symptom)
-        if not failure or not (self._is_recommended(failure.case) or is_promised(self.harness, failure.case, self.run)):
+        if not failure or not self._is_promised(failure.case):
             return False
         self.best, self.steps = failure, self.steps + 1
         return True
@@ -91,8 +91,7 @@ class Shrinker:
     def admit(self, case: Case) -> Variant | None:
         """The case as it would run, with its kernels."""
         if case not in self._admitted:
-            placed = self.harness.place(case)
-            self._admitted[case] = refit(self.harness, placed) if isinstance(placed, Case) else None
+            self._admitted[case] = admit(self.harness, case)
         return self._admitted[case]
 
     def family_of(self, case: Case) -> str | None:
@@ -132,6 +131,9 @@ class Shrinker:
         if {failure.unwritten, self.best.unwritten} == {False, True}:
             return None
         return failure if any_symptom or self.best.may_become(failure.symptom) else None
+
+    def _is_promised(self, placed: Case) -> bool:
+        return self._is_recommended(placed) or is_right_at_a_small_stride(self.harness, placed, self.run)
 
     def _is_recommended(self, placed: Case) -> bool:
         if placed not in self._recommended:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gemmfuzz import corpus, files
+from gemmfuzz import corpus
 from gemmfuzz.bugs import Bug
 from gemmfuzz.failure import Failure
 from gemmfuzz.kernels import family
@@ -27,10 +27,9 @@ class Known:
 
     def __init__(self, harness: Harness, root: Path) -> None:
         self._harness, self._scratch = harness, TemporaryDirectory(prefix="gemmfuzz-")
-        for index, (_, finding) in enumerate(corpus.findings_in(root)):
-            if finding.known:
-                files.write_finding(Path(self._scratch.name, "findings", str(index), files.FINDING_FILE), finding)
-        self._triage = Triage(harness, corpus.Corpus(Path(self._scratch.name)), lambda bug: None, verifies=False)
+        marked = (path for path, finding in corpus.findings_in(root) if finding.known)
+        copy = corpus.scratch_corpus(marked, Path(self._scratch.name))
+        self._triage = Triage(harness, copy, lambda bug: None, verifies=False)
         self._triage.recheck_corpus()
 
     def would_crash(self, placed: Case) -> Bug | None:
