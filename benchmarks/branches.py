@@ -6,12 +6,12 @@ from tempfile import TemporaryDirectory
 import click
 
 from gemmfuzz.campaign import Campaign, Plan
-from gemmfuzz.corpus import Corpus
-from gemmfuzz.triage import Triage
+from gemmfuzz.store.corpus import Corpus
+from gemmfuzz.triage.triage import Triage
 from gemmharness import targets
 from gemmharness.harness import Harness
 
-_NESTED = Path(__file__).parents[1] / "tests" / "own" / "nested.py"
+_NESTED = Path(__file__).parents[1] / "tests" / "data" / "user" / "nested.py"
 
 
 def cases_to_find(harness: Harness, seed: int, most: int, *, feedback: bool) -> int | None:

@@ -10,15 +10,16 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from gemmfuzz import engines, only
 from gemmfuzz.campaign import Campaign, Plan, Progress
 from gemmfuzz.cli.options import DURATION, PATH, SIZE
-from gemmfuzz.corpus import Corpus
-from gemmfuzz.stations import open_stations
-from gemmfuzz.triage import Triage
+from gemmfuzz.generate import engines
+from gemmfuzz.remote import open_nodes
+from gemmfuzz.space import only
+from gemmfuzz.store.corpus import Corpus
+from gemmfuzz.triage.triage import Triage
 from gemmharness import targets
-from gemmharness.budget import DEFAULT_MAX_FAULTS, Budget
 from gemmharness.harness import Options
+from gemmharness.model.budget import DEFAULT_MAX_FAULTS, Budget
 
 _WINDOW = 10
 
@@ -43,14 +44,14 @@ def rate(
 
     with (
         TemporaryDirectory() as scratch,
-        open_stations(spec, options, budget, workers, (), None) as (harness, stations),
+        open_nodes(spec, options, budget, workers, (), None) as (harness, nodes),
     ):
         corpus, domain = Corpus(folder or Path(scratch)), only.narrow(harness.description.domain, only.parse(clauses))
         triage = Triage(
             harness, corpus, lambda x: print(f"  {x.status}: {x.finding.title}", flush=True), verifies=False
         )
         plan = Plan(domain, engines.select("both"), seed, seconds=seconds, traced=True)
-        campaign = Campaign(harness, corpus, triage, plan, stations)
+        campaign = Campaign(harness, corpus, triage, plan, nodes)
         campaign.run(tick)
     tally = campaign.tally
     distinct = len(set(tally.digests))

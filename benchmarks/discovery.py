@@ -7,12 +7,12 @@ from concurrent.futures import ProcessPoolExecutor
 import click
 
 from gemmfuzz.cli.selftest import report
-from gemmfuzz.selftest import Outcome, hunt
+from gemmfuzz.selftest import Hunt, hunt
 from gemmfuzz.selftest.kernels import KERNELS
-from gemmharness.budget import Budget
+from gemmharness.model.budget import Budget
 
 
-def attempt(name: str, device: str, seed: int, engine: str) -> tuple[Outcome, int]:
+def attempt(name: str, device: str, seed: int, engine: str) -> tuple[Hunt, int]:
     budget = Budget(max_faults=25)
     return hunt(KERNELS[name], device, seed, budget, engine=engine), budget.faults
 

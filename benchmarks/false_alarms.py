@@ -10,18 +10,20 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from gemmfuzz import engines
 from gemmfuzz.campaign import Campaign, Plan
 from gemmfuzz.cli.options import SIZE
-from gemmfuzz.corpus import Corpus
-from gemmfuzz.selftest.kernels import KERNELS, Kernel
-from gemmfuzz.triage import Triage
-from gemmharness.budget import Budget
+from gemmfuzz.generate import engines
+from gemmfuzz.selftest.kernels import KERNELS, PlantedKernel
+from gemmfuzz.store.corpus import Corpus
+from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
+from gemmharness.model.budget import Budget
 from gemmharness.targets.planted_build import build
 
 
-def search(kernel: Kernel, device: str, seed: int, seconds: float, cases: float, memory: int | None) -> tuple[int, int]:
+def search(
+    kernel: PlantedKernel, device: str, seed: int, seconds: float, cases: float, memory: int | None
+) -> tuple[int, int]:
     """The cases checked, and the failures and errors among them."""
     start = time.monotonic()
     with (

@@ -16,14 +16,14 @@ from unittest import mock
 import click
 
 from gemmfuzz.campaign import Campaign, Plan
-from gemmfuzz.corpus import Corpus
-from gemmfuzz.coverage import is_at_a_boundary
-from gemmfuzz.engines import Engine
-from gemmfuzz.triage import Triage
+from gemmfuzz.generate.coverage import is_at_a_boundary
+from gemmfuzz.generate.engines import Engine
+from gemmfuzz.store.corpus import Corpus
+from gemmfuzz.triage.triage import Triage
 from gemmharness import targets
-from gemmharness.case import Case
 from gemmharness.harness import Harness
-from gemmharness.verdict import PASS, Verdict
+from gemmharness.model.call import Case
+from gemmharness.model.verdict import PASS, Verdict
 
 MODES = ("on", "off", "blind")
 

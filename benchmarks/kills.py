@@ -20,11 +20,11 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from gemmfuzz import coverage
-from gemmfuzz.corpus import Corpus, case_path, mark
-from gemmfuzz.finding import Finding
+from gemmfuzz.findings.finding import Finding
+from gemmfuzz.generate import coverage
+from gemmfuzz.store.corpus import Corpus, case_path, mark
 
-TESTS = Path(__file__).resolve().parents[1] / "tests"
+TESTS = Path(__file__).resolve().parents[1] / "tests" / "support"
 sys.path.append(str(TESTS))
 kernels, processes, stopping = map(importlib.import_module, ("kernels", "processes", "stopping"))
 

@@ -13,14 +13,14 @@ from itertools import islice
 import click
 from origin import host_filled, milliseconds
 
-from gemmfuzz import only
-from gemmfuzz.boundaries import case_bands
 from gemmfuzz.generate import draw_case
 from gemmfuzz.generate.choices import RandomChoices
-from gemmfuzz.timeshare import TimeShare, is_novel
+from gemmfuzz.generate.timeshare import TimeShare, is_novel
+from gemmfuzz.space import only
+from gemmfuzz.space.boundaries import case_bands
 from gemmharness import targets
-from gemmharness.case import Case
 from gemmharness.harness import Harness
+from gemmharness.model.call import Case
 
 OPENBLAS = targets.Spec("openblas")
 BATCH = 64  # as in a campaign on the CPU

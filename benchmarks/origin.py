@@ -15,10 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from gemmharness import data, targets
-from gemmharness.case import Case
-from gemmharness.cpu.values import values
+from gemmharness import targets
+from gemmharness.backends.cpu.values import values
+from gemmharness.guard import data
 from gemmharness.harness import Harness
+from gemmharness.model.call import Case
 from gemmharness.targets.base import Target
 
 ORIGIN = Case(m=2048, n=1, k=32, lda=1 << 26)

@@ -11,12 +11,12 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from gemmfuzz.corpus import file_name, plain_name
 from gemmfuzz.generate import draw_case
 from gemmfuzz.generate.choices import RandomChoices
-from gemmharness import casefile
-from gemmharness.case import Case
+from gemmfuzz.store.corpus import file_name, plain_name
 from gemmharness.harness import Harness
+from gemmharness.model.call import Case
+from gemmharness.operators import casefile
 from gemmharness.targets import Spec
 
 TARGET = Spec("openblas")

@@ -13,9 +13,9 @@ import origin
 
 from gemmfuzz.cli.options import PATH, SIZE
 from gemmharness import targets
-from gemmharness.budget import Budget
 from gemmharness.harness import Harness, Options
-from gemmharness.units import show_bytes
+from gemmharness.model.budget import Budget
+from gemmharness.model.units import show_bytes
 
 _REPEATS = {"fold": 1000, "fence": 1000, "dense": 10}
 

@@ -54,7 +54,7 @@ def emulated_gpu(monkeypatch):
     """Workers inherit sys.path, and so import the stand-ins for CuPy and the driver."""
     if not shutil.which("c++"):
         pytest.skip("the emulated GPU needs a C++ compiler")
-    monkeypatch.syspath_prepend(ROOT / "tests" / "emulated_gpu")
+    monkeypatch.syspath_prepend(ROOT / "tests" / "support" / "emulated_gpu")
 
 
 @pytest.fixture(params=["cpu", "emulated", pytest.param("cuda", marks=pytest.mark.gpu)])

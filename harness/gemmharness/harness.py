@@ -6,18 +6,18 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from gemmharness import casefile
-from gemmharness.admission import SLOWEST_TARGET, Admission, default_memory, estimate_seconds
-from gemmharness.algo import Algo
-from gemmharness.batch import RETRIES, RETRY_SECONDS, SEEN_ONCE, Item
-from gemmharness.budget import Budget, Stopped
-from gemmharness.case import Case
-from gemmharness.crew import Bounds, Crew, Workers
-from gemmharness.errors import Skipped
-from gemmharness.measurement import Measurement, is_small, rounds
-from gemmharness.own.oversight import Oversight
+from gemmharness.guard.admission import SLOWEST_TARGET, Admission, default_memory, estimate_seconds
+from gemmharness.model.algo import Algo
+from gemmharness.model.budget import Budget, Stopped
+from gemmharness.model.call import Case
+from gemmharness.model.errors import Skipped
+from gemmharness.model.measurement import Measurement, is_small, rounds
+from gemmharness.model.verdict import Verdict
+from gemmharness.operators import casefile
+from gemmharness.pool.oversight import Oversight
+from gemmharness.pool.workers import Bounds, WorkerPool, Workers
 from gemmharness.targets import Spec
-from gemmharness.verdict import Verdict
+from gemmharness.worker.batch import RETRIES, RETRY_SECONDS, SEEN_ONCE, Item
 
 DEFAULT_TIMEOUT = 10.0
 
@@ -36,8 +36,8 @@ class Harness:
         self.spec = spec
         self.options = options or Options()
         self.budget = budget or Budget()
-        self.workers: Workers = workers or Crew(spec, self.budget, self.options.guard)
-        self.own = Oversight(self, self._ask) if spec.is_own else None
+        self.workers: Workers = workers or WorkerPool(spec, self.budget, self.options.guard)
+        self.oversight = Oversight(self, self._ask) if spec.is_user else None
         self.retired = 0  # workers
         self._last_placed: Case | None = None  # which the next `run` need not check again
         self.lost: list[str] = []  # how each worker ended whose death no case accounts for
@@ -45,7 +45,7 @@ class Harness:
             self.description = self.workers.describe()
             memory = self.options.memory or default_memory(spec.device, self.description.free_memory)
             page, makes, max_span = self.description.page, self.description.makes, self.description.max_span
-            rules = self.description.domain.rules.values() if spec.is_own else ()
+            rules = self.description.domain.rules.values() if spec.is_user else ()
             alignment = max((rule.bytes for rule in rules), default=1)
             self.admission = Admission(spec.device, page, self.options.guard, memory, makes, alignment, max_span)
         except BaseException:
@@ -81,7 +81,7 @@ class Harness:
 
     def estimate(self, case: Case) -> float:
         """The seconds that one run of a placed case takes, roughly."""
-        slowness = self.description.term_seconds * case.k + (self.own.pace.seconds(case) if self.own else 0)
+        slowness = self.description.term_seconds * case.k + (self.oversight.pace.seconds(case) if self.oversight else 0)
         return estimate_seconds(case, self.spec.device) + slowness
 
     def time_limit(self, case: Case) -> float:
@@ -123,7 +123,7 @@ class Harness:
         if objection := self.description.domain.objection(case):
             return Verdict("refused", f"{self.spec.short} was not called: {objection}")
         try:
-            case = self.own.completed(case) if self.own else case
+            case = self.oversight.completed(case) if self.oversight else case
             if exactly and case.placement:
                 return self.admission.check(case)
             self._last_placed = self.admission.admit(case)
@@ -151,15 +151,15 @@ class Harness:
         The first case that costs the worker ends the batch, and those not judged by then get None. At most
         `spares` are then started besides its replacement.
         """
-        crew, left_for = self.workers, self.admission.left_for
-        assert isinstance(crew, Crew)
+        pool, left_for = self.workers, self.admission.left_for
+        assert isinstance(pool, WorkerPool)
         if self.out_of_faults:
             raise Stopped("max-faults")
-        crew.submit([Item(x, left_for(x), at in expected_to_fail) for at, x in enumerate(cases)], self.bounds)
+        pool.submit([Item(x, left_for(x), at in expected_to_fail) for at, x in enumerate(cases)], self.bounds)
 
         def collect() -> list[Verdict | None]:
             bounds = self.bounds._replace(spares=min(spares, self.admission.spares))
-            verdicts = crew.collect(cases, lambda index: self.time_limit(cases[index % len(cases)]), bounds)
+            verdicts = pool.collect(cases, lambda index: self.time_limit(cases[index % len(cases)]), bounds)
             for index, verdict in enumerate(verdicts):
                 if verdict and verdict.fatal:
                     verdicts[index] = self._after_a_loss("run", cases[index], verdict, True, 1)
@@ -194,7 +194,7 @@ class Harness:
 
     def _after_a_loss(self, message: str, case: Case, verdict: Verdict, was_used: bool, patience: float) -> Any:
         self.count_loss(is_a_fault=verdict.failed)
-        if self.own and (excused := self.own.excuse(case, verdict)):
+        if self.oversight and (excused := self.oversight.excuse(case, verdict)):
             return excused
         if verdict.failed or not was_used:
             return verdict

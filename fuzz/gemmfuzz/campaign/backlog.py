@@ -4,17 +4,17 @@ from collections import Counter, deque
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
-from gemmfuzz.algorithms import Variant
-from gemmfuzz.boundaries import case_bands
 from gemmfuzz.campaign.messages import Met, Suspect
-from gemmfuzz.conditions import Conditions
-from gemmfuzz.failure import Failure
-from gemmfuzz.kernels import family
-from gemmfuzz.triage import Triage
-from gemmharness.case import Case
+from gemmfuzz.findings.conditions import Conditions
+from gemmfuzz.findings.failure import Failure
+from gemmfuzz.rerun.algorithms import Variant
+from gemmfuzz.space.boundaries import case_bands
+from gemmfuzz.space.family import family
+from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
+from gemmharness.model.call import Case
 
-_FIRST_GPU_LOOK = 1024  # avoided cases; each later look waits for four times as many
+_FIRST_GPU_SAMPLE = 1024  # avoided cases; each later look waits for four times as many
 
 
 class Job(NamedTuple):
@@ -39,7 +39,7 @@ class Backlog:
         self._triage, self._on_gpu = triage, on_gpu
         self._jobs: deque[Job] = deque()
         self._alike = Counter[Hashable]()
-        self._avoided, self._next_look = 0, _FIRST_GPU_LOOK
+        self._avoided, self._next_sample = 0, _FIRST_GPU_SAMPLE
         self.in_hand: Job | None = None
 
     def __len__(self) -> int:
@@ -69,10 +69,10 @@ class Backlog:
         """A look at a GPU crash costs several faults, so all such bugs share one allowance."""
         rationed = self._on_gpu and known.fatal
         self._avoided += hits * rationed
-        if rationed and self._avoided < self._next_look:
+        if rationed and self._avoided < self._next_sample:
             known.hits += hits
-        elif known.due_for_a_look(hits):
-            self._next_look *= 4 if rationed else 1
+        elif known.is_due_for_a_sample(hits):
+            self._next_sample *= 4 if rationed else 1
             self._jobs.append(Job(*sample, device))
 
     def take(self, suits: Callable[[Job], bool]) -> Job | None:
@@ -96,7 +96,7 @@ class Backlog:
     def examine(self, job: Job, harness: Harness) -> None:
         self._triage.use(harness)
         if failure := job.failure or self._run(job, harness):
-            self._triage.examine(failure, is_a_look=job.is_sample and self._triage.explanation(failure) is not None)
+            self._triage.examine(failure, is_a_sample=job.is_sample and self._triage.explanation(failure) is not None)
             self._triage.note(failure)
 
     def finish(self, *, again: bool = False) -> None:
@@ -112,7 +112,7 @@ class Backlog:
         """When work stops, one failure of each kind that is still unexplained stays on disk."""
         kinds = set()
         for job in self._jobs:
-            if job.failure and not self._is_explained(job, looking=False):
+            if job.failure and not self._is_explained(job, sampling=False):
                 if _kind(job.failure) not in kinds:
                     self._triage.set_aside(job.case, self._triage.unexamined)
                 kinds.add(_kind(job.failure))
@@ -122,7 +122,7 @@ class Backlog:
         del self._jobs[next(index for index, each in enumerate(self._jobs) if each is job)]
         self._alike.subtract([_kind(job.failure)] if job.failure else [])
 
-    def _is_explained(self, job: Job, *, looking: bool = True) -> bool:
+    def _is_explained(self, job: Job, *, sampling: bool = True) -> bool:
         """By conditions that were learnt while it waited. A mark turns a run green, so there that is not enough."""
         if not job.failure or job.doubted or not (known := self._triage.explanation(job.failure)):
             return False
@@ -131,7 +131,7 @@ class Backlog:
         known.failures += 1
         self._triage.note(job.failure)
         self._triage.settle(job.case)
-        if looking:
+        if sampling:
             self.add_hits(known, 1, Variant(job.case, job.failure.kernels), job.device)
         return True
 

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from gemmfuzz.algorithms import Variant
 from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.campaign.tally import Tally
-from gemmfuzz.conditions import Conditions
-from gemmfuzz.contract import Group
-from gemmfuzz.failure import Failure
-from gemmharness.case import Case
+from gemmfuzz.findings.conditions import Conditions
+from gemmfuzz.findings.failure import Failure
+from gemmfuzz.rerun.algorithms import Variant
+from gemmfuzz.rerun.contract import Group
+from gemmharness.model.call import Case
 
 
-class Orders(NamedTuple):
+class SearchConfig(NamedTuple):
     plan: Plan  # with this search's own seed
     given: Sequence[str]  # case lines that run first, whatever they cost
     kept: Sequence[str]  # those that earlier campaigns kept, which take turns with new cases
@@ -33,7 +33,7 @@ class Suspect(NamedTuple):
         return bool(bands or not self.bands) if family else not self.bands.isdisjoint(bands)
 
 
-class News(NamedTuple):
+class StepRequest(NamedTuple):
     most: int  # cases to check in this step
     seconds: float  # left to search
     memory: int  # its share, which decides what is skipped
@@ -60,7 +60,7 @@ class Met(NamedTuple):
 
 
 @dataclass
-class Report:
+class StepResult:
     """Of one step."""
 
     tally: Tally = field(default_factory=Tally)
@@ -81,9 +81,9 @@ class Search(Protocol):
     def recall(self, lines: Sequence[str], plan: Plan, memory: int) -> list[Reach]:
         """What each stored case reaches, if this campaign could run it. Launches nothing."""
 
-    def begin(self, orders: Orders) -> None: ...
+    def begin(self, config: SearchConfig) -> None: ...
 
-    def step(self, news: News) -> Report:
+    def step(self, request: StepRequest) -> StepResult:
         """Checks one batch."""
 
     def end(self) -> None: ...

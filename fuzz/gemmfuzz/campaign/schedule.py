@@ -1,7 +1,7 @@
-"""Which task a free station takes next.
+"""Which task a free node takes next.
 
 The stored findings are run again, and the corpus's coverage is recalled. Then failures are examined, one at a time,
-and every other station searches. A task whose station is lost goes to another.
+and every other node searches. A task whose node is lost goes to another.
 """
 
 import threading
@@ -12,13 +12,13 @@ from dataclasses import replace
 from functools import partial
 
 from gemmfuzz.campaign.backlog import Job
-from gemmfuzz.campaign.messages import News
-from gemmfuzz.campaign.post import Post
+from gemmfuzz.campaign.messages import StepRequest
+from gemmfuzz.campaign.nodes import Slot
 from gemmfuzz.campaign.state import Progress, State
-from gemmharness.budget import Stopped
-from gemmharness.errors import CannotTest, OutOfReach, Skipped
 from gemmharness.harness import Harness
-from gemmharness.status import MAX_BATCH
+from gemmharness.model.budget import Stopped
+from gemmharness.model.errors import CannotTest, OutOfReach, Skipped
+from gemmharness.process.status import MAX_BATCH
 
 Task = Callable[[], None]
 
@@ -29,20 +29,20 @@ _WAIT = 0.1
 
 
 class Schedule:
-    def __init__(self, state: State, stations: int, *, examines_aside: bool) -> None:
+    def __init__(self, state: State, nodes: int, *, examines_aside: bool) -> None:
         """With `examines_aside`, a lone search lends half its memory to triage, and goes on."""
-        self._state, self._stations, self._examines_aside = state, stations, examines_aside
+        self._state, self._nodes, self._examines_aside = state, nodes, examines_aside
         self._budget, self._backlog = state.harness.budget, state.backlog
         self.lock = threading.Condition()
         self._threads: list[threading.Thread] = []
         self._error: BaseException | None = None
-        self._posts: list[Post] = []
-        self._standing = stations  # those that have not been given up
-        stored = state.keeper.stored
+        self._slots: list[Slot] = []
+        self._standing = nodes  # those that have not been given up
+        stored = state.minimiser.stored
         chunks = (stored[at : at + _RECALLED_AT_ONCE] for at in range(0, len(stored), _RECALLED_AT_ONCE))
-        self._preparations: list[Callable[[Post], None]] = [self._recheck, *(partial(self._recall, x) for x in chunks)]
+        self._preparations: list[Callable[[Slot], None]] = [self._recheck, *(partial(self._recall, x) for x in chunks)]
         self._unprepared = len(self._preparations)
-        self._stepping: dict[Post, int] = {}  # with the cases that each may yet check
+        self._stepping: dict[Slot, int] = {}  # with the cases that each may yet check
         self._aside = False  # whether triage has workers of its own just now
 
     def start_thread(self, function: Callable[..., None], *arguments: object) -> None:
@@ -65,7 +65,7 @@ class Schedule:
         if self._threads:
             self._threads[0].join(seconds)
         with self.lock:
-            if not self._posts and not self._unprepared and (over := self._state.limit()):
+            if not self._slots and not self._unprepared and (over := self._state.limit()):
                 self._halt(over)
             self._threads = [each for each in self._threads if each.is_alive()]
             return bool(self._threads)
@@ -91,43 +91,43 @@ class Schedule:
     def progress(self) -> Progress:
         with self.lock:
             activity = "reading the corpus" if self._unprepared else "shrinking" if self._backlog.in_hand else ""
-            return self._state.progress(not self._unprepared, activity, len(self._posts))
+            return self._state.progress(not self._unprepared, activity, len(self._slots))
 
-    def work(self, post: Post) -> None:
-        """Until the campaign stops, or the station is lost."""
+    def work(self, slot: Slot) -> None:
+        """Until the campaign stops, or the node is lost."""
         with self.lock:
-            self._posts.append(post)
+            self._slots.append(slot)
         try:
             while True:
-                self._next(post)()
+                self._next(slot)()
         except Stopped as stop:
-            self._halt(str(stop))  # before this post goes, and another reason can be seen
+            self._halt(str(stop))  # before this slot goes, and another reason can be seen
             raise
         finally:
             with self.lock:
-                self._posts.remove(post)
-                self._state.tally.avoided += post.parked
-                self._state.lost += post.harness.lost if post.harness is not self._state.harness else ()
-            post.search.end()
+                self._slots.remove(slot)
+                self._state.tally.avoided += slot.parked
+                self._state.lost += slot.harness.lost if slot.harness is not self._state.harness else ()
+            slot.search.end()
 
     def _halt(self, reason: str) -> None:
         with self.lock:
             self._budget.halted = self._budget.halted or reason
             self.lock.notify_all()
 
-    def _next(self, post: Post) -> Task:
+    def _next(self, slot: Slot) -> Task:
         with self.lock:
             self.lock.notify_all()
             while True:
                 self._budget.check()
-                if task := self._preparation(post) if self._unprepared else self._task(post):
+                if task := self._preparation(slot) if self._unprepared else self._task(slot):
                     return task
                 self.lock.wait(_WAIT)
 
-    def _preparation(self, post: Post) -> Task | None:
-        def prepare(task: Callable[[Post], None]) -> None:
+    def _preparation(self, slot: Slot) -> Task | None:
+        def prepare(task: Callable[[Slot], None]) -> None:
             try:
-                task(post)
+                task(slot)
             except OutOfReach:
                 with self.lock:
                     self._preparations.insert(0, task)
@@ -139,51 +139,51 @@ class Schedule:
 
         return partial(prepare, self._preparations.pop(0)) if self._preparations else None
 
-    def _recheck(self, post: Post) -> None:
-        self._state.triage.use(post.harness)
+    def _recheck(self, slot: Slot) -> None:
+        self._state.triage.use(slot.harness)
         self._state.triage.recheck_corpus()
         self._check_findings()
 
-    def _recall(self, lines: list[str], post: Post) -> None:
-        reached = post.search.recall(lines, self._state.plan, post.memory)
+    def _recall(self, lines: list[str], slot: Slot) -> None:
+        reached = slot.search.recall(lines, self._state.plan, slot.memory)
         with self.lock:
             for reach in reached:
-                self._state.keeper.add(reach, stored=True)
+                self._state.minimiser.add(reach, stored=True)
                 self._state.recalled.append(reach.line)
 
-    def _task(self, post: Post) -> Task | None:
+    def _task(self, slot: Slot) -> Task | None:
         state, over = self._state, self._state.limit()
         if over:
             self._backlog.drop_samples()
-        if not self._aside and (job := self._backlog.take(partial(self._suits, post))):
-            if over or not self._examines_aside or not _fits(post.harness, job, post.memory // 2):
-                post.harness.confine(post.memory)
-                return partial(self._examine, job, post.harness, alone=len(self._posts) == 1)
+        if not self._aside and (job := self._backlog.take(partial(self._suits, slot))):
+            if over or not self._examines_aside or not _fits(slot.harness, job, slot.memory // 2):
+                slot.harness.confine(slot.memory)
+                return partial(self._examine, job, slot.harness, alone=len(self._slots) == 1)
             self._aside = True
-            self.start_thread(self._examine_aside, job, post.memory // 2)
+            self.start_thread(self._examine_aside, job, slot.memory // 2)
         if over and not self._stepping and not self._backlog and not self._aside:
             raise Stopped(over)
-        share = max(state.cases_left / len(self._posts), 1)
+        share = max(state.cases_left / len(self._slots), 1)
         most = min(state.cases_left - sum(self._stepping.values()), share, MAX_BATCH)
         if over or most <= 0 or not self._may_fault() or len(self._backlog) > _MOST_WAITING:
             return None
-        self._stepping[post] = int(most)
-        news = News(
+        self._stepping[slot] = int(most)
+        request = StepRequest(
             most=int(most),
             seconds=state.end - time.monotonic(),
-            memory=post.memory,
-            lent=post.memory // 2 if self._aside else 0,
-            spares=0 if post.shares_its_device else 1,  # starting one stalls the others, who keep the device busy
+            memory=slot.memory,
+            lent=slot.memory // 2 if self._aside else 0,
+            spares=0 if slot.shares_its_device else 1,  # starting one stalls the others, who keep the device busy
             conditions=state.triage.conditions,
             suspects=self._backlog.suspects,
             closed=state.triage.unpromised.closed,
-            features=post.unheard,
+            features=slot.unheard,
         )
-        post.unheard = []
-        return partial(self._step, post, news)
+        slot.unheard = []
+        return partial(self._step, slot, request)
 
-    def _suits(self, post: Post, job: Job) -> bool:
-        return job.device == post.model or all(job.device != each.model for each in self._posts)
+    def _suits(self, slot: Slot, job: Job) -> bool:
+        return job.device == slot.model or all(job.device != each.model for each in self._slots)
 
     def _may_fault(self) -> bool:
         """A step ends at its first fault."""
@@ -193,21 +193,21 @@ class Schedule:
         room = self._budget.faults + under_way < self._budget.max_faults
         return room and len(self._backlog.crashes) < _MOST_WAITING_CRASHES
 
-    def _step(self, post: Post, news: News) -> None:
+    def _step(self, slot: Slot, request: StepRequest) -> None:
         try:
-            if not post.steps:
+            if not slot.steps:
                 with self.lock:
-                    orders = self._state.orders(post, self._stations)
-                post.search.begin(orders)
-            report = post.search.step(news)
+                    config = self._state.config(slot, self._nodes)
+                slot.search.begin(config)
+            result = slot.search.step(request)
             with self.lock:
-                post.steps += 1
-                reached = self._state.absorb(post, report, news.conditions)
-                for other in self._posts:
-                    other.unheard += reached if other is not post else ()
+                slot.steps += 1
+                reached = self._state.absorb(slot, result, request.conditions)
+                for other in self._slots:
+                    other.unheard += reached if other is not slot else ()
         finally:
             with self.lock:
-                del self._stepping[post]
+                del self._stepping[slot]
 
     def _examine(self, job: Job, harness: Harness, *, alone: bool) -> None:
         """The clock stands still for a new bug if the search has waited for it: all of it, or the part most like it."""

@@ -3,23 +3,23 @@
 from collections import deque
 from collections.abc import Sequence
 
-from gemmfuzz import coverage
-from gemmfuzz.algorithms import Variant, is_recommended
-from gemmfuzz.blame import Blame, Doubt
-from gemmfuzz.boundaries import case_bands
-from gemmfuzz.campaign.messages import Met, News, Orders, Reach, Report
+from gemmfuzz.campaign.messages import Met, Reach, SearchConfig, StepRequest, StepResult
 from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.campaign.supply import Launch, Supply
-from gemmfuzz.conditions import Conditions
-from gemmfuzz.contract import Group
-from gemmfuzz.failure import Failure
+from gemmfuzz.findings.conditions import Conditions
+from gemmfuzz.findings.failure import Failure
+from gemmfuzz.generate import coverage
 from gemmfuzz.generate.stretch import shape
-from gemmfuzz.kernels import family
-from gemmharness import casefile
-from gemmharness.budget import Stopped
-from gemmharness.case import Case
+from gemmfuzz.rerun.algorithms import Variant, is_recommended
+from gemmfuzz.rerun.contract import Group
+from gemmfuzz.space.boundaries import case_bands
+from gemmfuzz.space.family import family
+from gemmfuzz.triage.blame import Blame, Doubt
 from gemmharness.harness import Harness
-from gemmharness.verdict import Verdict
+from gemmharness.model.budget import Stopped
+from gemmharness.model.call import Case
+from gemmharness.model.verdict import Verdict
+from gemmharness.operators import casefile
 
 _LARGEST_BATCH = {"cpu": 64, "cuda": 512}
 _SMALLEST_BATCH = 4  # at the start and after a crash, which makes the rest of its batch wait
@@ -37,9 +37,9 @@ class Searcher:
         self._suspected = 0  # how many of them wait for a crash
         self._size = _SMALLEST_BATCH
         self._reached: set[int] = set()
-        self._known: dict[str, list[tuple[int, Conditions]]] = {}  # by family, each with its place in the news
+        self._known: dict[str, list[tuple[int, Conditions]]] = {}  # by family, each with its place in the request
         self._overflowing: set[str] = set()  # the families that have failed at a boundary
-        self._news = News(0, 0, 0, 0, 0, (), frozenset(), frozenset(), ())
+        self._request = StepRequest(0, 0, 0, 0, 0, (), frozenset(), frozenset(), ())
         self._traced = False
 
     def recall(self, lines: Sequence[str], plan: Plan, memory: int) -> list[Reach]:
@@ -53,90 +53,90 @@ class Searcher:
                 reached.append(Reach(line, coverage.features(case, kernels), kernels))
         return reached
 
-    def begin(self, orders: Orders) -> None:
-        self._supply, self._traced = Supply(self._harness, orders), orders.plan.traced
+    def begin(self, config: SearchConfig) -> None:
+        self._supply, self._traced = Supply(self._harness, config), config.plan.traced
 
     def end(self) -> None:
         if self._supply:
             self._supply.close()
 
-    def step(self, news: News) -> Report:
-        report, harness, description = Report(), self._harness, self._harness.description
-        self._hear(news)
-        self._fill(report)
-        launches, expected = self._take(report)
+    def step(self, request: StepRequest) -> StepResult:
+        result, harness, description = StepResult(), self._harness, self._harness.description
+        self._hear(request)
+        self._fill(result)
+        launches, expected = self._take(result)
         steps: dict[Case, list[int]] = {}
         if launches:
-            collect = harness.batch([each.case for each in launches], expected, news.spares)
+            collect = harness.batch([each.case for each in launches], expected, request.spares)
             try:
                 if not (description.names_kernels or description.domain.algorithms or description.interface):
-                    self._fill(report)  # meanwhile, since that asks the worker nothing
+                    self._fill(result)  # meanwhile, since that asks the worker nothing
             finally:
                 verdicts = collect()  # or its answer would be taken for that of the next request
-            if harness.own and not any(each and each.fatal for each in verdicts):
+            if harness.oversight and not any(each and each.fatal for each in verdicts):
                 judged = ((x, verdict) for x, verdict in zip(launches, verdicts, strict=True) if verdict)
-                steps = {x.offer: coverage.of_steps(harness.own.steps(x.case, verdict)) for x, verdict in judged}
-            self._judge(launches, verdicts, steps, report)
+                steps = {x.offer: coverage.of_steps(harness.oversight.steps(x.case, verdict)) for x, verdict in judged}
+            self._judge(launches, verdicts, steps, result)
         if self._supply and not self._queue:
             self._supply.settle(steps)
-        report.tally.unheld |= harness.own.unheld if harness.own else set()
-        report.parked = self._suspected
-        report.lost, harness.lost = harness.lost, []
-        return report
+        result.tally.unheld |= harness.oversight.unheld if harness.oversight else set()
+        result.parked = self._suspected
+        result.lost, harness.lost = harness.lost, []
+        return result
 
-    def _hear(self, news: News) -> None:
+    def _hear(self, request: StepRequest) -> None:
         assert self._supply
-        for feature in news.features:
+        for feature in request.features:
             self._supply.owners.setdefault(feature, None)
-        self._reached.update(news.features)
+        self._reached.update(request.features)
         self._known = {}
-        for index, known in enumerate(news.conditions):
+        for index, known in enumerate(request.conditions):
             self._known.setdefault(known.family, []).append((index, known))
-        self._overflowing.update(known.family for known in news.conditions if known.region)
-        if (news.suspects, news.lent) != (self._news.suspects, self._news.lent):
+        self._overflowing.update(known.family for known in request.conditions if known.region)
+        if (request.suspects, request.lent) != (self._request.suspects, self._request.lent):
             self._queue += self._parked
             self._parked, self._suspected = [], 0
-        self._news = news
+        self._request = request
 
-    def _fill(self, report: Report) -> None:
+    def _fill(self, result: StepResult) -> None:
         assert self._supply
-        self._harness.confine(self._news.memory)
-        seconds, most = sum(each.seconds for each in self._queue), report.offers + _MOST_OFFERS
-        while len(self._queue) < self._size and seconds < _BATCH_SECONDS and report.offers < most:
+        self._harness.confine(self._request.memory)
+        seconds, most = sum(each.seconds for each in self._queue), result.offers + _MOST_OFFERS
+        while len(self._queue) < self._size and seconds < _BATCH_SECONDS and result.offers < most:
             if self._supply.waits:
                 break
             self._harness.budget.check()
-            launches = self._supply.next(report.tally, self._news.seconds)
+            launches = self._supply.next(result.tally, self._request.seconds)
             self._queue += launches
             seconds += sum(each.seconds for each in launches)
-            report.offers += 1
-        self._harness.confine(self._news.memory - self._news.lent)
+            result.offers += 1
+        self._harness.confine(self._request.memory - self._request.lent)
 
-    def _take(self, report: Report) -> tuple[list[Launch], set[int]]:
+    def _take(self, result: StepResult) -> tuple[list[Launch], set[int]]:
         """The next batch, and which of its cases a known bug will make wrong."""
         launches: list[Launch] = []
         expected, seconds = set(), 0.0
-        while self._queue and len(launches) < min(self._size, self._news.most) and seconds < _BATCH_SECONDS:
+        while self._queue and len(launches) < min(self._size, self._request.most) and seconds < _BATCH_SECONDS:
             launch = self._queue.popleft()
-            if (steered := self._steer(launch, report)) and not self._park(steered, report):
+            if (steered := self._steer(launch, result)) and not self._park(steered, result):
                 if self._overflows(steered):
                     expected.add(len(launches))
                 launches.append(steered)
                 seconds += launch.seconds
         return launches, expected
 
-    def _steer(self, launch: Launch, report: Report) -> Launch | None:
+    def _steer(self, launch: Launch, result: StepResult) -> Launch | None:
         """Keeps a case from losing the worker to a known bug: by its placement, or by not running it."""
-        name, closed = family(launch.kernels), self._news.closed
+        name, closed = family(launch.kernels), self._request.closed
         is_closed = closed and Group.of(Variant(launch.case, launch.kernels)) in closed
         if is_closed and not is_recommended(self._harness, launch.case):
-            report.tally.avoid(launch.case)
+            result.tally.avoid(launch.case)
             return None
         for index, known in self._known.get(name, ()):
             if known.avoids(launch.case, name):
-                _hit(report, index, launch)
+                _hit(result, index, launch)
                 if (spared := known.spare(launch.case)) is None:
-                    report.tally.avoid(launch.case)
+                    result.tally.avoid(launch.case)
                     return None
                 launch = launch._replace(offer=spared, case=spared)  # it would crash under its own placement
         admission = self._harness.admission
@@ -145,16 +145,16 @@ class Searcher:
             return launch._replace(case=launch.case.placed(admission.plainest))
         return launch
 
-    def _park(self, launch: Launch, report: Report) -> bool:
-        news, name = self._news, family(launch.kernels)
-        waits = suspected = any(each.resembles(name, case_bands(launch.case)) for each in news.suspects)
-        if not waits and news.lent:
+    def _park(self, launch: Launch, result: StepResult) -> bool:
+        request, name = self._request, family(launch.kernels)
+        waits = suspected = any(each.resembles(name, case_bands(launch.case)) for each in request.suspects)
+        if not waits and request.lent:
             waits = isinstance(self._harness.place(launch.case, exactly=True), Verdict)
         if waits and len(self._parked) < _MOST_PARKED:
             self._parked.append(launch)
             self._suspected += suspected
         elif waits:
-            (report.tally.avoid if suspected else report.tally.put_off)(launch.case)
+            (result.tally.avoid if suspected else result.tally.put_off)(launch.case)
         return waits
 
     def _overflows(self, launch: Launch) -> bool:
@@ -163,10 +163,10 @@ class Searcher:
         return any(x.region and x.met_by(launch.case, name) for _, x in self._known.get(name, ()))
 
     def _judge(
-        self, launches: list[Launch], verdicts: list[Verdict | None], steps: dict[Case, list[int]], report: Report
+        self, launches: list[Launch], verdicts: list[Verdict | None], steps: dict[Case, list[int]], result: StepResult
     ) -> None:
         assert self._supply
-        tally, imported = report.tally, self._supply.imported
+        tally, imported = result.tally, self._supply.imported
         self._queue.extendleft(reversed([x for x, verdict in zip(launches, verdicts, strict=True) if not verdict]))
         crashed = any(verdict and verdict.fatal for verdict in verdicts)
         self._size = _SMALLEST_BATCH if crashed else min(2 * self._size, _LARGEST_BATCH[self._harness.spec.device])
@@ -177,43 +177,43 @@ class Searcher:
             tally.count(case, verdict)
             tally.refusals.count(case, verdict)
             if tally.cases > before and imported.cases and imported.holds(case):
-                report.shapes.add(shape(case))
-                report.stretched += launch.stretched
+                result.shapes.add(shape(case))
+                result.stretched += launch.stretched
             if tally.cases > before and self._traced:
                 tally.digests.append(_digest(case))
             if verdict.passed:
-                self._keep(launch._replace(features=launch.features + steps.get(launch.offer, [])), report)
+                self._keep(launch._replace(features=launch.features + steps.get(launch.offer, [])), result)
             elif verdict.failed:
-                self._failed(launch, verdict, report)
+                self._failed(launch, verdict, result)
             elif verdict.kind in ("flaky", "error"):
-                (report.flaky if verdict.kind == "flaky" else report.errors).append(case)
+                (result.flaky if verdict.kind == "flaky" else result.errors).append(case)
 
-    def _keep(self, launch: Launch, report: Report) -> None:
+    def _keep(self, launch: Launch, result: StepResult) -> None:
         if not self._reached.issuperset(launch.features):
             self._reached.update(launch.features)
             line = casefile.to_line(launch.offer.configured(launch.case.algo))
-            report.reached.append(Reach(line, launch.features, launch.kernels))
+            result.reached.append(Reach(line, launch.features, launch.kernels))
 
-    def _failed(self, launch: Launch, verdict: Verdict, report: Report) -> None:
+    def _failed(self, launch: Launch, verdict: Verdict, result: StepResult) -> None:
         failure = Failure(launch.case, verdict, launch.kernels)
         self._overflowing.update([failure.family] if case_bands(failure.case) else [])
-        conditions = self._news.conditions
+        conditions = self._request.conditions
         try:
             culprit = Blame(self._harness, conditions).culprit(failure)
         except Stopped:  # the next step meets the same stop, and this one's other failures must not be lost
             culprit = next((each for each in conditions if each.explains(failure)), None)
         if isinstance(culprit, Doubt):
-            report.failures.append(Met(report.tally.cases, culprit.survivor, doubted=True))
+            result.failures.append(Met(result.tally.cases, culprit.survivor, doubted=True))
         elif culprit is None or (verdict.fatal and not culprit.fatal):
-            report.failures.append(Met(report.tally.cases, failure, doubted=False))
+            result.failures.append(Met(result.tally.cases, failure, doubted=False))
         else:
             index = next(at for at, each in enumerate(conditions) if each is culprit)
-            report.accounted[index] += 1
-            _hit(report, index, launch)
+            result.accounted[index] += 1
+            _hit(result, index, launch)
 
 
-def _hit(report: Report, index: int, launch: Launch) -> None:
-    report.hits[index] = (report.hits.get(index, (0,))[0] + 1, Variant(launch.case, launch.kernels))
+def _hit(result: StepResult, index: int, launch: Launch) -> None:
+    result.hits[index] = (result.hits.get(index, (0,))[0] + 1, Variant(launch.case, launch.kernels))
 
 
 def _digest(case: Case) -> int:

@@ -7,17 +7,17 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gemmfuzz.campaign.backlog import Backlog
-from gemmfuzz.campaign.keeper import Keeper
-from gemmfuzz.campaign.messages import Orders, Report
+from gemmfuzz.campaign.messages import SearchConfig, StepResult
+from gemmfuzz.campaign.minimiser import Minimiser
+from gemmfuzz.campaign.nodes import Slot
 from gemmfuzz.campaign.plan import Plan
-from gemmfuzz.campaign.post import Post
 from gemmfuzz.campaign.tally import Tally
-from gemmfuzz.conditions import Conditions
-from gemmfuzz.corpus import Corpus
-from gemmfuzz.imported import Imported
-from gemmfuzz.triage import Triage
-from gemmharness import casefile
+from gemmfuzz.findings.conditions import Conditions
+from gemmfuzz.generate.imported import Imported
+from gemmfuzz.store.corpus import Corpus
+from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
+from gemmharness.operators import casefile
 
 _MAX_IDLE = 20_000  # offers in a row of which none could be checked
 _MAX_ERRORS = 20
@@ -43,8 +43,8 @@ class Progress(NamedTuple):
 
 
 class State:
-    def __init__(self, harness: Harness, corpus: Corpus, triage: Triage, plan: Plan, keeper: Keeper) -> None:
-        self.harness, self.triage, self.plan, self.keeper = harness, triage, plan, keeper
+    def __init__(self, harness: Harness, corpus: Corpus, triage: Triage, plan: Plan, minimiser: Minimiser) -> None:
+        self.harness, self.triage, self.plan, self.minimiser = harness, triage, plan, minimiser
         self.tally, self.backlog = Tally(), Backlog(triage, on_gpu=harness.spec.device == "cuda")
         self.imported = Imported(corpus.imported, plan.domain, plan.seed)
         self.started, self.end = time.monotonic(), float("inf")
@@ -57,39 +57,39 @@ class State:
             else:
                 given.append(case)
         given += [each.case for finding in triage.strangers for each in finding.every_instance]
-        given += [*self.imported.cases, *map(casefile.from_line, keeper.given)]
+        given += [*self.imported.cases, *map(casefile.from_line, minimiser.given)]
         self._given = [casefile.to_line(case) for case in dict.fromkeys(given) if plan.domain.generates(case)]
         self.recalled: list[str] = []
 
-    def orders(self, post: Post, stations: int) -> Orders:
+    def config(self, slot: Slot, nodes: int) -> SearchConfig:
         """Each search has its own seed, and its own part of the corpus."""
         plan, serial = self.plan, self._searches
         self._searches += 1
         seed = plan.seed if not serial else random.Random(f"{plan.seed} {serial}").getrandbits(31)
-        own, foreign = (sorted(lines)[post.number :: stations] for lines in (self.recalled, self.keeper.foreign))
+        own, foreign = (sorted(lines)[slot.number :: nodes] for lines in (self.recalled, self.minimiser.foreign))
         kept = random.Random(seed).sample(own + foreign, min(len(own) + len(foreign), _MOST_SEEDS))
         theirs = set(foreign)
         kept = [line for line in kept if line not in theirs or plan.domain.generates(casefile.from_line(line))]
-        return Orders(replace(plan, seed=seed), self._given[post.number :: stations], kept, self.imported.cases)
+        return SearchConfig(replace(plan, seed=seed), self._given[slot.number :: nodes], kept, self.imported.cases)
 
-    def absorb(self, post: Post, report: Report, conditions: Sequence[Conditions]) -> list[int]:
+    def absorb(self, slot: Slot, result: StepResult, conditions: Sequence[Conditions]) -> list[int]:
         """Gives the features that are new to the campaign."""
-        for met in report.failures:
-            self.backlog.add_failure(met._replace(number=self.tally.cases + met.number), post.model)
-        for index, number in report.accounted.items():
+        for met in result.failures:
+            self.backlog.add_failure(met._replace(number=self.tally.cases + met.number), slot.model)
+        for index, number in result.accounted.items():
             conditions[index].failures += number
-        for index, (hits, sample) in report.hits.items():
-            self.backlog.add_hits(conditions[index], hits, sample, post.model)
-        for case in report.flaky:
+        for index, (hits, sample) in result.hits.items():
+            self.backlog.add_hits(conditions[index], hits, sample, slot.model)
+        for case in result.flaky:
             self.triage.set_aside(case, self.triage.flaky)
-        for case in report.errors:
+        for case in result.errors:
             self.triage.set_aside(case)
-        self.tally.add(report.tally)
-        self.imported.checked(report.shapes, report.stretched)
-        self.lost += report.lost
-        self._idle = 0 if report.tally.cases or self.backlog else self._idle + report.offers
-        post.parked = report.parked
-        return [feature for reach in report.reached for feature in self.keeper.add(reach)]
+        self.tally.add(result.tally)
+        self.imported.checked(result.shapes, result.stretched)
+        self.lost += result.lost
+        self._idle = 0 if result.tally.cases or self.backlog else self._idle + result.offers
+        slot.parked = result.parked
+        return [feature for reach in result.reached for feature in self.minimiser.add(reach)]
 
     @property
     def cases_left(self) -> float:
@@ -112,6 +112,6 @@ class State:
         left = min(self.end - now if searching else self.plan.seconds, self.harness.budget.seconds_left)
         return Progress(
             now - self.started, max(left, 0), searching, activity, searches, tally.cases, self.cases_left,
-            tally.unchecked["refused"], tally.unchecked["skipped"], tally.avoided, len(self.keeper.cover),
-            len(self.keeper.kernels), tally.cells, len(self.triage.new), len(self.triage.failing),
+            tally.unchecked["refused"], tally.unchecked["skipped"], tally.avoided, len(self.minimiser.cover),
+            len(self.minimiser.kernels), tally.cells, len(self.triage.new), len(self.triage.failing),
         )  # fmt: skip

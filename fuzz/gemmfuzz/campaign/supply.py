@@ -6,17 +6,17 @@ from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
-from gemmfuzz import coverage, engines
-from gemmfuzz.boundaries import case_bands
-from gemmfuzz.campaign.messages import Orders
+from gemmfuzz.campaign.messages import SearchConfig
 from gemmfuzz.campaign.tally import Tally
-from gemmfuzz.imported import Imported
-from gemmfuzz.timeshare import TimeShare, is_novel
-from gemmharness import casefile
-from gemmharness.algo import NO_ALGO, Algo
-from gemmharness.case import Case
+from gemmfuzz.generate import coverage, engines
+from gemmfuzz.generate.imported import Imported
+from gemmfuzz.generate.timeshare import TimeShare, is_novel
+from gemmfuzz.space.boundaries import case_bands
 from gemmharness.harness import Harness
-from gemmharness.verdict import Verdict
+from gemmharness.model.algo import NO_ALGO, Algo
+from gemmharness.model.call import Case
+from gemmharness.model.verdict import Verdict
+from gemmharness.operators import casefile
 
 _GUIDED_TURNS = 3  # of each copy of atheris, for one of Hypothesis, which draws far more slowly
 _COPIES = 3
@@ -35,14 +35,14 @@ class Launch(NamedTuple):
 class Supply(ExitStack):
     """Nothing here depends on a verdict, or on a clock unless the target is very slow: one seed gives one sequence."""
 
-    def __init__(self, harness: Harness, orders: Orders) -> None:
+    def __init__(self, harness: Harness, config: SearchConfig) -> None:
         super().__init__()
-        self._harness, self._plan, self._given = harness, orders.plan, set(orders.given)
-        self.imported = Imported(orders.imported, self._plan.domain, self._plan.seed)
+        self._harness, self._plan, self._given = harness, config.plan, set(config.given)
+        self.imported = Imported(config.imported, self._plan.domain, self._plan.seed)
         # Each feature is built on by the engine that met it first. None stands for one of another search.
         self.owners: dict[int, engines.Engine | None] = {}
         self._timeshare, self._admitted = TimeShare.of(harness.description), Counter[str]()
-        stored = [*orders.given, *(line for each in orders.kept for line in (each, ""))]
+        stored = [*config.given, *(line for each in config.kept for line in (each, ""))]
         brief = engines.Brief(self._plan.domain, self._plan.seed, stored)
         copies = _COPIES if harness.description.names_kernels else 1
         started = [self.enter_context(closing(each)) for each in engines.start(self._plan.engines, brief, copies)]

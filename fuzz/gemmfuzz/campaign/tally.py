@@ -3,13 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from gemmfuzz.boundaries import SMALL, bands, case_bands
-from gemmfuzz.reasons import Reasons
-from gemmfuzz.record import Grid
-from gemmfuzz.refusals import Refusals
-from gemmharness.algo import Algo
-from gemmharness.case import Case
-from gemmharness.verdict import Verdict
+from gemmfuzz.campaign.reasons import Reasons
+from gemmfuzz.campaign.refusals import Refusals
+from gemmfuzz.space.boundaries import SMALL, bands, case_bands
+from gemmfuzz.store.record import Grid
+from gemmharness.model.algo import Algo
+from gemmharness.model.call import Case
+from gemmharness.model.verdict import Verdict
 
 Places = tuple[tuple[str, str], ...]  # each operand with each of its bands
 
@@ -27,7 +27,7 @@ class Tally:
     unchecked: Counter[str] = field(default_factory=Counter)  # refused, skipped and error
     reasons: Reasons = field(default_factory=Reasons)
     refusals: Refusals = field(default_factory=Refusals)  # of cases that were launched
-    configs: set[Algo] = field(default_factory=set)  # an author's, that have been checked
+    configs: set[Algo] = field(default_factory=set)  # a user's, that have been checked
     unheld: set[str] = field(default_factory=set)  # autotuners that ran with only their first configuration
     skipped_bands: Counter[str] = field(default_factory=Counter)
     grid: Grid = field(default_factory=Counter)

@@ -2,22 +2,22 @@
 
 from typing import NamedTuple
 
-from gemmfuzz import boundaries
 from gemmfuzz.cause.formula import SOME_COLUMN, Formula, stride_name
 from gemmfuzz.cause.lab import Lab
 from gemmfuzz.cause.narrow import Narrowed, narrow
 from gemmfuzz.cause.needs import needs
+from gemmfuzz.cause.signature import Symptom, in_family
 from gemmfuzz.cause.tails import measured
 from gemmfuzz.cause.where import where
-from gemmfuzz.failure import Failure
-from gemmfuzz.finding import Experiment
-from gemmfuzz.region import Region
-from gemmfuzz.shrink.order import PLAIN
+from gemmfuzz.findings.failure import Failure
+from gemmfuzz.findings.finding import Experiment
+from gemmfuzz.findings.triggers import Trigger, derive
 from gemmfuzz.shrink.shrinker import Shrinker
-from gemmfuzz.signature import Symptom, in_family
-from gemmfuzz.threshold import Threshold
-from gemmfuzz.triggers import Trigger, derive
-from gemmharness.case import Case
+from gemmfuzz.shrink.threshold import Threshold
+from gemmfuzz.space import boundaries
+from gemmfuzz.space.order import PLAIN
+from gemmfuzz.space.region import Region
+from gemmharness.model.call import Case
 
 _MOST_FORMULAS = 5
 
@@ -39,7 +39,7 @@ def explain(shrinker: Shrinker, control: Case | None, threshold: Threshold | Non
     accounted = _fields(best, lab) if best else {threshold.axis.field} if threshold else set()
     found = needs(lab, accounted)
     needed = {name for need in found for name in need.names}
-    any_operand = not shrinker.harness.spec.is_own  # an author mends each operand's index on a line of its own
+    any_operand = not shrinker.harness.spec.is_user  # a user mends each operand's index on a line of its own
     names: tuple[str, ...] = ()
     if best:
         title = f"{best.what}{in_family(failure)}: {best.kind(lab.case, any_operand=any_operand)}"

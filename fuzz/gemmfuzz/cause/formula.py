@@ -4,14 +4,14 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from gemmfuzz import boundaries
-from gemmfuzz.boundaries import EDGES, Edge, Product
-from gemmfuzz.region import Region
-from gemmharness.case import D_AS_C, SIZES, Case, as_c
-from gemmharness.operand import Axis
+from gemmfuzz.space import boundaries
+from gemmfuzz.space.boundaries import EDGES, Edge, Quantity
+from gemmfuzz.space.region import Region
+from gemmharness.model.call import D_AS_C, SIZES, Case, as_c
+from gemmharness.model.tensor import Axis
 
 _MAX_MULTIPLIER = 1024
-_LAST_TILE = Product(
+_LAST_TILE = Quantity(
     "{stride} × {tile} × ⌊({count} − 1) / {tile}⌋",
     lambda stride, width, count, tile: stride * tile * ((count - 1) // tile),
     "stride",
@@ -24,7 +24,7 @@ SOME_COLUMN = boundaries.TILE_STRIDE._replace(scope="extent")
 class Formula(NamedTuple):
     """It says that a case fails once a product along one axis reaches an edge."""
 
-    product: Product
+    product: Quantity
     field: str  # of the axis
     edge: Edge
     tile: int = 1
@@ -47,7 +47,7 @@ class Formula(NamedTuple):
         return values[index] if 0 < index < len(values) else None
 
     def region(self, case: Case) -> Region | None:
-        """For an overflow that an operand's sizes bring about, with no stride far."""
+        """For an overflow that an operand's sizes bring about, with no stride large."""
         axis, edge = self._own(case), self.edge
         if self.borrowed or self.product.tiled or self.product.scope == "stride":
             return None
@@ -143,7 +143,7 @@ def _along(case: Case, axis: Axis) -> Iterator[Formula]:
         yield from (Formula(product, axis.field, edge, borrowed=field) for field in others for edge in EDGES)
 
 
-def _tiles(product: Product, axis: Axis, edge: Edge) -> list[int]:
+def _tiles(product: Quantity, axis: Axis, edge: Edge) -> list[int]:
     """For a multiplier or a divisor, only those that bring the product near the edge."""
     if product is _LAST_TILE:
         return list(boundaries.TILES)

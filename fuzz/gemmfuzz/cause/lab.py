@@ -2,11 +2,11 @@
 
 from typing import Literal, NamedTuple
 
-from gemmfuzz.edit import with_other_data
-from gemmfuzz.finding import Experiment
+from gemmfuzz.findings.finding import Experiment
 from gemmfuzz.shrink.shrinker import Shrinker
-from gemmharness.case import Case
-from gemmharness.verdict import Verdict
+from gemmfuzz.space.edit import with_other_data
+from gemmharness.model.call import Case
+from gemmharness.model.verdict import Verdict
 
 _MOST_COSTLY = 4  # GPU faults and hangs
 
@@ -38,7 +38,7 @@ class Lab:
     def run(self, case: Case, *, likely_passes: bool = False) -> Result:
         shrinker = self.shrinker
         admitted = shrinker.admit(case)
-        if admitted and not shrinker.far and not shrinker.is_on_offer(admitted.case):
+        if admitted and not shrinker.large and not shrinker.is_on_offer(admitted.case):
             admitted = None  # what it does then is not promised
         if not admitted or not self.verdict(admitted.case, likely_passes=likely_passes):
             return Result(case, "unknown")

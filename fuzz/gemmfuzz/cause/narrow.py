@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from gemmfuzz import boundaries
 from gemmfuzz.cause.formula import SOME_COLUMN, Formula, fitting
 from gemmfuzz.cause.lab import Lab
-from gemmfuzz.edit import move, reshape, retype, value_of
-from gemmfuzz.threshold import Threshold
-from gemmharness.case import SIZES, Case
-from gemmharness.dtypes import type_rank
-from gemmharness.operand import Axis
-from gemmharness.placement import Placement
+from gemmfuzz.shrink.threshold import Threshold
+from gemmfuzz.space import boundaries
+from gemmfuzz.space.edit import move, reshape, retype, value_of
+from gemmharness.model.call import SIZES, Case
+from gemmharness.model.dtypes import type_rank
+from gemmharness.model.placement import Placement
+from gemmharness.model.tensor import Axis
 
 _SIGNED, _UNSIGNED = 1 << 31, 1 << 32
 
@@ -24,11 +24,11 @@ class Narrowed:
 
 
 def narrow(lab: Lab, control: Case, threshold: Threshold | None) -> Narrowed:
-    case, far = lab.case, lab.shrinker.far
-    moved = far[0] if far else next((each for each in SIZES if getattr(control, each) < getattr(case, each)), None)
-    if moved is None or not (far or boundaries.case_bands(case)):
+    case, large = lab.case, lab.shrinker.large
+    moved = large[0] if large else next((each for each in SIZES if getattr(control, each) < getattr(case, each)), None)
+    if moved is None or not (large or boundaries.case_bands(case)):
         return Narrowed([])
-    narrowed = Narrowed([each for each in fitting(control, case) if not far or each.field == moved])
+    narrowed = Narrowed([each for each in fitting(control, case) if not large or each.field == moved])
     for change, variant in _variants(lab, moved) if narrowed.formulas else ():
         _experiment(lab, narrowed, variant, change, moved, control)
     _by_side(lab, narrowed, moved)
@@ -123,7 +123,7 @@ def _lands_before(lab: Lab, name: str) -> bool:
     fault, placement = lab.failure.verdict.observation.fault, lab.case.placement
     if fault or not placement or placement.guard != "fold":
         return bool(fault and fault.at and (fault.at.operand, fault.at.region) == (name, "before"))
-    # A fold hides where an access lands, but a hole in front of the operand does not.
+    # A fold hides where an access lands, but an unmapped page in front of the operand does not.
     admitted = lab.shrinker.admit(replace(lab.case, placement=Placement("fence", ((name, "start"),))))
     verdict = admitted and lab.verdict(admitted.case)
     if admitted and verdict and verdict.kind == "fault":

@@ -6,17 +6,17 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
 
-from gemmfuzz.algorithms import recommended
 from gemmfuzz.cause.lab import Lab
-from gemmfuzz.edit import change, relax, reshape, retype, value_of, with_other_data
-from gemmfuzz.show import listed
+from gemmfuzz.findings.show import listed
+from gemmfuzz.rerun.algorithms import recommended
 from gemmfuzz.shrink.control import STEPS, nearby_configs, steps_down
-from gemmfuzz.shrink.order import PLAIN, TAIL, told_apart, traits
-from gemmfuzz.shrink.resets import resets
-from gemmharness.algo import Algo
-from gemmharness.case import DIMENSIONS, SIZES, Case, column_major
-from gemmharness.dtypes import type_rank
-from gemmharness.units import ceil_div, round_up
+from gemmfuzz.space.edit import change, relax, reshape, retype, value_of, with_other_data
+from gemmfuzz.space.order import PLAIN, TAIL, told_apart, traits
+from gemmfuzz.space.resets import resets
+from gemmharness.model.algo import Algo
+from gemmharness.model.call import DIMENSIONS, SIZES, Case, column_major
+from gemmharness.model.dtypes import type_rank
+from gemmharness.model.units import ceil_div, round_up
 
 _LEAST_TILE, _WHOLE_TILE = 8, 64
 _TILES = tuple(1 << bits for bits in range(3, 11))
@@ -44,7 +44,7 @@ def needs(lab: Lab, in_formula: Collection[str]) -> list[Need]:
 def _product(lab: Lab, fields: list[str]) -> Iterator[Need]:
     """The sizes that make up for the largest one, as where a library chooses its code by the amount of work."""
     sizes = {field: getattr(lab.case, field) for field in fields}
-    largest = max(sizes.keys() - _far_counts(lab), key=lambda field: (sizes[field], field), default=None)
+    largest = max(sizes.keys() - _large_counts(lab), key=lambda field: (sizes[field], field), default=None)
     if len(sizes) < 2 or not largest or sizes[largest] < _LEAST_TILE:
         return
     if control := lab.control(reshape(lab.case, {largest: ceil_div(sizes[largest], 2)})):
@@ -83,19 +83,19 @@ def _size(lab: Lab, field: str) -> Need | None:
         tail = "a tail such as " * (below % 4 == larger % 4 == 0 != size % 4)
         return Need(f"{tail}{field} = {size:,} ({below:,} and {larger:,} pass)", (control, above.case))
     need = Need(f"{field} ≥ {size:,}", (control, above.case))
-    if field in ("m", "n") and field not in _far_counts(lab) and below % _LEAST_TILE == 0 and size - below < below:
+    if field in ("m", "n") and field not in _large_counts(lab) and below % _LEAST_TILE == 0 and size - below < below:
         return _second_workgroup(lab, field, below, need.cases)
     across = {"m": "n", "n": "m"}.get(field)
-    if across and getattr(case, across) == 1 and not lab.shrinker.far:
+    if across and getattr(case, across) == 1 and not lab.shrinker.large:
         swapped = lab.run(reshape(case, {field: 1, across: size}), likely_passes=True)
         if swapped.state == "fails":
             return Need(f"m or n ≥ {size:,}", (*need.cases, swapped.case))
     return need
 
 
-def _far_counts(lab: Lab) -> set[str]:
-    """The sizes that say how often a far stride is taken."""
-    return {axis.count_field for name in lab.shrinker.far if (axis := lab.case.axis(name))}
+def _large_counts(lab: Lab) -> set[str]:
+    """The sizes that say how often a large stride is taken."""
+    return {axis.count_field for name in lab.shrinker.large if (axis := lab.case.axis(name))}
 
 
 def _second_workgroup(lab: Lab, field: str, tile: int, cases: tuple[Case, ...]) -> Need:
@@ -121,34 +121,34 @@ def _second_workgroup(lab: Lab, field: str, tile: int, cases: tuple[Case, ...]) 
 
 
 def _strides(lab: Lab, in_formula: Collection[str]) -> Iterator[Need]:
-    for field in lab.shrinker.far:
+    for field in lab.shrinker.large:
         if field not in in_formula and (control := lab.control(*steps_down(lab.case, field), relax(lab.case, [field]))):
             yield Need(f"{field} = {value_of(lab.case, field):,}", (control,))
 
 
 def _traits(lab: Lab) -> Iterator[Need]:
-    case, far = lab.case, lab.shrinker.far
+    case, large = lab.case, lab.shrinker.large
     assert case.placement
-    plainer = [edit(case) for edit in resets(case, far)] + [column_major(case), change(case, {"ldd": None})]
+    plainer = [edit(case) for edit in resets(case, large)] + [column_major(case), change(case, {"ldd": None})]
     plainer += (change(case, {"beta": 1}), *(each.case for each in recommended(lab.shrinker.harness, case)))
     placed = [name for name, _ in case.placement.flush]
     plainer += (replace(case, placement=case.placement.only(set(placed) - {name})) for name in placed)
-    if not far:  # with a threshold, the type may be there only to save memory
+    if not large:  # with a threshold, the type may be there only to save memory
         plainer.append(retype(case, min(lab.domain.types, key=type_rank), keep_bytes=False))
-    packed = reshape(case, {axis.field: axis.width for axis in case.axes if axis.field in far})
-    left = traits(case) & traits(packed)  # a far stride says more than its padding
+    packed = reshape(case, {axis.field: axis.width for axis in case.axes if axis.field in large})
+    left = traits(case) & traits(packed)  # a large stride says more than its padding
     for other in sorted(plainer, key=lambda other: len(traits(case) - traits(other))):
         lost = (traits(case) - traits(other)) & left
-        if lost and (control := lab.control(other)) and all(map(lab.control, _as_stored(case, other, far))):
+        if lost and (control := lab.control(other)) and all(map(lab.control, _as_stored(case, other, large))):
             left -= lost
             plain = f" ({control.types} passes)" * (control.types != case.types)
             yield Need(" with ".join(told_apart(each, case) for each in sorted(lost)) + plain, (control,), lost)
 
 
-def _as_stored(case: Case, other: Case, far: Collection[str]) -> Iterator[Case]:
-    """Turning a far operand changes how many columns it has, which alone may cure an overflow. So this keeps them."""
+def _as_stored(case: Case, other: Case, large: Collection[str]) -> Iterator[Case]:
+    """Turning a large operand changes how many columns it has, which alone may cure an overflow. So this keeps them."""
     for x in case.operands[:2]:
-        if f"ld{x.name}" in far and other.operand(x.name).outer != x.outer:
+        if f"ld{x.name}" in large and other.operand(x.name).outer != x.outer:
             yield reshape(other, dict(zip(x.dims, reversed(x.shape), strict=True)))
 
 
@@ -173,7 +173,7 @@ def _algorithm(lab: Lab) -> Iterator[Need]:
 def _plain(lab: Lab) -> Iterator[Need]:
     """With beta = 1, leaving C as it is may be right, so 2 must pass too."""
     tried: dict[str, tuple[str, tuple[int | str, ...]]] = {"beta": ("beta = 0", (2, 1))}
-    if not lab.shrinker.far:
+    if not lab.shrinker.large:
         tried |= {f"trans{name.lower()}": (f"{name} not transposed", ("T",)) for name in "AB"}
     for field, (text, values) in tried.items():
         if getattr(lab.case, field) == PLAIN[field]:

@@ -1,9 +1,9 @@
 """Where the bad elements lie, and where stray accesses landed."""
 
-from gemmfuzz.failure import Failure
-from gemmharness.observation import BANDS, Mismatch
-from gemmharness.operand import Operand
-from gemmharness.units import ceil_div
+from gemmfuzz.findings.failure import Failure
+from gemmharness.model.observation import BANDS, Mismatch
+from gemmharness.model.tensor import Tensor
+from gemmharness.model.units import ceil_div
 
 
 def where(failure: Failure) -> list[str]:
@@ -16,7 +16,7 @@ def where(failure: Failure) -> list[str]:
     return sentences
 
 
-def _elements(operand: Operand, bad: Mismatch) -> str:
+def _elements(operand: Tensor, bad: Mismatch) -> str:
     name, (i, j) = operand.name.upper(), bad.first
     what = "changed" if operand.role == "input" else "never written" if bad.unwritten == bad.count else "wrong"
     if bad.count == 1 < bad.total:

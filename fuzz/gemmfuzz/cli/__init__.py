@@ -4,9 +4,9 @@ import os
 import sys
 from typing import NoReturn
 
-from gemmfuzz import outcome
-from gemmfuzz.outcome import Exit, Outcome
-from gemmharness.errors import HarnessError, printable
+from gemmfuzz.results import outcome
+from gemmfuzz.results.outcome import Exit, Outcome
+from gemmharness.model.errors import HarnessError, printable
 
 
 def main() -> NoReturn:

@@ -9,16 +9,16 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from gemmfuzz.bugs import Bug
-from gemmfuzz.command import command
-from gemmfuzz.facts import Facts
+from gemmfuzz.findings.command import command
+from gemmfuzz.findings.facts import Facts
+from gemmfuzz.findings.show import describe
 from gemmfuzz.repro import verify
-from gemmfuzz.show import describe
-from gemmharness import casefile
-from gemmharness.errors import printable
+from gemmfuzz.triage.bugs import Bug
+from gemmharness.guard.rings import MAX_SPAN
 from gemmharness.harness import Harness
-from gemmharness.rings import MAX_SPAN
-from gemmharness.units import show_bytes
+from gemmharness.model.errors import printable
+from gemmharness.model.units import show_bytes
+from gemmharness.operators import casefile
 
 _WIDTH = 108
 

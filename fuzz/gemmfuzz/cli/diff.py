@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from gemmfuzz import only
 from gemmfuzz.cli.console import Console
+from gemmfuzz.cli.devices import choose
 from gemmfuzz.cli.options import (
     DEFAULT_SECONDS,
     DURATION,
@@ -17,16 +17,16 @@ from gemmfuzz.cli.options import (
     interruptible,
     junit_option,
 )
-from gemmfuzz.corpus import Corpus
-from gemmfuzz.devices import choose
 from gemmfuzz.diff import common
-from gemmfuzz.junit import Suite
-from gemmfuzz.outcome import Exit
-from gemmfuzz.show import count
+from gemmfuzz.findings.show import count
+from gemmfuzz.results.junit import Suite
+from gemmfuzz.results.outcome import Exit
+from gemmfuzz.space import only
+from gemmfuzz.store.corpus import Corpus
 from gemmharness import targets
-from gemmharness.budget import Budget
 from gemmharness.harness import Options
-from gemmharness.units import show_bytes
+from gemmharness.model.budget import Budget
+from gemmharness.model.units import show_bytes
 
 
 @click.command()

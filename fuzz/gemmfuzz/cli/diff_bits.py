@@ -8,8 +8,8 @@ from typing import Any
 
 from gemmfuzz.diff.bits import Bits, Change
 from gemmfuzz.diff.ledger import NEW
-from gemmfuzz.show import count, describe
-from gemmharness import casefile
+from gemmfuzz.findings.show import count, describe
+from gemmharness.operators import casefile
 
 
 def lines(bits: Bits) -> Iterator[str]:

@@ -1,10 +1,10 @@
 """The results of a `diff`."""
 
-from gemmfuzz import outcome
 from gemmfuzz.cli import diff_bits, diff_summary
 from gemmfuzz.diff.comparison import Comparison
-from gemmfuzz.junit import Check, Suite
-from gemmfuzz.outcome import Outcome
+from gemmfuzz.results import outcome
+from gemmfuzz.results.junit import Check, Suite
+from gemmfuzz.results.outcome import Outcome
 
 
 def fill(suite: Suite, comparison: Comparison, seconds: float, *, exact: bool) -> None:

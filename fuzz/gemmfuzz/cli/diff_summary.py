@@ -10,9 +10,9 @@ from gemmfuzz.cli import diff_bits
 from gemmfuzz.cli.console import Console
 from gemmfuzz.diff.comparison import Comparison
 from gemmfuzz.diff.ledger import CHANGES, FIXED, NEW, NEWLY_FAILING, OLD, UNDECIDED, Entry
-from gemmfuzz.show import count, describe
-from gemmharness import casefile
+from gemmfuzz.findings.show import count, describe
 from gemmharness.harness import Harness
+from gemmharness.operators import casefile
 
 _PROGRESS_SECONDS = 10
 _OF_A_FINDING = ("id", "title", "kind", "case", "control", "cause")

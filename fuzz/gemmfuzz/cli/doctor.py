@@ -1,11 +1,11 @@
 import click
 
+from gemmfuzz.cli.checks import checks
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import interruptible
-from gemmfuzz.doctor import checks
-from gemmfuzz.outcome import Exit
+from gemmfuzz.results.outcome import Exit
 from gemmharness import targets
-from gemmharness.budget import Budget
+from gemmharness.model.budget import Budget
 
 
 @click.command()

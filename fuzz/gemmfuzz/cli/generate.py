@@ -3,17 +3,17 @@ import secrets
 
 import click
 
-from gemmfuzz import export, only
-from gemmfuzz.boundaries import EDGES
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import SEED, SIZE, arch_option
+from gemmfuzz.findings.show import count
 from gemmfuzz.generate.choices import RandomChoices
-from gemmfuzz.generate.pairs import USUAL_STEPS, pairs
-from gemmfuzz.outcome import Exit
-from gemmfuzz.shapes import hipblaslt
-from gemmfuzz.show import count
-from gemmharness.errors import CannotTest
-from gemmharness.units import show_bytes
+from gemmfuzz.results.outcome import Exit
+from gemmfuzz.shapes import export, hipblaslt
+from gemmfuzz.shapes.pairs import USUAL_STEPS, pairs
+from gemmfuzz.space import only
+from gemmfuzz.space.boundaries import EDGES
+from gemmharness.model.errors import CannotTest
+from gemmharness.model.units import show_bytes
 
 _NEEDS = {1: "any 32-bit overflow", USUAL_STEPS: f"{USUAL_STEPS} steps of a tile whose stride overflows"}
 

@@ -3,15 +3,15 @@ from pathlib import Path
 
 import click
 
-from gemmfuzz import corpus
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import PATH, corpus_option
-from gemmfuzz.command import command
-from gemmfuzz.importing import Import
-from gemmfuzz.outcome import Exit
-from gemmfuzz.show import count
-from gemmharness.case import ORDERS
-from gemmharness.errors import printable
+from gemmfuzz.findings.command import command
+from gemmfuzz.findings.show import count
+from gemmfuzz.results.outcome import Exit
+from gemmfuzz.shapes.importing import Import
+from gemmfuzz.store import corpus
+from gemmharness.model.call import ORDERS
+from gemmharness.model.errors import printable
 
 
 @click.command("import")

@@ -2,11 +2,11 @@ from pathlib import Path
 
 import click
 
-from gemmfuzz import starters
+from gemmfuzz.cli import starters
 from gemmfuzz.cli.console import Console
-from gemmfuzz.command import command
-from gemmfuzz.outcome import Exit
-from gemmfuzz.show import listed
+from gemmfuzz.findings.command import command
+from gemmfuzz.findings.show import listed
+from gemmfuzz.results.outcome import Exit
 
 
 @click.command()

@@ -2,11 +2,11 @@ from pathlib import Path
 
 import click
 
-from gemmfuzz import corpus
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import PATH, corpus_option
-from gemmfuzz.outcome import Exit
-from gemmharness.errors import BadInput, shown
+from gemmfuzz.results.outcome import Exit
+from gemmfuzz.store import corpus
+from gemmharness.model.errors import BadInput, shown
 
 _MAX_LINK = 2048
 

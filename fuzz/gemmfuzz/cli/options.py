@@ -9,19 +9,20 @@ from typing import Any, TypeVar
 
 import click
 
-from gemmfuzz import corpus, junit
-from gemmfuzz.outcome import Exit
+from gemmfuzz.results import junit
+from gemmfuzz.results.outcome import Exit
 from gemmfuzz.shapes import hipblaslt
-from gemmharness.budget import DEFAULT_MAX_FAULTS, Budget
-from gemmharness.case import MAX_INT
-from gemmharness.errors import shown
+from gemmfuzz.store import corpus
 from gemmharness.harness import DEFAULT_TIMEOUT
-from gemmharness.placement import GUARDS
+from gemmharness.model.budget import DEFAULT_MAX_FAULTS, Budget
+from gemmharness.model.call import MAX_INT
+from gemmharness.model.errors import shown
+from gemmharness.model.placement import GUARDS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-class Quantity(click.ParamType):  # type: ignore[type-arg, unused-ignore]  # generic only in newer clicks
+class Amount(click.ParamType):  # type: ignore[type-arg, unused-ignore]  # generic only in newer clicks
     """A number above zero and a unit."""
 
     def __init__(self, name: str, units: dict[str, float], example: str, result: Callable[[float], float]) -> None:
@@ -41,10 +42,10 @@ def _byte_units() -> dict[str, float]:
     return units
 
 
-DURATION = Quantity(
+DURATION = Amount(
     "duration", {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}, "90s or 2h", float
 )
-SIZE = Quantity("size", _byte_units(), "512MiB or 2GiB", int)
+SIZE = Amount("size", _byte_units(), "512MiB or 2GiB", int)
 DEFAULT_SECONDS = 60  # of --time
 SEED = click.IntRange(0, MAX_INT)
 PATH = click.Path(path_type=Path, readable=False)

@@ -4,16 +4,16 @@ from pathlib import Path
 
 import click
 
-from gemmfuzz import outcome
-from gemmfuzz import replay as stored
 from gemmfuzz.cli.console import Console
+from gemmfuzz.cli.devices import choose
 from gemmfuzz.cli.options import PATH, harness_options, interruptible, junit_option, target_option
-from gemmfuzz.devices import choose
-from gemmfuzz.junit import Suite
-from gemmfuzz.recheck import Recheck
+from gemmfuzz.rerun import replay as stored
+from gemmfuzz.rerun.recheck import Recheck
+from gemmfuzz.results import outcome
+from gemmfuzz.results.junit import Suite
 from gemmharness import targets
-from gemmharness.budget import Budget
 from gemmharness.harness import Options
+from gemmharness.model.budget import Budget
 
 
 @click.command()

@@ -4,9 +4,9 @@ import click
 
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import PATH, corpus_option
-from gemmfuzz.outcome import Exit
-from gemmfuzz.output import write_output
-from gemmfuzz.show import count
+from gemmfuzz.findings.show import count
+from gemmfuzz.results.outcome import Exit
+from gemmfuzz.store.output import write_output
 
 
 @click.command()

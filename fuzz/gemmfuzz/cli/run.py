@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from gemmfuzz import engines, only, outcome
 from gemmfuzz.campaign import Campaign, Plan
 from gemmfuzz.cli.console import Console
+from gemmfuzz.cli.devices import choose
 from gemmfuzz.cli.options import (
     DEFAULT_SECONDS,
     DURATION,
@@ -20,18 +20,20 @@ from gemmfuzz.cli.options import (
 )
 from gemmfuzz.cli.status import showing
 from gemmfuzz.cli.summary import Summary
-from gemmfuzz.corpus import Corpus
-from gemmfuzz.devices import choose
-from gemmfuzz.imported import Imported
-from gemmfuzz.junit import Suite
-from gemmfuzz.show import count, describe, listed
-from gemmfuzz.stations import open_stations
-from gemmfuzz.triage import Triage
+from gemmfuzz.findings.show import count, describe, listed
+from gemmfuzz.generate import engines
+from gemmfuzz.generate.imported import Imported
+from gemmfuzz.remote import open_nodes
+from gemmfuzz.results import outcome
+from gemmfuzz.results.junit import Suite
+from gemmfuzz.space import only
+from gemmfuzz.store.corpus import Corpus
+from gemmfuzz.triage.triage import Triage
 from gemmharness import targets
-from gemmharness.budget import Budget
-from gemmharness.errors import BadInput
 from gemmharness.harness import Options
-from gemmharness.units import show_bytes
+from gemmharness.model.budget import Budget
+from gemmharness.model.errors import BadInput
+from gemmharness.model.units import show_bytes
 
 _MOST_WORKERS = 1024
 
@@ -71,7 +73,7 @@ def run(
     if ray is not None and (devices is not None or target is None):
         raise BadInput("with --ray, name the target, and leave out --devices: Ray gives each actor its GPU")
     options, gpus = Options(guard, memory, timeout), choose(devices, spec)
-    with open_stations(spec, options, budget, workers, gpus, ray) as (harness, stations):
+    with open_nodes(spec, options, budget, workers, gpus, ray) as (harness, nodes):
         plan = Plan(
             only.narrow(harness.description.domain, narrowing),
             names,
@@ -83,13 +85,13 @@ def run(
         console.target(harness, why)
         console.say(
             f"Searching with {' and '.join(names)}, seed {seed}, within {show_bytes(harness.admission.memory)}; "
-            + f"{len(stations)} workers; " * (len(stations) > 1)
+            + f"{len(nodes)} workers; " * (len(nodes) > 1)
             + f"corpus {folder} ({count(len(corpus), 'case')})"
         )
         if engine == "both" and "atheris" not in names:
             console.say(f"{engines.NO_ATHERIS}, so only Hypothesis runs")
         triage = Triage(harness, corpus, console.bug)
-        campaign = Campaign(harness, corpus, triage, plan, stations)
+        campaign = Campaign(harness, corpus, triage, plan, nodes)
         _introduce(console, campaign.imported)
         try:
             with showing(console) as show:
@@ -100,7 +102,7 @@ def run(
             summary = Summary(harness, tally, triage, outcome.of_run(harness, tally, triage), notes)
             summary.tell(
                 console, suite, time.monotonic() - started, seed=seed, engines=names, **reached,
-                imported=campaign.imported.counts(), workers=len(stations) or 1, lost_searches=campaign.lost_stations,
+                imported=campaign.imported.counts(), workers=len(nodes) or 1, lost_searches=campaign.lost_nodes,
             )  # fmt: skip
 
 
@@ -111,7 +113,7 @@ def _notes(campaign: Campaign, plan: Plan) -> Iterator[str]:
         yield checked + (f"; the first that was not: {left[0]}" if left else "")
     if unheld := sorted(campaign.tally.unheld):
         yield f"only the first configuration of {', '.join(unheld)} ran; to test each, declare config={unheld[0]}"
-    if lost := campaign.lost_stations:
+    if lost := campaign.lost_nodes:
         yield f"a search was lost {count(len(lost), 'time')}, and its work went to the others; the first, {lost[0]}"
     if unchecked := campaign.imported.unchecked:
         yield (

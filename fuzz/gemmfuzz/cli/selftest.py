@@ -2,14 +2,14 @@ import click
 
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import SEED, interruptible, max_faults_option
-from gemmfuzz.outcome import Exit
+from gemmfuzz.findings.show import count, describe
 from gemmfuzz.repro import verify
-from gemmfuzz.selftest import Outcome, hunt
+from gemmfuzz.results.outcome import Exit
+from gemmfuzz.selftest import Hunt, hunt
 from gemmfuzz.selftest.kernels import KERNELS
-from gemmfuzz.show import count, describe
 from gemmharness import targets
-from gemmharness.budget import Budget
-from gemmharness.errors import unknown
+from gemmharness.model.budget import Budget
+from gemmharness.model.errors import unknown
 
 
 @click.command()
@@ -35,7 +35,7 @@ def selftest(names: tuple[str, ...], device: str | None, seed: int, max_faults: 
     return Exit.FAILED if problems else Exit.OK
 
 
-def report(outcome: Outcome) -> str:
+def report(outcome: Hunt) -> str:
     cases = count(outcome.cases, "case")
     if not outcome.findings:
         return f"{outcome.problem or 'no finding'} in {cases}"

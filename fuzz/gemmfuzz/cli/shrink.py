@@ -3,22 +3,23 @@ from pathlib import Path
 
 import click
 
-from gemmfuzz import algorithms, outcome, replay
 from gemmfuzz.campaign.tally import Tally
 from gemmfuzz.cli.console import Console
+from gemmfuzz.cli.devices import choose
 from gemmfuzz.cli.options import PATH, corpus_option, harness_options, interruptible, junit_option, target_option
 from gemmfuzz.cli.summary import Summary
-from gemmfuzz.corpus import Corpus
-from gemmfuzz.devices import choose
-from gemmfuzz.failure import Failure
-from gemmfuzz.junit import Suite
-from gemmfuzz.triage import Triage
+from gemmfuzz.findings.failure import Failure
+from gemmfuzz.rerun import algorithms, replay
+from gemmfuzz.results import outcome
+from gemmfuzz.results.junit import Suite
+from gemmfuzz.store.corpus import Corpus
+from gemmfuzz.triage.triage import Triage
 from gemmharness import targets
-from gemmharness.budget import Budget, Stopped
-from gemmharness.case import Case
-from gemmharness.errors import BadInput
 from gemmharness.harness import Harness, Options
-from gemmharness.verdict import Verdict
+from gemmharness.model.budget import Budget, Stopped
+from gemmharness.model.call import Case
+from gemmharness.model.errors import BadInput
+from gemmharness.model.verdict import Verdict
 
 
 @click.command()

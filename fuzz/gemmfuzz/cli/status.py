@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from gemmfuzz.campaign import Progress
 from gemmfuzz.cli.console import Console
-from gemmfuzz.show import count
+from gemmfuzz.findings.show import count
 
 _LINE_SECONDS = 10
 _RATE_SECONDS = 10  # over which the rate is taken

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gemmfuzz import outcome
-from gemmfuzz.bugs import Bug
 from gemmfuzz.campaign.tally import Tally
 from gemmfuzz.cli.console import Console
-from gemmfuzz.failure import Failure
-from gemmfuzz.junit import Suite
-from gemmfuzz.outcome import Outcome, Problem
-from gemmfuzz.show import count, describe
-from gemmfuzz.triage import Triage
-from gemmharness import casefile
+from gemmfuzz.findings.failure import Failure
+from gemmfuzz.findings.show import count, describe
+from gemmfuzz.results import outcome
+from gemmfuzz.results.junit import Suite
+from gemmfuzz.results.outcome import Outcome, Problem
+from gemmfuzz.triage.bugs import Bug
+from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
+from gemmharness.operators import casefile
 
 _BANDS_SHOWN = 4
 

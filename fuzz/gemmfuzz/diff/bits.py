@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from gemmfuzz.diff import distance
 from gemmfuzz.diff.ledger import NEW, OLD
-from gemmfuzz.timeshare import TimeShare
-from gemmharness.admission import estimate_seconds
-from gemmharness.case import Case
+from gemmfuzz.generate.timeshare import TimeShare
+from gemmharness.guard.admission import estimate_seconds
 from gemmharness.harness import Harness
-from gemmharness.measurement import Measurement, is_small, rounds
-from gemmharness.verdict import Verdict
+from gemmharness.model.call import Case
+from gemmharness.model.measurement import Measurement, is_small, rounds
+from gemmharness.model.verdict import Verdict
 
 _RUNS = 4  # one to warm up, and the best of the rest
 _MORE_RUNS = 8  # in which each side must still agree with itself, before a difference counts

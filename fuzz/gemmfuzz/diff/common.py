@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeVar
 
-from gemmharness.budget import Budget
-from gemmharness.domain import Declared, Domain, Rule
-from gemmharness.errors import CannotTest
 from gemmharness.harness import Harness, Options
+from gemmharness.model.budget import Budget
+from gemmharness.model.domain import Declared, Domain, Rule
+from gemmharness.model.errors import CannotTest
+from gemmharness.model.units import round_up
 from gemmharness.targets import Spec
-from gemmharness.units import round_up
 
 T = TypeVar("T")
 
@@ -61,7 +61,7 @@ def domain(old: Domain, new: Domain) -> Domain:
 
 
 def _orders(old: Domain, new: Domain) -> tuple[str, ...]:
-    """A library takes either, and an author's kernel only its own."""
+    """A library takes either, and a user's kernel only its own."""
     declared = [each.orders for each in (old, new) if each.declared] or [old.orders, new.orders]
     if not (orders := _both(declared[0], declared[-1])):
         raise CannotTest("the targets have no layout of c in common")

@@ -8,20 +8,20 @@ from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gemmfuzz.algorithms import Variant
-from gemmfuzz.boundaries import case_bands
-from gemmfuzz.corpus import Corpus
 from gemmfuzz.diff import offers
 from gemmfuzz.diff.bits import Bits
 from gemmfuzz.diff.ledger import NEW, OLD, Entry, Ledger
 from gemmfuzz.diff.offers import Offer
 from gemmfuzz.diff.side import Result, Side
 from gemmfuzz.diff.tally import Tally
-from gemmfuzz.timeshare import TimeShare, is_novel
-from gemmharness.budget import Stopped
-from gemmharness.case import Case
-from gemmharness.domain import Domain
+from gemmfuzz.generate.timeshare import TimeShare, is_novel
+from gemmfuzz.rerun.algorithms import Variant
+from gemmfuzz.space.boundaries import case_bands
+from gemmfuzz.store.corpus import Corpus
 from gemmharness.harness import Harness
+from gemmharness.model.budget import Stopped
+from gemmharness.model.call import Case
+from gemmharness.model.domain import Domain
 
 _MAX_IDLE = 5_000  # drawn cases in a row of which none could be compared
 _MAX_ERRORS = 20

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmharness.case import Case
-from gemmharness.cpu import memory, real
+from gemmharness.backends.cpu import memory, real
+from gemmharness.model.call import Case
 
 
 class Distance(NamedTuple):

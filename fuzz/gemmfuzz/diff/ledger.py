@@ -6,17 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from gemmfuzz.bugs import Bug
-from gemmfuzz.corpus import Corpus
 from gemmfuzz.diff.replays import replay
 from gemmfuzz.diff.side import Side
-from gemmfuzz.finding import Finding, Instance, identify
+from gemmfuzz.findings.finding import Finding, Instance, identify
 from gemmfuzz.repro.verify import verify
-from gemmharness import casefile
-from gemmharness.budget import Stopped
-from gemmharness.case import MAX_REPEATS
-from gemmharness.domain import Form
-from gemmharness.verdict import Verdict
+from gemmfuzz.store.corpus import Corpus
+from gemmfuzz.triage.bugs import Bug
+from gemmharness.model.budget import Stopped
+from gemmharness.model.call import MAX_REPEATS
+from gemmharness.model.domain import Form
+from gemmharness.model.verdict import Verdict
+from gemmharness.operators import casefile
 
 OLD, NEW = "OLD", "NEW"
 NEWLY_FAILING, FIXED, STILL_FAILING, UNDECIDED = CHANGES = ("newly-failing", "fixed", "still-failing", "undecided")

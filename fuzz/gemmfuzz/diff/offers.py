@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from gemmfuzz.corpus import Corpus
 from gemmfuzz.generate import draw_case
 from gemmfuzz.generate.choices import RandomChoices
-from gemmharness.case import Case
-from gemmharness.domain import Domain
+from gemmfuzz.store.corpus import Corpus
+from gemmharness.model.call import Case
+from gemmharness.model.domain import Domain
 
 
 class Offer(NamedTuple):

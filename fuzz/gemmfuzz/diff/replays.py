@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from gemmfuzz import algorithms
-from gemmharness.algo import NO_ALGO
-from gemmharness.case import Case
+from gemmfuzz.rerun import algorithms
 from gemmharness.harness import Harness
-from gemmharness.verdict import Verdict
+from gemmharness.model.algo import NO_ALGO
+from gemmharness.model.call import Case
+from gemmharness.model.verdict import Verdict
 
 
 def place(harness: Harness, case: Case, *, exactly: bool) -> Case | Verdict:

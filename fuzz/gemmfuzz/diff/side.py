@@ -4,16 +4,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
 
-from gemmfuzz import algorithms
-from gemmfuzz.algorithms import Variant
-from gemmfuzz.corpus import Corpus, scratch_corpus
 from gemmfuzz.diff import replays
 from gemmfuzz.diff.offers import Offer
-from gemmfuzz.failure import Failure
-from gemmfuzz.triage import Triage
-from gemmharness.case import Case
+from gemmfuzz.findings.failure import Failure
+from gemmfuzz.rerun import algorithms
+from gemmfuzz.rerun.algorithms import Variant
+from gemmfuzz.store.corpus import Corpus, scratch_corpus
+from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
-from gemmharness.verdict import Verdict
+from gemmharness.model.call import Case
+from gemmharness.model.verdict import Verdict
 
 
 @dataclass

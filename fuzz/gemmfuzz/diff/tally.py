@@ -4,13 +4,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gemmfuzz.boundaries import case_bands
+from gemmfuzz.campaign.reasons import Reasons
+from gemmfuzz.campaign.refusals import Refusals
 from gemmfuzz.diff.ledger import NEW, OLD
 from gemmfuzz.diff.offers import Offer
-from gemmfuzz.reasons import Reasons
-from gemmfuzz.refusals import Refusals
-from gemmharness.case import Case
-from gemmharness.verdict import Verdict
+from gemmfuzz.space.boundaries import case_bands
+from gemmharness.model.call import Case
+from gemmharness.model.verdict import Verdict
 
 _NOT_JUDGED = ("error", "skipped", "refused")
 

@@ -1,12 +1,12 @@
 """Drawing a case. Both engines draw through here, each with its own source of choices."""
 
-from gemmfuzz.edit import change
 from gemmfuzz.generate import parts
 from gemmfuzz.generate.aim import aim
 from gemmfuzz.generate.choices import Choices, one_in, pick
-from gemmfuzz.generate.fit import fit
-from gemmharness.case import Case
-from gemmharness.domain import Domain
+from gemmfuzz.space.edit import change
+from gemmfuzz.space.fit import fit
+from gemmharness.model.call import Case
+from gemmharness.model.domain import Domain
 
 _BLANK = Case(m=1, n=1, k=1)
 

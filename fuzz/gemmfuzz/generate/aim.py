@@ -3,14 +3,14 @@
 import math
 from collections.abc import Collection
 
-from gemmfuzz import boundaries as b
-from gemmfuzz.edit import ALIGNMENT, move, reshape
 from gemmfuzz.generate.choices import Choices, any_magnitude, one_in, pick
-from gemmfuzz.generate.fit import as_declared
-from gemmharness.case import DIMENSIONS, Case
-from gemmharness.domain import Domain
-from gemmharness.operand import Axis
-from gemmharness.units import round_up
+from gemmfuzz.space import boundaries as b
+from gemmfuzz.space.edit import ALIGNMENT, move, reshape
+from gemmfuzz.space.fit import as_declared
+from gemmharness.model.call import DIMENSIONS, Case
+from gemmharness.model.domain import Domain
+from gemmharness.model.tensor import Axis
+from gemmharness.model.units import round_up
 
 _LD_AIMS = (
     *[b.STRIDE] * 4,
@@ -25,7 +25,7 @@ _DISTANCES = ("on", "on", "below", "above", "inside", "inside")
 
 def draw_aim(
     choose: Choices, case: Case, *, keep_shape: bool = False, packed: Collection[str] = ()
-) -> tuple[Axis, b.Product, b.Edge, int]:
+) -> tuple[Axis, b.Quantity, b.Edge, int]:
     """An axis, a product along it, an edge for it to meet, and the tile if it has one.
 
     A `packed` operand can meet an edge only through its sizes.
@@ -68,7 +68,7 @@ def alignment_of(case: Case) -> int:
     return min(ALIGNMENT, *(axis.stride & -axis.stride or ALIGNMENT for axis in case.axes))
 
 
-def make_room(choose: Choices, case: Case, axis: Axis, product: b.Product, tile: int) -> Case:
+def make_room(choose: Choices, case: Case, axis: Axis, product: b.Quantity, tile: int) -> Case:
     """Sets the other sizes so that the product matters and the case stays cheap."""
     if product.scope == "shape":
         small = {field: pick(choose, (1, 1, 1, 2, 2, 3, 4, 8)) for field in DIMENSIONS}
@@ -82,7 +82,7 @@ def make_room(choose: Choices, case: Case, axis: Axis, product: b.Product, tile:
     return case
 
 
-def _draw_tile(choose: Choices, product: b.Product, axis: Axis) -> int:
+def _draw_tile(choose: Choices, product: b.Quantity, axis: Axis) -> int:
     if not product.tiled:
         return 1
     if product.edges is b.GRID:

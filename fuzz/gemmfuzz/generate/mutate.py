@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from gemmfuzz.edit import Changes, change, far_fields, is_far, move, relax, reshape, retype
 from gemmfuzz.generate import draw_case, parts
 from gemmfuzz.generate.aim import aim, alignment_of
 from gemmfuzz.generate.choices import Choices, one_in, pick
-from gemmfuzz.generate.fit import fit
-from gemmharness.case import DIMENSIONS, Case
-from gemmharness.domain import Domain
-from gemmharness.units import round_up
+from gemmfuzz.space.edit import Changes, change, is_large, large_strides, move, relax, reshape, retype
+from gemmfuzz.space.fit import fit
+from gemmharness.model.call import DIMENSIONS, Case
+from gemmharness.model.domain import Domain
+from gemmharness.model.units import round_up
 
 Mutation = Callable[[Choices, Case, Domain], Case]
 
@@ -18,7 +18,7 @@ def _aim_again(choose: Choices, case: Case, domain: Domain) -> Case:
     """Mostly with the shape and the alignment kept, so that the same kernel meets another boundary."""
     alignment = alignment_of(case)
     keep_shape = not one_in(choose, 4)
-    case = case if one_in(choose, 4) else relax(case, far_fields(case))
+    case = case if one_in(choose, 4) else relax(case, large_strides(case))
     for _ in range(choose.integer(1, 3) if keep_shape else 1):
         case = aim(choose, case, domain, alignment, keep_shape=keep_shape)
     return case
@@ -58,7 +58,7 @@ def _new_types(choose: Choices, case: Case, domain: Domain) -> Case:
 def _new_layout(choose: Choices, case: Case, domain: Domain) -> Case:
     alignment = parts.alignment(choose)
     changed = change(case, parts.layout(choose, case, domain, alignment))
-    for axis in filter(is_far, case.axes):
+    for axis in filter(is_large, case.axes):
         changed = move(changed, axis.field, round_up(axis.stride, alignment))
     return changed
 

@@ -1,11 +1,11 @@
 """Drawing the everyday parts of a case, each as the changes that it makes."""
 
-from gemmfuzz.edit import Changes
 from gemmfuzz.generate.choices import Choices, any_magnitude, one_in, pick
-from gemmharness.case import DIMENSIONS, Case
-from gemmharness.domain import Domain
-from gemmharness.operand import MATRICES, Operand, member_extent, packed_ld
-from gemmharness.units import round_up
+from gemmfuzz.space.edit import Changes
+from gemmharness.model.call import DIMENSIONS, Case
+from gemmharness.model.domain import Domain
+from gemmharness.model.tensor import MATRICES, Tensor, member_extent, packed_ld
+from gemmharness.model.units import round_up
 
 _ALIGNMENTS = (1, 1, 1, 2, 4, 8, 8, 8, 16, 64)
 _ALPHAS = (1, 1, 1, 1, -1, 2, 3, 0)
@@ -117,7 +117,7 @@ def _sign(choose: Choices, domain: Domain) -> int:
     return -1 if domain.views == "any" and one_in(choose, 3) else 1
 
 
-def _view(choose: Choices, operand: Operand, domain: Domain, may_overlap: bool) -> Changes:
+def _view(choose: Choices, operand: Tensor, domain: Domain, may_overlap: bool) -> Changes:
     step = pick(choose, (1, 1, 2, 3, *[0] * may_overlap))
     ld = _padded(choose, packed_ld(operand.rows, step), 1)
     if may_overlap and one_in(choose, 3):
@@ -126,7 +126,7 @@ def _view(choose: Choices, operand: Operand, domain: Domain, may_overlap: bool) 
     return {f"step_{name}": step * _sign(choose, domain), f"ld{name}": ld * _sign(choose, domain)}
 
 
-def _members(choose: Choices, operand: Operand, drawn: Changes, domain: Domain, alignment: int) -> Changes:
+def _members(choose: Choices, operand: Tensor, drawn: Changes, domain: Domain, alignment: int) -> Changes:
     name = operand.name
     ld, step = drawn.get(f"ld{name}", operand.ld), drawn.get(f"step_{name}")
     kind = pick(choose, ("apart", "apart", "apart", "apart", "side by side", "shared"))

@@ -1,16 +1,16 @@
 """A user's own case: made into one that the target takes, and moved to a boundary with its shape kept."""
 
-from gemmfuzz.boundaries import case_bands
-from gemmfuzz.edit import Changes, change, d_as_c, far_fields, relax, reshape
 from gemmfuzz.generate import parts
 from gemmfuzz.generate.aim import aim, alignment_of
 from gemmfuzz.generate.choices import Choices, one_in, pick
-from gemmfuzz.generate.fit import fit
-from gemmharness.algo import NO_ALGO
-from gemmharness.case import SWAPPED, Case, column_major
-from gemmharness.domain import SCALARS, Domain
-from gemmharness.dtypes import DTYPES, Types, type_rank
-from gemmharness.operand import MATRICES
+from gemmfuzz.space.boundaries import case_bands
+from gemmfuzz.space.edit import Changes, change, d_as_c, large_strides, relax, reshape
+from gemmfuzz.space.fit import fit
+from gemmharness.model.algo import NO_ALGO
+from gemmharness.model.call import SWAPPED, Case, column_major
+from gemmharness.model.domain import SCALARS, Domain
+from gemmharness.model.dtypes import DTYPES, Types, type_rank
+from gemmharness.model.tensor import MATRICES
 
 _ATTEMPTS = 24  # with the batch kept too, and as many again with any
 
@@ -34,8 +34,8 @@ def adapt(case: Case, domain: Domain) -> Case:
 
 
 def stretch(choose: Choices, case: Case, domain: Domain) -> Case:
-    """A far stride over many columns can span more than a guard covers, so it may take several aims to keep them."""
-    start = change(case if one_in(choose, 4) else relax(case, far_fields(case)), parts.seed_and_repeats(choose))
+    """A large stride over many columns can span more than a guard covers, so it may take several aims to keep them."""
+    start = change(case if one_in(choose, 4) else relax(case, large_strides(case)), parts.seed_and_repeats(choose))
     for attempt in range(2 * _ATTEMPTS):
         stretched = start
         for _ in range(pick(choose, (1, 1, 1, 2))):

@@ -7,17 +7,17 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from gemmfuzz import files
-from gemmfuzz.finding import Finding
-from gemmfuzz.record import Grid, Record, Sample, Scope, each_record, thin
+from gemmfuzz.findings.finding import Finding
 from gemmfuzz.repro.private import nearby, public
-from gemmharness.errors import BadInput
+from gemmfuzz.store import files
+from gemmfuzz.store.record import Grid, Record, Sample, Scope, each_record, thin
+from gemmharness.model.errors import BadInput
 
 _SAMPLES = 100  # kept of each campaign: a chart shows no more
 _NOTHING = Scope({}, 0, 0)
 
 
-class Campaign(NamedTuple):
+class CampaignRow(NamedTuple):
     started: datetime
     seed: int
     stop_reason: str
@@ -30,14 +30,14 @@ class Campaign(NamedTuple):
 
 
 @dataclass
-class Target:
+class TargetRow:
     """All the campaigns on one label."""
 
     label: str
     takes: Scope = _NOTHING
     searched: Scope = _NOTHING
     grid: Grid = field(default_factory=Counter)
-    campaigns: list[Campaign] = field(default_factory=list)
+    campaigns: list[CampaignRow] = field(default_factory=list)
 
     def add(self, record: Record) -> None:
         self.takes, self.searched = _union(self.takes, record.takes), _union(self.searched, record.searched)
@@ -46,13 +46,13 @@ class Target:
             f"{key}={value}" if key.isupper() else value for key, value in public(record.versions).items()
         )
         history = thin(record.history, _SAMPLES) if len(record.history) > _SAMPLES else record.history
-        self.campaigns.append(Campaign(record.started, record.seed, record.stop_reason, build, history))
+        self.campaigns.append(CampaignRow(record.started, record.seed, record.stop_reason, build, history))
 
 
 class Contents(NamedTuple):
     root: Path
     findings: list[tuple[Path, Finding]]  # new ones first
-    targets: list[Target]
+    targets: list[TargetRow]
     cases: int
     pending: int
 
@@ -70,9 +70,9 @@ def read(root: Path) -> Contents:
     stored = ((path, files.read(path)) for path in _files(root / "findings") if path.name == files.FINDING_FILE)
     findings = [(path, each) for path, each in stored if isinstance(each, Finding)]
     findings.sort(key=lambda pair: (pair[1].known or pair[1].history == "fixed", pair[1].target.label, pair[1].title))
-    targets = {each.target.label: Target(each.target.label) for _, each in findings}
+    targets = {each.target.label: TargetRow(each.target.label) for _, each in findings}
     for record in each_record(root):
-        targets.setdefault(record.label, Target(record.label)).add(record)
+        targets.setdefault(record.label, TargetRow(record.label)).add(record)
     for target in targets.values():
         target.campaigns.sort(key=lambda each: each.started)
     cases, pending = (sum(1 for _ in _files(root / name)) for name in ("cases", "pending"))

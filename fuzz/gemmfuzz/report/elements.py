@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple
 
-from gemmharness.observation import BANDS
-from gemmharness.operand import Operand
-from gemmharness.units import ceil_div
+from gemmharness.model.observation import BANDS
+from gemmharness.model.tensor import Tensor
+from gemmharness.model.units import ceil_div
 
 
-class Band(NamedTuple):
+class Stripe(NamedTuple):
     lines: range
     bad: int
 
@@ -18,19 +18,19 @@ class Block(NamedTuple):
 
 
 class ElementMap(NamedTuple):
-    operand: Operand
+    operand: Tensor
     word: str  # for a bad element
     bad: int
     unwritten: int
     first: tuple[int, int] | None
     member: int | None
     values: tuple[object, object] | None  # what the first holds, and what it should
-    rows: list[Band]
-    columns: list[Band]
+    rows: list[Stripe]
+    columns: list[Stripe]
     blocks: list[list[Block]]
 
 
-def element_map(operand: Operand, seen: dict[str, Any], word: str) -> ElementMap | None:
+def element_map(operand: Tensor, seen: dict[str, Any], word: str) -> ElementMap | None:
     """None if the stored numbers cannot be of this operand."""
     (height, width), batch = operand.shape, operand.batch
     rows, columns = (
@@ -47,17 +47,17 @@ def element_map(operand: Operand, seen: dict[str, Any], word: str) -> ElementMap
     return ElementMap(operand, word, bad, unwritten or 0, first, member, values, rows, columns, blocks)
 
 
-def _bands(counts: object, size: int, across: int) -> list[Band]:
+def _bands(counts: object, size: int, across: int) -> list[Stripe]:
     """Those that hold any line: an operand may have fewer lines than there are bands."""
     if not isinstance(counts, list) or len(counts) != BANDS:
         return []
     lines = [range(ceil_div(index * size, BANDS), ceil_div((index + 1) * size, BANDS)) for index in range(BANDS)]
-    bands = [Band(*each) for each in zip(lines, counts, strict=True)]
+    bands = [Stripe(*each) for each in zip(lines, counts, strict=True)]
     fits = all(type(each.bad) is int and 0 <= each.bad <= len(each.lines) * across for each in bands)
     return [each for each in bands if each.lines] if fits else []
 
 
-def _first(stored: object, rows: list[Band], columns: list[Band]) -> tuple[int, int] | None:
+def _first(stored: object, rows: list[Stripe], columns: list[Stripe]) -> tuple[int, int] | None:
     match stored:
         case [int(i), int(j)] if any(i in x.lines and x.bad for x in rows) and any(
             j in x.lines and x.bad for x in columns
@@ -67,7 +67,7 @@ def _first(stored: object, rows: list[Band], columns: list[Band]) -> tuple[int, 
 
 
 def _block(
-    row: Band, column: Band, rows: list[Band], columns: list[Band], batch: int, first: tuple[int, int] | None
+    row: Stripe, column: Stripe, rows: list[Stripe], columns: list[Stripe], batch: int, first: tuple[int, int] | None
 ) -> Block:
     if not row.bad or not column.bad:
         return Block("clean", False)
@@ -77,7 +77,7 @@ def _block(
     return Block("all" if least >= room else "some" if least else "maybe", holds_first)
 
 
-def _left_over(band: Band, crossing: Band, all_crossing: list[Band], batch: int) -> int:
+def _left_over(band: Stripe, crossing: Stripe, all_crossing: list[Stripe], batch: int) -> int:
     """How many of a band's bad elements must lie in one block, since its other blocks cannot hold them."""
     others = (each for each in all_crossing if each is not crossing)
     return band.bad - sum(min(each.bad, len(band.lines) * len(each.lines) * batch) for each in others)

@@ -5,8 +5,8 @@ import shlex
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gemmfuzz.facts import Facts
-from gemmfuzz.finding import Finding
+from gemmfuzz.findings.facts import Facts
+from gemmfuzz.findings.finding import Finding
 from gemmfuzz.report.elements import ElementMap, element_map
 from gemmfuzz.report.landing import Landing, landing
 from gemmfuzz.repro import markdown, verify
@@ -27,7 +27,7 @@ class Handover(NamedTuple):
     markdown: str
 
 
-class Entry(NamedTuple):
+class Article(NamedTuple):
     finding: Finding
     anchor: str
     folder: Path
@@ -41,7 +41,7 @@ class Entry(NamedTuple):
     replay: str
 
 
-def entry(path: Path, finding: Finding, anchor: str) -> Entry:
+def entry(path: Path, finding: Finding, anchor: str) -> Article:
     handover, why = None, ""
     try:
         handover = _handover(finding)
@@ -53,7 +53,7 @@ def entry(path: Path, finding: Finding, anchor: str) -> Entry:
     replay = shlex.join(
         ["gemmfuzz", "replay", str(folder), *("--target", str(finding.target)) * finding.target.names_a_file]
     )
-    return Entry(
+    return Article(
         finding, anchor, folder, href, _facts(finding), markdown.runs(finding), _maps(finding), _landings(finding),
         handover, why, replay,
     )  # fmt: skip

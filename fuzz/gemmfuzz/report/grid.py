@@ -1,20 +1,20 @@
-"""Operand × boundary × dtype: what was tested, and what never was."""
+"""Tensor × boundary × dtype: what was tested, and what never was."""
 
 import re
 from collections import Counter, defaultdict
 from functools import cache
 from typing import NamedTuple
 
-from gemmfuzz.boundaries import EDGES, MAX_BLOCKS, SMALL, Edge
-from gemmfuzz.record import Grid, Scope
-from gemmharness.dtypes import DTYPES
-from gemmharness.operand import OPERANDS
+from gemmfuzz.space.boundaries import EDGES, MAX_BLOCKS, SMALL, Edge
+from gemmfuzz.store.record import Grid, Scope
+from gemmharness.model.dtypes import DTYPES
+from gemmharness.model.tensor import OPERANDS
 
 NEVER, NOT_APPLICABLE = "never", "none"
 _BY_WEIGHT = ("failed", "pass", "avoided", "skipped", "refused")  # a cell shows the first that it has
 
 
-class Group(NamedTuple):
+class RowGroup(NamedTuple):
     """The boundaries of one product."""
 
     title: str
@@ -27,50 +27,50 @@ class Group(NamedTuple):
 
 
 class Boundary(NamedTuple):
-    group: Group
+    group: RowGroup
     edge: Edge | None = None
 
 
 _BLOCKS = f"{MAX_BLOCKS:,} blocks"
-EVERYDAY = Group("Below the edges", SMALL, label="everyday")
-JUST_BELOW = Group("Below the edges", ".* just below .*", label="just below", needs_ld=True)
+EVERYDAY = RowGroup("Below the edges", SMALL, label="everyday")
+JUST_BELOW = RowGroup("Below the edges", ".* just below .*", label="just below", needs_ld=True)
 GROUPS = (
     EVERYDAY,
     JUST_BELOW,
-    Group("ld × tile", r"ld\w+ × \d+", EDGES[:1], needs_ld=True),
-    Group("ld × columns", r"ld\w+ × [mnk]", EDGES, needs_ld=True),
-    Group("ld", r"ld\w+", EDGES, needs_ld=True, is_argument=True),
-    Group("rows × columns", r"([mnk]|size of \w+) × [mnk]", EDGES, needs_ld=True),
-    Group("batch stride × batch", r"stride_\w+ × batch", EDGES, least_batch=2),
-    Group("batch stride", r"stride_\w+", EDGES, least_batch=2, is_argument=True),
-    Group("size ÷ tile", rf"[mnk] / \d+ ≥ {_BLOCKS}", label=_BLOCKS),
-    Group("batch ÷ tile", rf"batch / \d+ ≥ {_BLOCKS}", label=_BLOCKS, least_batch=MAX_BLOCKS),
+    RowGroup("ld × tile", r"ld\w+ × \d+", EDGES[:1], needs_ld=True),
+    RowGroup("ld × columns", r"ld\w+ × [mnk]", EDGES, needs_ld=True),
+    RowGroup("ld", r"ld\w+", EDGES, needs_ld=True, is_argument=True),
+    RowGroup("rows × columns", r"([mnk]|size of \w+) × [mnk]", EDGES, needs_ld=True),
+    RowGroup("batch stride × batch", r"stride_\w+ × batch", EDGES, least_batch=2),
+    RowGroup("batch stride", r"stride_\w+", EDGES, least_batch=2, is_argument=True),
+    RowGroup("size ÷ tile", rf"[mnk] / \d+ ≥ {_BLOCKS}", label=_BLOCKS),
+    RowGroup("batch ÷ tile", rf"batch / \d+ ≥ {_BLOCKS}", label=_BLOCKS, least_batch=MAX_BLOCKS),
 )
-OTHER = Group("Bands of another release", ".*", label="other")
+OTHER = RowGroup("Bands of another release", ".*", label="other")
 
 
-class Cell(NamedTuple):
+class GridCell(NamedTuple):
     state: str  # an outcome, NEVER or NOT_APPLICABLE
     counts: Counter[str]  # by outcome
 
 
 class Row(NamedTuple):
     label: str
-    cells: list[Cell]
+    cells: list[GridCell]
 
     @property
     def applies(self) -> bool:
         return any(cell.state != NOT_APPLICABLE for cell in self.cells)
 
 
-class Table(NamedTuple):
+class GridTable(NamedTuple):
     operand: str
     groups: dict[str, list[Row]]  # by title
 
 
 class Tested(NamedTuple):
     dtypes: list[str]
-    tables: list[Table]
+    tables: list[GridTable]
 
     @property
     def states(self) -> Counter[str]:
@@ -94,15 +94,15 @@ def tested(grid: Grid, takes: Scope) -> Tested:
     dtypes = _in_order(set(takes.sizes), list(DTYPES))
     operands = _in_order({name for each in takes.sizes.values() for name in each}, list(OPERANDS))
 
-    def cell(operand: str, at: Boundary, dtype: str) -> Cell:
+    def cell(operand: str, at: Boundary, dtype: str) -> GridCell:
         sizes = takes.sizes[dtype].get(operand, [])
         seen = counts[operand, at._replace(edge=_named(at, sizes)), dtype]
         if not (seen["pass"] or seen["failed"] or _applies(operand, at, sizes, takes)):
-            return Cell(NOT_APPLICABLE, Counter())
-        return Cell(next((outcome for outcome in _BY_WEIGHT if seen[outcome]), NEVER), +seen)
+            return GridCell(NOT_APPLICABLE, Counter())
+        return GridCell(next((outcome for outcome in _BY_WEIGHT if seen[outcome]), NEVER), +seen)
 
     shown = (*GROUPS, *[OTHER] * any(at.group == OTHER for _, at, _ in counts))
-    tables = [Table(operand, {}) for operand in operands]
+    tables = [GridTable(operand, {}) for operand in operands]
     for operand, groups in tables:
         for group in shown:
             for edge in group.edges or (None,):

@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
-from gemmharness.case import MAX_INT
-from gemmharness.observation import Location
-from gemmharness.operand import Operand
+from gemmharness.model.call import MAX_INT
+from gemmharness.model.observation import Location
+from gemmharness.model.tensor import Tensor
 
 START, END = 30, 70  # of the operand, in percent of the drawing
 _MARGIN = 27  # the percent that stands for 2^40 bytes outside it
@@ -13,7 +13,7 @@ _FURTHEST_BITS = 40
 
 
 class Landing(NamedTuple):
-    operand: Operand
+    operand: Tensor
     access: str
     at: Location
     written: int | None  # bytes
@@ -37,7 +37,7 @@ class Landing(NamedTuple):
         return column if row >= operand.rows and not operand.overlaps else None
 
 
-def landing(operands: dict[str, Operand], place: object, access: str, written: object, ring: object) -> Landing | None:
+def landing(operands: dict[str, Tensor], place: object, access: str, written: object, ring: object) -> Landing | None:
     """None if the stored place is none of these operands'."""
     match place:
         case {"operand": str(name), "region": "before" | "inside" | "past" as region, "distance": int(distance)}:

@@ -9,19 +9,19 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
-from gemmfuzz.doctor import version
+from gemmfuzz.cli.checks import version
+from gemmfuzz.findings.show import count, describe
 from gemmfuzz.report import landing
-from gemmfuzz.report.contents import Contents, Target
+from gemmfuzz.report.contents import Contents, TargetRow
 from gemmfuzz.report.findings import entry
 from gemmfuzz.report.grid import Tested, tested
 from gemmfuzz.report.timeline import Timeline, timeline
-from gemmfuzz.show import count, describe
-from gemmharness.units import show_bytes
-from gemmharness.verdict import FAILURES
+from gemmharness.model.units import show_bytes
+from gemmharness.model.verdict import FAILURES
 
 
 class Section(NamedTuple):
-    target: Target
+    target: TargetRow
     findings: int
     timeline: Timeline
     tested: Tested

@@ -4,8 +4,8 @@ import math
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from gemmfuzz.record import Sample, thin
-from gemmfuzz.report.contents import Campaign
+from gemmfuzz.report.contents import CampaignRow
+from gemmfuzz.store.record import Sample, thin
 
 _POINTS = 300
 _MOST_MARKS = 30  # beyond this, the marks between campaigns would hide the line
@@ -32,7 +32,7 @@ class Timeline(NamedTuple):
     charts: list[Chart]
 
 
-def timeline(campaigns: list[Campaign]) -> Timeline:
+def timeline(campaigns: list[CampaignRow]) -> Timeline:
     *starts, seconds = accumulate((each.last.seconds for each in campaigns), initial=0.0)
     *earlier, cases = accumulate((each.last.cases for each in campaigns), initial=0)
     history = [

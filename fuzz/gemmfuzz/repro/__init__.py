@@ -1,6 +1,6 @@
 """What a finding is handed on as: a program, a report, or a case for hipBLASLt's own tools."""
 
-from gemmfuzz.finding import Finding
+from gemmfuzz.findings.finding import Finding
 
 
 def beyond_the_call(finding: Finding) -> list[str]:

@@ -1,12 +1,12 @@
 """A bug report, ready to paste."""
 
-from gemmfuzz.facts import Facts
-from gemmfuzz.finding import Finding
+from gemmfuzz.findings.facts import Facts
+from gemmfuzz.findings.finding import Finding
+from gemmfuzz.findings.show import describe, difference
 from gemmfuzz.repro import verify
 from gemmfuzz.repro.private import sendable
 from gemmfuzz.repro.text import render
-from gemmfuzz.show import describe, difference
-from gemmharness import casefile
+from gemmharness.operators import casefile
 
 
 def runs(finding: Finding) -> list[tuple[str, str, str]]:

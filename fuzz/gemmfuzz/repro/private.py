@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from gemmfuzz.finding import Finding
-from gemmharness.settings import STEERING
+from gemmfuzz.findings.finding import Finding
+from gemmharness.targets.settings import STEERING
 
 _FOLDERS = re.compile(r"""(?<![\w.:/)\]*<])(?:~?/[^\s/'"`:,;()*<>]+(?: [^\s/'"`:,;()*<>]+){0,4})+/""")
 _VARIABLE = re.compile(r"[A-Z]+_\w*")

@@ -2,24 +2,24 @@
 
 from typing import NamedTuple
 
-from gemmharness import data
-from gemmharness.case import Case
-from gemmharness.data import Recipe
-from gemmharness.dtypes import DTYPES
-from gemmharness.operand import MATRICES, Operand
-from gemmharness.placement import past_a_line, skew
+from gemmharness.guard import data
+from gemmharness.guard.data import Recipe
+from gemmharness.model.call import Case
+from gemmharness.model.dtypes import DTYPES
+from gemmharness.model.placement import past_a_line, skew
+from gemmharness.model.tensor import MATRICES, Tensor
 
 _ALWAYS_SHOWN = ("m", "n", "k", "lda", "ldb", "ldc")
 _FEW_OUTPUTS, _TRIALS = 1 << 16, 4
 
 
-class Run(NamedTuple):
+class Row(NamedTuple):
     case: Case
     numbers: dict[str, int | str]
     recipe: Recipe
 
 
-class Problem:
+class Numbers:
     """The program is written for the failing case. The control differs from it in numbers alone, or is left out."""
 
     def __init__(self, case: Case, control: Case | None, *, mapped: bool) -> None:
@@ -27,7 +27,7 @@ class Problem:
         cases = {"control": control, "failing": case} if control and _same_program(control, case) else {"failing": case}
         self.batched = any(each.batch > 1 for each in cases.values())
         self.views = [x.name for x in case.operands if any(_is_view(each, x.name) for each in cases.values())]
-        self.runs = {name: Run(each, self._numbers(each), data.recipe(each)) for name, each in cases.items()}
+        self.runs = {name: Row(each, self._numbers(each), data.recipe(each)) for name, each in cases.items()}
         self.thinned = any(run.recipe.head for run in self.runs.values())
         self.names = list(self.runs["failing"].numbers)
 
@@ -50,14 +50,14 @@ class Problem:
     def number(self, name: str, otherwise: int) -> str:
         return f"p.{name}" if name in self.names else str(otherwise)
 
-    def side(self, operand: Operand) -> str | None:
+    def side(self, operand: Tensor) -> str | None:
         placement = self._case.placement
         return placement.side(operand) if placement and self._mapped else None
 
-    def low_bits(self, operand: Operand) -> int:
+    def low_bits(self, operand: Tensor) -> int:
         return past_a_line(operand) if self.side(operand) == "line" else skew(operand)
 
-    def arguments(self, x: Operand) -> list[str]:
+    def arguments(self, x: Tensor) -> list[str]:
         """For C: rows, columns, whether it is stored turned, ld, any batch and stride, and the offset."""
         name, by_rows = x.name, self._case.order == "row"
         shapes = {"bias": ("p.m", "1"), "aux": ("(p.m + 127) / 128 * 16", "p.n"), "workspace": ("p.workspace", "1")}

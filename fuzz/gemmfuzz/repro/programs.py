@@ -8,25 +8,26 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
-from gemmfuzz.finding import NOT_RUN, Finding, Reproducer
+from gemmfuzz.findings.finding import NOT_RUN, Finding, Reproducer
 from gemmfuzz.repro.private import public, sendable
-from gemmfuzz.repro.problem import Problem
+from gemmfuzz.repro.problem import Numbers
 from gemmfuzz.repro.text import render
-from gemmharness import data, device
-from gemmharness.admission import DENSE_MARGIN, SLOWEST_TARGET, estimate_seconds
-from gemmharness.case import Case, column_major
-from gemmharness.dtypes import COMPUTES
-from gemmharness.errors import BadInput, printable
-from gemmharness.operand import OPERANDS
-from gemmharness.own.configs import by_tuner
-from gemmharness.own.given import strides
-from gemmharness.own.loading import module_name
-from gemmharness.placement import KEPT_ALIGNMENT, MOAT
-from gemmharness.settings import STEERING
-from gemmharness.targets import OWN, openblas_library
+from gemmharness.backends import sources
+from gemmharness.guard import data
+from gemmharness.guard.admission import DENSE_MARGIN, SLOWEST_TARGET, estimate_seconds
+from gemmharness.model.call import Case, column_major
+from gemmharness.model.dtypes import COMPUTES
+from gemmharness.model.errors import BadInput, printable
+from gemmharness.model.placement import GUARD_REGION, KEPT_ALIGNMENT
+from gemmharness.model.tensor import OPERANDS
+from gemmharness.model.units import GIB, MIB, show_bytes
+from gemmharness.targets import USER, openblas_library
 from gemmharness.targets.exceptions import LAUNCH_FAULTS, MISFITS
 from gemmharness.targets.nvidia import USUAL_WORKSPACE
-from gemmharness.units import GIB, MIB, show_bytes
+from gemmharness.targets.settings import STEERING
+from gemmharness.user.configs import by_tuner
+from gemmharness.user.given import strides
+from gemmharness.user.loading import module_name
 
 # For each target, the template of each form. The first is the one to send.
 _TEMPLATES = {
@@ -38,7 +39,7 @@ _TEMPLATES = {
     "numpy": {"python": "numpy"},
     "cupy": {"python": "numpy"},
     "torch": {"python": "torch"},
-    OWN: {"python": "own"},
+    USER: {"python": "own"},
     "planted-cpu": {"c": "planted"},
     "planted-cuda": {"c": "planted"},
 }
@@ -119,7 +120,7 @@ class Program(NamedTuple):
             return " ".join([*settings, shlex.quote(python), shlex.quote(os.path.join(within, self.file))])
         driver = " -lcuda" * bool(self.mapped)
         if target.name == "planted-cuda":
-            qualifiers = shlex.quote(f"-DANYWHERE={device.ON_GPU.split(maxsplit=2)[2].strip()}")
+            qualifiers = shlex.quote(f"-DANYWHERE={sources.ON_GPU.split(maxsplit=2)[2].strip()}")
             build = f"nvcc -c {qualifiers} {shlex.quote(self._library)} -o planted.o && nvcc repro.cu planted.o"
             return f"{build} -o repro{driver} && ./repro"
         linked = shlex.quote(f"-l:{printable(name)}")
@@ -142,7 +143,7 @@ class Program(NamedTuple):
     def search_paths(self) -> str:
         """The shell command that lets `command` find the very target that the finding was made with, if one must."""
         target, folder = self.finding.target, os.path.dirname(self._library)
-        if target.is_own:
+        if target.is_user:
             paths = {"PYTHONPATH": str(module_name(Path(target.argument))[0])}
         elif not folder or target.name in ("openblas", "planted-cuda"):
             return ""
@@ -174,7 +175,7 @@ class Program(NamedTuple):
         """Where it looks for a library or a file of the user's."""
         target = self.finding.target
         name = os.path.basename(target.argument)
-        if target.is_own:
+        if target.is_user:
             return f"Run it in the project that holds {name}, or with that on PYTHONPATH."
         return f"Put {name} beside it, or in LIBRARY_PATH and LD_LIBRARY_PATH." if target.name == "blas" else ""
 
@@ -185,7 +186,7 @@ class Program(NamedTuple):
         by_rows = template in ("cublaslt", "numpy", "torch", "own") or "cblas" in finding.entry_point
         case, control = (each and (each if by_rows else column_major(each)) for each in (finding.case, finding.control))
         assert case
-        problem = Problem(case, control, mapped=bool(self.mapped))
+        problem = Numbers(case, control, mapped=bool(self.mapped))
         dtypes = {x.dtype for x in case.operands} | {case.types.scalar}
         return render(
             f"{self.form}/{template}.j2",
@@ -202,15 +203,15 @@ class Program(NamedTuple):
             compute=COMPUTES[case.compute],
             poison=data.poison(case),
             streams=OPERANDS,
-            source=lambda name: device.source(name).strip(),
+            source=lambda name: sources.source(name).strip(),
             faults=self._faults,
-            own=_own(finding) if finding.target.is_own else None,
+            own=_own(finding) if finding.target.is_user else None,
             tuned=lambda algo: by_tuner(algo, finding.interface.tuners if finding.interface else ()),
             checked_at_once=_CHECKED_AT_ONCE,
             hang_seconds=self._hang_seconds(template),
             kept_alignment=_kept_alignment(case, on_gpu=self.on_gpu),
             margin=DENSE_MARGIN,
-            moat=MOAT,
+            guard_region=GUARD_REGION,
             page=mmap.PAGESIZE,
             usual_workspace=USUAL_WORKSPACE,
         )
@@ -221,7 +222,7 @@ class Program(NamedTuple):
         fault = _seen(self.finding, "fault")
         seen = _EXCEPTION.match(str(fault.get("what"))) if isinstance(fault, dict) else None
         slips = (*(f"{name}: " for name in dict.fromkeys((*_SLIPS, *(seen.groups() if seen else ())))), *MISFITS)
-        return (*LAUNCH_FAULTS, *_CUDA_FAULTS) * self.on_gpu + slips * self.finding.target.is_own
+        return (*LAUNCH_FAULTS, *_CUDA_FAULTS) * self.on_gpu + slips * self.finding.target.is_user
 
     @property
     def _library(self) -> str:
@@ -232,7 +233,7 @@ class Program(NamedTuple):
         # A finding that is shared need not say where its library lay.
         return openblas_library() if finding.target.name == "openblas" else library * bool(_SONAME.fullmatch(library))
 
-    def _header(self, problem: Problem) -> list[str]:
+    def _header(self, problem: Numbers) -> list[str]:
         finding = sendable(self.finding)
         versions = "; ".join(value for key, value in finding.versions.items() if key not in STEERING)
         control = "the control is right and " * ("control" in problem.runs)
@@ -285,7 +286,7 @@ def _seen(finding: Finding, key: str) -> object:
 
 
 def _kept_alignment(case: Case, *, on_gpu: bool) -> str:
-    """In C: what an operand's base keeps when its end is put against a hole."""
+    """In C: what an operand's base keeps when its end is put against unmapped memory."""
     kept = str(KEPT_ALIGNMENT) if on_gpu else "x->size"
     scratch = case.operands[-1]
     return f"x->name == WORKSPACE ? {scratch.alignment} : {kept}" if scratch.role == "scratch" else kept

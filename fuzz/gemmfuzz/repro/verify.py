@@ -10,13 +10,13 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gemmfuzz.finding import NOT_RUN, Finding, Reproducer
+from gemmfuzz.findings.finding import NOT_RUN, Finding, Reproducer
 from gemmfuzz.repro.private import sendable
 from gemmfuzz.repro.programs import Program, forms, why_mapped
-from gemmharness.admission import WORKER_MEMORY
-from gemmharness.budget import Budget
-from gemmharness.child import Child
+from gemmharness.guard.admission import WORKER_MEMORY
 from gemmharness.harness import Harness
+from gemmharness.model.budget import Budget
+from gemmharness.process.child import Child
 
 SHOWS, CLEAN = "The bug shows.", "The bug does not show."
 _SECONDS = 300
@@ -58,14 +58,14 @@ def verify(harness: Harness, finding: Finding) -> Finding:
 def run(program: Program, budget: Budget) -> str:
     """The last line that its command prints, run word for word in an empty folder, after its `search_paths`.
 
-    One that calls an author's function runs in this folder, as the function has so far.
+    One that calls a user's function runs in this folder, as the function has so far.
     """
     with TemporaryDirectory(prefix="gemmfuzz-") as folder, Path(folder, "output").open("w+b") as output:
         Path(folder, program.file).write_text(program.source(), encoding="utf-8")
-        with closing(Child("gemmharness.shell", [output.fileno()])) as shell:
-            is_own = program.finding.target.is_own
-            command = f"{program.search_paths}\n{program.command(sys.executable, folder * is_own)}"
-            shell.send((command, os.getcwd() if is_own else folder))
+        with closing(Child("gemmharness.process.shell", [output.fileno()])) as shell:
+            is_user = program.finding.target.is_user
+            command = f"{program.search_paths}\n{program.command(sys.executable, folder * is_user)}"
+            shell.send((command, os.getcwd() if is_user else folder))
             if not _wait(shell, budget):
                 return f"it did not end within {_SECONDS} s"
         output.seek(max(output.seek(0, os.SEEK_END) - (1 << 16), 0))
@@ -104,7 +104,7 @@ def _attempt(harness: Harness, program: Program) -> str:
     """Why it is not verified, if it is not."""
     if program.on_gpu:
         harness.close()  # its workers' memory is needed; the next case starts another
-        harness.budget.faults += 1  # as it may, since the moats that a fold fills are holes here
+        harness.budget.faults += 1  # as it may, since the guard regions that a fold fills are unmapped here
     said = harness.workers.beside(run, program)
     return "" if said == SHOWS else "it ran, but the bug did not show" if said == CLEAN else f"it failed: {said}"
 

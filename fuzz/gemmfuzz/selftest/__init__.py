@@ -5,16 +5,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from gemmfuzz import engines
 from gemmfuzz.campaign import Campaign, Plan
-from gemmfuzz.corpus import Corpus
-from gemmfuzz.finding import NOT_RUN, Finding
+from gemmfuzz.findings.finding import NOT_RUN, Finding
+from gemmfuzz.generate import engines
 from gemmfuzz.repro import verify
-from gemmfuzz.selftest.kernels import Kernel
-from gemmfuzz.triage import Triage
-from gemmharness.budget import Budget, Stopped
-from gemmharness.errors import HarnessError
+from gemmfuzz.selftest.kernels import PlantedKernel
+from gemmfuzz.store.corpus import Corpus
+from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
+from gemmharness.model.budget import Budget, Stopped
+from gemmharness.model.errors import HarnessError
 from gemmharness.targets.planted_build import build
 
 CASES_TO_FIND = 20_000
@@ -24,8 +24,8 @@ _HANG_OPTIONS = Options(timeout=0.5)
 _NOT_STATED = ("placement", "repeats", "seed")
 
 
-class Outcome(NamedTuple):
-    kernel: Kernel
+class Hunt(NamedTuple):
+    kernel: PlantedKernel
     cases: int  # up to the first finding
     findings: list[Finding]
     unconfirmed: int  # failures that did not recur, and workers lost with no case to blame
@@ -63,9 +63,9 @@ class Outcome(NamedTuple):
 
 
 def hunt(
-    kernel: Kernel, device: str, seed: int, budget: Budget, *, engine: str = "both", cases: int | None = None,
+    kernel: PlantedKernel, device: str, seed: int, budget: Budget, *, engine: str = "both", cases: int | None = None,
     after: int = CASES_AFTER_FINDING,
-) -> Outcome:  # fmt: skip
+) -> Hunt:  # fmt: skip
     """A campaign from an empty corpus, which goes on for `after` cases past its first finding."""
     cases = cases or (CASES_TO_FIND if kernel.shrinks_to else CASES_TO_CLEAR)
     options = _HANG_OPTIONS if kernel.name == "hang" else None
@@ -86,7 +86,7 @@ def hunt(
     findings = [bug.finding for bug in triage.bugs]
     unconfirmed = len(triage.flaky) + len(harness.lost)
     twin = on_the_twin(findings[0], budget) if findings else ""
-    return Outcome(kernel, tally.first_found or tally.cases, findings, unconfirmed, twin)
+    return Hunt(kernel, tally.first_found or tally.cases, findings, unconfirmed, twin)
 
 
 def on_the_twin(finding: Finding, budget: Budget) -> str:

@@ -1,12 +1,12 @@
-"""The planted kernels of `device/faults.h`, with the case to which each fault must shrink and its true cause."""
+"""The planted kernels of `faults.h`, with the case to which each fault must shrink and its true cause."""
 
 from typing import Any, NamedTuple
 
-from gemmharness import casefile
-from gemmharness.case import Case
+from gemmharness.model.call import Case
+from gemmharness.operators import casefile
 
 
-class Kernel(NamedTuple):
+class PlantedKernel(NamedTuple):
     name: str
     shrinks_to: Case | None = None  # None for a correct kernel
     cause: tuple[str, ...] = ()  # how its cause starts, and what else that says
@@ -16,12 +16,12 @@ class Kernel(NamedTuple):
         return self.name.replace("-", "_")
 
 
-def _fault(name: str, *cause: str, **fields: Any) -> Kernel:
+def _fault(name: str, *cause: str, **fields: Any) -> PlantedKernel:
     case = casefile.from_json({"m": 1, "n": 1, "k": 1, "algo": {"id": 0}} | fields)
-    return Kernel(name, case, cause or ("This is no 32-bit overflow",))
+    return PlantedKernel(name, case, cause or ("This is no 32-bit overflow",))
 
 
-def _origin(depth: int, **fields: Any) -> Kernel:
+def _origin(depth: int, **fields: Any) -> PlantedKernel:
     cause = (f"Overflow: lda × {depth} × 4 bytes reaches 2^31", "a second workgroup")
     return _fault(f"origin-{depth}", *cause, n=65, k=4 * depth, **fields)
 
@@ -31,9 +31,9 @@ _BYTES = {"dtype": "i8", "out_dtype": "i32"}  # an overflow in elements takes le
 KERNELS = {
     row.name: row
     for row in (
-        Kernel("correct"),
-        Kernel("reads-padding"),
-        Kernel("other-order"),
+        PlantedKernel("correct"),
+        PlantedKernel("reads-padding"),
+        PlantedKernel("other-order"),
         _fault("element-offset", "Overflow: ldb × (n − 1) reaches 2^31 elements", n=3, ldb=1 << 30, **_BYTES),
         _fault("unsigned-offset", "Overflow: ldc × (n − 1) reaches 2^32 elements", n=4, ldc=1_431_655_766, dtype="f16"),
         _fault("byte-offset", "Overflow: lda × 4 bytes reaches 2^31", k=2, lda=1 << 29),

@@ -7,11 +7,11 @@ from functools import partial
 from itertools import pairwise
 
 from gemmfuzz.shapes import hipblaslt, rocm
-from gemmfuzz.shapes.call import Call
+from gemmfuzz.shapes.draft import Logged
 from gemmfuzz.shapes.source import Reading, Source
 from gemmfuzz.shapes.text import Line
-from gemmharness.case import Case
-from gemmharness.errors import BadInput, shown
+from gemmharness.model.call import Case
+from gemmharness.model.errors import BadInput, shown
 
 _PROGRAM = re.compile(
     r"""(?:hipblaslt|rocblas|hipblas)-bench(?:\.exe)?["']?(?=\s+--?[a-z]|\s*+[\\^]?\s*$|\s+`$)""", re.I
@@ -80,7 +80,7 @@ def _continues(source: Source, pieces: list[str], text: str) -> bool:
     return not lead[1] or fills_terminal or bool(flags & rocm.MEANINGFUL) or (bool(flag) and len(flags) > 1)
 
 
-def _parse(text: str) -> Call | None:
+def _parse(text: str) -> Logged | None:
     program, _, rest = " ".join(text.replace("\\ ", " ").split()).partition(" ")
     if not _PROGRAM.fullmatch(program):
         raise BadInput(f"cannot make sense of {shown(program)}")

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from gemmfuzz.shapes import names
-from gemmfuzz.shapes.call import Call
+from gemmfuzz.shapes.draft import Logged
 from gemmfuzz.shapes.source import MAX_DOCUMENT, Reading, Source
 from gemmfuzz.shapes.text import MAX_DEPTH, Line
-from gemmharness import casefile
-from gemmharness.case import DIMENSIONS
-from gemmharness.errors import BadInput, shown
-from gemmharness.units import show_bytes
+from gemmharness.model.call import DIMENSIONS
+from gemmharness.model.errors import BadInput, shown
+from gemmharness.model.units import show_bytes
+from gemmharness.operators import casefile
 
 _START = re.compile(r'\s*(?:\[\s*)*(?:\{\s*"|[\[{]\s*$)')
 _MORE = re.compile(r'\s*(?:["\[\]{},\d-]|true|false|null|$)')
@@ -42,7 +42,7 @@ def read(line: Line, source: Source) -> Iterator[Reading]:
         return
     for number, data in enumerate(objects, 1):
         try:
-            yield Reading(source.name, line.number, Call(casefile.from_json(_with_our_names(data))))
+            yield Reading(source.name, line.number, Logged(casefile.from_json(_with_our_names(data))))
         except BadInput as error:
             yield Reading(source.name, line.number, f"case {number}: {error}" if len(objects) > 1 else str(error))
 

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from gemmfuzz.shapes.call import NO_SCALARS, NO_STRIDES, Call, Draft, unsupported
+from gemmfuzz.shapes.draft import NO_SCALARS, NO_STRIDES, Draft, Logged, unsupported
 from gemmfuzz.shapes.source import Reading, Source
 from gemmfuzz.shapes.text import Line
-from gemmharness.errors import BadInput, shown
+from gemmharness.model.errors import BadInput, shown
 
 _HEAD = re.compile(r"cublas\s+\(v[\d.]+\)\s+function")
 _FUNCTION = re.compile(r"cublas(\w{1,80}) ?\(")
@@ -50,7 +50,7 @@ def read(line: Line, source: Source) -> Iterator[Reading]:
         yield from source.read(line, _parse, [" ".join([function[1] if function else "", *words])])
 
 
-def _parse(text: str) -> Call:
+def _parse(text: str) -> Logged:
     function, *pairs = text.split(" ")
     if not function:
         raise BadInput("a cuBLAS record does not name its function")

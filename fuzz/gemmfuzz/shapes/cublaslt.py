@@ -6,13 +6,13 @@ from functools import partial
 from typing import NamedTuple
 
 from gemmfuzz.shapes import names
-from gemmfuzz.shapes.call import NO_SCALARS, NO_STRIDES, Call, Draft, unsupported, whole
+from gemmfuzz.shapes.draft import NO_SCALARS, NO_STRIDES, Draft, Logged, unsupported, whole
 from gemmfuzz.shapes.source import Reading, Source, without_pointers
 from gemmfuzz.shapes.text import Line
-from gemmharness.domain import SCALARS
-from gemmharness.dtypes import DTYPES
-from gemmharness.errors import BadInput, shown
-from gemmharness.layout import EPILOGUES
+from gemmharness.model.domain import SCALARS
+from gemmharness.model.dtypes import DTYPES
+from gemmharness.model.errors import BadInput, shown
+from gemmharness.operators.blas import EPILOGUES
 
 _TRACE = re.compile(r"\[trace\]\[\w*matmul\]")
 _FIRST = re.compile(r"(?<![a-z])a=0|[abcd]desc=\[|$")
@@ -58,7 +58,7 @@ def _continues(source: Source, pieces: list[str], text: str) -> bool:
     return starts(text) or (bool(re.search(r"\w=|\w\]", text)) and not source.is_logged_call(text))
 
 
-def _parse(text: str) -> Call:
+def _parse(text: str) -> Logged:
     groups = dict(_GROUP.findall(text))
     if missing := [name for name in ("adesc", "bdesc", "cdesc", "ddesc", "computedesc") if name not in groups]:
         raise BadInput(f"a cuBLASLt record is cut short: it lacks {', '.join(missing)}")

@@ -9,7 +9,7 @@ from typing import Any
 from gemmfuzz.shapes import rocm
 from gemmfuzz.shapes.text import MAX_DEPTH
 from gemmfuzz.shapes.yamltree import Undefined
-from gemmharness.errors import BadInput, shown
+from gemmharness.model.errors import BadInput, shown
 
 _RANGE = re.compile(r"(-?\d{1,18}) *\.\. *(-?\d{1,18})(?: *\.\. *(-?\d{1,18}))?")
 _HEX = re.compile(r"0x[0-9a-fA-F]{1,16}")
@@ -19,7 +19,7 @@ _ORDER = {
 }
 
 
-class Counter:
+class Combinations:
     """Counts an entry's combinations without making them. Aliases share values, so each is counted once."""
 
     def __init__(self) -> None:

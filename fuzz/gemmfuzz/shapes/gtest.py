@@ -8,13 +8,13 @@ from typing import Any
 import yaml
 
 from gemmfuzz.shapes import expand, hipblaslt, rocm, yamltree
-from gemmfuzz.shapes.call import Call
+from gemmfuzz.shapes.draft import Logged
 from gemmfuzz.shapes.source import MAX_DOCUMENT, Aside, Reading, Source
 from gemmfuzz.shapes.text import Line
 from gemmfuzz.shapes.yamltree import Misread, Place, Table, Undefined
-from gemmharness.case import Case
-from gemmharness.dtypes import DTYPES
-from gemmharness.errors import BadInput, shown
+from gemmharness.model.call import Case
+from gemmharness.model.dtypes import DTYPES
+from gemmharness.model.errors import BadInput, shown
 
 MAX_CASES = 100_000
 
@@ -101,7 +101,7 @@ def read(line: Line, source: Source) -> Iterator[Reading]:
 
 def _expanded(entries: list[Entry], start: Place) -> Iterator[Reading]:
     """Everything is counted before anything is made, so that too much is refused at once."""
-    counter, total, wanted = expand.Counter(), 0, []
+    counter, total, wanted = expand.Combinations(), 0, []
     for place, defaults, entry in entries:
         try:
             if (number := counter.count(defaults) * counter.count(entry)) > MAX_CASES:
@@ -117,7 +117,7 @@ def _expanded(entries: list[Entry], start: Place) -> Iterator[Reading]:
         yield from (Reading(*place, outcome) for outcome in _outcomes(defaults | entry))
 
 
-def _outcomes(entry: Mapping[str, Any]) -> Iterator[Call | str]:
+def _outcomes(entry: Mapping[str, Any]) -> Iterator[Logged | str]:
     try:
         for arguments in expand.combinations(entry):
             try:

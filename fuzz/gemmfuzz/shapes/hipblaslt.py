@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gemmharness.case import MAX_INT, STATED_SIZES, Case, column_major
-from gemmharness.domain import INT32_MAX, Domain
-from gemmharness.dtypes import DTYPES, Types, plain
-from gemmharness.errors import BadInput
-from gemmharness.operand import MATRICES, Operand
+from gemmharness.model.call import MAX_INT, STATED_SIZES, Case, column_major
+from gemmharness.model.domain import INT32_MAX, Domain
+from gemmharness.model.dtypes import DTYPES, Types, plain
+from gemmharness.model.errors import BadInput
+from gemmharness.model.tensor import MATRICES, Tensor
 
 # The cases that `generate` draws from. The writers take more.
 DOMAIN = Domain(
@@ -117,11 +117,11 @@ def _runs_on(types: Types, arch: str | None) -> bool:
     return not arch or (arch == _FNUZ and DTYPES[types.dtype].is_fp8) or bool(re.search(gpu_arch(types, None), arch))
 
 
-def _matrices(case: Case) -> tuple[Operand, ...]:
+def _matrices(case: Case) -> tuple[Tensor, ...]:
     return (*case.matrices[:3], case.output)
 
 
-def _elements(x: Operand) -> int:
+def _elements(x: Tensor) -> int:
     """How many the tools allocate."""
     member = x.ld * x.columns
     if x.batch == 1 or not x.stride:

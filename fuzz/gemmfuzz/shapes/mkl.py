@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from gemmfuzz.shapes.call import NO_SCALARS, Call, Draft, unsupported
+from gemmfuzz.shapes.draft import NO_SCALARS, Draft, Logged, unsupported
 from gemmfuzz.shapes.source import Reading, Source, without_pointers
 from gemmfuzz.shapes.text import Line
-from gemmharness.errors import BadInput, shown
+from gemmharness.model.errors import BadInput, shown
 
 _START = re.compile(r"mkl_verbose\s+([\w:]{0,60}gemm[\w:\[\]<>]{0,60})|mkl_verbose\s*$", re.IGNORECASE)
 _ROUTINE = re.compile(r"(?:([sdczh])gemm(?:3m)?|gemm_(bf16|f16)\2f32)(_batch_strided)?(?:_64)?")
@@ -30,7 +30,7 @@ def read(line: Line, source: Source) -> Iterator[Reading]:
     yield from source.read(line, _parse, without_pointers([call + bracket]))
 
 
-def _parse(text: str) -> Call | None:
+def _parse(text: str) -> Logged | None:
     routine, _, listed = "".join(text.split()).removeprefix("mkl_verbose").partition("(")
     if "gemm" not in routine or _NO_PRODUCT.search(routine):
         return None

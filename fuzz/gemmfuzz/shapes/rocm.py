@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 
 from gemmfuzz.shapes import names
-from gemmfuzz.shapes.call import NO_STRIDES, Call, Draft, unsupported, whole
-from gemmharness import layout
-from gemmharness.case import DIMENSIONS
-from gemmharness.dtypes import DTYPES
-from gemmharness.errors import BadInput, shown
-from gemmharness.operand import MATRICES
+from gemmfuzz.shapes.draft import NO_STRIDES, Draft, Logged, unsupported, whole
+from gemmharness.model.call import DIMENSIONS
+from gemmharness.model.dtypes import DTYPES
+from gemmharness.model.errors import BadInput, shown
+from gemmharness.model.tensor import MATRICES
+from gemmharness.operators import blas
 
 Arguments = Mapping[str, str]
 
@@ -63,7 +63,7 @@ def key_of(word: str) -> str:
     return _ALIASES.get(key, key)
 
 
-def to_call(arguments: Arguments, *, from_bench: bool) -> Call | None:
+def to_call(arguments: Arguments, *, from_bench: bool) -> Logged | None:
     """None for a routine that is no GEMM. Unlike the tests, a benchmark raises strides that are too small."""
     function = arguments.get("function", "matmul").lower().removeprefix("testing_")
     rocblas = _ROCBLAS.fullmatch(function)
@@ -148,7 +148,7 @@ def _set_strides(draft: Draft, arguments: Arguments, rocblas: re.Match[str] | No
 def _raise_strides(draft: Draft, *, any_stride: bool) -> None:
     fields = draft.fields
     for name in MATRICES:
-        rows, columns = layout.stored_shape(fields, name)
+        rows, columns = blas.stored_shape(fields, name)
         ld, stride = f"ld{name}", f"stride_{name}"
         if 0 <= fields.get(ld, -1) < max(rows, 1):
             fields[ld] = max(rows, 1)

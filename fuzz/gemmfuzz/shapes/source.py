@@ -6,10 +6,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from gemmfuzz.shapes.call import Call
+from gemmfuzz.shapes.draft import Logged
 from gemmfuzz.shapes.text import MAX_LINE, Line
-from gemmharness.errors import BadInput
-from gemmharness.units import KIB, MIB
+from gemmharness.model.errors import BadInput
+from gemmharness.model.units import KIB, MIB
 
 MAX_DOCUMENT = 4 * MIB  # characters of JSON or YAML, which are read whole
 
@@ -18,7 +18,7 @@ _MAX_REMEMBERED = 4 * KIB
 _POINTER = re.compile(r"0[xX][0-9a-fA-F]+")
 _ANY_DIGIT = str.maketrans("123456789", "0" * 9)
 
-Parser = Callable[[str], Call | None]  # None for a call of some other routine
+Parser = Callable[[str], Logged | None]  # None for a call of some other routine
 
 
 class Aside(NamedTuple):
@@ -30,7 +30,7 @@ class Aside(NamedTuple):
 class Reading(NamedTuple):
     path: str
     line: int | None
-    outcome: Call | Aside | str  # a string says why a call was left out
+    outcome: Logged | Aside | str  # a string says why a call was left out
 
 
 class Source:
@@ -102,7 +102,7 @@ def _without(margin: str, text: str) -> str:
 
 
 @lru_cache(4096)
-def _parsed(parse: Parser, pieces: tuple[str, ...]) -> Call | str | None:
+def _parsed(parse: Parser, pieces: tuple[str, ...]) -> Logged | str | None:
     """An editor wraps between words and a terminal within them. The wrong join leaves words that make no sense."""
     calls, errors = [], []
     for text in dict.fromkeys((" ".join(pieces), "".join(pieces))):

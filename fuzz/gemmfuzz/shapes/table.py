@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from gemmfuzz.shapes import names
-from gemmfuzz.shapes.call import Call, Draft, unsupported
+from gemmfuzz.shapes.draft import Draft, Logged, unsupported
 from gemmfuzz.shapes.source import Aside, Reading, Source
 from gemmfuzz.shapes.text import Line
-from gemmharness.case import DIMENSIONS, OWN_FIELDS
-from gemmharness.errors import BadInput, shown
-from gemmharness.operand import MATRICES
+from gemmharness.model.call import DIMENSIONS, OWN_FIELDS
+from gemmharness.model.errors import BadInput, shown
+from gemmharness.model.tensor import MATRICES
 
 _NUMBERS = (*DIMENSIONS, "batch", *(field for name in MATRICES for field in OWN_FIELDS[name]))
 _ALIASES = {
@@ -108,7 +108,7 @@ class Table:
         indexed = self._indented and len(cells) == len(self._fields) + 1 and line.text[:1].isdigit()
         return cells[1:] if indexed else cells
 
-    def _parse(self, cells: list[str]) -> Call:
+    def _parse(self, cells: list[str]) -> Logged:
         draft, width = Draft(), len(self._fields)
         if any(cells[width:]) or (len(cells) < width and self._delimiter == " ") or len(cells) == 1:
             raise BadInput(f"the header has {width} cells between {self._delimiter!r}, but the row has {len(cells)}")

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from gemmfuzz.shapes.call import NO_SCALARS, NO_STRIDES, Call, Draft, unsupported
+from gemmfuzz.shapes.draft import NO_SCALARS, NO_STRIDES, Draft, Logged, unsupported
 from gemmfuzz.shapes.source import Reading, Source
 from gemmfuzz.shapes.text import Line
-from gemmharness.errors import BadInput, shown
+from gemmharness.model.errors import BadInput, shown
 
 _ROW = re.compile(r"""(scaled)?gemm([a-z]{0,30})tunableop_([\w:<>]*)["' \t,;|(]*([^\s,;|"')]*)""")
 _SIGNATURE = re.compile(
@@ -31,7 +31,7 @@ def read(line: Line, source: Source) -> Iterator[Reading]:
         yield from source.read(line, _parse, [row[0]])
 
 
-def _parse(text: str) -> Call:
+def _parse(text: str) -> Logged:
     row = _ROW.match(text)
     assert row
     _, kind, operator, signature = row.groups()

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from gemmfuzz.algorithms import recommended
-from gemmfuzz.edit import change, move, reshape, with_other_data
-from gemmfuzz.generate.fit import as_declared
-from gemmfuzz.kernels import family
-from gemmfuzz.shrink.resets import resets
+from gemmfuzz.rerun.algorithms import recommended
 from gemmfuzz.shrink.shrinker import Shrinker
-from gemmharness.algo import Algo
-from gemmharness.case import DIMENSIONS, SIZES, Case
+from gemmfuzz.space.edit import change, move, reshape, with_other_data
+from gemmfuzz.space.family import family
+from gemmfuzz.space.fit import as_declared
+from gemmfuzz.space.resets import resets
+from gemmharness.model.algo import Algo
+from gemmharness.model.call import DIMENSIONS, SIZES, Case
 
 STEPS = (1, 2, 4, 8, 16, 32, 64)
 _NEARBY = 4  # configurations
@@ -24,15 +24,15 @@ def controls(shrinker: Shrinker) -> Iterator[Case]:
     admitted = filter(None, map(shrinker.admit, _neighbours(shrinker)))
     neighbours = [each for each in admitted if each.case.placement == best.case.placement]
     neighbours.sort(key=lambda each: (family(each.kernels) != best.family, each.kernels != best.kernels))
-    if not shrinker.far:  # a configuration that is not on offer may well hang
+    if not shrinker.large:  # a configuration that is not on offer may well hang
         neighbours = [each for each in neighbours if shrinker.is_on_offer(each.case)]
-    others = recommended(shrinker.harness, best.case) if "id" in best.case.algo and not shrinker.far else []
+    others = recommended(shrinker.harness, best.case) if "id" in best.case.algo and not shrinker.large else []
     untried = (case for case, _ in (*neighbours, *others) if case != best.case and not shrinker.gave_up)
     return (case for case in untried if all(shrinker.run(each).passed for each in with_other_data(case)))
 
 
 def steps_down(case: Case, field: str) -> list[Case]:
-    """The case with one far stride a step lower, for each alignment that a kernel might need."""
+    """The case with one large stride a step lower, for each alignment that a kernel might need."""
     axis = case.axis(field)
     assert axis
     return [move(case, field, axis.stride - step) for step in STEPS if axis.stride % step == 0 or step <= 16]
@@ -49,8 +49,8 @@ def nearby_configs(case: Case, configs: Sequence[Algo]) -> list[Algo]:
 
 def _neighbours(shrinker: Shrinker) -> Iterator[Case]:
     case = shrinker.case
-    if shrinker.far:
-        yield from steps_down(case, shrinker.far[0])
+    if shrinker.large:
+        yield from steps_down(case, shrinker.large[0])
         return
     largest_first = sorted(SIZES, key=lambda field: -getattr(case, field))
     yield from (reshape(case, {field: 1}) for field in DIMENSIONS if not getattr(case, field))

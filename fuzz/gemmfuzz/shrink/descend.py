@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable
 
-from gemmfuzz.boundaries import thresholds
-from gemmfuzz.edit import ALIGNMENT, congruent, value_of
 from gemmfuzz.shrink.control import STEPS
 from gemmfuzz.shrink.shrinker import Shrinker
-from gemmharness.case import Case
+from gemmfuzz.space.boundaries import thresholds
+from gemmfuzz.space.edit import ALIGNMENT, congruent, value_of
+from gemmharness.model.call import Case
 
 _FAN = 32  # passing probes for each failing one, when no solved threshold is the answer
 

@@ -4,19 +4,19 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import combinations
 
-from gemmfuzz.edit import change, d_as_c, far_fields, move, relax, reshape, retype
-from gemmfuzz.failure import BAD_VALUES, Failure
+from gemmfuzz.findings.failure import BAD_VALUES, Failure
 from gemmfuzz.shrink.control import nearby_configs, steps_down
 from gemmfuzz.shrink.descend import descend
-from gemmfuzz.shrink.resets import pack
 from gemmfuzz.shrink.shrinker import Shrinker
-from gemmharness.case import D_AS_C, SWAPPED, Case, column_major
-from gemmharness.dtypes import type_rank
-from gemmharness.placement import Placement
+from gemmfuzz.space.edit import change, d_as_c, large_strides, move, relax, reshape, retype
+from gemmfuzz.space.resets import pack
+from gemmharness.model.call import D_AS_C, SWAPPED, Case, column_major
+from gemmharness.model.dtypes import type_rank
+from gemmharness.model.placement import Placement
 
 
 def locate(shrinker: Shrinker) -> None:
-    for step in (simplify_config, restate, loosen_placement, isolate, lower_far_strides, isolate, rank_far):
+    for step in (simplify_config, restate, loosen_placement, isolate, lower_large_strides, isolate, rank_large):
         step(shrinker)
 
 
@@ -40,14 +40,14 @@ def restate(shrinker: Shrinker) -> None:
 
 
 def _restate(shrinker: Shrinker, candidates: Iterable[Case], renamed: dict[str, str]) -> None:
-    far = shrinker.far
-    shrinker.far = tuple(renamed.get(field, field) for field in far)
+    large = shrinker.large
+    shrinker.large = tuple(renamed.get(field, field) for field in large)
     if not shrinker.adopt_first(candidates, any_symptom=True):
-        shrinker.far = far
+        shrinker.large = large
 
 
 def loosen_placement(shrinker: Shrinker) -> None:
-    """Keeps as few edges against a hole, and as few operands across a line, as the bug needs."""
+    """Keeps as few edges against unmapped memory, and as few operands across a line, as the bug needs."""
     case, fault, plainest = shrinker.case, shrinker.best.verdict.observation.fault, shrinker.harness.admission.plainest
     assert case.placement
     single = (Placement(plainest.guard if each[1] == "line" else "fence", (each,)) for each in case.placement.flush)
@@ -57,32 +57,32 @@ def loosen_placement(shrinker: Shrinker) -> None:
     if fault and fault.at and fault.at.region == "past":
         # A read of one column too many clears the margin when the ld is large. An edge shows it at any ld.
         name = fault.at.operand
-        far, shrinker.far = shrinker.far, ()
+        large, shrinker.large = shrinker.large, ()
         edge = replace(pack(case, f"ld{name}"), placement=Placement("fence", ((name, "end"),)))
         if not shrinker.adopt_first([edge]):
-            shrinker.far = far
+            shrinker.large = large
 
 
 def isolate(shrinker: Shrinker) -> None:
-    """Finds the fewest strides that must stay far, and brings the others close."""
+    """Finds the fewest strides that must stay large, and brings the others close."""
     case = shrinker.case
-    far = far_fields(case)
-    if far and set(far) == set(shrinker.far) and case.batch == 1:
+    large = large_strides(case)
+    if large and set(large) == set(shrinker.large) and case.batch == 1:
         return
-    # A far ld puts the members of a batch far apart too, and that may be what matters.
-    carried = [x.field for x in case.axes if x.is_batch and f"ld{x.operand.name}" in far and x.field not in far]
-    for kept in (kept for count in range(len(far) + 1) for kept in combinations([*carried, *far], count)):
+    # A large ld puts the members of a batch far apart too, and that may be what matters.
+    carried = [x.field for x in case.axes if x.is_batch and f"ld{x.operand.name}" in large and x.field not in large]
+    for kept in (kept for count in range(len(large) + 1) for kept in combinations([*carried, *large], count)):
         held = {
             field: value for axis in case.axes if axis.field in kept for field, value in axis.at(axis.stride).items()
         }
-        loose = [field for field in far if field not in kept]
-        shrinker.far = kept
+        loose = [field for field in large if field not in kept]
+        shrinker.large = kept
         if loose and shrinker.adopt_first([reshape(relax(case, loose), held)]):
             return
     # If the case fails in another way even with all strides close, their distance cannot be shown to matter.
-    shrinker.far = () if far and shrinker.fails(relax(case, far)) else tuple(far)
-    if far and not shrinker.far:
-        _expose_far_store(shrinker, relax(case, far))
+    shrinker.large = () if large and shrinker.fails(relax(case, large)) else tuple(large)
+    if large and not shrinker.large:
+        _expose_far_store(shrinker, relax(case, large))
 
 
 def _expose_far_store(shrinker: Shrinker, close: Case) -> None:
@@ -92,8 +92,8 @@ def _expose_far_store(shrinker: Shrinker, close: Case) -> None:
         shrinker.adopt(admitted, any_symptom=True)
 
 
-def lower_far_strides(shrinker: Shrinker) -> None:
-    for field in shrinker.far:
+def lower_large_strides(shrinker: Shrinker) -> None:
+    for field in shrinker.large:
         lower_stride(shrinker, field)
 
 
@@ -104,7 +104,7 @@ def lower_stride(shrinker: Shrinker, field: str) -> None:
         descend(shrinker, field, least, lambda case, stride: [move(case, field, stride)])
 
 
-def rank_far(shrinker: Shrinker) -> None:
+def rank_large(shrinker: Shrinker) -> None:
     """Puts first the stride at which the kernel itself goes wrong. Another may be large only to select that kernel."""
 
     def selects_only(field: str) -> bool:
@@ -112,5 +112,5 @@ def rank_far(shrinker: Shrinker) -> None:
         same_kernel = next((case for case, kernels in steps if kernels == shrinker.best.kernels), None)
         return same_kernel is None or not shrinker.run(same_kernel).passed
 
-    if len(shrinker.far) > 1:
-        shrinker.far = tuple(sorted(shrinker.far, key=selects_only))
+    if len(shrinker.large) > 1:
+        shrinker.large = tuple(sorted(shrinker.large, key=selects_only))

@@ -5,19 +5,19 @@ from dataclasses import replace
 from functools import partial, reduce
 from itertools import combinations, permutations
 
-from gemmfuzz.algorithms import recommended
-from gemmfuzz.boundaries import LAST_ELEMENT, thresholds
-from gemmfuzz.edit import change, congruent, crosses_a_line, move, reshape, retype
-from gemmfuzz.generate.fit import fit
+from gemmfuzz.rerun.algorithms import recommended
 from gemmfuzz.shrink.descend import descend
 from gemmfuzz.shrink.locate import locate, lower_stride
-from gemmfuzz.shrink.order import ROOMY, simplicity
-from gemmfuzz.shrink.resets import resets
 from gemmfuzz.shrink.shrinker import Shrinker
-from gemmharness.case import DIMENSIONS, SIZES, Case
-from gemmharness.dtypes import type_rank
-from gemmharness.placement import Placement
-from gemmharness.units import ceil_div
+from gemmfuzz.space.boundaries import LAST_ELEMENT, thresholds
+from gemmfuzz.space.edit import change, congruent, crosses_a_line, move, reshape, retype
+from gemmfuzz.space.fit import fit
+from gemmfuzz.space.order import ROOMY, simplicity
+from gemmfuzz.space.resets import resets
+from gemmharness.model.call import DIMENSIONS, SIZES, Case
+from gemmharness.model.dtypes import type_rank
+from gemmharness.model.placement import Placement
+from gemmharness.model.units import ceil_div
 
 _SMALL_VALUES = 17
 _POWERS = tuple(sorted({(1 << bits) + extra for bits in range(13) for extra in (0, 1)}))
@@ -34,7 +34,7 @@ def shrink(shrinker: Shrinker) -> None:
 def reset_fields(shrinker: Shrinker) -> None:
     """Puts fields back to their defaults: all at once if it can, since that costs one failure."""
     case = shrinker.case
-    every = list(resets(case, shrinker.far))
+    every = list(resets(case, shrinker.large))
     edits = [edit for edit in every if edit(case) != case]
     groups = (group for left in range(min(3, len(edits))) for group in combinations(edits, left))
     shrinker.adopt_first(
@@ -51,7 +51,9 @@ def cap_sizes(shrinker: Shrinker) -> None:
     reads_output = fault and fault.access == "read" and fault.at and case.operand(fault.at.operand).role == "output"
     if reads_output and not case.beta:
         starts.append(replace(case, beta=1))  # with beta = 0, C is read only from k's second block on
-    if fault and fault.at and fault.at.region == "past" and not shrinker.far:  # a hole spares it crossing the margin
+    if (
+        fault and fault.at and fault.at.region == "past" and not shrinker.large
+    ):  # an unmapped page spares it crossing the margin
         starts += [replace(each, placement=Placement("fence", ((fault.at.operand, "end"),))) for each in starts]
     caps = ({field: min(getattr(case, field), 1 << bits) for field in SIZES} for bits in range(13))
     shrinker.adopt_first(each for cap in caps for start in starts for each in _resized(shrinker, start, cap))
@@ -74,7 +76,7 @@ def trade_dimensions(shrinker: Shrinker) -> None:
             each
             for each in traded
             if simplicity(each) < simplicity(case)
-            and (shrinker.far or case.k <= 1 or not shrinker.fails(reshape(each, {"k": case.k - 1})))
+            and (shrinker.large or case.k <= 1 or not shrinker.fails(reshape(each, {"k": case.k - 1})))
         )
 
 
@@ -92,14 +94,14 @@ def balance(shrinker: Shrinker) -> None:
         each
         for each, low in sorted(simpler, key=lambda trade: simplicity(trade[0]))
         if shrinker.family_of(each) == shrinker.best.family
-        and (shrinker.far or not shrinker.fails(reshape(each, {low: 1})))
+        and (shrinker.large or not shrinker.fails(reshape(each, {low: 1})))
     )
 
 
 def trade_stride_for_count(shrinker: Shrinker) -> None:
     """Saves memory where a few more columns bring in a much lower threshold."""
     case = shrinker.case
-    if shrinker.far and case.span > ROOMY and (axis := case.axis(shrinker.far[0])):
+    if shrinker.large and case.span > ROOMY and (axis := case.axis(shrinker.large[0])):
         whole = 1 << axis.number.bit_length()
         wider = (reshape(case, {axis.count_field: size}) for size in (whole, whole + 1, 2 * whole, 2 * whole + 1))
         shrinker.adopt_first(
@@ -133,7 +135,7 @@ def simplify_algorithm(shrinker: Shrinker) -> None:
 
 
 def lower_the_rest(shrinker: Shrinker) -> None:
-    for field in [axis.field for axis in shrinker.case.axes if axis.field not in shrinker.far]:
+    for field in [axis.field for axis in shrinker.case.axes if axis.field not in shrinker.large]:
         lower_stride(shrinker, field)
     for x in shrinker.case.matrices:
         case = shrinker.case
@@ -177,7 +179,7 @@ def _resized(shrinker: Shrinker, case: Case, sizes: dict[str, int]) -> Iterator[
         yield held
     stretched: dict[str, int] = {}
     across_a_line = (axis.field for axis in case.axes if crosses_a_line(case, axis))
-    for field in (*shrinker.far, *across_a_line):
+    for field in (*shrinker.large, *across_a_line):
         old, new = case.axis(field), following.axis(field)
         if old and new and new.number > 1:
             least = ceil_div(LAST_ELEMENT.of(old) - (new.width - 1), new.number - 1)

@@ -1,4 +1,4 @@
-"""The seam that every pass works through: the best failure so far, and the test for the same bug.
+"""The seam that every pass works through: the best failure so large, and the test for the same bug.
 
 A passing run costs a millisecond and a failing one may cost a worker. So passes offer candidates simplest first, and
 the first that fails ends the pass.
@@ -8,18 +8,18 @@ import time
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
-from gemmfuzz.algorithms import Variant, admit, is_recommended, recommended
-from gemmfuzz.contract import is_right_at_a_small_stride
-from gemmfuzz.edit import FEW_OUTPUTS, relax
-from gemmfuzz.failure import BAD_VALUES, Failure
-from gemmfuzz.generate.fit import as_declared
-from gemmfuzz.kernels import family
-from gemmfuzz.rate import first_pass, is_cheap
-from gemmfuzz.shrink.order import simplicity
-from gemmfuzz.triggers import Trigger
-from gemmharness.case import Case
+from gemmfuzz.findings.failure import BAD_VALUES, Failure
+from gemmfuzz.findings.triggers import Trigger
+from gemmfuzz.rerun.algorithms import Variant, admit, is_recommended, recommended
+from gemmfuzz.rerun.contract import is_right_at_a_small_stride
+from gemmfuzz.rerun.rate import first_pass, is_cheap
+from gemmfuzz.space.edit import FEW_OUTPUTS, relax
+from gemmfuzz.space.family import family
+from gemmfuzz.space.fit import as_declared
+from gemmfuzz.space.order import simplicity
 from gemmharness.harness import Harness
-from gemmharness.verdict import Verdict
+from gemmharness.model.call import Case
+from gemmharness.model.verdict import Verdict
 
 MAX_SECONDS = 180
 _PATIENCE = 0.2  # of the timeout, but a second at least; the shrunk case is confirmed with the whole of it
@@ -37,7 +37,7 @@ class Shrinker:
         self.held = held  # the triggers of other bugs, which no candidate may have
         self._wary = wary and failure.case.repeats == 1  # of failures that a steady bug did not cause
         self.steps = 0  # moves to a simpler case
-        self.far: tuple[str, ...] = ()  # the lds and batch strides that the bug needs to be far
+        self.large: tuple[str, ...] = ()  # the lds and batch strides that the bug needs to be large
         self._admitted: dict[Case, Variant | None] = {}
         self._recommended: dict[Case, bool] = {}
         self._verdicts: dict[Case, Verdict] = {failure.case: failure.verdict}
@@ -118,14 +118,14 @@ class Shrinker:
 
     def same_bug(self, admitted: Variant, *, any_symptom: bool = False) -> Failure | None:
         placed, kernels = admitted
-        if family(kernels) != self.best.family or not all(map(placed.axis, self.far)):
+        if family(kernels) != self.best.family or not all(map(placed.axis, self.large)):
             return None
         failure = Failure(placed, self.run(placed), kernels)
         if not failure.verdict.failed or (failure.symptom == "hang") != (self.best.symptom == "hang"):
             return None
-        if self.far:
+        if self.large:
             # A wild address faults at one size and misreads at the next. It is the same bug while the same cure works.
-            return None if self.fails(relax(placed, self.far)) else failure
+            return None if self.fails(relax(placed, self.large)) else failure
         if {failure.symptom, self.best.symptom} <= set(BAD_VALUES) and _layout(placed) == _layout(self.case):
             return failure
         if {failure.unwritten, self.best.unwritten} == {False, True}:

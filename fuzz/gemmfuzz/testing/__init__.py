@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from gemmharness.case import Case
+from gemmharness.model.call import Case
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy

@@ -10,22 +10,23 @@ from typing import NoReturn
 
 import hypothesis
 
-from gemmfuzz import outcome, replay
-from gemmfuzz.bugs import Bug
-from gemmfuzz.command import command
-from gemmfuzz.failure import Failure
-from gemmfuzz.outcome import Outcome
-from gemmfuzz.recheck import Recheck
-from gemmfuzz.show import describe
-from gemmfuzz.terms import in_own_terms
+from gemmfuzz.findings.command import command
+from gemmfuzz.findings.failure import Failure
+from gemmfuzz.findings.show import describe
+from gemmfuzz.findings.terms import in_own_terms
+from gemmfuzz.rerun import replay
+from gemmfuzz.rerun.recheck import Recheck
+from gemmfuzz.results import outcome
+from gemmfuzz.results.outcome import Outcome
 from gemmfuzz.testing import Target
 from gemmfuzz.testing.harnesses import harness_for
 from gemmfuzz.testing.known import Known, corpus_for
-from gemmharness import casefile
-from gemmharness.case import Case
-from gemmharness.errors import BadInput, CannotTest, HarnessError, printable, shown
+from gemmfuzz.triage.bugs import Bug
 from gemmharness.harness import Harness
-from gemmharness.verdict import Verdict
+from gemmharness.model.call import Case
+from gemmharness.model.errors import BadInput, CannotTest, HarnessError, printable, shown
+from gemmharness.model.verdict import Verdict
+from gemmharness.operators import casefile
 
 _MOST_COSTLY = 6  # failures in one test. Hypothesis would go on shrinking through hundreds
 _MANY = 25

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping
 
 from hypothesis import strategies as st
 
-from gemmfuzz import only
-from gemmfuzz.engines import strategies
+from gemmfuzz.generate.engines import strategies
+from gemmfuzz.space import only
 from gemmfuzz.testing import Target
 from gemmfuzz.testing.harnesses import harness_for
-from gemmharness.case import Case
+from gemmharness.model.call import Case
 
 _MOST_SECONDS = {"cpu": 0.1, "cuda": 1.0}  # estimated; on a GPU, enough for a packed operand of 2^31 elements
 

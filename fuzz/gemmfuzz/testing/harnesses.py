@@ -7,12 +7,12 @@ from functools import lru_cache
 
 from gemmfuzz.testing import Target
 from gemmharness import targets
-from gemmharness.budget import Budget
-from gemmharness.errors import BadInput, shown
 from gemmharness.harness import Harness
-from gemmharness.own import loading
-from gemmharness.own.declaration import ATTRIBUTE
+from gemmharness.model.budget import Budget
+from gemmharness.model.errors import BadInput, shown
 from gemmharness.targets import Spec
+from gemmharness.user import loading
+from gemmharness.user.declaration import ATTRIBUTE
 
 _KEPT = 2  # each may hold half of what was free on its GPU
 _open: dict[Spec, Harness] = {}  # the last used comes last
@@ -41,4 +41,4 @@ def _spec(target: Target) -> Spec:
     name = next((name for name, value in scope.items() if value is target), None)
     if not name or not str(path := scope.get("__file__")).endswith(".py"):
         raise BadInput("a worker imports its target, so that must be defined at the top level of a .py file")
-    return Spec(targets.OWN, os.path.abspath(str(path)), name, declared.interface.device)
+    return Spec(targets.USER, os.path.abspath(str(path)), name, declared.interface.device)

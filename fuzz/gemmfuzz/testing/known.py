@@ -3,14 +3,14 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gemmfuzz import corpus
-from gemmfuzz.bugs import Bug
-from gemmfuzz.failure import Failure
-from gemmfuzz.kernels import family
-from gemmfuzz.triage import Triage
-from gemmharness.case import Case
-from gemmharness.errors import BadInput
+from gemmfuzz.findings.failure import Failure
+from gemmfuzz.space.family import family
+from gemmfuzz.store import corpus
+from gemmfuzz.triage.bugs import Bug
+from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
+from gemmharness.model.call import Case
+from gemmharness.model.errors import BadInput
 from gemmharness.targets import Spec
 
 
@@ -18,7 +18,7 @@ def corpus_for(spec: Spec, given: Path | None) -> Path | None:
     """The one given; or else the usual one, in this folder or beside the target's file."""
     if given and not given.is_dir():
         raise BadInput(f"no corpus at {str(given)!r}")
-    folders = [Path.cwd(), *([Path(spec.argument).parent] if spec.is_own else [])]
+    folders = [Path.cwd(), *([Path(spec.argument).parent] if spec.is_user else [])]
     return given or next((each / corpus.DEFAULT for each in folders if (each / corpus.DEFAULT).is_dir()), None)
 
 

@@ -9,8 +9,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from gemmharness.domain import Device
-from gemmharness.errors import BadInput, unknown
+from gemmharness.model.domain import Device
+from gemmharness.model.errors import BadInput, unknown
 
 if TYPE_CHECKING:
     from gemmharness.targets.base import Target
@@ -35,7 +35,7 @@ KINDS = {
     "planted-cuda": Kind("cuda", "planted:OnGpu", path="required", public=False),
     "planted-cpu": Kind("cpu", "planted:OnHost", path="required", public=False),
 }
-OWN = "python"  # the name in the Spec of an author's file, which is written FILE.py[:NAME]
+USER = "python"  # the name in the Spec of a user's file, which is written FILE.py[:NAME]
 
 _FILE = re.compile(r"(.+\.py)(?::([^:/]*))?", re.DOTALL)
 
@@ -43,27 +43,27 @@ _FILE = re.compile(r"(.+\.py)(?::([^:/]*))?", re.DOTALL)
 class Spec(NamedTuple):
     name: str
     argument: str = ""
-    function: str = ""  # these two are for an author's file: the function in it, and that function's device
+    function: str = ""  # these two are for a user's file: the function in it, and that function's device
     on: str = ""
 
     def __str__(self) -> str:
-        if self.is_own:
+        if self.is_user:
             return f"{self.argument}:{self.function}".removesuffix(":")
         return f"{self.name}:{self.argument}" if self.argument else self.name
 
     @property
-    def is_own(self) -> bool:
-        return self.name == OWN
+    def is_user(self) -> bool:
+        return self.name == USER
 
     @property
     def device(self) -> Device:
-        if self.is_own:
+        if self.is_user:
             return "cuda" if self.on == "cuda" else "cpu"
         return KINDS[self.name].device or ("cuda" if self.argument == "cuda" else "cpu")
 
     @property
     def names_a_file(self) -> bool:
-        return self.is_own or bool(self.argument and KINDS[self.name].device)
+        return self.is_user or bool(self.argument and KINDS[self.name].device)
 
     @property
     def short(self) -> str:
@@ -72,22 +72,22 @@ class Spec(NamedTuple):
     @property
     def label(self) -> str:
         """The target without a library's folder and version, which differ from one machine to the next."""
-        if self.is_own:
+        if self.is_user:
             return str(self._replace(argument=os.path.basename(self.argument)))
         if KINDS[self.name].path == "optional":
             return self.name
         return str(Spec(self.name, re.split(r"\.so\b|[-.]r?\d+\.\d", os.path.basename(self.argument))[0]))
 
 
-def own_file(text: str) -> Spec | None:
+def user_file(text: str) -> Spec | None:
     """As far as it is known without reading the file."""
     match = _FILE.fullmatch(text)
-    return Spec(OWN, match[1], match[2] or "") if match else None
+    return Spec(USER, match[1], match[2] or "") if match else None
 
 
 def parse(text: str) -> Spec:
-    if spec := own_file(text):
-        from gemmharness.client import survey  # which imports this module
+    if spec := user_file(text):
+        from gemmharness.pool.handle import survey  # which imports this module
 
         return survey(spec._replace(argument=_existing(spec.argument, "Python file")))
     name, colon, argument = text.partition(":")
@@ -121,7 +121,7 @@ def _existing(path: str, what: str) -> str:
 
 def imported_ahead(spec: Spec) -> list[str]:
     """The slow imports that all its workers can share. None for a file that may set variables before them."""
-    if not spec.is_own:
+    if not spec.is_user:
         return ["torch"] * (spec.name == "torch")
     with suppress(OSError), open(spec.argument, encoding="utf-8", errors="replace") as file:
         if "environ" not in (text := file.read(1 << 20)):

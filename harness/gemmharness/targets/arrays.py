@@ -7,11 +7,11 @@ from abc import ABC, abstractmethod
 from types import SimpleNamespace
 from typing import Any
 
-from gemmharness.cpu import memory
-from gemmharness.data import FINITE_POISON
-from gemmharness.dtypes import DType
-from gemmharness.errors import CannotTest
-from gemmharness.operand import Operand
+from gemmharness.backends.cpu import memory
+from gemmharness.guard.data import FINITE_POISON
+from gemmharness.model.dtypes import DType
+from gemmharness.model.errors import CannotTest
+from gemmharness.model.tensor import Tensor
 
 _CACHED = 1 << 28  # bytes of GPU memory that a framework may keep between cases
 
@@ -26,12 +26,12 @@ class Arrays(ABC):
             raise CannotTest(f"the target needs {self.name} installed: {error}".splitlines()[0]) from None
         self._device = device
 
-    def matrix(self, x: Operand, pointer: int, *, batched: bool) -> Any:
+    def matrix(self, x: Tensor, pointer: int, *, batched: bool) -> Any:
         first = int(not batched)
         return self.view(x, pointer, (x.batch, *x.shape)[first:], x.strides[first:])
 
     @abstractmethod
-    def view(self, operand: Operand, pointer: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any: ...
+    def view(self, operand: Tensor, pointer: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any: ...
 
     def holds(self, thing: object) -> bool:
         """Whether it is one of the framework's arrays."""
@@ -54,10 +54,10 @@ class Arrays(ABC):
         """Gives back GPU memory that the framework has cached."""
 
 
-class Numpy(Arrays):
+class NumpyArrays(Arrays):
     name = "numpy"
 
-    def view(self, operand: Operand, pointer: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
+    def view(self, operand: Tensor, pointer: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
         return memory.view(pointer, memory.numpy_type(operand.dtype), shape, strides)
 
     def address(self, array: Any) -> int:
@@ -68,10 +68,10 @@ class Numpy(Arrays):
             super().spoil(array, dtype)
 
 
-class Cupy(Arrays):
+class CupyArrays(Arrays):
     name = "cupy"
 
-    def view(self, operand: Operand, pointer: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
+    def view(self, operand: Tensor, pointer: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
         cupy, size = self.module, operand.dtype.size
         held = cupy.cuda.UnownedMemory(pointer - operand.origin, operand.span, None, 0)
         first = cupy.cuda.MemoryPointer(held, operand.origin)
@@ -88,7 +88,7 @@ class Cupy(Arrays):
             pool.free_all_blocks()
 
 
-class Torch(Arrays):
+class TorchArrays(Arrays):
     name = "torch"
 
     def __init__(self, device: str) -> None:
@@ -97,7 +97,7 @@ class Torch(Arrays):
             raise CannotTest(f"torch {self.module.__version__} cannot use the GPU")
         self._limit = 0
 
-    def view(self, operand: Operand, pointer: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
+    def view(self, operand: Tensor, pointer: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
         torch = self.module
         dtype = getattr(torch, operand.dtype.numpy)
         if not operand.elements:
@@ -132,4 +132,4 @@ class Torch(Arrays):
             self.module.cuda.empty_cache()
 
 
-BY_NAME: dict[str, type[Arrays]] = {"numpy": Numpy, "cupy": Cupy, "torch": Torch}
+BY_NAME: dict[str, type[Arrays]] = {"numpy": NumpyArrays, "cupy": CupyArrays, "torch": TorchArrays}

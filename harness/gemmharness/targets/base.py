@@ -7,14 +7,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 
-from gemmharness import cuda
-from gemmharness.algo import NO_ALGO, Algo
-from gemmharness.backend import Backend
-from gemmharness.case import Case, column_major
-from gemmharness.domain import Domain, Form, Interface, Makes
-from gemmharness.dtypes import DType
-from gemmharness.errors import BadInput
-from gemmharness.own.pace import Trace
+from gemmharness.backends import cuda
+from gemmharness.backends.base import Backend
+from gemmharness.model.algo import NO_ALGO, Algo
+from gemmharness.model.call import Case, column_major
+from gemmharness.model.domain import Domain, Form, Interface, Makes
+from gemmharness.model.dtypes import DType
+from gemmharness.model.errors import BadInput
+from gemmharness.pool.pace import Trace
 
 Pointers = Mapping[str, int]  # the address of each operand's first element, by name
 
@@ -27,7 +27,7 @@ class Target(ABC):
     term_seconds = 0.0  # for a target that takes k one step at a time on a GPU
     compiles = False  # a call may first compile its kernel, which is no hang
     makes: Makes = "nothing"
-    interface: Interface | None = None  # of an author's function
+    interface: Interface | None = None  # of a user's function
 
     @abstractmethod
     def domain(self) -> Domain: ...
@@ -61,18 +61,20 @@ class Target(ABC):
         return 0 if any(each in offered for each in self.algorithms(case, pointers, True)) else None
 
     def workspace(self, case: Case) -> int:
-        """The bytes that an author's function needs."""
+        """The bytes that a user's function needs."""
         return 0
 
     def trace(self, case: Case) -> Trace:
-        """Of an author's function, for a case that has just run."""
+        """Of a user's function, for a case that has just run."""
         return Trace((), None)
 
 
 def open_backend(device: str) -> Backend:
     if device == "cuda":
         return cuda.open_backend()
-    from gemmharness.cpu.backend import HostBackend  # the command line reads this module, and need not wait for NumPy
+    from gemmharness.backends.cpu.backend import (
+        HostBackend,  # the command line reads this module, and need not wait for NumPy
+    )
 
     return HostBackend()
 

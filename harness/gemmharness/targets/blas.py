@@ -7,15 +7,15 @@ import signal
 from ctypes import byref, c_char_p, c_int64, c_size_t, c_void_p
 from typing import Any
 
-from gemmharness.case import MAX_INT, Case
-from gemmharness.cpu import memory
-from gemmharness.cpu.backend import HostBackend
-from gemmharness.domain import INT32_MAX, Domain, Form
-from gemmharness.dtypes import DTYPES, plain
-from gemmharness.errors import BadInput, CannotTest, Refused
-from gemmharness.settings import BLIS, MKL, OPENBLAS, settings
+from gemmharness.backends.cpu import memory
+from gemmharness.backends.cpu.backend import HostBackend
+from gemmharness.model.call import MAX_INT, Case
+from gemmharness.model.domain import INT32_MAX, Domain, Form
+from gemmharness.model.dtypes import DTYPES, plain
+from gemmharness.model.errors import BadInput, CannotTest, Refused
 from gemmharness.targets import openblas_library
 from gemmharness.targets.base import Pointers, Target, by_columns, digest, load_library, scalar
+from gemmharness.targets.settings import BLIS, MKL, OPENBLAS, settings
 
 CBLAS_ORDER = {"row": 101, "col": 102}
 CBLAS_TRANSPOSE = {"N": 111, "T": 112, "C": 113}

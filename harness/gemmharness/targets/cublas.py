@@ -5,10 +5,10 @@ from ctypes import byref, c_int, c_int64, c_size_t, c_void_p
 from functools import partial
 from typing import Any
 
-from gemmharness import cuda
-from gemmharness.case import MAX_INT, Case
-from gemmharness.domain import Domain, Form, Rule
-from gemmharness.dtypes import COMPUTES
+from gemmharness.backends import cuda
+from gemmharness.model.call import MAX_INT, Case
+from gemmharness.model.domain import Domain, Form, Rule
+from gemmharness.model.dtypes import COMPUTES
 from gemmharness.targets.base import Pointers, Target, by_columns, scalar
 from gemmharness.targets.nvidia import OPERATIONS, USUAL_WORKSPACE, WORKSPACES, Library
 

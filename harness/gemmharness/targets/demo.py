@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmharness.case import Case
-from gemmharness.cpu import memory
-from gemmharness.cpu.backend import HostBackend
-from gemmharness.cpu.values import blocks
-from gemmharness.domain import Domain, Form
-from gemmharness.dtypes import Types, plain
-from gemmharness.operand import Operand
+from gemmharness.backends.cpu import memory
+from gemmharness.backends.cpu.backend import HostBackend
+from gemmharness.backends.cpu.values import blocks
+from gemmharness.model.call import Case
+from gemmharness.model.domain import Domain, Form
+from gemmharness.model.dtypes import Types, plain
+from gemmharness.model.tensor import Tensor
 from gemmharness.targets.base import Pointers, Target, by_columns
 
 _TERMS_AT_ONCE = 1 << 20
@@ -53,7 +53,7 @@ class Demo(Target):
             c[rows, columns] = total
 
 
-def _read(a: Operand, pointer: int, rows: slice, columns: slice) -> NDArray[Any]:
+def _read(a: Tensor, pointer: int, rows: slice, columns: slice) -> NDArray[Any]:
     """Some stored columns of A, one in each row of the result."""
     size, half = a.dtype.size, 1 << 31
     offsets = (np.arange(columns.start, columns.stop) * a.ld * size).astype(np.int32)  # the planted bug

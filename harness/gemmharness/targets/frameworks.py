@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from gemmharness.case import MAX_INT, ORDERS, Case
-from gemmharness.domain import Domain, Form
-from gemmharness.dtypes import DTYPES, Types, plain
-from gemmharness.settings import STEERING, settings
+from gemmharness.model.call import MAX_INT, ORDERS, Case
+from gemmharness.model.domain import Domain, Form
+from gemmharness.model.dtypes import DTYPES, Types, plain
 from gemmharness.targets import arrays
 from gemmharness.targets.base import Pointers, Target, open_backend
 from gemmharness.targets.exceptions import meaning
+from gemmharness.targets.settings import STEERING, settings
 
 _FLOATS = ("f32", "f64", "f16", "c64", "c128")
 _INTEGERS = tuple(name for name, dtype in DTYPES.items() if dtype.is_integer)

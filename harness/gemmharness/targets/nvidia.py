@@ -6,12 +6,12 @@ from ctypes import byref, c_char_p, c_int, c_void_p
 from pathlib import Path
 from typing import Any
 
-from gemmharness import cuda
-from gemmharness.dtypes import COMPUTES, DTYPES, Types
-from gemmharness.errors import BadInput, CannotTest, HarnessError, Refused, TargetFault
-from gemmharness.settings import CUBLAS, settings
+from gemmharness.backends import cuda
+from gemmharness.model.dtypes import COMPUTES, DTYPES, Types
+from gemmharness.model.errors import BadInput, CannotTest, HarnessError, Refused, TargetFault
+from gemmharness.model.units import MIB
 from gemmharness.targets.base import load_library
-from gemmharness.units import MIB
+from gemmharness.targets.settings import CUBLAS, settings
 
 OPERATIONS = {"N": 0, "T": 1, "C": 2}
 USUAL_WORKSPACE = 32 * MIB  # cuBLAS's own default on Hopper

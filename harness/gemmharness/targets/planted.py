@@ -1,21 +1,21 @@
-"""The GEMM of `device/planted.h` as a target, on the host or the GPU, around any function for one output."""
+"""The GEMM of `planted.h` as a target, on the host or the GPU, around any function for one output."""
 
 import itertools
 import struct
 from abc import abstractmethod
 from pathlib import Path
 
-from gemmharness import cuda
-from gemmharness.algo import Algo
-from gemmharness.case import MAX_INT, Case
-from gemmharness.cpu.backend import HostBackend
-from gemmharness.domain import Domain, Form
-from gemmharness.dtypes import Types, plain
-from gemmharness.errors import Refused
-from gemmharness.layout import EPILOGUES
-from gemmharness.operand import OPERANDS
+from gemmharness.backends import cuda
+from gemmharness.backends.cpu.backend import HostBackend
+from gemmharness.model.algo import Algo
+from gemmharness.model.call import MAX_INT, Case
+from gemmharness.model.domain import Domain, Form
+from gemmharness.model.dtypes import Types, plain
+from gemmharness.model.errors import Refused
+from gemmharness.model.tensor import OPERANDS
+from gemmharness.model.units import MIB
+from gemmharness.operators.blas import EPILOGUES
 from gemmharness.targets.base import Pointers, Target, by_columns, digest, load_library
-from gemmharness.units import MIB
 
 _HEAD, _MATRIX = struct.Struct("11q"), struct.Struct("7q")
 _LEAST_K = (0, 32, 96, 128, 256)  # from which each algorithm is recommended

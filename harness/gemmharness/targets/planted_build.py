@@ -3,24 +3,24 @@
 import subprocess
 from pathlib import Path
 
-from gemmharness import device
-from gemmharness.cpu.build import c_compiler
-from gemmharness.errors import CannotTest
+from gemmharness.backends import sources
+from gemmharness.backends.cpu.build import c_compiler
+from gemmharness.model.errors import CannotTest
 from gemmharness.targets import Spec
 
 
 def build(function: str, on: str, folder: Path, source: str = "") -> Spec:
-    """A target in `folder`, around a function of `device/faults.h` or of `source`."""
-    source = f"{device.source('elements.h', 'planted.h', 'faults.h')}{source}\n#define PLANTED {function}\n"
+    """A target in `folder`, around a function of `faults.h` or of `source`."""
+    source = f"{sources.source('elements.h', 'planted.h', 'faults.h')}{source}\n#define PLANTED {function}\n"
     if on == "cuda":
         path = folder / f"{function}.cu"
-        path.write_text(source + device.source("planted.cu"), encoding="utf-8")
+        path.write_text(source + sources.source("planted.cu"), encoding="utf-8")
         return Spec("planted-cuda", str(path))
     path = folder / f"{function}.so"
     command = [*c_compiler(), "-x", "c", "-O1", "-shared", "-fPIC", "-o", str(path), "-"]
     try:
         done = subprocess.run(
-            command, input=device.ON_HOST + source + device.source("planted.c"), text=True, capture_output=True
+            command, input=sources.ON_HOST + source + sources.source("planted.c"), text=True, capture_output=True
         )
     except OSError:
         raise CannotTest(f"the planted kernels need a C compiler, and {command[0]!r} cannot be run") from None

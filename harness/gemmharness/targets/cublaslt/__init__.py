@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from ctypes import byref, c_void_p
 
-from gemmharness import cuda
-from gemmharness.algo import Algo
-from gemmharness.case import MAX_INT, ORDERS, Case
-from gemmharness.domain import INT32_MAX, Domain, Form, Rule
-from gemmharness.dtypes import Types
-from gemmharness.errors import Refused, TargetFault
-from gemmharness.layout import EPILOGUES
+from gemmharness.backends import cuda
+from gemmharness.model.algo import Algo
+from gemmharness.model.call import MAX_INT, ORDERS, Case
+from gemmharness.model.domain import INT32_MAX, Domain, Form, Rule
+from gemmharness.model.dtypes import Types
+from gemmharness.model.errors import Refused, TargetFault
+from gemmharness.operators.blas import EPILOGUES
 from gemmharness.targets.base import Pointers, Target, scalar
 from gemmharness.targets.cublaslt.api import CLUSTER_SHAPES, SIGNATURES
 from gemmharness.targets.cublaslt.pool import Pool

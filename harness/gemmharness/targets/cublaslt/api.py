@@ -7,7 +7,7 @@ from typing import Any
 AlgoStruct = c_uint64 * 8
 
 
-class Result(Structure):
+class HeuristicResult(Structure):
     _fields_ = (
         ("algo", AlgoStruct),
         ("workspace", c_size_t),
@@ -17,7 +17,7 @@ class Result(Structure):
     )
 
 
-class Layout(IntEnum):
+class LayoutAttribute(IntEnum):
     ORDER = 1
     BATCH_COUNT = 5
     STRIDED_BATCH_OFFSET = 6

@@ -6,15 +6,15 @@ from contextlib import ExitStack
 from ctypes import byref, c_int32, c_int64, c_uint32, c_void_p, sizeof
 from typing import Any
 
-from gemmharness.algo import Algo
-from gemmharness.case import Case
-from gemmharness.domain import INT32_MAX
-from gemmharness.dtypes import COMPUTES
-from gemmharness.errors import Refused
-from gemmharness.layout import SCALES, VECTOR
-from gemmharness.operand import Operand
+from gemmharness.model.algo import Algo
+from gemmharness.model.call import Case
+from gemmharness.model.domain import INT32_MAX
+from gemmharness.model.dtypes import COMPUTES
+from gemmharness.model.errors import Refused
+from gemmharness.model.tensor import Tensor
+from gemmharness.operators.blas import SCALES, VECTOR
 from gemmharness.targets.base import Pointers
-from gemmharness.targets.cublaslt.api import EPILOGUES, ROW_ORDER, Desc, Layout, Pref
+from gemmharness.targets.cublaslt.api import EPILOGUES, ROW_ORDER, Desc, LayoutAttribute, Pref
 from gemmharness.targets.nvidia import OPERATIONS, Library
 
 _BEST_ALIGNMENT = 256
@@ -22,7 +22,7 @@ _POINTERS: dict[str, int] = {"bias": Desc.BIAS_POINTER, "aux": Desc.AUX_POINTER}
 _KEPT = 2048  # enough that a case's descriptors last from its probe to its batch
 
 
-class Problem(ExitStack):
+class Descriptors(ExitStack):
     """Closing it destroys the descriptors. It serves any case with the same layout and alignments."""
 
     def __init__(self, library: Library, case: Case, pointers: Pointers) -> None:
@@ -63,13 +63,16 @@ class Problem(ExitStack):
         settings |= dict(enumerate(map(c_uint32, self.alignments), Pref.MIN_ALIGNMENT_A_BYTES))
         return self._create("MatmulPreference", (), settings)
 
-    def _layout(self, x: Operand) -> c_void_p:
+    def _layout(self, x: Tensor) -> c_void_p:
         settings: dict[int, Any] = {}
         if x.batch > 1:
-            settings = {Layout.BATCH_COUNT: c_int32(x.batch), Layout.STRIDED_BATCH_OFFSET: c_int64(x.stride)}
+            settings = {
+                LayoutAttribute.BATCH_COUNT: c_int32(x.batch),
+                LayoutAttribute.STRIDED_BATCH_OFFSET: c_int64(x.stride),
+            }
         shape = (x.rows, x.columns)
         if self.case.order == "row":
-            settings[Layout.ORDER], shape = c_int32(ROW_ORDER), (x.columns, x.rows)
+            settings[LayoutAttribute.ORDER], shape = c_int32(ROW_ORDER), (x.columns, x.rows)
         return self._create("MatrixLayout", (x.dtype.code, *shape, x.ld), settings)
 
     def _operation(self, pointers: Pointers) -> c_void_p:
@@ -104,12 +107,12 @@ class Problems:
 
     def __init__(self, library: Library) -> None:
         self._library = library
-        self._kept: OrderedDict[tuple[Any, ...], Problem] = OrderedDict()
+        self._kept: OrderedDict[tuple[Any, ...], Descriptors] = OrderedDict()
 
-    def get(self, case: Case, pointers: Pointers) -> Problem:
+    def get(self, case: Case, pointers: Pointers) -> Descriptors:
         key = (case.layout, *(address % _BEST_ALIGNMENT for name, address in pointers.items() if name != "workspace"))
         if (problem := self._kept.get(key)) is None:
-            problem = self._kept[key] = Problem(self._library, case, pointers)
+            problem = self._kept[key] = Descriptors(self._library, case, pointers)
             if len(self._kept) > _KEPT:
                 self._kept.popitem(last=False)[1].close()
         if case.epilogue != "none" or "scales" in pointers:

@@ -10,10 +10,10 @@ from contextlib import suppress
 from ctypes import byref, c_int, c_size_t, c_uint32, c_void_p, sizeof
 from typing import Any, NamedTuple
 
-from gemmharness.algo import Algo
-from gemmharness.errors import Refused
-from gemmharness.targets.cublaslt.api import CLUSTER_SHAPES, CONFIG, EPILOGUES, AlgoStruct, Cap, Result
-from gemmharness.targets.cublaslt.problem import Problem
+from gemmharness.model.algo import Algo
+from gemmharness.model.errors import Refused
+from gemmharness.targets.cublaslt.api import CLUSTER_SHAPES, CONFIG, EPILOGUES, AlgoStruct, Cap, HeuristicResult
+from gemmharness.targets.cublaslt.problem import Descriptors
 from gemmharness.targets.nvidia import USUAL_WORKSPACE, WORKSPACES, Library
 
 _MOST_RESULTS = 128
@@ -40,7 +40,7 @@ class Capabilities(NamedTuple):
         splits = wish.get("splitk", 1)
         return config | ({"splitk": splits} if self.splits and config["reduction"] and splits > 1 else {"reduction": 0})
 
-    def suits(self, problem: Problem) -> bool:
+    def suits(self, problem: Descriptors) -> bool:
         case, epilogue = problem.case, EPILOGUES[problem.case.epilogue]
         pairs = zip(problem.matrices, problem.alignments, self.alignments, strict=True)
         return (
@@ -56,13 +56,13 @@ class Space:
         self._library, self._handle = library, handle
         self._by_types: dict[tuple[int, ...], dict[int, Capabilities]] = {}
 
-    def recommended(self, problem: Problem, workspace: int) -> list[Algo]:
+    def recommended(self, problem: Descriptors, workspace: int) -> list[Algo]:
         if workspace not in problem.recommended:
             problem.recommended[workspace] = self._heuristic(problem, workspace)
         return problem.recommended[workspace]
 
-    def _heuristic(self, problem: Problem, workspace: int) -> list[Algo]:
-        results, count = (Result * _MOST_RESULTS)(), c_int()
+    def _heuristic(self, problem: Descriptors, workspace: int) -> list[Algo]:
+        results, count = (HeuristicResult * _MOST_RESULTS)(), c_int()
         self._library.call(
             "MatmulAlgoGetHeuristic", self._handle, problem.operation, *problem.layouts, problem.preference(workspace),
             _MOST_RESULTS, results, byref(count),
@@ -70,7 +70,7 @@ class Space:
         found = (_algo(self._read(each.algo), each.workspace) for each in results[: count.value] if not each.state)
         return list(dict.fromkeys(found))
 
-    def near(self, problem: Problem, wish: Mapping[str, int], limit: int) -> Algo | None:
+    def near(self, problem: Descriptors, wish: Mapping[str, int], limit: int) -> Algo | None:
         """The first configuration that the library accepts, among those ever further from `wish`."""
         by_id = {id_: each for id_, each in self._all(problem).items() if each.suits(problem)}
         for attempt in self._attempts(problem, wish, by_id, limit) if by_id else ():
@@ -81,7 +81,7 @@ class Space:
         return None
 
     def _attempts(
-        self, problem: Problem, wish: Mapping[str, int], by_id: Mapping[int, Capabilities], limit: int
+        self, problem: Descriptors, wish: Mapping[str, int], by_id: Mapping[int, Capabilities], limit: int
     ) -> Iterator[dict[str, int]]:
         """Legal configurations are sparse, so those that fail are followed by ones beside a recommended one."""
         chance = random.Random(hash(tuple(wish.values())))
@@ -103,7 +103,7 @@ class Space:
             if (able := by_id.get(start["id"])) and _key(able.snap(attempt)) != _key(start):
                 yield attempt
 
-    def listed(self, problem: Problem, config: Mapping[str, int], limit: int) -> Algo | None:
+    def listed(self, problem: Descriptors, config: Mapping[str, int], limit: int) -> Algo | None:
         """`checked`, for one that its algorithm lists for such a problem, and whose workspace is within the limit."""
         able = self._all(problem).get(config["id"])
         if not able or not able.suits(problem) or _key(able.snap(config)) != _key(config):
@@ -111,13 +111,13 @@ class Space:
         algo = self.checked(problem, config)
         return algo if algo and algo.get("workspace", 0) <= limit else None
 
-    def checked(self, problem: Problem, config: Mapping[str, int]) -> Algo | None:
+    def checked(self, problem: Descriptors, config: Mapping[str, int]) -> Algo | None:
         try:
             return _algo(config, self.build(problem, config)[1] + config.get("spare", 0))
         except Refused:
             return None
 
-    def recommends(self, problem: Problem, config: Mapping[str, int], needed: int) -> int | None:
+    def recommends(self, problem: Descriptors, config: Mapping[str, int], needed: int) -> int | None:
         """The first of the usual limits on the workspace under which the heuristic does."""
         algo = _algo(config, needed).without("spare")
         limits = (max(needed, USUAL_WORKSPACE), *(limit for limit in WORKSPACES if limit >= needed))
@@ -125,20 +125,20 @@ class Space:
             return next((limit for limit in limits if algo in self.recommended(problem, limit)), None)
         return None
 
-    def build(self, problem: Problem, config: Mapping[str, int]) -> tuple[Any, int]:
+    def build(self, problem: Descriptors, config: Mapping[str, int]) -> tuple[Any, int]:
         """The library's structure, and the workspace that it needs. Raises Refused unless it suits the problem."""
         if (key := _key(config)) not in problem.built:
             problem.built[key] = self._build(problem, config)
         return problem.built[key]
 
-    def _build(self, problem: Problem, config: Mapping[str, int]) -> tuple[Any, int]:
+    def _build(self, problem: Descriptors, config: Mapping[str, int]) -> tuple[Any, int]:
         able = self._all(problem).get(config["id"])
         if not able:
             raise Refused(f"this cuBLASLt has no algorithm {config['id']} for {problem.case.types}")
         # cublasLtMatmulAlgoCheck does not see the pointers.
         if any(has < needs for has, needs in zip(problem.alignments, able.alignments, strict=True)):
             raise Refused(f"algorithm {config['id']} needs better aligned operands")
-        algo, result, functions = self._initial(problem.codes, config["id"]), Result(), self._library.functions
+        algo, result, functions = self._initial(problem.codes, config["id"]), HeuristicResult(), self._library.functions
         for attribute, (name, (kind, default)) in enumerate(CONFIG.items()):
             if attribute and config.get(name, default) != default:
                 value = kind(config[name])
@@ -153,7 +153,7 @@ class Space:
             raise Refused(f"algorithm {config['id']} does not list those settings, or does not take such a case")
         return algo, result.workspace
 
-    def _all(self, problem: Problem) -> dict[int, Capabilities]:
+    def _all(self, problem: Descriptors) -> dict[int, Capabilities]:
         if (codes := problem.codes) not in self._by_types:
             ids, count = (c_int * _MOST_VALUES)(), c_int()
             self._library.call("MatmulAlgoGetIds", self._handle, *codes, _MOST_VALUES, ids, byref(count))

@@ -1,0 +1,48 @@
+"""A place where a campaign works: a harness, and the search that uses it."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from gemmfuzz.campaign.messages import Search
+from gemmfuzz.campaign.searcher import Searcher
+from gemmharness.harness import Harness
+
+
+class Node(Protocol):
+    name: str
+    device: str  # nodes that name the same one share its memory
+    may_return: bool  # whether it is worth waiting for as long as other nodes work
+
+    def open(self) -> tuple[Harness, Search]:
+        """Waits until it is ready. Any call on either may raise OutOfReach, after which it may be opened again."""
+
+
+class Here:
+    """The only node of a campaign, in the campaign's own process."""
+
+    name = device = "here"
+    may_return = False
+
+    def __init__(self, harness: Harness) -> None:
+        self._harness = harness
+
+    def open(self) -> tuple[Harness, Search]:
+        return self._harness, Searcher(self._harness)
+
+
+@dataclass(eq=False)
+class Slot:
+    """An open node."""
+
+    number: int  # among the campaign's nodes
+    harness: Harness
+    search: Search
+    memory: int
+    shares_its_device: bool
+    steps: int = 0
+    parked: int = 0
+    unheard: list[int] = field(default_factory=list)  # features that the others have reached
+
+    @property
+    def model(self) -> str:
+        return self.harness.description.versions.get("device", "")

@@ -1,0 +1,1 @@
+"""Records of failures, and their words. Nothing here runs a case."""

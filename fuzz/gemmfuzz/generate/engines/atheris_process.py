@@ -1,0 +1,149 @@
+"""The atheris engine. Its inputs are case lines, changed only by our mutator.
+
+The target is closed and in another process, so coverage is relayed: each feature has an instrumented stub, and
+calling it is what libFuzzer sees.
+"""
+
+import random
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable
+
+import atheris
+
+from gemmfuzz.generate import draw_case
+from gemmfuzz.generate.choices import Choices, RandomChoices, one_in
+from gemmfuzz.generate.coverage import Cell, cells, is_a_step
+from gemmfuzz.generate.engines import Brief
+from gemmfuzz.generate.mutate import cross, mutate, nudge
+from gemmharness.model.call import Case
+from gemmharness.model.domain import Domain
+from gemmharness.operators import casefile
+from gemmharness.process import child
+
+_MAX_STUBS = 200_000  # libFuzzer has room for 2^18 counters; later features share them
+_STUBS_AHEAD = 256
+_CANDIDATES = 4
+_FLAGS = (
+    "-max_len=4096",
+    "-len_control=0",
+    "-mutate_depth=1",
+    "-reduce_inputs=0",  # a shorter line is not a simpler case
+    "-entropic_scale_per_exec_time=0",  # no clock may steer the search
+    "-timeout=2000000000",  # the campaign keeps us waiting while it shrinks; to atheris, 0 means no time at all
+    "-report_slow_units=2000000000",
+    "-rss_limit_mb=0",
+    "-handle_segv=0",
+    "-exact_artifact_path=/dev/null",
+    "-verbosity=0",
+)
+
+
+class Stubs:
+    def __init__(self) -> None:
+        self._stubs: list[Callable[[], None]] = []
+        self._numbers: dict[int, int] = {}  # of the features' stubs, in order of first sight
+        self.reach([])
+
+    def reach(self, features: list[int]) -> None:
+        numbers = [0, *(self._numbers.setdefault(feature, len(self._numbers) + 1) for feature in features)]
+        # libFuzzer learns of new counters only between inputs, so they are made before they are needed.
+        while len(self._stubs) < min(len(self._numbers) + _STUBS_AHEAD, _MAX_STUBS):
+            self._stubs.extend(atheris.instrument_func(lambda: None) for _ in range(_STUBS_AHEAD))
+        for number in numbers:
+            self._stubs[number % _MAX_STUBS]()
+
+
+class Frontier:
+    """The cells that each kernel has met, so that a mutation can be chosen for meeting another."""
+
+    def __init__(self) -> None:
+        self._kernels: dict[bytes, int] = {}  # of the inputs that libFuzzer keeps
+        self._met: defaultdict[int, set[Cell]] = defaultdict(set)
+        self._features: set[int] = set()
+
+    def record(self, line: bytes, case: Case, features: list[int]) -> None:
+        if not self._features.issuperset(features):
+            self._features.update(features)
+            self._kernels[line] = features[0]
+            self._met[features[0]].update(cells(case))
+
+    def mutate(self, choose: Choices, line: bytes, parent: Case, domain: Domain) -> Case:
+        met = self._met[self._kernels.get(line, -1)]
+        for _ in range(_CANDIDATES):
+            case = mutate(choose, parent, domain)
+            if not met.issuperset(cells(case)):
+                break
+        return case
+
+
+class Branches:
+    """For each step through a user's Python, the first case that took it, and how many have.
+
+    Among libFuzzer's thousands of inputs, those few would seldom have their turn.
+    """
+
+    def __init__(self) -> None:
+        self._first: dict[int, Case] = {}
+        self._taken = Counter[int]()
+
+    def __bool__(self) -> bool:
+        return bool(self._first)
+
+    def record(self, case: Case, features: list[int]) -> None:
+        for step in filter(is_a_step, features):
+            self._first.setdefault(step, case)
+            self._taken[step] += 1
+
+    def rare(self, seed: int) -> Case:
+        weights = [self._taken[step] ** -1.5 for step in self._first]
+        return random.Random(seed).choices(list(self._first.values()), weights)[0]
+
+
+def _decode(line: bytes) -> Case | None:
+    """None for the empty input with which libFuzzer starts."""
+    return casefile.from_line(line) if line.startswith(b"{") else None
+
+
+def main() -> None:
+    connection, _ = child.connect()
+    brief: Brief = connection.recv()
+    domain, seeds, stubs, frontier = brief.domain, deque(brief.corpus), Stubs(), Frontier()
+    branches = Branches()
+
+    made: dict[bytes, Case] = {}  # the last, which need not be read back
+
+    def encode(case: Case) -> bytes:
+        made.clear()
+        made[line := casefile.to_line(case).encode()] = case
+        return line
+
+    def changed(line: bytes, max_size: int, seed: int) -> bytes:
+        if seeds and (stored := seeds.popleft()):
+            return stored.encode()
+        choose, parent = RandomChoices(seed), _decode(line)
+        if branches and one_in(choose, 2):
+            return encode(nudge(choose, branches.rare(seed + 1), domain))
+        return encode(frontier.mutate(choose, bytes(line), parent, domain) if parent else draw_case(choose, domain))
+
+    def crossed(line: bytes, other: bytes, max_size: int, seed: int) -> bytes:
+        choose = RandomChoices(seed)  # libFuzzer asks for a cross every other time
+        if not seeds and one_in(choose, 8) and (first := _decode(line)) and (second := _decode(other)):
+            return encode(cross(choose, first, second, domain))
+        return changed(line, max_size, seed)
+
+    def run(line: bytes) -> None:
+        features = []
+        if case := made.get(line) or _decode(line):
+            connection.send(case)
+            features = connection.recv()
+            frontier.record(line, case, features)
+            branches.record(case, features)
+        stubs.reach(features)
+
+    flags = ["gemmfuzz", f"-seed={brief.seed % 0x7FFFFFFF + 1}", *_FLAGS]  # to libFuzzer, 0 means the clock
+    atheris.Setup(flags, run, custom_mutator=changed, custom_crossover=crossed)
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,60 @@
+"""Which configurations a library answers for. That it accepts one is no promise that it works."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gemmfuzz.findings.failure import Failure
+from gemmfuzz.rerun.algorithms import Variant, admit, is_recommended, recommended
+from gemmfuzz.space.edit import large_strides, relax, with_other_data
+from gemmfuzz.space.family import family
+from gemmharness.harness import Harness
+from gemmharness.model.call import Case
+from gemmharness.model.verdict import Verdict
+
+UNPROMISED = "its configuration is neither recommended nor right at a small stride, so the library does not promise it"
+
+_MOST_HARMLESS = 8  # failures of one group that cost no worker
+
+
+def is_right_at_a_small_stride(harness: Harness, placed: Case, run: Callable[[Case], Verdict]) -> bool:
+    """A configuration that is not recommended is promised only then."""
+    twin = admit(harness, relax(placed, large)) if (large := large_strides(placed)) else None
+    return twin is not None and all(run(each).passed for each in with_other_data(twin.case))
+
+
+def within_contract(harness: Harness, failure: Failure) -> Failure | None:
+    """The failure in a recommended configuration if one shows it, or else as it is if that is promised."""
+    if is_recommended(harness, failure.case):
+        return failure
+    for case, kernels in recommended(harness, failure.case):
+        if family(kernels) == failure.family and (verdict := harness.run(case)).failed:
+            return Failure(case, verdict, kernels)
+    return failure if is_right_at_a_small_stride(harness, failure.case, harness.run) else None
+
+
+class Group(NamedTuple):
+    """Configurations that tend to fail together."""
+
+    family: str
+    algorithm: int | None
+    splits: bool
+
+    @classmethod
+    def of(cls, variant: Variant) -> "Group":
+        algo = variant.case.algo
+        return cls(family(variant.kernels), algo.get("id"), algo.get("splitk", 1) > 1)
+
+
+class Unpromised:
+    """The failures that are no findings, since their configurations are not promised."""
+
+    def __init__(self) -> None:
+        self.groups: dict[Group, tuple[Failure, int]] = {}  # the first of each, and how many
+        self.closed: frozenset[Group] = frozenset()  # of which only recommended configurations are still launched
+
+    def add(self, failure: Failure) -> None:
+        group = Group.of(Variant(failure.case, failure.kernels))
+        first, number = self.groups.get(group, (failure, 0))
+        self.groups[group] = first, number + 1
+        if failure.verdict.fatal or number + 1 >= _MOST_HARMLESS:
+            self.closed |= {group}

@@ -1,0 +1,1 @@
+"""Exit statuses and JUnit XML."""

@@ -1,0 +1,1 @@
+"""Arithmetic on calls: boundaries, edits and the order of simplicity."""

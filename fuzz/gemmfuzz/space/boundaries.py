@@ -1,0 +1,149 @@
+"""The products that a GEMM may hold in too few bits, the edges at which they wrap, and the solver between them."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from gemmharness.model.call import SIZES, Case
+from gemmharness.model.tensor import Axis, Tensor
+from gemmharness.model.units import ceil_div
+
+SMALL = "small"  # stands for the band of an operand at no boundary
+MAX_BLOCKS = 65_535
+MAX_TILE = 256
+TILES = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
+_LEAST_SPAN = (1 << 31) // MAX_TILE  # bytes, below which no product meets an edge
+_NEAR = 1024  # "just below" an edge is within this fraction of it
+
+
+class Edge(NamedTuple):
+    """The first value that does not fit."""
+
+    value: int
+    unit: Literal["bytes", "elements", "blocks"]
+
+    def __str__(self) -> str:
+        return f"{self.value:,} blocks" if self.unit == "blocks" else f"2^{self.value.bit_length() - 1} {self.unit}"
+
+    def count(self, axis: Axis) -> int:
+        """The edge in the unit of a product's `measure`."""
+        return self.value // axis.size if self.unit == "bytes" else self.value
+
+
+EDGES = (Edge(1 << 31, "bytes"), Edge(1 << 32, "bytes"), Edge(1 << 31, "elements"), Edge(1 << 32, "elements"))
+GRID = (Edge(MAX_BLOCKS + 1, "blocks"),)
+
+
+class Quantity(NamedTuple):
+    """A number worked out along an axis: from its ld, rows and columns, or its batch stride, member size and batch."""
+
+    formula: str  # over {stride}, {width}, {count} and {tile}
+    measure: Callable[[int, int, int, int], int]  # of the same four, never falling as one grows
+    free: Literal["stride", "width", "count"]  # what the solver moves
+    scope: Literal["stride", "extent", "shape"]  # a stride does not grow with the count; an extent does
+    edges: tuple[Edge, ...] = EDGES
+
+    @property
+    def tiled(self) -> bool:
+        return "{tile}" in self.formula
+
+    def of(self, axis: Axis, tile: int = 1) -> int:
+        return self.measure(axis.stride, axis.width, axis.number, tile)
+
+    def field(self, axis: Axis) -> str:
+        """Empty if no one field sets what the solver would move."""
+        return {"stride": axis.field, "width": axis.width_field, "count": axis.count_field}[self.free]
+
+    def spell(self, axis: Axis, tile: object = 1) -> str:
+        width = axis.width_field or f"size of {axis.operand.name.upper()}"
+        return self.formula.format(stride=axis.field, width=width, count=axis.count_field, tile=tile)
+
+    def solve(self, axis: Axis, edge: Edge, tile: int = 1) -> int | None:
+        """The least free value at which the product reaches the edge, if any does."""
+        values = [axis.stride, axis.width, axis.number, tile]
+        index = ("stride", "width", "count").index(self.free)
+
+        def measure(free: int) -> int:
+            values[index] = free
+            return self.measure(*values)
+
+        candidates = range(1 << 33)
+        least = bisect_left(candidates, edge.count(axis), lo=1, key=measure)
+        return least if least in candidates else None
+
+
+STRIDE = Quantity("{stride}", lambda stride, width, count, tile: stride, "stride", "stride")
+TILE_STRIDE = Quantity("{stride} × {tile}", lambda stride, width, count, tile: stride * tile, "stride", "stride")
+LAST_START = Quantity(
+    "{stride} × ({count} − 1)", lambda stride, width, count, tile: stride * (count - 1), "stride", "extent"
+)
+LAST_ELEMENT = Quantity(
+    "({stride} × ({count} − 1) + {width} − 1)",
+    lambda stride, width, count, tile: stride * (count - 1) + width - 1,
+    "stride",
+    "extent",
+)
+SPAN = Quantity("{stride} × {count}", lambda stride, width, count, tile: stride * count, "stride", "extent")
+SIZE_BY_WIDTH = Quantity("{width} × {count}", lambda stride, width, count, tile: width * count, "width", "shape")
+SIZE_BY_COUNT = SIZE_BY_WIDTH._replace(free="count")
+WIDTH_BLOCKS = Quantity(
+    "{width} / {tile}", lambda stride, width, count, tile: ceil_div(width, tile), "width", "shape", GRID
+)
+COUNT_BLOCKS = Quantity(
+    "{count} / {tile}", lambda stride, width, count, tile: ceil_div(count, tile), "count", "shape", GRID
+)
+
+PRODUCTS = (
+    *(STRIDE, TILE_STRIDE, LAST_START, LAST_ELEMENT, SPAN),
+    *(SIZE_BY_WIDTH, SIZE_BY_COUNT, WIDTH_BLOCKS, COUNT_BLOCKS),
+)
+
+
+def thresholds(case: Case, field: str) -> set[int]:
+    """Every value of a stride or a size at which some product reaches an edge."""
+    solved = (
+        product.solve(axis, edge, tile)
+        for axis in case.axes
+        for product in PRODUCTS
+        if product.field(axis) == field
+        for edge in product.edges
+        for tile in ((1, *TILES) if product.tiled else (1,))
+    )
+    return {value for value in solved if value}
+
+
+@lru_cache(4096)
+def bands(operand: Tensor) -> tuple[str, ...]:
+    """The boundaries that an operand lies on or beyond, by name. None, for an operand of everyday size."""
+    found = [band for axis in operand.axes if operand.span >= _LEAST_SPAN for band in _axis_bands(axis) if band]
+    for field, size in (*zip(operand.dims, operand.shape, strict=True), ("batch", operand.batch)):
+        if field and size >= MAX_BLOCKS:
+            tile = min(1 << (size // MAX_BLOCKS).bit_length() - 1, MAX_TILE)
+            found.append(f"{field} / {tile} ≥ {MAX_BLOCKS:,} blocks")
+    return tuple(found)
+
+
+def case_bands(case: Case) -> set[str]:
+    return {band for operand in case.operands for band in bands(operand)}
+
+
+def large_sizes(case: Case) -> list[str]:
+    return [field for field in SIZES if getattr(case, field) >= MAX_BLOCKS]
+
+
+def _axis_bands(axis: Axis) -> Iterator[str | None]:
+    if stride := _highest_edge(axis, STRIDE):
+        yield stride
+    elif not axis.is_batch and (tile := ceil_div(EDGES[0].count(axis), axis.stride or 1)) <= MAX_TILE:
+        yield f"{TILE_STRIDE.spell(axis, 1 << (tile - 1).bit_length())} ≥ {EDGES[0]}"
+    yield (None if axis.is_batch else _highest_edge(axis, SIZE_BY_WIDTH)) or _highest_edge(axis, SPAN)
+
+
+def _highest_edge(axis: Axis, product: Quantity) -> str | None:
+    value = product.of(axis)
+    for edge in reversed(EDGES):
+        count = edge.count(axis)
+        if value >= count - count // _NEAR:
+            return f"{product.spell(axis)} {'≥' if value >= count else 'just below'} {edge}"
+    return None

@@ -1,0 +1,163 @@
+"""The bugs of one run: each is saved, has its reproducer run, and is announced."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from gemmfuzz.findings.conditions import Conditions
+from gemmfuzz.findings.finding import NOT_RUN, Finding, Instance, identify
+from gemmfuzz.findings.triggers import Trigger, derive
+from gemmfuzz.repro import verify
+from gemmfuzz.rerun.recheck import Recheck
+from gemmfuzz.space.edit import is_large
+from gemmfuzz.store.corpus import Corpus
+from gemmharness.harness import Harness
+from gemmharness.model.call import Case, as_c
+from gemmharness.model.tensor import Axis
+from gemmharness.operators import casefile
+
+_MOST_INSTANCES = 7
+_MOST_CONDITIONS = 200
+
+
+@dataclass
+class Bug:
+    """A finding, and what this process has learnt about it."""
+
+    finding: Finding
+    path: Path
+    status: str  # "new", "known" or "fixed"
+    names: set[str]  # its signatures, and those of the other failures that proved to be this bug
+    conditions: list[Conditions] = field(default_factory=list)
+    failing_index: int = 0  # among its instances, of which the earlier ones have been fixed
+    note: str = ""  # why that is its status
+    examined: int = 0  # failures that were shrunk until they proved to be this bug
+
+    @property
+    def instance(self) -> Instance:
+        return self.finding.every_instance[self.failing_index]
+
+    @property
+    def failures(self) -> int:
+        return self.examined + sum(each.failures for each in self.conditions)
+
+    @property
+    def trigger_sets(self) -> list[tuple[Trigger, ...]]:
+        """One for each way in which it has shown."""
+        learnt = (each.triggers for each in self.conditions if each.triggers is not None)
+        return list(dict.fromkeys(learnt)) or [() if self.failing_index else _triggers(self.finding)]
+
+    @property
+    def besides_its_stride(self) -> list[Trigger]:
+        """What else an overflow needs, in each way that it has shown. A kernel family stands for all of that."""
+        finding, large = self.finding, [axis for axis in self.finding.case.axes if is_large(axis)]
+        # Types and numbers of columns move the threshold, and so do experiments at other strides.
+        kept = ("dtype", "out_dtype", *(field for axis in large for field in (axis.field, axis.count_field)))
+        runs = [
+            each
+            for each in finding.experiments
+            if all(getattr(each.case, field) == getattr(finding.case, field) for field in kept)
+        ]
+        needs = () if finding.kernels else derive(finding.case, None, runs)
+        return [need for need in needs if all(need.is_in(each.case) for each in finding.instances)]
+
+    def reaches(self, axis: Axis) -> bool:
+        """Whether it has been seen to overflow in that operand, and by that kind of stride."""
+        axes = (x for each in self.finding.every_instance for x in each.case.axes if is_large(x))
+        regions = filter(None, (each.region for each in self.conditions))
+        seen = {(as_c(x.operand.name), x.is_batch) for x in axes} | {(x.operand, x.of_a_batch) for x in regions}
+        return (as_c(axis.operand.name), axis.is_batch) in seen
+
+
+class Register:
+    def __init__(self, harness: Harness, corpus: Corpus, announce: Callable[[Bug], None], verifies: bool) -> None:
+        self.harness, self._corpus, self._announce, self._verifies = harness, corpus, announce, verifies
+        self.stored = [each for each in corpus.findings if self._is_ours(each)]
+        # Those of a library or function by another name, which may be this one renamed and rebuilt.
+        alike = (each for each in corpus.findings if each.target.name == harness.spec.name)
+        self.strangers = [each for each in alike if each.target.names_a_file and not self._is_ours(each)]
+        self.bugs: list[Bug] = []
+
+    def add(self, finding: Finding, found_as: Case, *, verifying: bool) -> Bug:
+        taken = {each.id: each for each in (*self._corpus.findings, *(bug.finding for bug in self.bugs))}
+        name = casefile.to_line(finding.case)
+        while (other := taken.get(finding.id)) and (other.shrunk or other.case != finding.case):
+            finding, name = replace(finding, id=identify(finding.target, name)), f"{name}+"
+        for earlier in self._taken_up(found_as):  # the user's mark outlasts shrinking
+            finding = replace(finding, known=earlier.known, link=earlier.link)
+        bug = Bug(finding, self._corpus.path(finding), finding.status, set(finding.signatures))
+        return self._report(bug, saving=True, verifying=verifying)
+
+    def add_stored(self, finding: Finding, result: Recheck) -> None:
+        """For one that has been run again, and is new, known or fixed."""
+        assert result.status
+        if result.status == "fixed" or (finding.history and not finding.known):
+            evidence = finding.evidence_with("fixed" if result.status == "fixed" else "regression")
+            with suppress(OSError):  # a corpus that cannot be written must not hide the result
+                finding = self._corpus.amend(finding, known=False, evidence=evidence)
+        bug = Bug(finding, self._corpus.path(finding), result.status, set(), [], result.instance, result.note)
+        if result.status == finding.status:  # or else it no longer stands for what fails
+            bug.names.update(finding.signatures)
+            stored = () if result.instance else finding.conditions  # once any of it is fixed, they claim too much
+            for each in filter(None, map(Conditions.from_json, stored)):
+                bug.conditions.append(replace(each, triggers=_triggers(finding)) if each.triggers is None else each)
+        verifying = bug.status == "new" and not result.instance and self._may_verify(finding)
+        self._report(bug, saving=False, verifying=verifying)
+
+    def extend(self, bug: Bug, instance: Instance, names: tuple[str, ...]) -> None:
+        """Keeps the same bug in another tile or type with its finding, so that it is not fixed while that fails."""
+        finding = bug.finding
+        if len(finding.instances) < _MOST_INSTANCES and all(instance.case != x.case for x in finding.every_instance):
+            signatures = tuple(dict.fromkeys((*finding.signatures, *names)))
+            bug.finding = self._corpus.amend(finding, instances=(*finding.instances, instance), signatures=signatures)
+
+    def remember(self, bug: Bug) -> None:
+        """Stores its conditions, so that a later run avoids its crashes from the first case."""
+        learnt = tuple(each.to_json() for each in bug.conditions[:_MOST_CONDITIONS])
+        if bug.finding.shrunk and learnt != bug.finding.conditions:
+            bug.finding = self._corpus.amend(bug.finding, conditions=learnt)
+
+    def supersede(self, found_as: Case, bug: Bug) -> None:
+        for earlier in self._taken_up(found_as):
+            if earlier.id != bug.finding.id:
+                bug.finding = self._corpus.supersede(earlier, bug.finding)
+
+    def _taken_up(self, found_as: Case) -> list[Finding]:
+        """The stored findings of that case whose shrinking had been cut short, unless something else now fails."""
+        stale = {bug.finding.id for bug in self.bugs if bug.note}
+        return [x for x in self.stored if not x.shrunk and x.case == found_as and x.id not in stale]
+
+    def _is_ours(self, finding: Finding) -> bool:
+        """By its name, or by its contents if it has only been renamed."""
+        spec, digest = self.harness.spec, self.harness.description.versions.get("digest")
+        is_the_same = digest and (digest, spec.short) == (finding.versions.get("digest"), finding.target.short)
+        return finding.target.label == spec.label or bool(is_the_same)
+
+    def _may_verify(self, stored: Finding) -> bool:
+        """Only with the very library in hand: a file may name no other to load, and no other function to call."""
+        description = self.harness.description
+        return (
+            stored.target == self.harness.spec
+            and all(description.versions.get(key) == stored.versions.get(key) for key in ("library", "version"))
+            and stored.entry_point in description.entry_points.values()
+            and all(each.digest or each.outcome.startswith(NOT_RUN) for each in stored.reproducers.values())
+            and not verify.is_verified(verify.best(stored))
+        )
+
+    def _report(self, bug: Bug, *, saving: bool, verifying: bool) -> Bug:
+        """The user sees it even on a full disk, or if work is stopped while its reproducer runs."""
+        self.bugs.append(bug)
+        try:
+            if saving:
+                case, bug.finding = bug.finding.case, self._corpus.add_finding(bug.finding)
+                bug.status = bug.finding.status if bug.finding.case == case else bug.status
+            if verifying and self._verifies:
+                bug.finding = self._corpus.add_reproducers(verify.verify(self.harness, bug.finding))
+        finally:
+            self._announce(bug)
+        return bug
+
+
+def _triggers(finding: Finding) -> tuple[Trigger, ...]:
+    return derive(finding.case, finding.control, finding.experiments)

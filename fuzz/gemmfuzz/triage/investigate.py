@@ -1,0 +1,206 @@
+"""From a failure to a finding."""
+
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+from gemmfuzz import cause
+from gemmfuzz.cause.formula import fitting
+from gemmfuzz.cause.signature import Symptom, threshold_signatures
+from gemmfuzz.findings.failure import Failure, confirm
+from gemmfuzz.findings.finding import Finding, Instance, evidence, identify
+from gemmfuzz.findings.terms import in_own_terms
+from gemmfuzz.findings.triggers import Trigger
+from gemmfuzz.rerun import algorithms
+from gemmfuzz.rerun.rate import measure_rate
+from gemmfuzz.shrink import passes
+from gemmfuzz.shrink.control import controls
+from gemmfuzz.shrink.locate import locate
+from gemmfuzz.shrink.shrinker import Shrinker
+from gemmfuzz.shrink.threshold import Threshold, measure_threshold, settle_unit
+from gemmfuzz.space.region import Region
+from gemmfuzz.triage.blame import Doubt
+from gemmharness.harness import Harness
+from gemmharness.model.call import Case
+from gemmharness.model.domain import Form
+from gemmharness.model.placement import Placement
+from gemmharness.operators import casefile
+from gemmharness.targets import Spec
+from gemmharness.user.loading import module_name
+
+
+class Investigation:
+    """Its steps come in order of cost, so that a caller can stop as soon as it recognises the bug."""
+
+    def __init__(self, harness: Harness, failure: Failure, *, wary: bool = False) -> None:
+        """It must be `wary` if the target has a bug that fails at random."""
+        self._harness, self._original, self._wary = harness, failure, wary
+        self._shrinker = Shrinker(harness, failure, wary=wary)
+        self.confirmed: Failure | None = None  # the simplest failure that has recurred alone in a fresh worker
+        self.threshold: Threshold | None = None
+        self.names: tuple[str, ...] = ()
+        self.located: tuple[Failure, Threshold | None] = (failure, None)  # as they stood before shrinking
+        self.is_new = False
+        self._explained: tuple[Case | None, cause.Explanation] | str = ""  # with the control, or else why not
+
+    @property
+    def best(self) -> Failure:
+        return self._shrinker.best
+
+    @property
+    def gave_up(self) -> str | None:
+        return self._shrinker.gave_up
+
+    def gauge(self) -> None:
+        """Gives an intermittent failure enough repeats to be shrunk. One that costs a worker is taken as steady.
+
+        That is, unless its case came with repeats, which it must then lose or keep by merit.
+        """
+        if not self._original.verdict.fatal or self._original.case.repeats > 1:
+            self._repeat_as_needed()
+
+    def confirm(self) -> bool:
+        self.confirmed = self.confirmed or confirm(self._harness, self._original)
+        if not self.confirmed and self._original.verdict.kind == "fault" and self._repeat_as_needed():
+            self.confirmed = confirm(self._harness, self._original)
+        return self.confirmed is not None
+
+    def _repeat_as_needed(self) -> bool:
+        """Whether the failure was seen again."""
+        rate = measure_rate(self._harness, self._original.case)
+        if rate.recurs:
+            self._original = self._original._replace(case=replace(self._original.case, repeats=rate.repeats))
+            self._shrinker = Shrinker(self._harness, self._original, self._shrinker.held, wary=self._wary)
+        return rate.recurs
+
+    def locate(self) -> tuple[str, ...]:
+        """The bug's signatures if it has a threshold, which can be measured before shrinking."""
+        locate(self._shrinker)
+        self.threshold = measure_threshold(self._shrinker)
+        self.located = (self.best, self.threshold)
+        return threshold_signatures(self.best, self.threshold) if self.threshold else ()
+
+    def shrink(self) -> tuple[str, ...]:
+        passes.shrink(self._shrinker)
+        threshold = measure_threshold(self._shrinker)
+        self.threshold = threshold and settle_unit(self._shrinker, threshold)
+        if self.threshold:
+            self.names = threshold_signatures(self.best, self.threshold)
+        else:
+            self.names = (Symptom.of(self._shrinker).signature,)
+        return self.names
+
+    def hold(self, doubt: Doubt) -> bool:
+        """For a failure that shrank into a bug, yet survives without that bug's trigger.
+
+        Shrinking starts again from the survivor, and keeps off the trigger. False if it has done so already.
+        """
+        held = self._shrinker.held
+        if doubt.trigger in held:
+            return False
+        self._original, self.confirmed = doubt.survivor, None
+        self._shrinker = Shrinker(self._harness, doubt.survivor, (*held, doubt.trigger), wary=self._wary)
+        return True
+
+    def explain(self) -> tuple[str, ...]:
+        """For a confirmed, shrunk failure that no signature matches. Gives its title, if it can have one."""
+        failure = confirm(self._harness, self.best)
+        self.confirmed = failure or self.confirmed
+        if failure is None or self.gave_up:
+            self._explained = (failure and self.gave_up) or "the shrunk case did not fail again in a fresh worker"
+            return ()
+        if (failure.symptom == "hang") != (self.best.symptom == "hang"):  # given longer, it ended
+            self._shrinker.best = failure
+        control = self._control()
+        self._explained = (control, explanation := cause.explain(self._shrinker, control, self.threshold))
+        self.names += explanation.names
+        return (explanation.title, *explanation.names)
+
+    @property
+    def region(self) -> Region | None:
+        return self._explained[1].region if isinstance(self._explained, tuple) else None
+
+    @property
+    def triggers(self) -> tuple[Trigger, ...] | None:
+        """Once it has been explained."""
+        return self._explained[1].triggers if isinstance(self._explained, tuple) else None
+
+    def as_instance(self) -> Instance:
+        """For an explained failure whose title another finding has."""
+        assert isinstance(self._explained, tuple)
+        case, verdict, kernels = self.best
+        return Instance(self._said(self._explained[1].cause, case), case, kernels, verdict.kind)
+
+    def conclude(self) -> Finding:
+        """For an explained failure that is no known bug."""
+        self.is_new = True
+        if isinstance(self._explained, str):
+            return self.cut_short(self._explained)
+        assert self.confirmed
+        (control, explanation), case = self._explained, self.confirmed.case
+        names = tuple(dict.fromkeys((explanation.title, *self.names)))
+        finding = self._finding(self.confirmed, explanation, names, self._under_dense(case))
+        found = finding.evidence | {"plain": list(explanation.plain)} | self._extent(case)
+        return replace(finding, control=control, shrunk=True, evidence=found)
+
+    def cut_short(self, why: str) -> Finding:
+        assert self.confirmed
+        names = (casefile.to_line(self.confirmed.case),)
+        return self._finding(self.confirmed, cause.unshrunk(self.confirmed, why), names, "not run")
+
+    def _extent(self, case: Case) -> dict[str, object]:
+        """How often it fails, and under how many algorithms."""
+        found: dict[str, object] = {"steps": self._shrinker.steps}
+        if case.repeats > 1 and not self._harness.out_of_faults:
+            found["rate"] = measure_rate(self._harness, case, thorough=True)._asdict()
+        if "id" in case.algo:
+            found["algorithms"] = algorithms.spread(self._harness, case, self._shrinker.patience)._asdict()
+            if limit := self._harness.recommends(case):
+                found["workspace_limit"] = limit
+        return found
+
+    def _control(self) -> Case | None:
+        """If a bug needs an aligned ld, the next ld down passes for that reason alone, and the edge is further back."""
+        passing = controls(self._shrinker)
+        nearest = next(passing, None)
+        if nearest is None or self.threshold is None:
+            return nearest
+        return next((each for each in chain([nearest], passing) if fitting(each, self.best.case)), nearest)
+
+    def _under_dense(self, case: Case) -> str:
+        """Evidence, never a veto: an over-read needs its placement."""
+        if self._harness.out_of_faults:
+            return "not run"
+        verdict = self._shrinker.run(replace(case, placement=Placement("dense")))
+        return "fails" if verdict.failed else "passes" if verdict.passed else "not run"
+
+    def _finding(self, failure: Failure, explanation: cause.Explanation, names: tuple[str, ...], dense: str) -> Finding:
+        description, reason = self._harness.description, self._said(failure.verdict.reason, failure.case)
+        return Finding(
+            id=identify(self._harness.spec, names[0]),
+            title=self._said(explanation.title, failure.case),
+            kind=failure.verdict.kind,
+            cause=self._said(explanation.cause, failure.case),
+            target=self._harness.spec,
+            entry_point=description.entry_points[Form.of(failure.case)],
+            case=failure.case,
+            control=None,
+            original=self._original.case,
+            shrunk=False,
+            signatures=names,
+            evidence=evidence(failure, dense) | {"reason": reason} | _whereabouts(self._harness.spec),
+            versions=description.versions,
+            experiments=tuple(
+                each._replace(shows=self._said(each.shows, failure.case)) for each in explanation.experiments
+            ),
+            interface=description.interface,
+        )
+
+    def _said(self, text: str, case: Case) -> str:
+        return in_own_terms(text, case, self._harness.description.interface)
+
+
+def _whereabouts(spec: Spec) -> dict[str, str]:
+    """The folder below this one from which a user's file is imported, so that its reproducer needs no whole path."""
+    folder = module_name(Path(spec.argument))[0]
+    return {"folder": str(folder.relative_to(Path.cwd()))} if spec.is_user and Path.cwd() in folder.parents else {}

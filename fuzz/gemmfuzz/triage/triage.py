@@ -1,0 +1,267 @@
+"""Acting on failures: one finding for each bug, however often it is hit."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from gemmfuzz.cause.signature import threshold_signatures
+from gemmfuzz.findings.conditions import Conditions
+from gemmfuzz.findings.failure import Failure
+from gemmfuzz.findings.finding import Finding
+from gemmfuzz.rerun.contract import Unpromised, within_contract
+from gemmfuzz.rerun.recheck import Rechecker
+from gemmfuzz.space.family import family
+from gemmfuzz.store.corpus import Corpus
+from gemmfuzz.triage import sameness
+from gemmfuzz.triage.blame import Blame, Doubt
+from gemmfuzz.triage.bugs import Bug, Register
+from gemmfuzz.triage.investigate import Investigation
+from gemmharness.harness import Harness
+from gemmharness.model.budget import Stopped
+from gemmharness.model.call import Case
+from gemmharness.model.errors import OutOfReach
+
+
+class Triage:
+    def __init__(
+        self, harness: Harness, corpus: Corpus, announce: Callable[[Bug], None], *, verifies: bool = True
+    ) -> None:
+        self._harness, self._corpus = harness, corpus
+        self._register = Register(harness, corpus, announce, verifies)
+        self._unchecked = sorted(self._register.stored, key=lambda finding: not finding.shrunk)
+        self.bugs = self._register.bugs
+        self.flaky: list[Path] = []  # failures that did not recur
+        self.unexamined: list[Path] = []  # failures that work stopped on
+        self.unsaved: list[Case] = []  # those of either kind that could not be written
+        self.not_rechecked: dict[Path, str] = {}  # stored findings that could not be judged, and why
+        self.set_apart: dict[Path, str] = {}  # those that are neither failing nor fixed, and why
+        self.strangers = self._register.strangers
+        self.unpromised = Unpromised()
+
+    def use(self, harness: Harness) -> None:
+        """From now on, other workers of the same target."""
+        self._harness = self._register.harness = harness
+
+    @property
+    def failing(self) -> list[Bug]:
+        return [bug for bug in self.bugs if bug.status != "fixed"]
+
+    @property
+    def new(self) -> list[Bug]:
+        return [bug for bug in self.bugs if bug.status == "new"]
+
+    @property
+    def conditions(self) -> list[Conditions]:
+        return [each for bug in self.bugs for each in bug.conditions]
+
+    def recheck_corpus(self) -> None:
+        """Runs this target's stored findings: each still fails, or is fixed. One that was cut short is taken up."""
+        while self._unchecked:
+            self._recheck(self._unchecked[0])
+
+    def steer(self, case: Case, kernels: tuple[str, ...]) -> Case | None:
+        """Keeps a case from losing a worker to a bug that is already found: by its placement, or by not running it."""
+        for known in self.conditions:
+            if known.avoids(case, family(kernels)) and not known.is_due_for_a_sample():
+                if (spared := known.spare(case)) is None:
+                    return None
+                case = spared
+        return case
+
+    def handle(self, failure: Failure) -> None:
+        """For one that `steer` let through."""
+        known = self.explanation(failure)
+        is_due = known is not None and (
+            known.worth_avoiding or known.is_due_for_a_sample()
+        )  # the first ran as a sample
+        self.examine(failure, in_full=is_due)
+        self.note(failure)
+
+    def explanation(self, failure: Failure) -> Conditions | None:
+        return next((each for each in self.conditions if each.explains(failure)), None)
+
+    def note(self, failure: Failure) -> None:
+        """Learns that a bug which gave wrong results can also cost a worker, unless a fold would prevent that."""
+        could_fold = self._harness.admission.could_fold(failure.case)
+        for bug in self.bugs if failure.verdict.fatal else ():
+            for known in (each for each in bug.conditions if not each.fatal and each.explains(failure)):
+                if not (could_fold and known.region):
+                    known.fatal = True
+                    self._register.remember(bug)
+
+    def set_aside(self, case: Case, among: list[Path] | None = None) -> None:
+        """Writes a failure to `pending`. A full disk must not keep it from being examined, or from being shown."""
+        try:
+            path = self._corpus.add_pending(self._harness.spec, case)
+        except OSError:
+            self.unsaved += [case] * (among is not None)
+        else:
+            if among is not None:
+                among.append(path)
+
+    def settle(self, case: Case) -> None:
+        self._corpus.drop_pending(self._harness.spec, case)
+
+    def examine(self, failure: Failure, *, in_full: bool = False, is_a_sample: bool = False) -> None:
+        """Takes a failure as far as it needs: until it is recognised, proves flaky, or is a new finding.
+
+        With `in_full` it is shrunk even if a bug's triggers account for it. So is a look, which is at one that is
+        already counted, and leaves no doubt if it comes to nothing.
+        """
+        self.set_aside(failure.case)
+        investigation = None
+        try:
+            start = self._first_checks(failure, in_full=in_full or is_a_sample)
+            if not isinstance(start, Investigation):
+                self.settle(failure.case)
+                return
+            investigation, familiar = start, self._relative(failure) is not None
+            investigation.gauge()
+            # Confirming costs a worker. Where the failure may well be a repeat, it waits until that is ruled out.
+            outcome = self._identify(investigation) if familiar or investigation.confirm() else None
+        except OutOfReach:
+            raise
+        except BaseException as error:
+            if investigation and investigation.confirmed and (not familiar or investigation.is_new):
+                why = f"shrinking was stopped ({error})" if isinstance(error, Stopped) else "shrinking met an error"
+                bug = self._register.add(investigation.cut_short(why), failure.case, verifying=False)
+                self._register.supersede(failure.case, bug)
+                self.settle(failure.case)
+            elif is_a_sample:
+                self.settle(failure.case)
+            else:  # it must not stand as a second finding of one bug
+                self.set_aside(failure.case, self.unexamined)
+            raise
+        if outcome is None:
+            if is_a_sample:
+                self.settle(failure.case)
+            else:
+                self.set_aside(failure.case, self.flaky)
+            return
+        if isinstance(outcome, Finding):
+            outcome, is_a_sample = self._register.add(outcome, failure.case, verifying=True), False
+        outcome.examined += not is_a_sample
+        self._learn(outcome, investigation)
+        self._register.supersede(failure.case, outcome)
+        if self._corpus.pending_path(self._harness.spec, failure.case) not in self.unexamined:
+            self.settle(failure.case)
+
+    def recognise(self, failure: Failure, *, shrinking: bool) -> Bug | None:
+        """The bug, among those found, that a failure proves to be. It makes no finding."""
+        start = self._first_checks(failure, in_full=False)
+        if not isinstance(start, Investigation):
+            return start
+        if not shrinking:
+            return None
+        start.gauge()
+        if bug := self._by_signature(start) or (self._by_title(start) if start.confirm() else None):
+            self._learn(bug, start)
+        return bug
+
+    def owner(self, known: Conditions) -> Bug:
+        return next(bug for bug in self.bugs if any(each is known for each in bug.conditions))
+
+    def _first_checks(self, failure: Failure, *, in_full: bool) -> Investigation | Bug | None:
+        """What is left to look into; or else the bug that accounts for it, or None if it is not promised."""
+        culprit = self._blame.culprit(failure)
+        if isinstance(culprit, Conditions) and not in_full:
+            culprit.failures += 1
+            return self.owner(culprit)
+        failure = culprit.survivor if isinstance(culprit, Doubt) else failure
+        if not (promised := within_contract(self._harness, failure)):
+            self.unpromised.add(failure)
+            return None
+        investigation = Investigation(self._harness, promised, wary=any(x.intermittent for x in self.conditions))
+        if isinstance(culprit, Doubt) and culprit.trigger.is_plain:
+            investigation.hold(culprit._replace(survivor=promised))
+        return investigation
+
+    @property
+    def _blame(self) -> Blame:
+        return Blame(self._harness, self.conditions)
+
+    def _identify(self, investigation: Investigation) -> Bug | Finding | None:
+        """A bug already found, a new finding, or None if the failure does not recur."""
+        if bug := self._by_signature(investigation):
+            return bug
+        bug = self._relative(investigation.best) if investigation.gave_up and investigation.best.family else None
+        if bug and bug.status == "new":
+            self.set_aside(investigation.best.case, self.unexamined)  # it may or may not be that bug
+            return bug
+        if not investigation.confirm():
+            return None
+        return self._by_title(investigation) or investigation.conclude()
+
+    def _by_signature(self, investigation: Investigation) -> Bug | None:
+        """A failure may shrink into a simpler bug than its own, so a name alone is no evidence."""
+        while True:
+            doubts = []
+            for step in (investigation.locate, investigation.shrink):
+                for bug in self._named(step()):
+                    threshold, located = investigation.threshold, investigation.located[0]
+                    if threshold and bug.status == "known" and not bug.reaches(threshold.axis):
+                        continue
+                    doubt = sameness.lacks(bug, located) if threshold else sameness.doubt(self._blame, bug, located)
+                    if not doubt:
+                        return bug
+                    doubts.append(doubt)
+            if not any(map(investigation.hold, doubts)):
+                return None
+
+    def _by_title(self, investigation: Investigation) -> Bug | None:
+        """One title may cover other operands, tiles and tails. A mark covers only those that it was given for."""
+        for bug in self._named(investigation.explain()):
+            if bug.status == "new" or sameness.is_covered(self._harness, self._blame, bug, investigation):
+                self._register.extend(bug, investigation.as_instance(), investigation.names)
+                return bug
+        return None
+
+    def _relative(self, failure: Failure) -> Bug | None:
+        return next((bug for bug in self.failing if family(bug.finding.kernels) == failure.family), None)
+
+    def _named(self, names: tuple[str, ...]) -> list[Bug]:
+        """Only a finding whose own case fails can stand for a failure."""
+        for finding in [each for each in self._unchecked if each.shrunk and set(each.signatures) & set(names)]:
+            self._recheck(finding)
+        return [bug for bug in self.failing if not bug.names.isdisjoint(names)]
+
+    def _learn(self, bug: Bug, investigation: Investigation) -> None:
+        located, threshold = investigation.located
+        if threshold and investigation.threshold:  # once the unit is known, the other's name must claim no other bug
+            units = investigation.threshold.units
+            named = zip(units, threshold_signatures(located, threshold._replace(units=units)), strict=True)
+            threshold = threshold._replace(units=tuple(unit for unit, name in named if name in bug.names) or units)
+        bug.names.update(investigation.names, threshold_signatures(located, threshold) if threshold else ())
+        if threshold:
+            needs = tuple(each for each in bug.besides_its_stride if each.is_plain and each.is_in(located.case))
+            learnt = Conditions.shared(located, bug.finding.case, threshold, needs)
+        else:
+            own = investigation.triggers
+            triggers = sameness.fitting(self._blame, bug, located) if own is None else own
+            learnt = Conditions.shared(located, investigation.best.case, None, triggers)
+        if (region := investigation.region) and region.holds(located.case):
+            learnt = learnt.within(region)
+        if not any(x.explains(located) and (x.region or x.triggers == learnt.triggers) for x in bug.conditions):
+            bug.conditions.append(learnt)
+            self._register.remember(bug)
+
+    def _recheck(self, finding: Finding) -> None:
+        path = self._corpus.path(finding)
+        self.not_rechecked[path] = "work stopped first"
+        result = Rechecker(self._harness, in_a_campaign=True).finding(finding)
+        self._unchecked.remove(finding)
+        if result.status is None or (result.status == "undecided" and not (finding.known and result.verdict.passed)):
+            self.not_rechecked[path] = result.note or result.verdict.reason
+            return
+        if result.status in ("undecided", "unpromised"):  # it would not fail the run either way
+            self.set_apart[path] = result.note
+        elif result.verdict.failed and not finding.shrunk and finding.case.placement and not result.note:
+            try:
+                case = replace(result.case, repeats=finding.case.repeats)
+                self.examine(Failure(case, result.verdict, self._harness.probe(case)), in_full=True)
+            except OutOfReach:
+                self._unchecked.insert(0, finding)
+                raise
+        else:
+            self._register.add_stored(finding, result)
+        del self.not_rechecked[path]

@@ -1,0 +1,1 @@
+"""Memory, guards and the oracle on each kind of device."""

@@ -1,0 +1,99 @@
+"""The host as a device."""
+
+import os
+import platform
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from gemmharness.backends.base import Trial
+from gemmharness.backends.cpu import dirty, fastcheck, guards, memory
+from gemmharness.backends.cpu.buffers import HostBuffers
+from gemmharness.backends.cpu.oracle import HostTrial
+from gemmharness.backends.cpu.space import AddressSpace
+from gemmharness.guard.admission import MAX_HOST_SPAN
+from gemmharness.model.call import Case
+from gemmharness.model.placement import skew
+
+# By which a library chooses its kernels, newest first. A virtual machine may give several processors one name.
+_INSTRUCTIONS = {
+    "amx_tile": "AMX",
+    "avx512_bf16": "AVX-512 with bf16",
+    "avx512f": "AVX-512",
+    "avx2": "AVX2",
+    "sve": "SVE",
+}
+
+
+class HostBackend:
+    page = memory.PAGE
+    max_span = MAX_HOST_SPAN
+    names_kernels = False
+
+    def __init__(self) -> None:
+        np.seterr(all="ignore")  # poison overflows and makes NaNs by design
+        self._space = AddressSpace()
+
+    def warm_up(self) -> None:
+        pass
+
+    def versions(self) -> dict[str, str]:
+        first = Path("/proc/cpuinfo").read_text(encoding="utf-8", errors="replace").partition("\n\n")[0]
+        facts = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in first.splitlines())}
+        flags = facts.get("flags", facts.get("Features", "")).split()
+        widest = next((name for flag, name in _INSTRUCTIONS.items() if flag in flags), platform.machine())
+        device = facts.get("model name", platform.machine())
+        return {"device": device, "instructions": widest, "system": f"Linux {platform.release()}"}
+
+    def free_memory(self) -> int:
+        return os.sysconf("SC_AVPHYS_PAGES") * self.page
+
+    def spare_memory(self) -> int:
+        return 0
+
+    def prepare(self, case: Case, allowance: int) -> AbstractContextManager[Trial]:
+        return self._trial(case, tracked=False)
+
+    def prepare_tracked(self, case: Case, allowance: int) -> AbstractContextManager[Trial]:
+        return self._trial(case, tracked=dirty.works())
+
+    @contextmanager
+    def _trial(self, case: Case, *, tracked: bool) -> Iterator[Trial]:
+        try:
+            library, guarded = fastcheck.compiled(), _place(case, self._space, tracked)
+            trial = fastcheck.FastTrial(library, case, guarded) if library else HostTrial(case, guarded)
+            for each in guarded:
+                if each.padding:
+                    each.padding.start()
+            yield trial
+        finally:
+            self._space.release()
+
+    @contextmanager
+    def buffers(self, case: Case, allowance: int) -> Iterator[HostBuffers]:
+        try:
+            yield HostBuffers(case, _place(case, self._space))
+        finally:
+            self._space.release()
+
+    def wait(self) -> None:
+        """A host library has finished when it returns."""
+
+    def capture(self, case: Case, launch: Callable[[Sequence[int]], None]) -> tuple[str, ...]:
+        return ()
+
+    def stand_ins(self, case: Case) -> list[int]:
+        return [skew(operand) for operand in case.operands]
+
+
+def _place(case: Case, space: AddressSpace, tracked: bool = False) -> list[guards.Guarded]:
+    placement = case.placement
+    assert placement
+    if placement.guard == "dense":
+        guarded = [guards.dense(operand, space) for operand in case.operands]
+    else:
+        guarded = [guards.fence(x, placement.side(x), space, tracked=tracked) for x in case.operands]
+    space.shut_unused()
+    return guarded

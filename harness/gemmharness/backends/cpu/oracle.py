@@ -1,0 +1,134 @@
+"""The host's oracle: fills a placed case, then checks every element and every guarded byte."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemmharness.backends.cpu import memory
+from gemmharness.backends.cpu.guards import Guarded
+from gemmharness.backends.cpu.reference import Reference
+from gemmharness.backends.cpu.values import Block, blocks
+from gemmharness.guard import data
+from gemmharness.model.call import Case
+from gemmharness.model.observation import BANDS, Mismatch, Observation, Stray, gather
+from gemmharness.model.tensor import Tensor
+
+_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
+
+
+class HostTrial:
+    def __init__(self, case: Case, guarded: Sequence[Guarded], *, filled: bool = False) -> None:
+        self._case, self._guarded = case, guarded
+        self._reference, self._poison = Reference(case), data.poison(case)
+        self.bases = [each.base for each in guarded]
+        self._views = {each.operand.name: parts(each.operand, each.base) for each in guarded}
+        self._checked = [operand for operand in case.operands if operand.role != "scratch"]
+        if not filled:
+            self._fill()
+
+    def _fill(self) -> None:
+        for each in self._guarded:
+            each.poison(self._poison)
+        for operand in self._checked:
+            if data.starts_blank(self._case, operand):
+                _bits(self._views[operand.name])[...] = data.blank(self._case, operand.dtype)
+            else:
+                self._views[operand.name][...] = self._reference.before[operand.name]
+
+    def settle(self) -> None:
+        """Nothing is queued on the host."""
+
+    def start_checks(self) -> None:
+        """Nothing is queued on the host."""
+
+    def observe(self) -> Observation:
+        mismatches = [(operand, self._describe(operand)) for operand in self._checked if self._differs(operand)]
+        for view in self._views.values():
+            _bits(view)[...] = int.from_bytes(bytes([self._poison]) * view.itemsize)
+        return gather(mismatches, strays(self._case, self._guarded))
+
+    def _differs(self, operand: Tensor) -> bool:
+        for stored in blocks((operand.batch, operand.columns, operand.rows)):
+            members, columns, rows = stored
+            if np.count_nonzero(self._compare(operand, (members, rows, columns) if operand.outer else stored)[1]):
+                return True
+        return False
+
+    def _initial(self, operand: Tensor, block: Block) -> NDArray[Any]:
+        got = self._views[operand.name][:, *block]
+        if data.starts_blank(self._case, operand):
+            return np.full_like(_bits(got), data.blank(self._case, operand.dtype)).view(got.dtype)
+        return self._reference.before[operand.name][:, *block].astype(got.dtype)
+
+    def _compare(self, operand: Tensor, block: Block) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        """What a block must hold, and where it does not. An input keeps its bits; an output's zero has any sign."""
+        got = self._views[operand.name][:, *block]
+        if operand.role == "input":
+            expected = self._initial(operand, block)
+            return expected, _bits(got) != _bits(expected)
+        expected = self._reference.mask(block, got) if operand.name == "aux" else self._reference.output(block)
+        return expected, got.astype(np.float64) != expected
+
+    def _describe(self, operand: Tensor) -> Mismatch:
+        view = self._views[operand.name]
+        limit = 0xFF if operand.name == "aux" else self._reference.recipe.limit
+        count = unwritten = wild = 0
+        error_squared = norm_squared = 0.0
+        bands = np.zeros((2, BANDS), np.int64)
+        firsts = []
+        for block in blocks(view.shape[1:]):
+            expected, bad = self._compare(operand, block)
+            expected = expected.astype(np.float64)
+            norm_squared += float(np.square(expected).sum())
+            bad[1:] &= ~bad[:1]  # an element counts once, by its first wrong part
+            if not bad.any():
+                continue
+            want, got = expected[bad], view[:, *block][bad].astype(np.float64)
+            part, *within = np.nonzero(bad)
+            member, i, j = (index + axis.start for index, axis in zip(within, block, strict=True))
+            untouched = (_bits(view[:, *block]) == _bits(self._initial(operand, block)))[bad]
+            count += len(got)
+            unwritten += int(untouched.sum())
+            wild += int((~untouched & ~(np.abs(got) <= limit)).sum())
+            error_squared += float(np.square(got - want).sum())
+            for axis, positions in enumerate((i, j)):
+                bands[axis] += np.bincount(positions * BANDS // operand.shape[axis], minlength=BANDS)
+            row, column = (i, j) if operand.outer else (j, i)
+            order = (member * operand.columns + column) * operand.rows + row
+            at = order.argmin()
+            firsts.append([each[at].item() for each in (order, member, i, j, part, want, got)])
+        _, first_member, first_i, first_j, first_part, first_expected, first_actual = min(firsts)
+        return Mismatch(
+            operand=operand.name,
+            count=count,
+            total=operand.elements,
+            first=(first_i, first_j),
+            member=first_member if self._case.batch > 1 else None,
+            imaginary=bool(first_part),
+            expected=first_expected,
+            actual=first_actual,
+            unwritten=unwritten,
+            wild=wild,
+            norm_error=math.sqrt(error_squared / (norm_squared or 1)),
+            row_bands=tuple(bands[0].tolist()),
+            column_bands=tuple(bands[1].tolist()),
+        )
+
+
+def strays(case: Case, guarded: Sequence[Guarded]) -> list[Stray]:
+    """Once the elements have been poisoned again."""
+    return [stray for each in guarded if (stray := each.strays(data.poison(case)))]
+
+
+def parts(operand: Tensor, base: int) -> NDArray[Any]:
+    """The operand's numbers, indexed by part (real or imaginary), member, row and column."""
+    count, (member, i, j) = operand.dtype.parts, operand.strides
+    shape, strides = (count, operand.batch, *operand.shape), (1, count * member, count * i, count * j)
+    return memory.view(base + operand.origin, memory.numpy_type(operand.dtype.part), shape, strides)
+
+
+def _bits(array: NDArray[Any]) -> NDArray[Any]:
+    return array.view(_UNSIGNED[array.itemsize])

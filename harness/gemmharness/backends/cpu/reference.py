@@ -1,0 +1,71 @@
+"""The right result on the host, by integer arithmetic that never calls a BLAS."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemmharness.backends.cpu.values import Block, values
+from gemmharness.guard import data
+from gemmharness.model.call import Case
+
+_TERMS_AT_ONCE = 1 << 20
+
+
+class Reference:
+    """Its arrays are indexed by part (real or imaginary), member, row and column."""
+
+    def __init__(self, case: Case) -> None:
+        self._case, self.recipe = case, data.recipe(case)
+        self.before = {x.name: values(self.recipe, x) for x in case.operands if not data.starts_blank(case, x)}
+
+    def output(self, block: Block) -> NDArray[np.int32]:
+        result = self._before_relu(block)
+        return np.maximum(result, 0) if "relu" in self._case.epilogue else result
+
+    def mask(self, block: Block, got: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """A block of ReLU's mask. The bit of a zero, or of a row past m, may be either, so it is taken from `got`."""
+        members, rows, columns = block
+        bits = np.unpackbits(got, axis=2, bitorder="little")
+        result = self._before_relu((members, slice(rows.start * 8, rows.stop * 8), columns))
+        np.copyto(bits[:, :, : result.shape[2]], result > 0, where=result != 0)
+        return np.packbits(bits, axis=2, bitorder="little")
+
+    def _before_relu(self, block: Block) -> NDArray[np.int32]:
+        case, (members, rows, columns) = self._case, block
+        a, b = self.before["a"][:, members, rows], self.before["b"][:, members, :, columns]
+        result = _product(a[0], b[0])[None]
+        if len(a) == 2:
+            sign_a, sign_b = (-1 if operand.conjugate else 1 for operand in case.operands[:2])
+            real = result[0] - sign_a * sign_b * _product(a[1], b[1])
+            result = np.stack([real, sign_b * _product(a[0], b[1]) + sign_a * _product(a[1], b[0])])
+        if (factor := case.alpha * self.recipe.scale) != 1:
+            result *= factor
+        if case.beta:
+            result += np.multiply(self.before["c"][:, *block], case.beta, dtype=np.int32)
+        if "bias" in self.before:
+            bias = self.before["bias"]
+            result += bias[:, members, rows] if case.operand("bias").outer else bias[:, members, :, columns]
+        if self.recipe.output_scale != 1:
+            result *= self.recipe.output_scale
+        return result
+
+
+def _product(a: NDArray[np.int8], b: NDArray[np.int8]) -> NDArray[np.int32]:
+    """Of each pair of members, a bounded number of terms at a time."""
+    step = max(_TERMS_AT_ONCE // (len(a) * max(a.shape[1], b.shape[2], 1)), 1)
+    result = _short_product(a[:, :, :step], b[:, :step])
+    for first in range(step, a.shape[2], step):
+        result += _short_product(a[:, :, first : first + step], b[:, first : first + step])
+    return result
+
+
+def _short_product(a: NDArray[np.int8], b: NDArray[np.int8]) -> NDArray[np.int32]:
+    """einsum is fast only where its innermost loop is long and contiguous, so the longest size is laid out last."""
+    (_, m, k), n = a.shape, b.shape[2]
+    result: NDArray[np.int32]
+    if k >= m and k >= n:
+        result = np.einsum("zil,zjl->zij", a.astype(np.int32, "C"), b.swapaxes(1, 2).astype(np.int32, "C"))
+    elif n >= m:
+        result = np.einsum("zil,zlj->zij", a.astype(np.int32, "C"), b.astype(np.int32, "C"))
+    else:
+        result = _short_product(b.swapaxes(1, 2), a.swapaxes(1, 2)).swapaxes(1, 2)
+    return result

@@ -1,0 +1,82 @@
+"""The address space of the case in hand, and the little of it that is kept for the next."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemmharness.backends.cpu import memory
+from gemmharness.backends.cpu.memory import PAGE, Extent
+from gemmharness.model.errors import Skipped
+from gemmharness.model.placement import GUARD_REGION, LINE
+from gemmharness.model.units import MIB, round_up
+
+_WINDOWS = 4
+_WINDOW_SIZE = 2 * MIB  # together they must fit in an idle worker's memory
+
+
+def _between_guard_regions(size: int) -> tuple[int, Extent]:
+    """A 4 GiB line with guard regions below it and from `size` bytes above it, and their reservation."""
+    reserved = size + 2 * GUARD_REGION + LINE
+    reservation = memory.reserve(reserved)
+    return round_up(reservation + GUARD_REGION, LINE), (reservation, reserved)
+
+
+class _Window:
+    """Pages between guard regions, of which only the first can be reached. The rest keep their memory for later."""
+
+    def __init__(self) -> None:
+        self.start, _ = _between_guard_regions(_WINDOW_SIZE)
+        self._size = 0
+
+    def resize(self, size: int) -> None:
+        if size > self._size:
+            memory.protect(self.start + self._size, size - self._size, memory.READ_WRITE)
+        elif size < self._size:
+            memory.protect(self.start + size, self._size - size, memory.NO_ACCESS)
+        self._size = size
+
+
+class AddressSpace:
+    def __init__(self) -> None:
+        self._windows: list[_Window] = []
+        self._used = 0  # windows
+        self._reservations: list[Extent] = []
+        self._blocks: list[NDArray[np.uint8]] = []
+
+    def reserve(self, size: int, past_line: int) -> int:
+        """The start of an unmapped page between guard regions, that many bytes above a line."""
+        line, reservation = _between_guard_regions(past_line + size)
+        self._reservations.append(reservation)
+        return line + past_line
+
+    def writable(self, size: int, past_line: int) -> int:
+        """As `reserve`, but with memory, which may hold anything."""
+        if past_line or size > _WINDOW_SIZE or self._used == _WINDOWS:
+            start = self.reserve(size, past_line)
+            memory.back([(start, size)])
+            return start
+        if self._used == len(self._windows):
+            self._windows.append(_Window())
+        window = self._windows[self._used]
+        window.resize(size)
+        self._used += 1
+        return window.start
+
+    def allocate(self, size: int) -> int:
+        """The start of whole pages from the heap."""
+        try:
+            self._blocks.append(np.empty(size + PAGE, np.uint8))
+        except MemoryError as error:
+            raise Skipped(str(error)) from error
+        return round_up(self._blocks[-1].ctypes.data, PAGE)
+
+    def shut_unused(self) -> None:
+        """Leaves nothing of an earlier case where a stray access would go unseen."""
+        for window in self._windows[self._used :]:
+            window.resize(0)
+
+    def release(self) -> None:
+        """Page tables go with their reservation, so they never pile up."""
+        while self._reservations:
+            memory.release(*self._reservations.pop())
+        self._blocks.clear()
+        self._used = 0

@@ -1,0 +1,116 @@
+"""The fold, fence and dense guards on the GPU."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from cuda.bindings import driver
+
+from gemmharness.backends.cuda.arena import Arena, granule
+from gemmharness.backends.cuda.gpu import Gpu
+from gemmharness.backends.cuda.window import WIDEST, widest_window
+from gemmharness.guard import data
+from gemmharness.guard.admission import DENSE_MARGIN
+from gemmharness.guard.rings import RING_GRANULES, Ring, rings_for
+from gemmharness.model.call import Case
+from gemmharness.model.placement import KEPT_ALIGNMENT, PAGE_ALIGNMENT, back_from_end, past_a_line, skew
+from gemmharness.model.tensor import Tensor
+from gemmharness.model.units import MIB, round_up
+
+
+class Placed(NamedTuple):
+    """An operand's base, and the bytes that must be all poison once its elements are wiped."""
+
+    base: int
+    start: int
+    size: int
+    arena: Arena | None
+    periodic: bool = False
+
+
+def misalignment(operand: Tensor, side: str | None) -> int:
+    """The base's distance from a page boundary."""
+    if side == "end":
+        return -back_from_end(operand, KEPT_ALIGNMENT) % PAGE_ALIGNMENT
+    return past_a_line(operand) % PAGE_ALIGNMENT if side == "line" else skew(operand)
+
+
+class Guards:
+    """A fence is a fold with one edge of the operand against unmapped memory.
+
+    So it makes no mapping call per case, and leaves no unmapped page inside the operand, where a read would be legal.
+    """
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu = gpu
+        self.window = widest_window()
+        self.granule = granule() if self.window else 2 * MIB
+        self._arenas: dict[tuple[str, int], Arena] = {}  # by operand and ring size
+        self._held = 0  # bytes in all of them
+        self._allowance = 0  # for rings, beside the last case's other memory
+        self.before_loss: Callable[[Arena], None] = lambda _: None  # of what a ring holds: a batch must scan it first
+
+    @property
+    def spare(self) -> int:
+        return max(self._allowance - self._held, 0)
+
+    def warm_up(self) -> None:
+        """Maps the guard regions that nearly every case needs, while this worker is still a spare."""
+        for name in "abc" if self.window else "":
+            arena = self._arena(name, RING_GRANULES[0] * self.granule)
+            arena.map_up_to(arena.start + 2 * arena.guard_region + 2 * arena.ring)
+
+    def place(self, case: Case, allowance: int, cleanup: ExitStack) -> list[Placed]:
+        assert case.placement
+        poison = data.poison(case)
+        if case.placement.guard == "dense":
+            sizes = [round_up(skew(operand) + operand.span + 2 * DENSE_MARGIN, 16) for operand in case.operands]
+            self._allowance = allowance - sum(sizes)
+            self._make_room(self._allowance, keep=[])
+            return [self._dense(op, size, poison, cleanup) for op, size in zip(case.operands, sizes, strict=True)]
+        self._allowance = allowance
+        rings = list(zip(case.operands, rings_for(case.operands, self.granule, allowance), strict=True))
+        self._make_room(allowance - sum(ring.size for _, ring in rings), [(x.name, ring.size) for x, ring in rings])
+        return [self._fold(x, ring, case.placement.side(x), poison) for x, ring in rings]
+
+    def _arena(self, name: str, ring: int) -> Arena:
+        assert self.window
+        if (name, ring) not in self._arenas:
+            self._arenas[name, ring] = Arena(ring, self.window)
+            self._held += ring
+        return self._arenas[name, ring]
+
+    def _make_room(self, spare: int, keep: list[tuple[str, int]]) -> None:
+        """Closes idle rings, largest first, while they take too much memory or too many addresses."""
+        if not self.window or (self._held <= spare and self.window == WIDEST):
+            return
+        idle = sorted((key for key in self._arenas if key not in keep), key=lambda key: key[1])
+        while idle and (sum(x for _, x in idle) > spare or not self.window.has_room_for(x for _, x in (*keep, *idle))):
+            arena = self._arenas.pop(idle.pop())
+            self.before_loss(arena)
+            self._gpu.finish()
+            arena.close()
+            self._held -= arena.ring
+
+    def _fold(self, operand: Tensor, ring: Ring, side: str | None, poison: int) -> Placed:
+        arena = self._arena(operand.name, ring.size)
+        if side == "end":
+            base = arena.end - back_from_end(operand, KEPT_ALIGNMENT)
+            arena.map_down_to(base - self.granule)
+            start = arena.end - arena.ring
+        else:
+            low_bits = past_a_line(operand) if side == "line" else skew(operand)
+            base = arena.start + (0 if side == "start" else arena.guard_region) + low_bits
+            arena.map_up_to(base + operand.span + arena.guard_region)
+            start = arena.start
+        if arena.poison != poison:
+            self.before_loss(arena)
+            self._gpu.fill(start, arena.ring, poison)
+            arena.poison = poison
+        return Placed(base, start, arena.ring, arena, ring.periodic)
+
+    def _dense(self, operand: Tensor, size: int, poison: int, cleanup: ExitStack) -> Placed:
+        start = self._gpu.allocate(size)
+        cleanup.callback(driver.cuMemFree, start)  # unchecked: after a fault it cannot succeed
+        self._gpu.fill(start, size, poison)
+        return Placed(start + DENSE_MARGIN + skew(operand), start, size, None)

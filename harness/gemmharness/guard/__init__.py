@@ -1,0 +1,1 @@
+"""Where tensors go, what they hold, and whether they fit."""

@@ -1,0 +1,1 @@
+"""Calls, tensors, types, domains, requests and verdicts: data only."""

@@ -1,0 +1,26 @@
+"""What a target gives on real-valued data, where nothing is exact and so nothing is judged."""
+
+from typing import NamedTuple
+
+from gemmharness.model.call import Case
+from gemmharness.model.dtypes import DTYPES
+
+MAX_NUMBERS = 1 << 21  # in all operands together: the host makes each, and copies it to a GPU
+MAX_PRODUCTS = 1 << 28  # that the reference works out
+
+
+class Measurement(NamedTuple):
+    output: bytes  # of the first run, packed: by part (real or imaginary), member, row and column
+    steady: bool  # whether every run gave those bits
+    seconds: float  # of the quickest call
+
+
+def rounds(case: Case) -> bool:
+    """Whether the case has an output in which rounding could show."""
+    return case.output.elements > 0 and not DTYPES[case.dtype].is_integer
+
+
+def is_small(case: Case) -> bool:
+    numbers = sum(x.elements * x.dtype.parts for x in case.operands if x.role != "scratch")
+    products = case.output.elements * case.k * case.output.dtype.parts**2
+    return numbers <= MAX_NUMBERS and products <= MAX_PRODUCTS

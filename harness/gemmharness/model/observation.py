@@ -1,0 +1,110 @@
+"""What was seen of one run. Judging it is `verdict`'s job."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from gemmharness.model.tensor import Tensor
+from gemmharness.model.units import show_bytes
+
+BANDS = 8
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """Elements of one operand that do not hold what they should. Positions are logical (row, column)."""
+
+    operand: str
+    count: int
+    total: int
+    first: tuple[int, int]  # in the order of storage
+    member: int | None  # of the batch, if there is one
+    imaginary: bool  # `expected` and `actual` are imaginary parts
+    expected: float
+    actual: float
+    unwritten: int  # still as they were before the call
+    wild: int  # NaN, or too large to have come from the case's data
+    norm_error: float
+    row_bands: tuple[int, ...]  # the count in each eighth of the rows
+    column_bands: tuple[int, ...]
+
+    def __str__(self) -> str:
+        name, (i, j) = self.operand.upper(), self.first
+        unwritten = f" ({self.unwritten:,} never written)" if self.unwritten else ""
+        element = f"{'the imaginary part of ' * self.imaginary}{name}[{i}, {j}]"
+        element += "" if self.member is None else f" of member {self.member:,}"
+        return (
+            f"{self.count:,} of {self.total:,} elements of {name} differ{unwritten}; "
+            f"{element} is {self.actual:g}, not {self.expected:g}"
+        )
+
+
+@dataclass(frozen=True)
+class Location:
+    """An address, relative to an operand."""
+
+    operand: str
+    region: str  # "before", "inside" or "past" its `ld × columns` elements
+    distance: int  # bytes below the base, from the base, or from the end
+
+    def __str__(self) -> str:
+        name, distance = self.operand.upper(), show_bytes(self.distance)
+        if self.region == "past":
+            return f"{distance} past the end of {name}" if self.distance else f"just past the end of {name}"
+        return f"{distance} before the start of {name}" if self.region == "before" else f"{distance} into {name}"
+
+
+def locate(operand: Tensor, offset: int) -> Location:
+    """Where the byte at `offset` from the operand's base lies."""
+    if offset < 0:
+        return Location(operand.name, "before", -offset)
+    if offset >= operand.span:
+        return Location(operand.name, "past", offset - operand.span)
+    return Location(operand.name, "inside", offset)
+
+
+@dataclass(frozen=True)
+class Stray:
+    """Poison that the target overwrote."""
+
+    count: int
+    first: Location
+    ring: int | None = None  # under a fold, the place is known only modulo this many bytes
+
+    def __str__(self) -> str:
+        modulo = f" (modulo a ring of {show_bytes(self.ring)})" if self.ring else ""
+        return f"{show_bytes(self.count)} written outside the output, the first {self.first}{modulo}"
+
+
+@dataclass(frozen=True)
+class Fault:
+    what: str  # a signal, a CUDA error or a library's status
+    access: str | None = None  # "read" or "write", where the processor tells
+    at: Location | None = None
+    output: str = ""  # the last line that the target printed
+    detail: str = ""  # an exception's message
+
+    @property
+    def is_an_assertion(self) -> bool:
+        """The target's own. One in the C library's allocator means a damaged heap."""
+        own = "ssertion" in self.output and not any(word in self.output for word in ("malloc.c", "glibc"))
+        return self.what == "CUDA_ERROR_ASSERT" or (self.what == "SIGABRT" and own)
+
+    def __str__(self) -> str:
+        where = f" on {f'a {self.access}' if self.access else 'an access'} {self.at}" if self.at else ""
+        printed = f", after printing {self.output!r}" if self.output else ""
+        return self.what + where + printed + f": {self.detail}" * bool(self.detail)
+
+
+@dataclass(frozen=True)
+class Observation:
+    wrong: Mismatch | None = None
+    changed: tuple[Mismatch, ...] = ()
+    strays: tuple[Stray, ...] = ()
+    fault: Fault | None = None
+    hung_for: float | None = None
+
+
+def gather(mismatches: Sequence[tuple[Tensor, Mismatch]], strays: Iterable[Stray]) -> Observation:
+    """Where both the result and its mask are wrong, the result stands for both."""
+    wrong = next((mismatch for operand, mismatch in mismatches if operand.role == "output"), None)
+    return Observation(wrong, tuple(each for operand, each in mismatches if operand.role == "input"), tuple(strays))

@@ -1,1 +1,0 @@
-"""An author's own kernel as a target. Importing `declaration` or `cuda` loads no framework."""

@@ -1,0 +1,176 @@
+"""In the worker: calling a user's function."""
+
+import sys
+import time
+from dataclasses import replace
+from typing import Any
+
+from gemmharness.model.call import Case
+from gemmharness.model.domain import SCALARS, Domain, Form
+from gemmharness.model.dtypes import DTYPES
+from gemmharness.model.errors import BadInput, CannotTest, HarnessError, Refused, Skipped, TargetFault
+from gemmharness.operators import blas
+from gemmharness.pool.pace import Trace
+from gemmharness.process.compiling import CompilerWatch
+from gemmharness.process.status import MAX_BATCH, Status
+from gemmharness.targets import Spec, arrays, gpu_present
+from gemmharness.targets.base import Pointers, Target, digest, open_backend
+from gemmharness.targets.exceptions import meaning
+from gemmharness.targets.settings import STEERING, settings
+from gemmharness.user import configs, loading, raised, tuners
+from gemmharness.user.declaration import ATTRIBUTE, Declaration, parameters
+from gemmharness.user.given import batch_stride, spelt_out
+from gemmharness.user.lines import traced
+
+_OURS = (BadInput, CannotTest, HarnessError, Refused, Skipped, TargetFault)
+_NO_WORKSPACE = blas.workspace(1)[0]._replace(shape=(0, 1))
+_WRONG_SHAPE = "a result of the wrong shape"
+
+
+def survey(spec: Spec) -> Spec:
+    """With the function's name and device."""
+    name, function = loading.find(spec.argument, spec.function)
+    return spec._replace(function=name, on=getattr(function, ATTRIBUTE).interface.device)
+
+
+def _short_name(dtype: object) -> str:
+    return next((each.name for each in DTYPES.values() if each.numpy == str(dtype).removeprefix("torch.")), "f32")
+
+
+class UserTarget(Target):
+    def __init__(self, spec: Spec, status: Status) -> None:
+        self._path, self._name = spec.argument, spec.function
+        _, self._function = loading.find(self._path, self._name)
+        self._sources = loading.sources(self._path)
+        self._declared: Declaration = getattr(self._function, ATTRIBUTE)
+        interface, declared = self._declared.interface, self._declared.config
+        if interface.device != spec.on:
+            raise CannotTest(f"{spec} now asks for {interface.device}, and no longer for {spec.on}")
+        if tuner := tuners.autotuner(declared):
+            held = {tuners.name_of(tuner): tuner}
+        else:
+            held = tuners.reached(self._function) if declared is None else {}
+        self._configs = configs.Configs(declared, held) if held or declared is not None else None
+        self.interface = self._interface = interface._replace(tuners=tuple(held))
+        try:
+            self.backend = open_backend(spec.on)
+        except CannotTest:
+            if gpu_present():
+                raise
+            advice = '; to run it on the host, declare device="cpu"' * (interface.arrays != "cupy")
+            raise CannotTest(f"{self._name} is declared for a GPU, and this machine shows none{advice}") from None
+        self._arrays = None if interface.arrays == "pointers" else arrays.BY_NAME[interface.arrays](spec.on)
+        self.makes = "nothing" if "c" in interface.parameters else "output"
+        self.term_seconds = 5e-8 if spec.on == "cuda" else 0
+        self._watch = CompilerWatch(status)
+        self._traces: dict[Case, Trace] = {}  # of the latest cases
+
+    def domain(self) -> Domain:
+        domain = self._declared.domain
+        assert domain.declared
+        algos, constants = self._configs.algos if self._configs else (), loading.constants(self._path)
+        return replace(domain, declared=domain.declared._replace(configs=algos, constants=constants))
+
+    def entry_point(self, form: Form) -> str:
+        return self._name
+
+    def versions(self) -> dict[str, str]:
+        used = filter(None, map(sys.modules.get, (self._interface.arrays, "triton")))
+        version = ", ".join(f"{each.__name__} {each.__version__}" for each in used)
+        return ({"version": version} if version else {}) | digest(*self._sources) | settings(*STEERING)
+
+    def workspace(self, case: Case) -> int:
+        declared = self._declared.workspace
+        if not callable(declared):
+            return declared
+        given = {
+            "case": self._argument("case", case, {}),
+            "config": self._configs.settings(case.algo) if self._configs else {},
+        }
+        try:
+            size = declared(**{name: given[name] for name in parameters(declared, given)})
+        except Exception as error:
+            raise BadInput(f"the workspace's function failed: {loading.described(error, self._path)}") from None
+        if not hasattr(size, "__index__") or not 0 <= size < 1 << 63:
+            raise BadInput(f"the workspace's function returned {size!r}, which is no number of bytes")
+        return int(size)
+
+    def trace(self, case: Case) -> Trace:
+        return self._traces.get(case, Trace((), None))
+
+    def gemm(self, case: Case, pointers: Pointers) -> None:
+        given = {name: self._argument(name, case, pointers) for name in self._interface.parameters}
+        if not self._arrays:
+            self._call(case, given)
+            return
+        self._arrays.confine(self.backend.spare_memory() + case.output.span * (self.makes == "output"))
+        try:
+            if "c" in given:
+                self._call(case, given)
+            else:
+                self._collect(self._arrays, case, pointers, given)
+        except _OURS:
+            raise
+        except Exception as error:  # the framework's, while we copy
+            raise meaning(error, loading.described(error, self._path), launches=False) from None
+        self._arrays.release()
+
+    def _argument(self, name: str, case: Case, pointers: Pointers) -> Any:
+        if name == "case":
+            return spelt_out(case, self._interface.max_int)
+        if name == "config":
+            return self._configs and self._configs.settings(case.algo)
+        if name in SCALARS:
+            return (int if case.types.scalar.is_integer else float)(getattr(case, name))
+        if not self._arrays:
+            return pointers.get(name, 0)
+        if name in ("bias", "workspace"):
+            x = case.operand(name) if name in pointers else _NO_WORKSPACE
+            return self._arrays.view(x, pointers.get(name, pointers["a"]), (x.rows,), (1,))
+        x = case.operand(name)
+        x = x._replace(stride=batch_stride(x, self._interface.max_int))
+        return self._arrays.matrix(x, pointers[name], batched=self._interface.batched)
+
+    def _collect(self, kind: arrays.Arrays, case: Case, pointers: Pointers, given: dict[str, Any]) -> None:
+        """Calls a function that returns its product, and copies that into the guarded C.
+
+        An allocator hands out what was last freed. That must never hold a right result, and should hold what C does,
+        so that an output that is never written is seen as such.
+        """
+        c = self._argument("c", case, pointers)
+        kind.copy(c)
+        self.backend.wait()
+        result = self._call(case, given)
+        if not kind.holds(result):
+            raise BadInput(
+                f"{self._name} returned {type(result).__name__}; it must return a {kind.name} array, or take c"
+            )
+        if result.dtype != c.dtype:
+            raise BadInput(
+                f"{self._name} returned {result.dtype} for {case.types}; declare the output's type as in "
+                f"dtypes=[({case.dtype!r}, {_short_name(result.dtype)!r})]"
+            )
+        if tuple(result.shape) != tuple(c.shape):
+            raise TargetFault(_WRONG_SHAPE, fatal=False)
+        c[...] = result
+        if not any(0 <= kind.address(result) - pointers[x.name] < x.span for x in case.operands):
+            kind.spoil(result, case.output.dtype)
+
+    def _call(self, case: Case, given: dict[str, Any]) -> Any:
+        steps, unheld = set[int](), set[str]()
+        started, sightings = time.perf_counter(), self._watch.sightings
+        choices = self._configs.choices(case.algo) if self._configs else {}
+        try:
+            with tuners.pinned(choices, unheld), traced(steps, self._path):
+                result = self._function(**given)
+            self.backend.wait()  # for every stream
+            return result
+        except _OURS:
+            raise
+        except (Exception, SystemExit) as error:
+            raise raised.outcome(error, self._path, on_gpu=self._interface.device == "cuda") from None
+        finally:
+            seconds = time.perf_counter() - started if self._watch.sightings == sightings else None
+            self._traces[case] = Trace(tuple(sorted(steps)), seconds, tuple(unheld))
+            if len(self._traces) > MAX_BATCH:
+                del self._traces[next(iter(self._traces))]

@@ -1,0 +1,56 @@
+"""In the worker: one case, run alone and judged in full."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+
+from gemmharness.backends.base import Trial
+from gemmharness.model.call import Case
+from gemmharness.model.errors import Refused, Skipped, TargetFault
+from gemmharness.model.observation import Fault, Observation
+from gemmharness.model.verdict import Verdict, judge
+from gemmharness.process.status import Status
+from gemmharness.targets.base import Pointers, Target
+
+Prepare = Callable[[Case, int], AbstractContextManager[Trial]]
+
+CUT_SHORT = (Refused, Skipped, MemoryError, TargetFault)
+
+
+def run(
+    target: Target, status: Status, case: Case, allowance: int, *, queued: bool, prepare: Prepare | None = None
+) -> Verdict:
+    """The first verdict among the case's repeats that is not a pass. Unless `queued`, it waits after each step."""
+    for _ in range(case.repeats):
+        verdict = _run_once(target, status, case, allowance, queued, prepare or target.backend.prepare)
+        if not verdict.passed:
+            break
+    return verdict
+
+
+def _run_once(target: Target, status: Status, case: Case, allowance: int, queued: bool, prepare: Prepare) -> Verdict:
+    try:
+        with prepare(case, allowance) as trial:
+            if not queued:
+                trial.settle()
+            with status.target_running(trial.bases):
+                try:
+                    target.gemm(case, pointers(case, trial.bases))
+                    if queued:
+                        trial.start_checks()
+                finally:
+                    target.backend.wait()  # a lost device outranks whatever status the call returned
+            return judge(trial.observe())
+    except CUT_SHORT as error:
+        return verdict_of(error)
+
+
+def verdict_of(error: Exception) -> Verdict:
+    if isinstance(error, TargetFault):
+        return judge(Observation(fault=Fault(str(error), detail=error.detail)), fatal=error.fatal)
+    if isinstance(error, Refused):
+        return Verdict("refused", str(error))
+    return Verdict("skipped", str(error) or "out of memory")
+
+
+def pointers(case: Case, bases: Sequence[int]) -> Pointers:
+    return {operand.name: base + operand.origin for operand, base in zip(case.operands, bases, strict=True)}

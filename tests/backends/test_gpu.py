@@ -1,0 +1,146 @@
+"""Campaigns on a real GPU. The guards' own GPU tests are in test_guards.py."""
+
+import os
+import shutil
+
+import pytest
+
+import kernels
+from gemmfuzz import selftest
+from gemmfuzz.repro import verify
+from gemmfuzz.rerun import algorithms
+from gemmfuzz.selftest.kernels import KERNELS
+from gemmfuzz.space.edit import change
+from gemmfuzz.store import files
+from gemmharness import targets
+from gemmharness.harness import Harness, Options
+from gemmharness.model.budget import Budget
+from gemmharness.model.call import Case
+from gemmharness.model.domain import Form
+from gemmharness.model.placement import Placement
+from gemmharness.model.units import GIB
+from gemmharness.operators.blas import EPILOGUES
+from gemmharness.targets import Spec
+from repro.test_repro import ODD, on, said
+from shrink.test_shrink import ALL_ENDS, bare, one, shrunk
+
+ALIGNED = {"m": 8, "k": 8, "lda": 8, "ldb": 8, "ldc": 8, "offset_b": 0}
+pytestmark = pytest.mark.gpu
+needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+
+
+@pytest.fixture
+def cli(cli):
+    cli.env = os.environ | {"PYTHONPATH": cli.env["PYTHONPATH"]}
+    return cli
+
+
+def test_a_campaign_finds_the_origin_fault():
+    assert selftest.hunt(KERNELS["origin-8"], "cuda", 1, Budget(max_faults=10), after=0).problem is None
+
+
+@pytest.mark.parametrize("name", ["cublas", "cublaslt", "cupy", "torch:cuda"])
+def test_each_type_of_each_target_is_checked(name):
+    with Harness(targets.parse(name), Options(memory=2 * GIB)) as harness:
+        domain = harness.description.domain
+        base = Case(m=64, n=48, k=80, transa="T", lda=96, batch=2, stride_b=1 << 20, beta=int(bool(domain.scalars)))
+        kinds = {
+            (str(types), seed): harness.run(change(base, types._asdict() | {"seed": seed})).kind
+            for types in domain.types
+            for seed in (0, 2, 4)
+        }
+    assert set(kinds.values()) <= {"pass", "refused"}, kinds
+    assert list(kinds.values()).count("pass") >= 0.8 * len(kinds), kinds
+
+
+def test_every_recommended_algorithm_runs_each_epilogue():
+    with Harness(Spec("cublaslt"), Options(memory=2 * GIB)) as harness:
+        for epilogue in EPILOGUES:
+            case = harness.place(Case(m=200, n=72, k=4096, dtype="f16", beta=1, ldd=208, epilogue=epilogue))
+            variants = algorithms.recommended(harness, case)
+            assert len({each.kernels for each in variants}) > 1
+            assert {harness.run(each.case).kind for each in variants} == {"pass"}
+
+
+def test_configurations_that_launched_are_tried_on_later_cases_but_never_replayed():
+    with Harness(Spec("cublaslt"), Options(memory=2 * GIB)) as harness:
+        large, small = (harness.place(Case(m=size, n=size, k=256, dtype="f16")) for size in (2048, 64))
+        recommended = harness.algorithms(small, exactly=True)
+        harness.algorithms(large)
+        offered = harness.algorithms(small)
+        assert offered[: len(recommended)] == recommended == harness.algorithms(small, exactly=True)
+        assert len(offered) > len(recommended)
+        verdicts = harness.batch([small.configured(algo) for algo, _ in offered])()
+        assert {"pass"} <= {verdict.kind for verdict in verdicts} <= {"pass", "refused"}
+
+
+def test_a_diff_of_one_library_with_itself_finds_no_change(cli):
+    result = cli.json(
+        "diff", "cublas", "cublas", "--exact", "--only", "dtype=f64", "--cases", 12, "--seed", 1, status=0
+    )
+    assert result["cases"] == 12
+
+
+def test_a_configuration_that_the_library_lacks_is_refused_and_replayed_as_all():
+    with Harness(Spec("cublaslt"), Options(memory=2 * GIB)) as harness:
+        case = harness.place(Case(m=64, n=64, k=64, algo={"id": 999}))
+        assert harness.run(case).kind == "refused"
+        assert {harness.run(each).kind for each in algorithms.to_replay(harness, case, ())} == {"pass"}
+
+
+def test_an_over_read_keeps_its_placement(tmp_path):
+    finding = shrunk(kernels.build("reads_past_b", tmp_path, "cuda"), tmp_path, placement=ALL_ENDS, ldb=32, dtype="f32")
+    assert finding.case.placement == Placement("fence", (("b", "end"),))
+    assert (bare(finding.case), finding.evidence["dense"]) == (one(k=2, ldb=4), "passes")
+
+
+def test_the_starter_corpora_pass_on_cublas(cli):
+    results = cli.json("replay", "corpora/everyday", "corpora/origin", status=0)["results"]
+    assert {result["verdict"] for result in results} == {"pass"}
+
+
+@needs_nvcc
+@pytest.mark.parametrize("mapped", ["", "of a test"], ids=["plain", "mapped"])
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        ("cublas", {"dtype": "bf16", "order": "row", "k": 900, "lda": 900, "ldb": 900, "ldc": 1 << 22}),
+        ("cublaslt", ALIGNED | {"dtype": "f16", "epilogue": "relu_aux_bias"}),
+        ("cupy", {"dtype": "c64", "transa": "C", "alpha": 1, "beta": 0, "batch": 2, "stride_c": 1 << 24}),
+        ("torch:cuda", {"dtype": "f16", "ldd": 1 << 24}),
+    ],
+)  # fmt: skip
+def test_a_reproducer_is_quiet_on_a_sound_case(name, fields, mapped):
+    with Harness(targets.parse(name), Options(memory=2 * GIB)) as harness:
+        case, description = harness.place(Case(**ODD | fields)), harness.description
+        case = next((each.case for each in algorithms.recommended(harness, case)), case)
+    finding = on(harness.spec, case, description.entry_points[Form.of(case)], **description.versions)
+    assert said(finding, "c" if "cublas" in name else "python", mapped) == verify.CLEAN
+
+
+@needs_nvcc
+def test_the_published_nvjet_overflow_is_found_shrunk_and_reproduced(cli, tmp_path):
+    with Harness(Spec("cublas")) as harness:
+        versions = harness.description.versions
+    if (versions["version"], versions["architecture"]) != ("cuBLAS 13.1.0", "sm_90"):
+        pytest.skip("CUB-9572 is in cuBLAS 13.1.0 on Hopper")
+    arguments = (
+        "--only",
+        "dtype=f16",
+        "--only",
+        "compute=f32",
+        "--only",
+        "batch=1",
+        "--time",
+        "20s",
+        "--seed",
+        1,
+        "--max-faults",
+        40,
+    )
+    result = cli.json("run", f"cublas:{versions['library']}", *arguments, status=1)
+    (found,) = (finding for finding in result["findings"] if "nvjet" in finding["title"])
+    finding = files.read(tmp_path / found["path"])
+    assert [max(case.lda, case.ldb, case.ldc) for case in (finding.control, finding.case)] == [(1 << 30) - 8, 1 << 30]
+    assert finding.title == "Overflow in nvjet: ld × element size ≥ 2^31"
+    assert verify.is_verified(verify.best(finding)), finding.reproducers

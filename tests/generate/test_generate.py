@@ -1,0 +1,181 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gemmfuzz.generate import draw_case
+from gemmfuzz.generate.choices import RandomChoices
+from gemmfuzz.generate.engines.strategies import cases
+from gemmfuzz.generate.mutate import cross, mutate
+from gemmfuzz.generate.timeshare import TimeShare
+from gemmfuzz.space import boundaries, only
+from gemmfuzz.space.edit import reshape
+from gemmfuzz.space.family import family
+from gemmfuzz.space.order import traits
+from gemmharness.guard.admission import estimate_seconds
+from gemmharness.model.call import ORDERS, Case
+from gemmharness.model.domain import INT32_MAX, Domain, Rule
+from gemmharness.model.dtypes import Types, plain
+from gemmharness.model.errors import BadInput
+from gemmharness.model.placement import Placement
+from gemmharness.targets import cublaslt
+from gemmharness.targets.planted import DOMAIN
+from strategies import any_case
+
+FP8 = Rule(bytes=16, whole_rows=True, tn_only=True)
+INT8 = Rule(elements=4, whole_rows=True, tn_only=True, binary_scalars=True, no_epilogue=("i32",))
+RULED = replace(DOMAIN, views="none", orders=ORDERS, rules={"e4m3": FP8, "e5m2": FP8, "i8": INT8})
+DOMAINS = {
+    "everything": DOMAIN,
+    "ruled": RULED,
+    "blas": Domain(types=plain("f32", "c128"), orders=ORDERS, max_batch=INT32_MAX, interleaves=False),
+    "framework": Domain(types=plain("u8", "f16"), scalars=(), views="forward", max_batch=9, broadcast=True),
+    "narrowed": replace(only.narrow(RULED, only.parse(["dtype=f16, BF16", "transa=t"])), max_int=1 << 27),
+    "epilogues": only.narrow(RULED, only.parse(["epilogue=bias,relu_aux", "batch=1"])),
+    "row-major": only.narrow(RULED, only.parse(["order=row"])),
+}
+
+
+@pytest.fixture(scope="module")
+def drawn():
+    choose = RandomChoices(0)
+    return [draw_case(choose, DOMAIN) for _ in range(12_000)]
+
+
+@given(any_case(st.integers(2, 300)), st.integers(1, 256), st.data())
+def test_the_solver_gives_the_first_value_at_the_edge(case, tile, data):
+    axis = data.draw(st.sampled_from(case.axes))
+    product = data.draw(st.sampled_from([each for each in boundaries.PRODUCTS if each.field(axis)]))
+    edge = data.draw(st.sampled_from(product.edges))
+    value = product.solve(axis, edge, tile)
+    below, on = (axis._replace(**{product.free.replace("count", "number"): each}) for each in (value - 1, value))
+    assert edge.count(axis) <= product.of(on, tile)
+    assert value == 1 or product.of(below, tile) < edge.count(axis)
+
+
+@pytest.mark.parametrize(("depth", "lda"), [(8, 67_108_864), (24, 22_369_622), (32, 16_777_216)])
+def test_the_solver_agrees_with_the_published_thresholds(depth, lda):
+    assert boundaries.TILE_STRIDE.solve(Case(m=1, n=1, k=1).axis("lda"), boundaries.EDGES[0], depth) == lda
+
+
+@pytest.mark.parametrize("field", ["lda", "ldb", "ldc", "ldd", "stride_a", "stride_b", "stride_c"])
+def test_every_product_along_every_axis_is_hit_on_each_side(drawn, field):
+    axes = [axis for case in drawn if (axis := case.axis(field))]
+    for product in (each for each in boundaries.PRODUCTS if each.field(axes[0])):
+        tiles = (1, *boundaries.TILES) if product.tiled else (1,)
+        ratios = [product.of(x, tile) / edge.count(x) for x in axes for edge in product.edges for tile in tiles]
+        near = 0.1 if product.free == "count" and axes[0].is_batch else 0.001  # a batch moves by whole members
+        for low, high in ((1 - near, 1 - 1e-12), (1, 1 + near), (1.2, 1.8)):
+            assert any(low <= ratio <= high for ratio in ratios), (product.formula, low)
+
+
+def test_every_part_of_the_surface_has_its_share(drawn):
+    def share(condition):
+        return sum(map(condition, drawn)) / len(drawn)
+
+    assert 0.15 < share(lambda case: not boundaries.case_bands(case)) < 0.4
+    assert share(lambda case: all(x.ld % 8 == x.offset % 8 == x.rows % 8 == 0 for x in case.matrices)) > 0.1
+    assert {case.types for case in drawn} == set(DOMAIN.types)
+    assert {case.epilogue for case in drawn} == set(DOMAIN.epilogues)
+    wanted = {"an empty output", "k = 0", "split-K", "D apart from C", "a base offset in C", "a negative stride in C"}
+    wanted |= {"a stride of 0 in A", "an overlapping stride in B", "a step of 0 in A", "a gap between the members of B"}
+    assert wanted <= {trait for case in drawn[:3000] for trait in traits(case)}
+    rare = (lambda case: case.k > 100_000, lambda case: case.batch > 65_535, lambda case: case.repeats > 1)
+    assert all(share(condition) > 0.002 for condition in rare)
+
+
+@pytest.mark.parametrize("name", DOMAINS)
+def test_drawing_and_mutating_stay_inside_the_domain(name):
+    domain, choose = DOMAINS[name], RandomChoices(1)
+    case = draw_case(choose, domain)
+    for _ in range(500):
+        other = draw_case(choose, domain)
+        case = mutate(choose, case, domain)
+        for each in (other, case, cross(choose, case, other, domain)):
+            assert domain.objection(each) is None, each
+            assert domain.generates(each)
+            assert all(operand.span <= domain.max_span for operand in each.operands)
+
+
+@given(cases(RULED))
+def test_hypothesis_stays_inside_the_domain(case):
+    assert RULED.generates(case)
+
+
+@given(any_case(), st.integers(0, 1 << 32))
+def test_any_corpus_case_can_be_mutated(case, seed):
+    assert not DOMAIN.objection(mutate(RandomChoices(seed), case, DOMAIN))
+
+
+def test_padding_follows_a_new_shape_and_a_far_stride_stays():
+    case = reshape(Case(m=4, n=2, k=3, batch=2, lda=6, stride_a=19, ldb=1 << 20, stride_c=1 << 30), {"m": 9, "k": 5})
+    assert (case.lda, case.stride_a, case.ldb, case.stride_b, case.stride_c) == (11, 56, 1 << 20, None, 1 << 30)
+
+
+@pytest.mark.parametrize("clauses", [["dtype=e4m3", "transa=N"], ["dtype=c64", "epilogue=bias"], ["dtype=u8"]])
+def test_a_narrowing_that_no_case_meets_is_refused(clauses):
+    with pytest.raises(BadInput, match="leaves nothing to test"):
+        only.narrow(RULED, only.parse(clauses))
+
+
+def test_bands():
+    assert boundaries.case_bands(Case(m=100, n=100, k=100, lda=5000)) == set()
+    assert boundaries.case_bands(Case(m=1, n=1, k=32, lda=1 << 26)) == {
+        "lda × 8 ≥ 2^31 bytes",
+        "lda × k ≥ 2^31 elements",
+    }
+    assert "ldc just below 2^31 bytes" in boundaries.case_bands(Case(m=1, n=2, k=1, ldc=(1 << 29) - 1))
+    assert boundaries.case_bands(Case(m=1, n=4 * 65_535, k=1)) == {"n / 4 ≥ 65,535 blocks"}
+    assert boundaries.case_bands(Case(m=1, n=1, k=1, batch=2, stride_b=1 << 29)) == {
+        "stride_b ≥ 2^31 bytes",
+        "stride_b × batch ≥ 2^32 bytes",
+    }
+
+
+def test_heavy_cases_get_a_share_of_the_time_and_no_more():
+    share, spent = TimeShare("cpu"), {0.001: 0, 0.03: 0, 1.0: 0}
+    for _ in range(100_000):
+        for seconds in spent:
+            if share.allows(seconds, False):
+                share.charge(seconds, False, 1)
+                spent[seconds] += seconds
+    assert all(0.03 < spent[heavy] / spent[0.001] <= 0.05 for heavy in (0.03, 1.0))
+    assert (share.allows(1.0, False), share.allows(1.0, True)) == (False, True)
+
+
+def test_a_framework_on_a_gpu_meets_a_packed_operand_of_2_to_the_31_elements_early():
+    packed = Case(m=1 << 16, n=1 << 15, k=1, placement=Placement("fold"))
+    for makes in ("copies", "nothing"):
+        share = TimeShare.of(SimpleNamespace(device="cuda", domain=Domain(types=()), makes=makes))
+        assert share.allows(estimate_seconds(packed, "cuda"), True) == (makes == "copies")
+
+
+@pytest.mark.parametrize(
+    ("kernel", "name"),
+    [
+        ("nvjet_sm90_hsh_64x8_64x16_1x1_h_bz_NNT", "nvjet"),
+        ("nvjet_tst_128x64_64x8_1x2_h_bz_TNT", "nvjet"),
+        ("sm90_xmma_gemm_f32f32_tf32f32_f32_nn_n_tilesize64x64x32", "xmma"),
+        ("ampere_sgemm_32x32_sliced1x4_nn", "sgemm"),
+        ("void cutlass::Kernel2<cutlass_80_simt_sgemm_64x64_8x5_nn_align1>(X::Params)", "cutlass"),
+        ("void gemv2T_kernel_val<int, int, float, P<float const> >(P<float>, float)", "gemv2T"),
+        ("std::enable_if<!(false), void>::type internal::gemvx::kernel<int, 7>(P<int>)", "gemvx"),
+        ("void internal::region_transform_ABC_val<int, 32>(T<int>)", "region_transform"),
+        ("kernel", "kernel"),
+    ],
+)
+def test_kernel_families(kernel, name):
+    assert family((kernel, "splitKreduce_kernel")) == name
+
+
+def test_cublaslt_is_given_no_epilogue_that_its_manual_excludes():
+    outputs = (Types("i8", "i8", "i32"), Types("i8", "i32", "i32"), Types("i8", "f32", "f32"))
+    domain, choose = replace(RULED, types=outputs, rules=cublaslt.RULES), RandomChoices(0)
+    drawn = [draw_case(choose, domain) for _ in range(200)]
+    drawn += [mutate(choose, case, domain) for case in drawn]
+    assert {case.out_dtype for case in drawn if case.epilogue != "none"} == {"i8"}
+    assert "no epilogue" in domain.objection(
+        Case(m=4, n=4, k=4, transa="T", dtype="i8", out_dtype="i32", epilogue="relu")
+    )

@@ -1,0 +1,134 @@
+from collections import Counter
+from dataclasses import replace
+from itertools import combinations, pairwise, product
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gemmfuzz.space.edit import change
+from gemmharness.guard.admission import WORKER_MEMORY, Admission
+from gemmharness.guard.rings import RING_GRANULES, closest_approach, ring_for, rings_for
+from gemmharness.model.call import Case
+from gemmharness.model.errors import BadInput, CannotTest, Skipped
+from gemmharness.model.placement import SIDES, Placement
+from gemmharness.model.tensor import OPERANDS
+from gemmharness.model.units import GIB, MIB
+
+GRANULE = 2 * MIB
+ORIGIN = Case(m=2048, n=1, k=32, lda=1 << 26)
+HOST = Admission("cpu", 4096, "auto", GIB)
+GPU = Admission("cuda", GRANULE, "auto", 40 * GIB)
+
+
+@given(st.integers(1, 5000), st.integers(2, 40), st.integers(1, 500))
+def test_closest_approach_is_what_brute_force_finds(stride, count, ring):
+    gaps = ((far - near) * stride % ring for near, far in combinations(range(count), 2))
+    assert closest_approach(stride, count, ring) == min(min(gap, ring - gap) for gap in gaps)
+
+
+@given(st.integers(1, 1 << 20), st.integers(1, 300), st.integers(0, 30), st.integers(0, 3) | st.integers(0, 1 << 28))
+def test_no_two_elements_share_a_byte_of_the_ring(rows, columns, bits, extra):
+    operand = Case(m=rows, n=1, k=columns, lda=max(rows, 1 << bits) + extra).operand("a")
+    ring = ring_for(operand, GRANULE) or operand.span
+    starts = sorted(column * operand.ld * 4 % ring for column in range(columns))
+    assert all(after - before >= rows * 4 for before, after in pairwise([*starts, starts[0] + ring]))
+
+
+@given(st.integers(1, 40), st.integers(1, 9), st.integers(2, 9), st.data())
+def test_no_two_members_of_a_batch_share_a_byte_of_the_ring(rows, columns, batch, data):
+    far = st.builds(lambda bits, extra: (1 << bits) + extra, st.integers(6, 30), st.integers(0, 50))
+    case = change(
+        Case(m=1, n=1, k=1),
+        {"m": rows, "n": columns, "batch": batch, "ldc": data.draw(far), "stride_c": data.draw(far)},
+    )
+    c = case.output
+    ring = ring_for(c, GRANULE) or c.span
+    places = {
+        (z * c.stride + j * c.ld + i) * 4 % ring for z in range(batch) for j in range(columns) for i in range(rows)
+    }
+    assert len(places) == c.elements
+
+
+def test_rings_are_prime():
+    assert all(size % divisor for size in RING_GRANULES for divisor in range(2, size))
+
+
+def test_a_power_of_two_stride_needs_a_granule_for_each_column():
+    rings = [ring_for(replace(ORIGIN, k=k, ldb=k).operand("a"), GRANULE) // GRANULE for k in (37, 38, 257, 258)]
+    assert rings == [37, 257, 257, 1031]
+
+
+def test_a_long_span_gets_a_larger_ring_only_if_memory_allows():
+    operands = Case(m=1, n=1, k=30, lda=1 << 30).operands
+    granules = [[ring.size // GRANULE for ring in rings_for(operands, GRANULE, memory)] for memory in (GIB, GIB // 2)]
+    assert granules == [[257, 37, 37], [37, 37, 37]]
+
+
+def test_the_origin_case_takes_megabytes():
+    assert GPU.memory_needed(GPU.admit(ORIGIN)) == 222 * MIB
+    assert HOST.memory_needed(HOST.admit(ORIGIN)) < MIB
+
+
+def test_seeds_share_out_the_placements():
+    on_gpu = [GPU.admit(replace(ORIGIN, seed=seed)).placement.guard for seed in range(1024)]
+    assert (on_gpu.count("fold"), on_gpu.count("fence")) == (896, 128)
+    assert len({HOST.admit(replace(ORIGIN, seed=seed)).placement for seed in range(128)}) == 27
+
+
+@pytest.mark.parametrize("admission", [HOST, GPU], ids=["cpu", "cuda"])
+def test_every_side_of_every_operand_occurs_with_each_poison(admission):
+    fields = {"dtype": "e4m3", "out_dtype": "f32", "ldd": 16, "epilogue": "relu_aux_bias", "algo": {"workspace": 256}}
+    case = Case(m=16, n=16, k=16, **fields)
+    seen = Counter(
+        (*edge, seed & 1) for seed in range(1 << 16) for edge in admission.admit(case.reseeded(seed, 1)).placement.flush
+    )
+    assert set(seen) == set(product(OPERANDS, SIDES, (0, 1)))
+    assert min(seen.values()) > 100
+
+
+def test_a_stored_placement_holds_unless_overruled_or_impossible():
+    fenced = replace(ORIGIN, placement=Placement("fence", (("b", "start"),)))
+    assert GPU.admit(fenced) == fenced
+    assert replace(GPU, guard="dense").admit(fenced).placement == Placement("dense")
+    assert HOST.admit(replace(ORIGIN, placement=Placement("fold"))).placement.guard == "fence"
+
+
+def test_an_operand_too_large_for_any_ring_is_allocated_plainly_unless_it_is_a_packed_input():
+    assert GPU.admit(Case(m=1 << 27, n=32, k=1)).placement == Placement("dense")
+    assert GPU.admit(Case(m=1 << 27, n=1, k=32, lda=(1 << 27) + 1)).placement == Placement("dense")
+    packed = GPU.admit(Case(m=1 << 27, n=1, k=32))
+    periodic = [ring.periodic for ring in rings_for(packed.operands, GRANULE, GPU.allowance)]
+    assert (packed.placement.guard, periodic) == ("fold", [True, False, False])
+
+
+@pytest.mark.parametrize(
+    ("admission", "case", "message"),
+    [
+        (HOST, Case(m=1 << 26, n=1, k=32), "needs 8.3 GiB"),
+        (replace(HOST, guard="dense"), ORIGIN, "needs 8 GiB"),
+        (HOST, Case(m=1, n=1, k=30_000, lda=1 << 20), "far-apart columns"),
+        (HOST, Case(m=1, n=1, k=2, lda=1 << 50), "address space"),
+        (HOST, Case(m=4, n=4, k=0, lda=1 << 62), "address space"),
+        (HOST, Case(m=0, n=0, k=1, batch=1 << 40), "would take"),
+        (GPU, Case(m=1, n=1, k=999, lda=1 << 30), "no ring holds A"),
+        (replace(HOST, memory=64 * GIB), Case(m=20_000, n=20_000, k=20_000), "would take"),
+    ],
+)
+def test_what_does_not_fit_is_skipped(admission, case, message):
+    with pytest.raises(Skipped, match=message):
+        admission.admit(case)
+
+
+@pytest.mark.parametrize("memory", [GIB, 2 * GIB, 4 * GIB, 70 * GIB])
+def test_spares_are_paid_for(memory):
+    admission = replace(GPU, memory=memory)
+    assert admission.allowance + (1 + admission.spares) * WORKER_MEMORY["cuda"] == memory
+    assert admission.admit(ORIGIN)
+
+
+def test_impossible_settings_are_refused():
+    with pytest.raises(CannotTest, match="too little"):
+        replace(GPU, memory=900 * MIB)
+    with pytest.raises(BadInput, match="needs a GPU"):
+        replace(HOST, guard="fold")

@@ -1,0 +1,121 @@
+"""Several searches on one machine: `--workers` and `--devices`."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+import kernels
+from gemmfuzz.campaign import Campaign, Plan
+from gemmfuzz.cli import devices
+from gemmfuzz.findings.failure import Failure
+from gemmfuzz.remote import open_nodes
+from gemmfuzz.store.corpus import DEFAULT, Corpus
+from gemmfuzz.triage.investigate import Investigation
+from gemmfuzz.triage.triage import Triage
+from gemmharness.harness import Harness, Options
+from gemmharness.model.budget import Budget, Stopped
+from gemmharness.model.call import Case
+from gemmharness.model.errors import BadInput, CannotTest, OutOfReach
+from gemmharness.model.units import GIB, MIB
+from gemmharness.targets import Spec, planted_build
+from processes import running, wait_until
+from stopping import Gated, campaign, result_of, whole
+
+
+def parent(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+
+
+def search(spec, folder, options, workers, gpus, cases):
+    """Gives the campaign, its findings, and for each node the GPU that it sees and the memory that it was given."""
+    with open_nodes(spec, options, Budget(), workers, gpus, None) as (harness, nodes):
+        corpus, opened = Corpus(folder), []
+        for node in nodes:
+            opened.append(node.open())
+            node.open = lambda both=opened[-1]: both
+        triage = Triage(harness, corpus, lambda _: None, verifies=False)
+        plan = Plan(harness.description.domain, ("hypothesis",), 1, cases=cases)
+        seen = [each.workers.beside(os.getenv, "CUDA_VISIBLE_DEVICES") for each, _ in opened]
+        (done := Campaign(harness, corpus, triage, plan, nodes)).run()
+        return done, triage.bugs, seen, [each.admission.memory for each, _ in opened]
+
+
+def test_workers_share_the_cases_the_memory_and_one_finding(tmp_path):
+    library = kernels.build("wrong_value", tmp_path)
+    done, bugs, _, memory = search(library, tmp_path / "corpus", Options(memory=600 * MIB), 3, (), cases=101)
+    assert (done.tally.cases, done.tally.stop_reason, memory) == (101, "cases", [200 * MIB] * 3)
+    assert [bug.finding for bug in bugs] == whole(tmp_path / "corpus").findings
+    assert [(bug.finding.case.m, bug.finding.case.n) for bug in bugs] == [(4, 2)]
+
+
+def test_each_gpu_gets_a_search_and_all_of_the_memory(emulated_gpu, monkeypatch, tmp_path):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,6,7")
+    target = planted_build.build("correct", "cuda", tmp_path)
+    gpus = devices.choose("2,0", target)
+    done, bugs, seen, memory = search(target, tmp_path / "corpus", Options(memory=2 * GIB), None, gpus, cases=8)
+    assert (done.tally.cases, bugs, seen, memory) == (8, [], ["7", "5"], [2 * GIB] * 2)
+
+
+def test_a_killed_search_is_replaced_and_its_failure_is_shrunk_again(cli):
+    library = Gated(cli.folder)
+    library.hold("shrinking")
+    with campaign(cli, library.spec, "--workers", 2, "--cases", 50, "--engine", "hypothesis") as process:
+        for last in (False, False, True):  # more kills than there are searches
+            worker = library.held()
+            if not last:
+                library.hold("shrinking")
+            os.kill(parent(parent(worker)), signal.SIGKILL)
+            wait_until(lambda worker=worker: not running(worker))
+        result = result_of(process, status=1)
+    assert (result["cases"], len(result["lost_searches"]), result["pending"]) == (50, 3, [])
+    assert [finding.title for finding in whole(cli.folder / DEFAULT).findings] == [Gated.TITLE]
+
+
+def test_a_stored_finding_whose_node_is_lost_is_taken_up_by_the_next(tmp_path, monkeypatch):
+    def raising(error):
+        def locate(_):
+            raise error
+
+        monkeypatch.setattr(Investigation, "locate", locate)
+        return pytest.raises(type(error))
+
+    with Harness(kernels.build("wrong_value", tmp_path)) as harness:
+        case = harness.place(Case(m=5, n=2, k=1))
+        with raising(Stopped("interrupted")):
+            Triage(harness, Corpus(tmp_path), lambda _: None).examine(Failure(case, harness.run(case), ()))
+        triage = Triage(harness, Corpus(tmp_path), lambda _: None, verifies=False)
+        with raising(OutOfReach("gone")):
+            triage.recheck_corpus()
+        monkeypatch.undo()
+        triage.recheck_corpus()
+    assert ([bug.finding.case.m for bug in triage.bugs], triage.not_rechecked) == ([4], {})
+
+
+def test_a_share_of_memory_that_is_too_small():
+    message = "4 workers share 200 MiB, and 50 MiB of memory is too little.*--workers"
+    nodes = open_nodes(Spec("demo"), Options(memory=200 * MIB), Budget(), 4, (), None)
+    with pytest.raises(CannotTest, match=message), nodes:
+        pass
+
+
+@pytest.mark.parametrize(
+    ("text", "target", "message"),
+    [
+        ("0,x", "cublas", "GPU numbers"),
+        ("", "cublas", "GPU numbers"),
+        ("2", "cublas", "no GPU 2"),
+        ("0", "demo", "CPU"),
+    ],
+)
+def test_devices_that_make_no_sense(monkeypatch, text, target, message):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    with pytest.raises(BadInput, match=message):
+        devices.choose(text, Spec(target))
+
+
+def test_fewer_workers_than_devices():
+    nodes = open_nodes(Spec("cublas"), Options(), Budget(), 1, ("0", "1"), None)
+    with pytest.raises(BadInput, match="idle"), nodes:
+        pass

@@ -1,0 +1,49 @@
+"""A library answers for the configurations that it recommends, and for any that is right at a small stride."""
+
+import pytest
+
+import kernels
+from campaign.test_long_campaigns import campaign
+from gemmfuzz.findings.failure import Failure
+from gemmfuzz.rerun.recheck import Rechecker
+from gemmfuzz.results import outcome
+from gemmfuzz.store.corpus import Corpus
+from gemmfuzz.triage.triage import Triage
+from gemmharness.harness import Harness
+from shrink.test_shrink import one, shrunk
+
+SEVEN_SPLITS = {"id": 4, "splitk": 7, "workspace": 1 << 20}  # the planted library recommends four, from k = 256
+
+
+def faulty(condition, folder):
+    return kernels.build_wide(f"if (!({condition})) correct(g, o);", folder)
+
+
+def test_a_failure_that_is_not_promised_is_listed_apart(tmp_path):
+    with Harness(faulty("g.splits == 7", tmp_path)) as harness:
+        triage, case = Triage(harness, Corpus(tmp_path), print), harness.place(one(k=300, algo=SEVEN_SPLITS))
+        triage.examine(Failure(case, harness.run(case), ()))
+        replayed = Rechecker(harness, in_a_campaign=False).case(case)
+    assert (triage.bugs, [(x.case, number) for x, number in triage.unpromised.groups.values()]) == ([], [(case, 1)])
+    assert (replayed.verdict.failed, replayed.status) == (True, "unpromised")
+    assert outcome.exit_status([outcome.of_recheck(replayed, is_a_finding=True)]) == 0
+    assert list(tmp_path.rglob("*.json")) == []
+
+
+def test_an_overflow_counts_in_any_configuration_that_is_right_at_a_small_stride(tmp_path):
+    spec = faulty("g.splits == 7 && g.b.ld >= 1 << 28", tmp_path)
+    finding = shrunk(spec, tmp_path, algo=SEVEN_SPLITS, n=2, ldb=1 << 29)
+    assert (finding.case.ldb, finding.case.algo["splitk"], finding.spread.recommended) == (1 << 28, 7, False)
+
+
+@pytest.mark.parametrize(("algorithm", "least_k"), [(2, 96), (4, 256)])
+def test_shrinking_stays_with_recommended_configurations(tmp_path, algorithm, least_k):
+    spec = faulty(f"g.algorithm == {algorithm}", tmp_path)
+    finding = shrunk(spec, tmp_path, algo={"id": algorithm, "workspace": 1 << 20}, k=300, ldb=300)
+    assert (finding.case.k, finding.spread.recommended) == (least_k, True)
+
+
+def test_a_campaign_stops_launching_a_kind_of_configuration_that_crashes_unpromised(tmp_path):
+    spec = kernels.build_wide("if (g.algorithm == SPLIT_K && g.splits != 4) touch(0); correct(g, o);", tmp_path)
+    ran, triage = campaign(spec, tmp_path, cases=400)
+    assert (triage.bugs, len(triage.unpromised.closed), ran.tally.avoided > 0) == ([], 1, True)

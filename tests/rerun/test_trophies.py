@@ -1,0 +1,85 @@
+"""The confirmed bugs of shipping libraries: they open, match their page, and on the host still show."""
+
+import json
+import re
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+
+from campaign.test_campaign import BLIS
+from conftest import ROOT
+from gemmfuzz.findings.finding import identify
+from gemmfuzz.repro import markdown, verify
+from gemmfuzz.repro.programs import Program, forms
+from gemmfuzz.store import files
+from gemmfuzz.store.corpus import Corpus
+from gemmharness.model.budget import Budget
+
+TROPHIES = ROOT / "corpora" / "trophies"
+PATHS = sorted(TROPHIES.glob("*/findings/*/finding.json"))
+ROWS = dict(re.findall(r"^\| `(\w+-[0-9a-f]{8})` (.*)", (ROOT / "docs" / "trophies.md").read_text(), re.MULTILINE))
+PROCESSOR = Path("/proc/cpuinfo").read_text()
+
+
+def each_of(library="*"):
+    paths = [path for path in PATHS if library in ("*", path.parents[2].name)]
+    assert paths
+    return pytest.mark.parametrize("path", paths, ids=[path.parent.name for path in paths])
+
+
+def test_each_folder_is_a_corpus_and_the_page_lists_exactly_their_findings():
+    found = [each.id for folder in TROPHIES.iterdir() for each in Corpus(folder).findings]
+    assert sorted(found) == sorted(ROWS) == sorted(path.parent.name for path in PATHS)
+
+
+@each_of()
+def test_a_trophy_opens_whole_and_was_confirmed(path):
+    finding = files.read(path)
+    assert json.loads(json.dumps(finding.to_json())) == json.loads(path.read_text())
+    assert finding.id == identify(finding.target, finding.title)
+    assert finding.shrunk
+    assert finding.versions["version"]
+    assert finding.versions["device"]
+    assert any(each.digest for each in finding.reproducers.values())
+    assert not re.search(r"site-packages|/tmp/|/home/", path.read_text())
+
+
+@each_of()
+def test_the_page_gives_its_case_and_report(path):
+    finding = files.read(path)
+    case, row = finding.case, ROWS[finding.id]
+    assert f" {case.transa}{case.transb} {case.m:,} × {case.n:,} × {case.k:,}" in row
+    assert all(f"{axis.field} = {axis.stride:,}" in row for axis in case.axes if axis.padding > 3)
+    assert finding.link in row
+
+
+@each_of()
+def test_it_has_a_report_with_its_reproducer(path):
+    finding = files.read(path)
+    assert verify.best(finding).source().strip() in markdown.report(finding)
+    if "python" in forms(finding):
+        compile(Program.of(finding, "python").source(), "repro.py", "exec")
+
+
+@each_of("openblas")
+def test_openblas_still_shows_it(path, cli, monkeypatch):
+    finding = files.read(path)
+    if not version("scipy-openblas32").startswith("0.3.34."):
+        pytest.skip("the bugs are those of OpenBLAS 0.3.34")
+    if "SkylakeX" in finding.versions["version"]:
+        if "avx512f" not in PROCESSOR:
+            pytest.skip("the bug is in an AVX-512 kernel")
+        monkeypatch.setenv("OPENBLAS_CORETYPE", "SkylakeX")
+        cli.env["OPENBLAS_CORETYPE"] = "SkylakeX"
+    assert [each["verdict"] for each in cli.json("replay", path, status=1)["results"]] == [finding.kind]
+    assert verify.run(Program.of(finding, "c"), Budget()) == verify.SHOWS
+
+
+@each_of("blis")
+def test_blis_still_shows_it(path, cli):
+    if not BLIS or " avx2" not in PROCESSOR or b"0.9.0" not in BLIS.read_bytes():
+        pytest.skip("the bugs are in the AVX2 kernels of Debian's BLIS 0.9.0")
+    cli.env["BLIS_ARCH_TYPE"] = "3"
+    (result,) = cli.json("replay", path, "--target", f"blas:{BLIS}", status=1)["results"]
+    assert result["verdict"] == "fault"
