@@ -1,7 +1,7 @@
 """A refusal is deliberate. Any other way in which a user's function gives up is a failure, or leaves it untested."""
 
 import pytest
-from own.raising import ENDINGS
+from data.user.raising import ENDINGS
 
 from gemmfuzz.space.boundaries import case_bands
 from gemmharness import targets
