@@ -36,7 +36,7 @@ def read(path: Path) -> Case | Finding:
 
 def shipped_corpora() -> Path:
     """The starter corpora: inside the installed package, or else in the checkout."""
-    package = Path(__file__).resolve().parent
+    package = Path(__file__).resolve().parents[1]
     return package / "corpora" if (package / "corpora").is_dir() else package.parents[1] / "corpora"
 
 
