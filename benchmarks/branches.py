@@ -5,7 +5,8 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from gemmfuzz.campaign import Campaign, Plan
+from gemmfuzz.campaign import Campaign
+from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness import targets

@@ -10,7 +10,9 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from gemmfuzz.campaign import Campaign, Plan, Progress
+from gemmfuzz.campaign import Campaign
+from gemmfuzz.campaign.plan import Plan
+from gemmfuzz.campaign.state import Progress
 from gemmfuzz.cli.options import DURATION, PATH, SIZE
 from gemmfuzz.generate import engines
 from gemmfuzz.remote import open_nodes
@@ -19,7 +21,7 @@ from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness import targets
 from gemmharness.harness import Options
-from gemmharness.model.budget import DEFAULT_MAX_FAULTS, Budget
+from gemmharness.model import DEFAULT_MAX_FAULTS, Budget
 
 _WINDOW = 10
 

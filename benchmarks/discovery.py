@@ -9,7 +9,7 @@ import click
 from gemmfuzz.cli.selftest import report
 from gemmfuzz.selftest import Hunt, hunt
 from gemmfuzz.selftest.kernels import KERNELS
-from gemmharness.model.budget import Budget
+from gemmharness.model import Budget
 
 
 def attempt(name: str, device: str, seed: int, engine: str) -> tuple[Hunt, int]:

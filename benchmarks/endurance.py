@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gemmharness.model.units import KIB, MIB
+from gemmharness.model import KIB, MIB
 
 _PERIODS = 10
 

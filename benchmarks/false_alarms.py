@@ -10,14 +10,15 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from gemmfuzz.campaign import Campaign, Plan
+from gemmfuzz.campaign import Campaign
+from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.cli.options import SIZE
 from gemmfuzz.generate import engines
 from gemmfuzz.selftest.kernels import KERNELS, PlantedKernel
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
-from gemmharness.model.budget import Budget
+from gemmharness.model import Budget
 from gemmharness.targets.planted_build import build
 
 

@@ -15,15 +15,16 @@ from unittest import mock
 
 import click
 
-from gemmfuzz.campaign import Campaign, Plan
+from gemmfuzz.campaign import Campaign
+from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.generate.coverage import is_at_a_boundary
 from gemmfuzz.generate.engines import Engine
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness import targets
 from gemmharness.harness import Harness
-from gemmharness.model.call import Case
-from gemmharness.model.verdict import PASS, Verdict
+from gemmharness.model import PASS, Verdict
+from gemmharness.operators.gemm import Case
 
 MODES = ("on", "off", "blind")
 

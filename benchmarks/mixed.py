@@ -17,10 +17,10 @@ from gemmfuzz.generate import draw_case
 from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.generate.timeshare import TimeShare, is_novel
 from gemmfuzz.space import only
-from gemmfuzz.space.boundaries import case_bands
+from gemmfuzz.space.bands import case_bands
 from gemmharness import targets
 from gemmharness.harness import Harness
-from gemmharness.model.call import Case
+from gemmharness.operators.gemm import Case
 
 OPENBLAS = targets.Spec("openblas")
 BATCH = 64  # as in a campaign on the CPU

@@ -19,7 +19,7 @@ from gemmharness import targets
 from gemmharness.backends.cpu.values import values
 from gemmharness.guard import data
 from gemmharness.harness import Harness
-from gemmharness.model.call import Case
+from gemmharness.operators.gemm import Case
 from gemmharness.targets.base import Target
 
 ORIGIN = Case(m=2048, n=1, k=32, lda=1 << 26)
@@ -38,8 +38,8 @@ def milliseconds(work: Callable[[int], None], repeats: int) -> list[float]:
 def host_filled(target: Target, on_gpu: bool, seed: int) -> None:
     """The usual test: poison and fill whole buffers on the host, upload them, run, and compare C."""
     case = replace(ORIGIN, seed=seed)
-    a, b = (values(data.recipe(case), operand)[0, 0] for operand in case.operands[:2])
-    buffers: list[Any] = [np.full((each.columns, each.ld), np.nan, np.float32) for each in case.operands]
+    a, b = (values(data.recipe(case), operand)[0, 0] for operand in case.tensors[:2])
+    buffers: list[Any] = [np.full((each.columns, each.ld), np.nan, np.float32) for each in case.tensors]
     buffers[0][:, : case.m], buffers[1][:, : case.k] = a.T, b.T
     if on_gpu:
         import cupy
@@ -56,7 +56,7 @@ def host_filled(target: Target, on_gpu: bool, seed: int) -> None:
 def bare(target: Target, on_gpu: bool, repeats: int) -> float:
     """The call, with its arguments made ready beforehand, and a wait. Nothing is filled or checked."""
     arrays: Any = __import__("cupy") if on_gpu else np
-    buffers = [arrays.zeros(each.span, np.uint8) for each in ORIGIN.operands]
+    buffers = [arrays.zeros(each.span, np.uint8) for each in ORIGIN.tensors]
     addresses = (buffer.data.ptr if on_gpu else buffer.ctypes.data for buffer in buffers)
     call = target.bind(ORIGIN, dict(zip("abc", addresses, strict=True)))
 

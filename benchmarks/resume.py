@@ -15,8 +15,8 @@ from gemmfuzz.generate import draw_case
 from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.store.corpus import file_name, plain_name
 from gemmharness.harness import Harness
-from gemmharness.model.call import Case
 from gemmharness.operators import casefile
+from gemmharness.operators.gemm import Case
 from gemmharness.targets import Spec
 
 TARGET = Spec("openblas")

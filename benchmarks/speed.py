@@ -14,8 +14,7 @@ import origin
 from gemmfuzz.cli.options import PATH, SIZE
 from gemmharness import targets
 from gemmharness.harness import Harness, Options
-from gemmharness.model.budget import Budget
-from gemmharness.model.units import show_bytes
+from gemmharness.model import Budget, show_bytes
 
 _REPEATS = {"fold": 1000, "fence": 1000, "dense": 10}
 

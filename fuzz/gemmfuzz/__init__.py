@@ -1,7 +1,7 @@
 """gemmfuzz finds the sizes and strides at which a matrix multiply breaks. Names not listed here are private."""
 
 from gemmfuzz.testing import cases, check
-from gemmharness.model.call import Case
+from gemmharness.operators.gemm import Case
 from gemmharness.user.cuda import cuda_kernel, cuda_library
 from gemmharness.user.declaration import target
 

@@ -8,10 +8,8 @@ import kernels
 from gemmfuzz.generate import draw_case
 from gemmfuzz.generate.choices import RandomChoices
 from gemmharness.harness import Harness, Options
-from gemmharness.model.call import Case
-from gemmharness.model.errors import CannotTest
-from gemmharness.model.placement import Placement
-from gemmharness.model.units import GIB, TIB
+from gemmharness.model import GIB, TIB, CannotTest, Placement
+from gemmharness.operators.gemm import Case
 from gemmharness.targets import planted_build
 
 pytestmark = pytest.mark.usefixtures("emulated_gpu")
@@ -36,7 +34,7 @@ def test_few_addresses_give_a_smaller_window_that_still_shows_an_overflow(tmp_pa
         assert "no ring holds A" in harness.run(Case(m=1, n=1, k=30, lda=1 << 29)).reason
         choose = RandomChoices(0)
         drawn = [draw_case(choose, harness.description.domain) for _ in range(100)]
-    assert span / 2 < max(x.span for case in drawn for x in case.matrices if x.columns > 1) <= span
+    assert span / 2 < max(x.span for case in drawn for x in case.operands if x.columns > 1) <= span
 
 
 def test_idle_rings_give_their_addresses_back(tmp_path, monkeypatch):

@@ -22,12 +22,8 @@ from gemmharness.backends.cpu.oracle import parts
 from gemmharness.backends.cpu.reference import Reference
 from gemmharness.guard import data
 from gemmharness.harness import Harness
-from gemmharness.model.call import Case
-from gemmharness.model.dtypes import DTYPES
-from gemmharness.model.errors import Skipped
-from gemmharness.model.observation import Location, Observation
-from gemmharness.model.placement import Placement
-from gemmharness.model.units import MIB
+from gemmharness.model import DTYPES, MIB, Location, Observation, Placement, Skipped
+from gemmharness.operators.gemm import Case
 from gemmharness.targets import Spec, planted_build
 from gemmharness.targets.planted import DOMAIN
 from strategies import any_case
@@ -54,9 +50,9 @@ def backend():
 
 
 def small(case):
-    assume(sum(x.elements for x in case.operands) < MIB and case.output.elements * case.k < 16 * MIB)
-    assume(all(x.runs(2 * PAGE).number < 500 and x.span < 1 << 42 for x in case.operands))
-    assume(sum(x.runs(3 * PAGE).number * x.runs(3 * PAGE).width for x in case.operands) < 16 * MIB)
+    assume(sum(x.elements for x in case.tensors) < MIB and case.output.elements * case.k < 16 * MIB)
+    assume(all(x.runs(2 * PAGE).number < 500 and x.span < 1 << 42 for x in case.tensors))
+    assume(sum(x.runs(3 * PAGE).number * x.runs(3 * PAGE).width for x in case.tensors) < 16 * MIB)
     try:
         data.recipe(case)
     except Skipped:
@@ -65,7 +61,7 @@ def small(case):
 
 
 def views(case, trial):
-    return {x.name: parts(x, base) for x, base in zip(case.operands, trial.bases, strict=True)}
+    return {x.name: parts(x, base) for x, base in zip(case.tensors, trial.bases, strict=True)}
 
 
 def answer(case, held):
@@ -117,11 +113,11 @@ def test_in_every_type(backend, name):
 @given(cases, st.integers(0, 1 << 32))
 def test_both_see_the_same_of_any_flipped_bit(backend, case, seed):
     case = small(case)
-    assume(any(x.elements for x in case.operands))
+    assume(any(x.elements for x in case.tensors))
 
     def flip(case, trial):
         choose = Random(seed)
-        x, base = choose.choice([each for each in zip(case.operands, trial.bases, strict=True) if each[0].elements])
+        x, base = choose.choice([each for each in zip(case.tensors, trial.bases, strict=True) if each[0].elements])
         index = [choose.choice([0, size - 1, choose.randrange(size)]) for size in (x.batch, *x.shape)]
         element = base + x.origin + int(np.dot(index, x.strides)) * x.dtype.size
         byte = choose.choice([choose.randrange(x.dtype.size), choose.randrange(-200, 200)])

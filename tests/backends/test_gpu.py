@@ -10,16 +10,11 @@ from gemmfuzz import selftest
 from gemmfuzz.repro import verify
 from gemmfuzz.rerun import algorithms
 from gemmfuzz.selftest.kernels import KERNELS
-from gemmfuzz.space.edit import change
 from gemmfuzz.store import files
 from gemmharness import targets
 from gemmharness.harness import Harness, Options
-from gemmharness.model.budget import Budget
-from gemmharness.model.call import Case
-from gemmharness.model.domain import Form
-from gemmharness.model.placement import Placement
-from gemmharness.model.units import GIB
-from gemmharness.operators.blas import EPILOGUES
+from gemmharness.model import GIB, Budget, Form, Placement, change
+from gemmharness.operators.gemm import EPILOGUES, Case
 from gemmharness.targets import Spec
 from repro.test_repro import ODD, on, said
 from shrink.test_shrink import ALL_ENDS, bare, one, shrunk

@@ -14,10 +14,8 @@ from gemmharness.backends.cpu.backend import HostBackend
 from gemmharness.backends.cpu.memory import PAGE
 from gemmharness.backends.cpu.reference import Reference
 from gemmharness.backends.cpu.values import blocks
-from gemmharness.model.call import Case
-from gemmharness.model.observation import locate
-from gemmharness.model.placement import GUARD_REGION, LINE, Placement
-from gemmharness.model.units import KIB, MIB
+from gemmharness.model import GUARD_REGION, KIB, LINE, MIB, Placement, locate
+from gemmharness.operators.gemm import Case
 
 FENCE = Placement("fence")
 TINY = Case(m=3, n=2, k=2, placement=FENCE)
@@ -44,7 +42,7 @@ def reachable(base, span=0):
 
 def guards(backend, case):
     with backend.prepare(case, 0) as trial:
-        return [(base % LINE, reachable(base, x.span)) for x, base in zip(case.operands, trial.bases, strict=True)]
+        return [(base % LINE, reachable(base, x.span)) for x, base in zip(case.tensors, trial.bases, strict=True)]
 
 
 @pytest.mark.parametrize("side", ["start", "end", "line"])
@@ -75,7 +73,7 @@ def test_an_operand_that_the_next_case_lacks_becomes_a_hole(backend):
 @pytest.mark.parametrize("lda", [5, 1000, 5000, 1 << 28])
 def test_a_write_to_any_writable_page_is_seen_and_then_forgotten(backend, lda):
     case, choose = Case(m=3, n=0, k=40, lda=lda, placement=FENCE), Random(0)
-    a = case.operand("a")
+    a = case.tensor("a")
     (_, writable), *_ = guards(backend, case)
     pages = [page for start, end, access in writable if access == "rw" for page in range(start, end, PAGE)]
     for offset in [page + within for page in pages for within in (0, choose.randrange(PAGE), PAGE - 1)]:
@@ -112,6 +110,6 @@ def test_the_reference_is_the_product_whichever_size_is_longest(sizes, dtype, tr
     def numbers(parts, conjugate=False):
         return parts[0] + (-1j if conjugate else 1j) * parts[1:].sum(0)
 
-    a, b, c = (numbers(reference.before[x.name], x.conjugate) for x in case.operands)
+    a, b, c = (numbers(reference.before[x.name], x.conjugate) for x in case.tensors)
     (block,) = blocks((batch, m, n))
     assert (numbers(reference.output(block)) == -3 * a @ b + 32 * c).all()

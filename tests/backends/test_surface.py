@@ -4,13 +4,9 @@ from dataclasses import replace
 
 import kernels
 from gemmfuzz.selftest.kernels import KERNELS
-from gemmfuzz.space.edit import change
 from gemmharness.harness import Harness, Options
-from gemmharness.model.call import Case
-from gemmharness.model.observation import Location
-from gemmharness.model.placement import Placement
-from gemmharness.model.units import GIB
-from gemmharness.operators.blas import EPILOGUES
+from gemmharness.model import GIB, Location, Placement, change
+from gemmharness.operators.gemm import EPILOGUES, Case
 from gemmharness.targets import planted, planted_build
 
 FULL = Case(m=9, n=3, k=40, batch=2, ldd=10, beta=2, epilogue="relu_aux_bias")

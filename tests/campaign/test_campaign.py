@@ -11,8 +11,8 @@ from gemmfuzz import selftest
 from gemmfuzz.repro import verify
 from gemmfuzz.selftest.kernels import KERNELS
 from gemmfuzz.store import files
-from gemmharness.model.budget import Budget
-from gemmharness.model.call import Case
+from gemmharness.model import Budget
+from gemmharness.operators.gemm import Case
 from generate.test_engines import ENGINES
 
 BLIS = next(Path("/usr/lib").glob("*/blis-serial/libblis.so.4"), None)

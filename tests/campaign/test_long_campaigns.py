@@ -16,10 +16,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kernels
-from gemmfuzz.campaign import Campaign, Plan, Progress
+from gemmfuzz.campaign import Campaign
 from gemmfuzz.campaign.backlog import Backlog
 from gemmfuzz.campaign.cover import Cover
 from gemmfuzz.campaign.messages import Met
+from gemmfuzz.campaign.plan import Plan
+from gemmfuzz.campaign.state import Progress
 from gemmfuzz.cli.status import Meter
 from gemmfuzz.findings.conditions import Conditions
 from gemmfuzz.findings.failure import Failure
@@ -32,9 +34,8 @@ from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.store.record import load_records
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
-from gemmharness.model.call import Case
-from gemmharness.model.units import MIB
-from gemmharness.model.verdict import Verdict
+from gemmharness.model import MIB, Verdict
+from gemmharness.operators.gemm import Case
 
 CRASH = "if (g.lda >= 1 << 28 && last) touch(g.a - (1LL << 35)); right(g, i, j);"
 

@@ -2,8 +2,8 @@ from gemmfuzz.campaign.reasons import Reasons
 from gemmfuzz.campaign.tally import Tally
 from gemmfuzz.diff.offers import Offer
 from gemmfuzz.diff.tally import Tally as DiffTally
-from gemmharness.model.call import Case
-from gemmharness.model.verdict import Verdict
+from gemmharness.model import Verdict
+from gemmharness.operators.gemm import Case
 
 CASE = Case(m=1, n=1, k=1)
 SKIPS = [Verdict("skipped", why) for why in ("rare", "rare", "needs 1.5 GiB", "needs 900 MiB", "needs 1,000 bytes")]

@@ -11,17 +11,18 @@ from pathlib import Path
 import pytest
 
 import kernels
-from gemmfuzz.campaign import Campaign, Plan
+from gemmfuzz.campaign import Campaign
 from gemmfuzz.campaign.messages import Reach
 from gemmfuzz.campaign.minimiser import Minimiser
+from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.generate import coverage
 from gemmfuzz.store import files
 from gemmfuzz.store.corpus import DEFAULT, Corpus, file_name, mark
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
-from gemmharness.model.call import Case
-from gemmharness.model.errors import BadInput
+from gemmharness.model import BadInput
 from gemmharness.operators import casefile
+from gemmharness.operators.gemm import Case
 from gemmharness.targets import Spec
 from processes import descendants, running, wait_until
 from repro.test_repro import FINDING

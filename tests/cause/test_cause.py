@@ -12,8 +12,7 @@ from gemmfuzz.selftest.kernels import KERNELS
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
-from gemmharness.model.budget import Budget
-from gemmharness.model.placement import Placement
+from gemmharness.model import Budget, Placement
 from gemmharness.targets import Spec, planted_build
 from shrink.test_shrink import formula, one, shrunk
 
@@ -78,7 +77,7 @@ def test_a_byte_stride_that_wraps_in_one_kernel_family(tmp_path, monkeypatch):
     """As in CUB-9572: only 2-byte types and aligned operands select the kernel, and its fault has no address."""
 
     def probe(self, case):
-        fast = case.operands[0].dtype.size == 2 and not any(x.ld % 8 for x in case.operands)
+        fast = case.tensors[0].dtype.size == 2 and not any(x.ld % 8 for x in case.tensors)
         return ("nvjet_sm90_hsh_64x8",) if fast else ("gemv",)
 
     body = """

@@ -16,18 +16,12 @@ from gemmfuzz.diff.bits import Bits
 from gemmfuzz.diff.comparison import Comparison, Plan
 from gemmfuzz.diff.offers import drawn
 from gemmfuzz.results.junit import Suite
-from gemmfuzz.space.edit import change
 from gemmfuzz.store import files
 from gemmfuzz.store.corpus import Corpus
 from gemmharness.backends.cpu import memory, real
 from gemmharness.harness import Harness, Options
-from gemmharness.model.budget import Budget
-from gemmharness.model.call import Case
-from gemmharness.model.domain import Domain, Rule
-from gemmharness.model.dtypes import DTYPES, plain
-from gemmharness.model.errors import CannotTest
-from gemmharness.model.placement import Placement
-from gemmharness.model.units import GIB, MIB
+from gemmharness.model import DTYPES, GIB, MIB, Budget, CannotTest, Domain, Placement, Rule, change, plain
+from gemmharness.operators.gemm import Case
 from gemmharness.targets import Spec, planted, planted_build
 
 RIGHT = "right(g, i, j);"

@@ -6,12 +6,9 @@ import pytest
 from gemmfuzz.campaign.cover import Cover
 from gemmfuzz.generate import coverage, engines
 from gemmfuzz.generate.engines import Brief, Engine
-from gemmharness.model.budget import Budget
-from gemmharness.model.call import Case
-from gemmharness.model.domain import Domain
-from gemmharness.model.dtypes import plain
-from gemmharness.model.errors import CannotTest
+from gemmharness.model import Budget, CannotTest, Domain, plain
 from gemmharness.operators import casefile
+from gemmharness.operators.gemm import Case
 
 needs_atheris = pytest.mark.skipif(not find_spec("atheris"), reason=engines.NO_ATHERIS)
 ENGINES = ["hypothesis", pytest.param("atheris", marks=needs_atheris)]

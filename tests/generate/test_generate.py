@@ -11,15 +11,13 @@ from gemmfuzz.generate.engines.strategies import cases
 from gemmfuzz.generate.mutate import cross, mutate
 from gemmfuzz.generate.timeshare import TimeShare
 from gemmfuzz.space import boundaries, only
+from gemmfuzz.space.bands import case_bands
 from gemmfuzz.space.edit import reshape
 from gemmfuzz.space.family import family
-from gemmfuzz.space.order import traits
-from gemmharness.guard.admission import estimate_seconds
-from gemmharness.model.call import ORDERS, Case
-from gemmharness.model.domain import INT32_MAX, Domain, Rule
-from gemmharness.model.dtypes import Types, plain
-from gemmharness.model.errors import BadInput
-from gemmharness.model.placement import Placement
+from gemmfuzz.space.traits import traits
+from gemmharness.model import INT32_MAX, BadInput, Domain, Placement, Rule, Types, plain
+from gemmharness.operators.blas import ORDERS
+from gemmharness.operators.gemm import Case
 from gemmharness.targets import cublaslt
 from gemmharness.targets.planted import DOMAIN
 from strategies import any_case
@@ -75,8 +73,8 @@ def test_every_part_of_the_surface_has_its_share(drawn):
     def share(condition):
         return sum(map(condition, drawn)) / len(drawn)
 
-    assert 0.15 < share(lambda case: not boundaries.case_bands(case)) < 0.4
-    assert share(lambda case: all(x.ld % 8 == x.offset % 8 == x.rows % 8 == 0 for x in case.matrices)) > 0.1
+    assert 0.15 < share(lambda case: not case_bands(case)) < 0.4
+    assert share(lambda case: all(x.ld % 8 == x.offset % 8 == x.rows % 8 == 0 for x in case.operands)) > 0.1
     assert {case.types for case in drawn} == set(DOMAIN.types)
     assert {case.epilogue for case in drawn} == set(DOMAIN.epilogues)
     wanted = {"an empty output", "k = 0", "split-K", "D apart from C", "a base offset in C", "a negative stride in C"}
@@ -96,7 +94,7 @@ def test_drawing_and_mutating_stay_inside_the_domain(name):
         for each in (other, case, cross(choose, case, other, domain)):
             assert domain.objection(each) is None, each
             assert domain.generates(each)
-            assert all(operand.span <= domain.max_span for operand in each.operands)
+            assert all(operand.span <= domain.max_span for operand in each.tensors)
 
 
 @given(cases(RULED))
@@ -121,14 +119,14 @@ def test_a_narrowing_that_no_case_meets_is_refused(clauses):
 
 
 def test_bands():
-    assert boundaries.case_bands(Case(m=100, n=100, k=100, lda=5000)) == set()
-    assert boundaries.case_bands(Case(m=1, n=1, k=32, lda=1 << 26)) == {
+    assert case_bands(Case(m=100, n=100, k=100, lda=5000)) == set()
+    assert case_bands(Case(m=1, n=1, k=32, lda=1 << 26)) == {
         "lda × 8 ≥ 2^31 bytes",
         "lda × k ≥ 2^31 elements",
     }
-    assert "ldc just below 2^31 bytes" in boundaries.case_bands(Case(m=1, n=2, k=1, ldc=(1 << 29) - 1))
-    assert boundaries.case_bands(Case(m=1, n=4 * 65_535, k=1)) == {"n / 4 ≥ 65,535 blocks"}
-    assert boundaries.case_bands(Case(m=1, n=1, k=1, batch=2, stride_b=1 << 29)) == {
+    assert "ldc just below 2^31 bytes" in case_bands(Case(m=1, n=2, k=1, ldc=(1 << 29) - 1))
+    assert case_bands(Case(m=1, n=4 * 65_535, k=1)) == {"n / 4 ≥ 65,535 blocks"}
+    assert case_bands(Case(m=1, n=1, k=1, batch=2, stride_b=1 << 29)) == {
         "stride_b ≥ 2^31 bytes",
         "stride_b × batch ≥ 2^32 bytes",
     }

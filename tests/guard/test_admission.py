@@ -6,14 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gemmfuzz.space.edit import change
-from gemmharness.guard.admission import WORKER_MEMORY, Admission
+from gemmharness.guard.admission import Admission
 from gemmharness.guard.rings import RING_GRANULES, closest_approach, ring_for, rings_for
-from gemmharness.model.call import Case
-from gemmharness.model.errors import BadInput, CannotTest, Skipped
-from gemmharness.model.placement import SIDES, Placement
-from gemmharness.model.tensor import OPERANDS
-from gemmharness.model.units import GIB, MIB
+from gemmharness.model import GIB, MIB, SIDES, BadInput, CannotTest, Placement, Skipped, change
+from gemmharness.operators.gemm import Case
 
 GRANULE = 2 * MIB
 ORIGIN = Case(m=2048, n=1, k=32, lda=1 << 26)
@@ -29,7 +25,7 @@ def test_closest_approach_is_what_brute_force_finds(stride, count, ring):
 
 @given(st.integers(1, 1 << 20), st.integers(1, 300), st.integers(0, 30), st.integers(0, 3) | st.integers(0, 1 << 28))
 def test_no_two_elements_share_a_byte_of_the_ring(rows, columns, bits, extra):
-    operand = Case(m=rows, n=1, k=columns, lda=max(rows, 1 << bits) + extra).operand("a")
+    operand = Case(m=rows, n=1, k=columns, lda=max(rows, 1 << bits) + extra).tensor("a")
     ring = ring_for(operand, GRANULE) or operand.span
     starts = sorted(column * operand.ld * 4 % ring for column in range(columns))
     assert all(after - before >= rows * 4 for before, after in pairwise([*starts, starts[0] + ring]))
@@ -55,12 +51,12 @@ def test_rings_are_prime():
 
 
 def test_a_power_of_two_stride_needs_a_granule_for_each_column():
-    rings = [ring_for(replace(ORIGIN, k=k, ldb=k).operand("a"), GRANULE) // GRANULE for k in (37, 38, 257, 258)]
+    rings = [ring_for(replace(ORIGIN, k=k, ldb=k).tensor("a"), GRANULE) // GRANULE for k in (37, 38, 257, 258)]
     assert rings == [37, 257, 257, 1031]
 
 
 def test_a_long_span_gets_a_larger_ring_only_if_memory_allows():
-    operands = Case(m=1, n=1, k=30, lda=1 << 30).operands
+    operands = Case(m=1, n=1, k=30, lda=1 << 30).tensors
     granules = [[ring.size // GRANULE for ring in rings_for(operands, GRANULE, memory)] for memory in (GIB, GIB // 2)]
     assert granules == [[257, 37, 37], [37, 37, 37]]
 
@@ -98,7 +94,7 @@ def test_an_operand_too_large_for_any_ring_is_allocated_plainly_unless_it_is_a_p
     assert GPU.admit(Case(m=1 << 27, n=32, k=1)).placement == Placement("dense")
     assert GPU.admit(Case(m=1 << 27, n=1, k=32, lda=(1 << 27) + 1)).placement == Placement("dense")
     packed = GPU.admit(Case(m=1 << 27, n=1, k=32))
-    periodic = [ring.periodic for ring in rings_for(packed.operands, GRANULE, GPU.allowance)]
+    periodic = [ring.periodic for ring in rings_for(packed.tensors, GRANULE, GPU.allowance)]
     assert (packed.placement.guard, periodic) == ("fold", [True, False, False])
 
 

@@ -11,8 +11,8 @@ from gemmharness.backends import sources
 from gemmharness.backends.cpu.memory import numpy_type
 from gemmharness.backends.cpu.values import values
 from gemmharness.guard import data
-from gemmharness.model.call import Case
-from gemmharness.model.dtypes import DTYPES
+from gemmharness.model import DTYPES
+from gemmharness.operators.gemm import Case
 from strategies import any_case
 
 long_cases = any_case(st.integers(1, 3), st.integers(0, 300) | st.integers(0, 20_000))
@@ -26,13 +26,13 @@ def parts(case, operand):
 
 def matrices(case):
     """The real parts of the first members of A, B and C."""
-    return [parts(case, operand)[0, 0] for operand in case.operands[:3]]
+    return [parts(case, operand)[0, 0] for operand in case.tensors[:3]]
 
 
 @given(long_cases)
 def test_no_partial_sum_can_leave_the_narrowest_type(case):
-    a, b, c = (np.abs(parts(case, operand)).sum(0) for operand in case.operands[:3])
-    bias = np.abs(parts(case, case.operand("bias"))[0]) if "bias" in case.epilogue else 0
+    a, b, c = (np.abs(parts(case, operand)).sum(0) for operand in case.tensors[:3])
+    bias = np.abs(parts(case, case.tensor("bias"))[0]) if "bias" in case.epilogue else 0
     limit = min(NARROWEST_OUTPUT.get(case.out_dtype, 1 << 24), *(NARROWEST_SUM.get(x, 1 << 24) for x in case.types))
     assert (
         max(abs(case.alpha), 1) * data.recipe(case).scale * (a @ b) + abs(case.beta) * c + bias

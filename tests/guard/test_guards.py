@@ -7,11 +7,8 @@ import pytest
 
 import kernels
 from gemmharness.harness import Harness, Options
-from gemmharness.model.budget import Budget, Stopped
-from gemmharness.model.call import Case
-from gemmharness.model.observation import Location
-from gemmharness.model.placement import Placement
-from gemmharness.model.units import GIB
+from gemmharness.model import GIB, Budget, Location, Placement, Stopped
+from gemmharness.operators.gemm import Case
 
 SMALL = Case(m=8, n=4, k=6, lda=11, ldb=9, ldc=10)
 DENSE = Placement("dense")

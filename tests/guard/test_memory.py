@@ -7,8 +7,8 @@ import pytest
 
 import kernels
 from gemmharness.harness import Harness
-from gemmharness.model.call import Case
-from gemmharness.model.units import MIB
+from gemmharness.model import MIB
+from gemmharness.operators.gemm import Case
 from processes import descendants, exists, running, wait_until
 
 LIGHT, HEAVY = Case(m=1, n=1, k=1), Case(m=2, n=1, k=1)

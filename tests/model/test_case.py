@@ -5,7 +5,7 @@ from hypothesis import given
 
 from gemmfuzz import Case
 from gemmfuzz.store import files
-from gemmharness.model.errors import BadInput
+from gemmharness.model import BadInput
 from gemmharness.operators import casefile
 from strategies import any_case
 
@@ -28,7 +28,7 @@ def test_leading_dimensions_are_packed_by_default(fields, lds):
 
 
 def test_an_operand_is_ld_times_columns():
-    a = Case(**BASE, transa="T", lda=100, dtype="f16").operand("a")
+    a = Case(**BASE, transa="T", lda=100, dtype="f16").tensor("a")
     assert (a.shape, a.strides, a.rows, a.columns, a.span) == ((4, 6), (400, 100, 1), 6, 4, 800)
 
 

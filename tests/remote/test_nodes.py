@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 import kernels
-from gemmfuzz.campaign import Campaign, Plan
+from gemmfuzz.campaign import Campaign
+from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.cli import devices
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.remote import open_nodes
@@ -15,10 +16,8 @@ from gemmfuzz.store.corpus import DEFAULT, Corpus
 from gemmfuzz.triage.investigate import Investigation
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
-from gemmharness.model.budget import Budget, Stopped
-from gemmharness.model.call import Case
-from gemmharness.model.errors import BadInput, CannotTest, OutOfReach
-from gemmharness.model.units import GIB, MIB
+from gemmharness.model import GIB, MIB, BadInput, Budget, CannotTest, OutOfReach, Stopped
+from gemmharness.operators.gemm import Case
 from gemmharness.targets import Spec, planted_build
 from processes import running, wait_until
 from stopping import Gated, campaign, result_of, whole

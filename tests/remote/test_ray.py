@@ -13,8 +13,7 @@ from gemmfuzz.remote import open_nodes
 from gemmfuzz.repro import verify
 from gemmfuzz.store.corpus import DEFAULT
 from gemmharness.harness import Options
-from gemmharness.model.budget import Budget
-from gemmharness.model.errors import BadInput, CannotTest
+from gemmharness.model import BadInput, Budget, CannotTest
 from gemmharness.targets import Spec
 from processes import descendants, running, wait_until
 from ray_cluster import Cluster, sockets

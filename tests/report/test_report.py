@@ -21,14 +21,11 @@ from gemmfuzz.findings.finding import Experiment, Finding
 from gemmfuzz.report import contents, grid, page
 from gemmfuzz.report.elements import element_map
 from gemmfuzz.repro import markdown, verify
-from gemmfuzz.space.boundaries import SMALL, bands
+from gemmfuzz.space.bands import SMALL, bands
 from gemmfuzz.store import files
 from gemmfuzz.store.record import Scope
-from gemmharness.model.call import Case
-from gemmharness.model.domain import Domain
-from gemmharness.model.dtypes import plain
-from gemmharness.model.observation import Fault, Location, Mismatch, Observation, Stray
-from gemmharness.model.verdict import judge
+from gemmharness.model import Domain, Fault, Location, Mismatch, Observation, Stray, judge, plain
+from gemmharness.operators.gemm import Case
 from gemmharness.targets import Spec, planted
 from store.test_record import DEMO, begin
 
@@ -234,7 +231,7 @@ def test_the_grid_tells_each_kind_of_untested_cell_apart(tmp_path):
 def test_every_band_of_a_generated_case_has_a_cell_that_applies(domain):
     record = begin(domain=domain)
     for case in (offer.case for offer in islice(drawn(domain, 1), 600)):
-        for operand in case.operands:
+        for operand in case.tensors:
             record.grid.update((operand.name, band, case.dtype, "skipped") for band in bands(operand))
     assert len(record.grid) > 50
     dtypes, tables = grid.tested(record.grid, Scope.of(domain))

@@ -20,11 +20,8 @@ from gemmfuzz.repro.programs import Program
 from gemmfuzz.repro.verify import CLEAN, SHOWS
 from gemmharness import targets
 from gemmharness.harness import Harness
-from gemmharness.model.budget import Budget
-from gemmharness.model.call import Case
-from gemmharness.model.domain import Form
-from gemmharness.model.errors import BadInput
-from gemmharness.model.placement import Placement
+from gemmharness.model import BadInput, Budget, Form, Placement
+from gemmharness.operators.gemm import Case
 from gemmharness.targets import Spec, planted_build
 from shrink.test_shrink import ALL_ENDS, one, shrunk
 

@@ -9,8 +9,8 @@ from gemmfuzz.rerun import replay
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
-from gemmharness.model.budget import Budget
-from gemmharness.model.call import Case
+from gemmharness.model import Budget
+from gemmharness.operators.gemm import Case
 from gemmharness.targets import planted_build
 from shrink.test_shrink import shrunk
 
@@ -28,7 +28,7 @@ def replayed(spec, case, names=()):
 
 def test_a_finding_says_how_many_algorithms_are_affected(tmp_path):
     finding = shrunk(faulty_in("g.algorithm % 2", tmp_path), tmp_path, algo={"id": 3}, **DEEP)
-    assert (finding.case.algo, str(finding.spread)) == (
+    assert (finding.case.algo, str(finding.evidence.algorithms)) == (
         {"id": 1},
         "the library's heuristic recommends it; 2 of the 5 tried are affected",
     )
@@ -37,7 +37,7 @@ def test_a_finding_says_how_many_algorithms_are_affected(tmp_path):
 def test_a_recommended_configuration_that_fails_is_preferred(tmp_path):
     algo = {"id": 4, "splitk": 2, "workspace": 1 << 20}
     finding = shrunk(faulty_in("g.splits > 1", tmp_path), tmp_path, algo=algo, **DEEP)
-    assert (finding.case.algo["splitk"], finding.spread) == (4, (1, 5, 5, True))
+    assert (finding.case.algo["splitk"], finding.evidence.algorithms) == (4, (1, 5, 5, True))
 
 
 def test_an_algorithm_that_fails_at_every_size_has_another_as_its_control(tmp_path):
@@ -81,10 +81,10 @@ def test_an_intermittent_failure_is_shrunk_and_given_its_rate(tmp_path):
     spec = planted_build.build("intermittent", "cpu", tmp_path)
     finding = shrunk(spec, tmp_path, m=90, lda=90, ldc=90, repeats=40)
     assert (finding.case.m, finding.case.n, finding.case.k, finding.control.m) == (33, 1, 1, 32)
-    assert finding.rate.failures / finding.rate.runs == pytest.approx(1 / 8, abs=0.02)
+    assert finding.evidence.rate.failures / finding.evidence.rate.runs == pytest.approx(1 / 8, abs=0.02)
     assert replayed(spec, finding.case).failed
 
 
 def test_a_steady_failure_loses_its_repeats(tmp_path):
     finding = shrunk(kernels.build("wrong_value", tmp_path), tmp_path, repeats=8)
-    assert (finding.case.repeats, finding.rate) == (1, None)
+    assert (finding.case.repeats, finding.evidence.rate) == (1, None)

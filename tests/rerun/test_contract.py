@@ -33,14 +33,14 @@ def test_a_failure_that_is_not_promised_is_listed_apart(tmp_path):
 def test_an_overflow_counts_in_any_configuration_that_is_right_at_a_small_stride(tmp_path):
     spec = faulty("g.splits == 7 && g.b.ld >= 1 << 28", tmp_path)
     finding = shrunk(spec, tmp_path, algo=SEVEN_SPLITS, n=2, ldb=1 << 29)
-    assert (finding.case.ldb, finding.case.algo["splitk"], finding.spread.recommended) == (1 << 28, 7, False)
+    assert (finding.case.ldb, finding.case.algo["splitk"], finding.evidence.algorithms.recommended) == (1 << 28, 7, False)
 
 
 @pytest.mark.parametrize(("algorithm", "least_k"), [(2, 96), (4, 256)])
 def test_shrinking_stays_with_recommended_configurations(tmp_path, algorithm, least_k):
     spec = faulty(f"g.algorithm == {algorithm}", tmp_path)
     finding = shrunk(spec, tmp_path, algo={"id": algorithm, "workspace": 1 << 20}, k=300, ldb=300)
-    assert (finding.case.k, finding.spread.recommended) == (least_k, True)
+    assert (finding.case.k, finding.evidence.algorithms.recommended) == (least_k, True)
 
 
 def test_a_campaign_stops_launching_a_kind_of_configuration_that_crashes_unpromised(tmp_path):

@@ -14,7 +14,7 @@ from gemmfuzz.repro import markdown, verify
 from gemmfuzz.repro.programs import Program, forms
 from gemmfuzz.store import files
 from gemmfuzz.store.corpus import Corpus
-from gemmharness.model.budget import Budget
+from gemmharness.model import Budget
 
 TROPHIES = ROOT / "corpora" / "trophies"
 PATHS = sorted(TROPHIES.glob("*/findings/*/finding.json"))

@@ -18,7 +18,7 @@ from gemmfuzz.results import junit, outcome
 from gemmfuzz.results.outcome import Outcome, Problem
 from gemmfuzz.store import files
 from gemmfuzz.triage.bugs import Bug
-from gemmharness.model.errors import BadInput
+from gemmharness.model import BadInput
 from report.test_report import FINDING, HOSTILE
 
 

@@ -14,14 +14,13 @@ from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.shapes import bench, gtest, hipblaslt
 from gemmfuzz.shapes.pairs import pairs
 from gemmfuzz.space import only
-from gemmfuzz.space.boundaries import PRODUCTS, case_bands
-from gemmfuzz.space.edit import change
+from gemmfuzz.space.bands import case_bands
+from gemmfuzz.space.boundaries import PRODUCTS
 from gemmharness.harness import Harness
-from gemmharness.model.call import ORDERS, TRANSPOSES, Case, column_major
-from gemmharness.model.dtypes import Types
-from gemmharness.model.errors import BadInput
-from gemmharness.model.units import GIB, MIB
+from gemmharness.model import GIB, MIB, BadInput, Types, change, column_major
 from gemmharness.operators import casefile
+from gemmharness.operators.blas import ORDERS, TRANSPOSES
+from gemmharness.operators.gemm import Case
 from gemmharness.targets import planted_build
 from shapes.test_shapes import outcomes
 
@@ -65,7 +64,7 @@ def test_every_line_and_entry_imports_back_to_the_same_case(some):
 def test_a_row_major_bias_runs_along_the_tools_m(form):
     case = Case(m=3, n=20, k=5, order="row", epilogue="bias")
     (back,) = outcomes(WRITERS[form](case))
-    assert (back.m, back.operand("bias").elements, case.operand("bias").elements) == (20, 20, 20)
+    assert (back.m, back.tensor("bias").elements, case.tensor("bias").elements) == (20, 20, 20)
 
 
 def test_the_forms_are_spelled_as_the_tools_have_them():
@@ -178,7 +177,7 @@ def test_a_control_is_one_step_below_the_edge_and_otherwise_the_same(some):
 @pytest.mark.parametrize("memory", [64 * MIB, 5 * GIB])
 def test_plain_buffers_fit_the_budget(memory):
     cases = [case for pair in generated(20, memory=memory) for case in pair[:2]]
-    sizes = [sum(x.ld * x.columns * x.batch * x.dtype.size for x in (*x.matrices[:3], x.output)) for x in cases]
+    sizes = [sum(x.ld * x.columns * x.batch * x.dtype.size for x in (*x.operands[:3], x.output)) for x in cases]
     assert len(sizes) == 40
     assert memory / 4 < max(sizes) <= memory
 

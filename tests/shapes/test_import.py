@@ -13,12 +13,11 @@ from gemmfuzz.generate.imported import Imported
 from gemmfuzz.generate.stretch import adapt, shape, stretch
 from gemmfuzz.shapes.importing import STANDARD_INPUT, Import
 from gemmfuzz.space import only
-from gemmfuzz.space.boundaries import case_bands
+from gemmfuzz.space.bands import case_bands
 from gemmfuzz.store import corpus
 from gemmfuzz.store.corpus import Corpus
-from gemmharness.model.call import Case
-from gemmharness.model.domain import Domain, Rule
-from gemmharness.model.dtypes import plain
+from gemmharness.model import Domain, Rule, plain
+from gemmharness.operators.gemm import Case
 from generate.test_engines import ENGINES
 from generate.test_generate import DOMAINS
 from shapes.test_shapes import BENCH, IN_THE_BENCH, IN_THE_LOG, IN_THE_TESTS, LOG, LT, SAMPLES

@@ -11,7 +11,7 @@ from gemmfuzz.shapes import formats
 from gemmfuzz.shapes.draft import Logged
 from gemmfuzz.shapes.source import MAX_DOCUMENT, Aside
 from gemmfuzz.shapes.text import MAX_LINE
-from gemmharness.model.call import Case
+from gemmharness.operators.gemm import Case
 
 SAMPLES = Path(__file__).parents[1] / "data" / "shapes"
 LOG = (SAMPLES / "training.log").read_text()

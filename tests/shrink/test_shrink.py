@@ -10,9 +10,8 @@ from gemmfuzz.findings.failure import Failure
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
-from gemmharness.model.budget import Budget, Stopped
-from gemmharness.model.call import Case
-from gemmharness.model.placement import Placement
+from gemmharness.model import Budget, Placement, Stopped
+from gemmharness.operators.gemm import Case
 from gemmharness.targets import planted_build
 
 ALL_ENDS = Placement("fence", tuple((name, "end") for name in "abc"))
@@ -65,7 +64,7 @@ def one(**fields):
 def test_the_origin_fault(tmp_path, start):
     finding = shrunk(planted_build.build("origin_8", "cpu", tmp_path), tmp_path, algo={"id": 1}, **start)
     assert bare(finding.case) == Case(m=1, n=65, k=32, lda=67_108_864, algo={"id": 1})
-    assert finding.spread == (1, 2, 2, True)
+    assert finding.evidence.algorithms == (1, 2, 2, True)
     assert finding.control == replace(finding.case, lda=67_108_863)
     assert finding.cause.startswith("Overflow: lda × 8 × 4 bytes reaches 2^31 (")
     assert finding.original.k == start["k"]

@@ -9,8 +9,7 @@ import pytest
 from gemmfuzz.space import only
 from gemmfuzz.store import files
 from gemmfuzz.store.record import MAX_SAMPLES, Record, load_records
-from gemmharness.model.domain import Description
-from gemmharness.model.errors import BadInput
+from gemmharness.model import BadInput, Description
 from gemmharness.targets import Spec
 from gemmharness.targets.planted import DOMAIN
 

@@ -2,10 +2,10 @@
 
 from hypothesis import strategies as st
 
-from gemmfuzz.space.edit import change, move
-from gemmharness.model.call import MAX_SCALAR, ORDERS, TRANSPOSES, Case
-from gemmharness.model.placement import Placement
-from gemmharness.operators.blas import EPILOGUES
+from gemmfuzz.space.edit import move
+from gemmharness.model import Placement, change
+from gemmharness.operators.blas import MAX_SCALAR, ORDERS, TRANSPOSES
+from gemmharness.operators.gemm import EPILOGUES, Case
 from gemmharness.targets.planted import DOMAIN
 
 placements = st.sampled_from(

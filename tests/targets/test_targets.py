@@ -7,11 +7,10 @@ from pathlib import Path
 import pytest
 
 import kernels
-from gemmfuzz.space.edit import change
 from gemmharness import targets
 from gemmharness.harness import Harness, Options
-from gemmharness.model.call import Case
-from gemmharness.model.domain import Form
+from gemmharness.model import Form, change
+from gemmharness.operators.gemm import Case
 from gemmharness.targets import Spec
 from gemmharness.targets.cublaslt.space import Capabilities
 

@@ -1,14 +1,13 @@
 """A refusal is deliberate. Any other way in which a user's function gives up is a failure, or leaves it untested."""
 
 import pytest
-from data.user.raising import ENDINGS
 
-from gemmfuzz.space.boundaries import case_bands
+from data.user.raising import ENDINGS
+from gemmfuzz.space.bands import case_bands
 from gemmharness import targets
 from gemmharness.harness import Harness
-from gemmharness.model.call import Case
-from gemmharness.model.domain import Domain
-from gemmharness.model.dtypes import plain
+from gemmharness.model import Domain, plain
+from gemmharness.operators.gemm import Case
 from gemmharness.pool.ordinary import ordinary
 from user.test_user import USER, row
 

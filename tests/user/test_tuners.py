@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from conftest import ROOT
-from gemmharness.model.errors import Refused
+from gemmharness.model import Refused
 from gemmharness.user import tuners
 from gemmharness.user.configs import Configs
 

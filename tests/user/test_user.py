@@ -13,22 +13,21 @@ import pytest
 
 import gemmfuzz
 from conftest import ROOT
-from gemmfuzz.campaign import Campaign, Plan
+from gemmfuzz.campaign import Campaign
 from gemmfuzz.campaign.nodes import Slot
+from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.cli import starters
 from gemmfuzz.generate import draw_case, engines
 from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.generate.mutate import mutate
-from gemmfuzz.space.boundaries import case_bands
+from gemmfuzz.space.bands import case_bands
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness import targets
 from gemmharness.guard.admission import Admission
 from gemmharness.harness import Harness, Options
-from gemmharness.model.call import Case
-from gemmharness.model.errors import BadInput, Refused, Skipped
-from gemmharness.model.placement import Placement
-from gemmharness.model.units import GIB
+from gemmharness.model import GIB, BadInput, Placement, Refused, Skipped
+from gemmharness.operators.gemm import Case
 from gemmharness.pool.pace import halvings
 from gemmharness.user import arguments, cuda
 from gemmharness.user.declaration import ATTRIBUTE

@@ -13,10 +13,8 @@ import kernels
 from conftest import ROOT
 from gemmharness import targets
 from gemmharness.harness import Harness, Options
-from gemmharness.model.call import Case
-from gemmharness.model.errors import BadInput
-from gemmharness.model.placement import Placement
-from gemmharness.model.units import MIB
+from gemmharness.model import MIB, BadInput, Placement
+from gemmharness.operators.gemm import Case
 from gemmharness.user import nvcc
 
 GPU = ROOT / "tests" / "data" / "user" / "gpu.py"

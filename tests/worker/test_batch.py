@@ -8,9 +8,8 @@ import kernels
 from gemmfuzz.generate import draw_case
 from gemmfuzz.generate.choices import RandomChoices
 from gemmharness.harness import Harness, Options
-from gemmharness.model.call import Case
-from gemmharness.model.placement import Placement
-from gemmharness.model.units import GIB, MIB
+from gemmharness.model import GIB, MIB, Placement
+from gemmharness.operators.gemm import Case
 from gemmharness.targets import planted_build
 
 ODD_ONE = Case(m=5, n=4, k=6, lda=11, ldb=9, ldc=10, placement=Placement("fold"))
@@ -38,7 +37,7 @@ def test_drawn_cases_pass_on_a_correct_kernel(device, tmp_path):
         placed = [harness.place(replace(case, algo={})) for case in drawn if case.span < 16 * GIB]
         cases = [case for case in placed if isinstance(case, Case) and case.batch * case.m * case.n * case.k < 1 << 16]
         assert len(cases) > 60
-        assert any(x.overlaps or (x.batch > 1 and not x.stride) for case in cases for x in case.operands)
+        assert any(x.overlaps or (x.batch > 1 and not x.stride) for case in cases for x in case.tensors)
         assert set(kinds(harness.batch(cases)())) == {"pass"}
 
 

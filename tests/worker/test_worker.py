@@ -8,9 +8,8 @@ import pytest
 
 import kernels
 from gemmharness.harness import Harness, Options
-from gemmharness.model.call import Case
-from gemmharness.model.observation import Location
-from gemmharness.model.placement import Placement
+from gemmharness.model import Location, Placement
+from gemmharness.operators.gemm import Case
 from gemmharness.targets import Spec
 from processes import exists, wait_until
 

@@ -17,7 +17,7 @@ from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.store.record import Record
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
-from gemmharness.model.errors import CannotTest, OutOfReach
+from gemmharness.model import CannotTest, OutOfReach
 
 __all__ = ["Campaign", "Plan", "Progress"]
 

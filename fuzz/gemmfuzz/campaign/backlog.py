@@ -8,17 +8,17 @@ from gemmfuzz.campaign.messages import Met, Suspect
 from gemmfuzz.findings.conditions import Conditions
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.rerun.algorithms import Variant
-from gemmfuzz.space.boundaries import case_bands
+from gemmfuzz.space.bands import case_bands
 from gemmfuzz.space.family import family
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
-from gemmharness.model.call import Case
+from gemmharness.model import Call
 
 _FIRST_GPU_SAMPLE = 1024  # avoided cases; each later look waits for four times as many
 
 
 class Job(NamedTuple):
-    case: Case
+    case: Call
     kernels: tuple[str, ...] | None  # None if they are not known
     device: str  # the model that it failed on
     failure: Failure | None = None  # None for a case that must be run first: a sample of a known bug, or a pending one
@@ -62,7 +62,7 @@ class Backlog:
         self._alike[_kind(failure)] += 1
         self._jobs.append(Job(failure.case, failure.kernels, device, failure, number, doubted))
 
-    def add_pending(self, case: Case) -> None:
+    def add_pending(self, case: Call) -> None:
         self._jobs.append(Job(case, None, ""))
 
     def add_hits(self, known: Conditions, hits: int, sample: Variant, device: str) -> None:
@@ -136,7 +136,7 @@ class Backlog:
         return True
 
     def _run(self, job: Job, harness: Harness) -> Failure | None:
-        if not isinstance(placed := harness.place(job.case, exactly=True), Case):
+        if not isinstance(placed := harness.place(job.case, exactly=True), Call):
             return None
         kernels = harness.probe(placed) if job.kernels is None else job.kernels
         if not job.is_sample and any(each.avoids(placed, family(kernels)) for each in self._triage.conditions):
@@ -146,7 +146,7 @@ class Backlog:
         return Failure(placed, verdict, kernels) if verdict.failed else None
 
 
-def _sort_of(case: Case, kernels: tuple[str, ...]) -> Hashable:
+def _sort_of(case: Call, kernels: tuple[str, ...]) -> Hashable:
     return family(kernels), bool(case_bands(case))
 
 

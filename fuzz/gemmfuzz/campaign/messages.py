@@ -11,14 +11,14 @@ from gemmfuzz.findings.conditions import Conditions
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.rerun.algorithms import Variant
 from gemmfuzz.rerun.contract import Group
-from gemmharness.model.call import Case
+from gemmharness.model import Call
 
 
 class SearchConfig(NamedTuple):
     plan: Plan  # with this search's own seed
     given: Sequence[str]  # case lines that run first, whatever they cost
     kept: Sequence[str]  # those that earlier campaigns kept, which take turns with new cases
-    imported: Sequence[Case]
+    imported: Sequence[Call]
 
 
 class Suspect(NamedTuple):
@@ -70,8 +70,8 @@ class StepResult:
     failures: list[Met] = field(default_factory=list)
     accounted: Counter[int] = field(default_factory=Counter)  # failures, by the conditions that account for them
     hits: dict[int, tuple[int, Variant]] = field(default_factory=dict)  # by conditions: how many met them, and one
-    flaky: list[Case] = field(default_factory=list)
-    errors: list[Case] = field(default_factory=list)
+    flaky: list[Call] = field(default_factory=list)
+    errors: list[Call] = field(default_factory=list)
     lost: list[str] = field(default_factory=list)  # how each worker ended whose death no case accounts for
     shapes: set[tuple[int, int, int]] = field(default_factory=set)  # imported ones that were checked
     stretched: int = 0

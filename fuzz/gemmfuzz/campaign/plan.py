@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from gemmharness.model.domain import Domain
+from gemmharness.model import Domain
 
 
 @dataclass(frozen=True)

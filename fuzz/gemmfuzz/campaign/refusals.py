@@ -5,10 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from gemmfuzz.campaign.reasons import Reasons
-from gemmfuzz.space.boundaries import case_bands
-from gemmharness.model.call import Case
-from gemmharness.model.dtypes import Types
-from gemmharness.model.verdict import Verdict
+from gemmfuzz.space.bands import case_bands
+from gemmharness.model import Call, Types, Verdict
 
 _FEW = 5  # of which most may be refused by chance
 
@@ -23,7 +21,7 @@ class Refusals:
     judged_types: set[Types] = field(default_factory=set)
     reasons: Reasons = field(default_factory=Reasons)  # for ordinary cases: under "", and under each type
 
-    def count(self, case: Case, verdict: Verdict) -> None:
+    def count(self, case: Call, verdict: Verdict) -> None:
         if verdict.passed or verdict.failed:
             self.judged_types.add(case.types)
             self.ordinary_judged += not case_bands(case)

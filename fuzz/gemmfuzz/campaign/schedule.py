@@ -16,8 +16,7 @@ from gemmfuzz.campaign.messages import StepRequest
 from gemmfuzz.campaign.nodes import Slot
 from gemmfuzz.campaign.state import Progress, State
 from gemmharness.harness import Harness
-from gemmharness.model.budget import Stopped
-from gemmharness.model.errors import CannotTest, OutOfReach, Skipped
+from gemmharness.model import CannotTest, OutOfReach, Skipped, Stopped
 from gemmharness.process.status import MAX_BATCH
 
 Task = Callable[[], None]

@@ -12,13 +12,11 @@ from gemmfuzz.generate import coverage
 from gemmfuzz.generate.stretch import shape
 from gemmfuzz.rerun.algorithms import Variant, is_recommended
 from gemmfuzz.rerun.contract import Group
-from gemmfuzz.space.boundaries import case_bands
+from gemmfuzz.space.bands import case_bands
 from gemmfuzz.space.family import family
 from gemmfuzz.triage.blame import Blame, Doubt
 from gemmharness.harness import Harness
-from gemmharness.model.budget import Stopped
-from gemmharness.model.call import Case
-from gemmharness.model.verdict import Verdict
+from gemmharness.model import Call, Stopped, Verdict
 from gemmharness.operators import casefile
 
 _LARGEST_BATCH = {"cpu": 64, "cuda": 512}
@@ -48,7 +46,7 @@ class Searcher:
         for line in lines:
             self._harness.budget.check()
             case = casefile.from_line(line)
-            if plan.domain.generates(case) and isinstance(placed := self._harness.place(case), Case):
+            if plan.domain.generates(case) and isinstance(placed := self._harness.place(case), Call):
                 kernels = self._harness.probe(placed)
                 reached.append(Reach(line, coverage.features(case, kernels), kernels))
         return reached
@@ -65,7 +63,7 @@ class Searcher:
         self._hear(request)
         self._fill(result)
         launches, expected = self._take(result)
-        steps: dict[Case, list[int]] = {}
+        steps: dict[Call, list[int]] = {}
         if launches:
             collect = harness.batch([each.case for each in launches], expected, request.spares)
             try:
@@ -163,7 +161,7 @@ class Searcher:
         return any(x.region and x.met_by(launch.case, name) for _, x in self._known.get(name, ()))
 
     def _judge(
-        self, launches: list[Launch], verdicts: list[Verdict | None], steps: dict[Case, list[int]], result: StepResult
+        self, launches: list[Launch], verdicts: list[Verdict | None], steps: dict[Call, list[int]], result: StepResult
     ) -> None:
         assert self._supply
         tally, imported = result.tally, self._supply.imported
@@ -216,7 +214,7 @@ def _hit(result: StepResult, index: int, launch: Launch) -> None:
     result.hits[index] = (result.hits.get(index, (0,))[0] + 1, Variant(launch.case, launch.kernels))
 
 
-def _digest(case: Case) -> int:
+def _digest(case: Call) -> int:
     """Of whole numbers alone, since only their hashes are the same in every process."""
     strides = (axis.stride for axis in case.axes)
     return hash((case.m, case.n, case.k, case.batch, case.seed, case.output.dtype.code, *strides, *case.algo.values()))

@@ -11,11 +11,9 @@ from gemmfuzz.campaign.tally import Tally
 from gemmfuzz.generate import coverage, engines
 from gemmfuzz.generate.imported import Imported
 from gemmfuzz.generate.timeshare import TimeShare, is_novel
-from gemmfuzz.space.boundaries import case_bands
+from gemmfuzz.space.bands import case_bands
 from gemmharness.harness import Harness
-from gemmharness.model.algo import NO_ALGO, Algo
-from gemmharness.model.call import Case
-from gemmharness.model.verdict import Verdict
+from gemmharness.model import NO_ALGO, Algo, Call, Verdict
 from gemmharness.operators import casefile
 
 _GUIDED_TURNS = 3  # of each copy of atheris, for one of Hypothesis, which draws far more slowly
@@ -24,8 +22,8 @@ _IMPORTED_EVERY = 5  # offers
 
 
 class Launch(NamedTuple):
-    offer: Case  # as it was offered, with no placement chosen for it
-    case: Case  # placed, and with its algorithm
+    offer: Call  # as it was offered, with no placement chosen for it
+    case: Call  # placed, and with its algorithm
     kernels: tuple[str, ...]
     features: list[int]
     seconds: float  # estimated
@@ -49,7 +47,7 @@ class Supply(ExitStack):
         guided = [each for each in started if each.is_guided] * _GUIDED_TURNS
         turns = [each for each in started if not each.is_guided] + guided
         self._turns, self._offers = itertools.cycle(turns), itertools.count(1)
-        self._owed: tuple[engines.Engine, Case, list[int]] | None = None
+        self._owed: tuple[engines.Engine, Call, list[int]] | None = None
 
     def next(self, tally: Tally, seconds_left: float) -> list[Launch]:
         """The next offer under each algorithm to try. None, if it is too large or too costly just now."""
@@ -71,13 +69,13 @@ class Supply(ExitStack):
         """Whether the last offer must run before the next is made: only then are its lines known."""
         return self._owed is not None
 
-    def settle(self, steps: Mapping[Case, list[int]]) -> None:
+    def settle(self, steps: Mapping[Call, list[int]]) -> None:
         """Takes the features of the lines of each offer that has run since."""
         if self._owed:
             (engine, offer, credited), self._owed = self._owed, None
             engine.credit(credited + steps.get(offer, []) * self._plan.feedback)
 
-    def _launches(self, offer: Case, tally: Tally, seconds_left: float, stretched: bool) -> list[Launch]:
+    def _launches(self, offer: Call, tally: Tally, seconds_left: float, stretched: bool) -> list[Launch]:
         harness, placed = self._harness, self._place(offer, tally)
         if placed is None:
             return []
@@ -95,26 +93,26 @@ class Supply(ExitStack):
             self._timeshare.charge(seconds, novel, len(found))
         self.imported.charge(offer, seconds * len(found), in_share=in_share)
         self._admitted.update(bands)
-        by_workspace: dict[int | None, Case | None] = {placed.algo.get("workspace"): placed}
+        by_workspace: dict[int | None, Call | None] = {placed.algo.get("workspace"): placed}
         return [
             Launch(offer, case, kernels, coverage.features(case, kernels), seconds, stretched)
             for algo, kernels in found
             if (case := self._configure(offer, algo, by_workspace, tally))
         ]
 
-    def _configure(self, offer: Case, algo: Algo, placed: dict[int | None, Case | None], tally: Tally) -> Case | None:
+    def _configure(self, offer: Call, algo: Algo, placed: dict[int | None, Call | None], tally: Tally) -> Call | None:
         """An algorithm changes nothing in a case's admission but its workspace."""
         if (size := algo.get("workspace")) not in placed:
             placed[size] = self._place(offer.configured(algo), tally)
         case = placed[size]
         return case and case.configured(algo)
 
-    def _runs_anyway(self, case: Case, fits_the_time: bool) -> bool:
+    def _runs_anyway(self, case: Call, fits_the_time: bool) -> bool:
         if self.imported.holds(case):
             return self.imported.has_time and fits_the_time
         return bool(self._given) and casefile.to_line(case) in self._given
 
-    def _place(self, case: Case, tally: Tally) -> Case | None:
+    def _place(self, case: Call, tally: Tally) -> Call | None:
         placed = self._harness.place(case)
         if isinstance(placed, Verdict):
             tally.count(case, placed)

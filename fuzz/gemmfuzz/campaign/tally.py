@@ -5,17 +5,15 @@ from dataclasses import dataclass, field
 
 from gemmfuzz.campaign.reasons import Reasons
 from gemmfuzz.campaign.refusals import Refusals
-from gemmfuzz.space.boundaries import SMALL, bands, case_bands
+from gemmfuzz.space.bands import SMALL, bands, case_bands
 from gemmfuzz.store.record import Grid
-from gemmharness.model.algo import Algo
-from gemmharness.model.call import Case
-from gemmharness.model.verdict import Verdict
+from gemmharness.model import Algo, Call, Verdict
 
 Places = tuple[tuple[str, str], ...]  # each operand with each of its bands
 
 
-def places_of(case: Case) -> Places:
-    return tuple((x.name, band) for x in case.operands if x.role != "scratch" for band in bands(x) or [SMALL])
+def places_of(case: Call) -> Places:
+    return tuple((x.name, band) for x in case.tensors if x.role != "scratch" for band in bands(x) or [SMALL])
 
 
 @dataclass
@@ -34,7 +32,7 @@ class Tally:
     digests: list[int] = field(default_factory=list)
     stop_reason: str = "error"
 
-    def count(self, case: Case, verdict: Verdict) -> None:
+    def count(self, case: Call, verdict: Verdict) -> None:
         places, outcome = places_of(case), verdict.kind
         if verdict.passed or verdict.failed or outcome == "flaky":
             self.cases += 1
@@ -47,11 +45,11 @@ class Tally:
             self.skipped_bands.update(case_bands(case) if outcome == "skipped" else ())
         self._mark(places, case.dtype, "skipped" if outcome == "error" else outcome)
 
-    def avoid(self, case: Case) -> None:
+    def avoid(self, case: Call) -> None:
         self.avoided += 1
         self._mark(places_of(case), case.dtype, "avoided")
 
-    def put_off(self, case: Case) -> None:
+    def put_off(self, case: Call) -> None:
         """For one that is too costly just now."""
         self._mark(places_of(case), case.dtype, "skipped")
 

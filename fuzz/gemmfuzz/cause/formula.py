@@ -7,17 +7,17 @@ from typing import NamedTuple
 from gemmfuzz.space import boundaries
 from gemmfuzz.space.boundaries import EDGES, Edge, Quantity
 from gemmfuzz.space.region import Region
-from gemmharness.model.call import D_AS_C, SIZES, Case, as_c
-from gemmharness.model.tensor import Axis
+from gemmharness.model import Axis, Call
 
 _MAX_MULTIPLIER = 1024
+_COUNTS = {"ld": "columns", "inc": "length", "batch": "batch"}
 _LAST_TILE = Quantity(
     "{stride} × {tile} × ⌊({count} − 1) / {tile}⌋",
     lambda stride, width, count, tile: stride * tile * ((count - 1) // tile),
     "stride",
     "extent",
 )
-# The start of one column, or member, whose index grows with their number in a way that no other product foretells.
+# The start of one column, or batch entry, whose index grows with their number in a way that no other product foretells.
 SOME_COLUMN = boundaries.TILE_STRIDE._replace(scope="extent")
 
 
@@ -31,28 +31,28 @@ class Formula(NamedTuple):
     borrowed: str = ""  # a size that stands in for the axis's own count
     strict: bool = False  # the product must pass the edge
 
-    def axis(self, case: Case) -> Axis | None:
+    def axis(self, case: Call) -> Axis | None:
         axis = case.axis(self.field)
         if axis and self.borrowed:
             return axis._replace(count_field=self.borrowed, number=getattr(case, self.borrowed))
         return axis
 
-    def holds(self, case: Case) -> bool:
+    def holds(self, case: Call) -> bool:
         axis = self.axis(case)
         return axis is not None and self.product.of(axis, self.tile) >= self.edge.count(axis) + self.strict
 
-    def threshold(self, at: Callable[[int], Case], values: range) -> int | None:
+    def threshold(self, at: Callable[[int], Call], values: range) -> int | None:
         """The first of `values` at which it holds."""
         index = bisect_left(values, True, key=lambda value: self.holds(at(value)))
         return values[index] if 0 < index < len(values) else None
 
-    def region(self, case: Case) -> Region | None:
+    def region(self, case: Call) -> Region | None:
         """For an overflow that an operand's sizes bring about, with no stride large."""
         axis, edge = self._own(case), self.edge
         if self.borrowed or self.product.tiled or self.product.scope == "stride":
             return None
         elements, size = ((edge.value + self.strict) * (edge.unit == unit) for unit in ("elements", "bytes"))
-        return Region(as_c(axis.operand.name), axis.is_batch, True, elements, size, True)
+        return Region(axis.tensor.known_as, axis.is_batch, True, elements, size, True)
 
     @property
     def is_a_size(self) -> bool:
@@ -63,41 +63,42 @@ class Formula(NamedTuple):
     def what(self) -> str:
         return "Grid limit" if self.edge.unit == "blocks" else "Overflow"
 
-    def spell(self, case: Case) -> str:
+    def spell(self, case: Call) -> str:
         """As in `lda × 8 × 4 bytes reaches 2^31`."""
         axis = self._own(case)
-        size = f" × {axis.size} byte{'s' * (axis.size > 1)}" if self.edge.unit == "bytes" else ""
+        size = f" × {count(axis.size, 'byte')}" if self.edge.unit == "bytes" else ""
         return f"{self._product(axis, self.tile)}{size} {'exceeds' if self.strict else 'reaches'} {self._limit}"
 
-    def work_out(self, case: Case) -> str:
+    def work_out(self, case: Call) -> str:
         """As in `67,108,864 × 8 × 4 = 2,147,483,648`."""
         axis = self._own(case)
         size = axis.size if self.edge.unit == "bytes" else 1
         numbers = {"stride": axis.stride, "width": axis.width, "count": axis.number, "tile": self.tile}
         left = self.product.formula.format(**{name: f"{value:,}" for name, value in numbers.items()})
-        left = left.removesuffix(" / 1") + f" × {size}" * (size > 1)
+        left = left.removesuffix(" / 1") + (f" × {size}" if size > 1 else "")
         total = f"{self.product.of(axis, self.tile) * size:,}"
         return total if left == total else f"{left} = {total}"
 
-    def kind(self, case: Case, *, any_operand: bool) -> str:
+    def key(self, case: Call, *, any_operand: bool) -> Limit:
         """Without what differs between the types, tiles and transposes that one bug shows in.
 
         All extents are one kind, since the finest experiments cannot always be run. So are all hidden multipliers:
         with the tile unknown, half the edge or another unit gives the same threshold.
         """
-        if self.product.scope == "extent" and (self.product is not boundaries.SPAN or self.strict):
-            return self._replace(product=boundaries.SPAN, strict=False).kind(case, any_operand=any_operand)
-        axis, size = self._own(case), " × element size" * (self.edge.unit == "bytes")
-        if self.is_a_size and any_operand:
-            return f"{'batch × ' * axis.is_batch}rows × columns{size} ≥ {self._limit}"
-        if self.product.free == "stride":
-            count = axis.count_field if axis.is_batch or self.borrowed else "columns"
-            axis = axis._replace(field=stride_name(axis, any_operand), count_field=count)
-        if self.product is boundaries.TILE_STRIDE:
-            return f"{self._product(axis, 'tile')} outgrows 32 bits"
-        return f"{self._product(axis, 'tile')}{size} {'>' if self.strict and not self.is_a_size else '≥'} {self._limit}"
+        axis, edge = self._own(case), self.edge
+        stride = stride_name(axis, any_operand=any_operand)
+        if edge.unit == "blocks":
+            size = self.product.field(axis) or width_factor(axis)
+            return Limit((size, "tile") if self.tile > 1 else (size,), edge, self.strict)
+        if self.is_a_size and not any_operand:
+            return Limit((width_factor(axis), axis.count_field), edge)
+        if self.is_a_size:
+            return Limit(("batch", "rows", "columns") if axis.is_batch else ("rows", "columns"), edge)
+        if self.product.scope == "extent":
+            return Limit((stride, self.borrowed or _COUNTS[axis.kind]), edge)
+        return Limit((stride, "tile"), None) if self.product.tiled else Limit((stride,), edge, self.strict)
 
-    def _own(self, case: Case) -> Axis:
+    def _own(self, case: Call) -> Axis:
         axis = self.axis(case)
         assert axis
         return axis
@@ -112,14 +113,14 @@ class Formula(NamedTuple):
         return str(self.edge).removesuffix(" bytes")
 
 
-def stride_name(axis: Axis, any_operand: bool) -> str:
-    """As a title has it."""
+def stride_name(axis: Axis, *, any_operand: bool) -> str:
+    """As a key has it."""
     if any_operand:
-        return "batch stride" if axis.is_batch else "ld"
-    return D_AS_C.get(axis.field, axis.field)
+        return "batch_stride" if axis.is_batch else axis.kind
+    return axis.field.removesuffix(axis.tensor.name) + axis.tensor.known_as
 
 
-def fitting(control: Case, case: Case) -> list[Formula]:
+def fitting(control: Call, case: Call) -> list[Formula]:
     """Those that hold in the case and not in the control."""
     found: dict[str, Formula] = {}
     for formula in (each for axis in case.axes if control.axis(axis.field) != axis for each in _along(case, axis)):
@@ -131,14 +132,14 @@ def fitting(control: Case, case: Case) -> list[Formula]:
     return list(found.values())
 
 
-def _along(case: Case, axis: Axis) -> Iterator[Formula]:
+def _along(case: Call, axis: Axis) -> Iterator[Formula]:
     # A multiplier larger than the number of columns is no better a guess than a stride held in fewer bits.
     if axis.stride.bit_count() == 1 and 1 << 15 <= axis.stride < EDGES[0].count(axis) // max(axis.number, 1):
         yield Formula(boundaries.STRIDE, axis.field, Edge(axis.stride, "elements"))
     for product in (*boundaries.PRODUCTS, _LAST_TILE):
-        for edge in product.edges:
+        for edge in product.edges if axis.kind != "inc" or "{width}" not in product.formula else ():
             yield from (Formula(product, axis.field, edge, tile) for tile in _tiles(product, axis, edge))
-    others = [field for field in SIZES if field != axis.count_field and getattr(case, field) > 1]
+    others = [field for field in case.sizes if field != axis.count_field and getattr(case, field) > 1]
     for product in (boundaries.LAST_START, boundaries.SPAN):
         yield from (Formula(product, axis.field, edge, borrowed=field) for field in others for edge in EDGES)
 

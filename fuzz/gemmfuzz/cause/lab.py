@@ -5,21 +5,20 @@ from typing import Literal, NamedTuple
 from gemmfuzz.findings.finding import Experiment
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.space.edit import with_other_data
-from gemmharness.model.call import Case
-from gemmharness.model.verdict import Verdict
+from gemmharness.model import Call, Verdict
 
 _MOST_COSTLY = 4  # GPU faults and hangs
 
 
 class Result(NamedTuple):
-    case: Case  # as it ran
+    case: Call  # as it ran
     state: Literal["passes", "fails", "unknown"]  # "fails" only as the same bug
 
 
 class Lab:
     def __init__(self, shrinker: Shrinker) -> None:
         self.shrinker, self.failure, self.case = shrinker, shrinker.best, shrinker.case
-        self.domain = shrinker.harness.description.domain
+        self.domain = shrinker.domain
         self.experiments: list[Experiment] = []
         self._costly_before = shrinker.costly_runs
 
@@ -28,14 +27,14 @@ class Lab:
         """Whether an experiment that is likely to fail can still be afforded."""
         return self.shrinker.costly_runs - self._costly_before < _MOST_COSTLY
 
-    def family_of(self, case: Case) -> str | None:
+    def family_of(self, case: Call) -> str | None:
         return self.shrinker.family_of(case)
 
-    def keeps_family(self, case: Case) -> bool:
+    def keeps_family(self, case: Call) -> bool:
         """Whether it can run, and in the same family of kernels."""
         return self.family_of(case) == self.failure.family
 
-    def run(self, case: Case, *, likely_passes: bool = False) -> Result:
+    def run(self, case: Call, *, likely_passes: bool = False) -> Result:
         shrinker = self.shrinker
         admitted = shrinker.admit(case)
         if admitted and not shrinker.large and not shrinker.is_on_offer(admitted.case):
@@ -50,12 +49,12 @@ class Lab:
         is_same = not shrinker.harness.out_of_faults and shrinker.same_bug(admitted._replace(case=other))
         return Result(other, "fails" if is_same else "unknown")
 
-    def verdict(self, placed: Case, *, likely_passes: bool = False) -> Verdict | None:
+    def verdict(self, placed: Call, *, likely_passes: bool = False) -> Verdict | None:
         shrinker = self.shrinker
         affordable = (likely_passes or self.may_fail) and not shrinker.harness.out_of_faults and not shrinker.gave_up
         return shrinker.run(placed) if affordable or shrinker.has_run(placed) else None
 
-    def control(self, *cases: Case) -> Case | None:
+    def control(self, *cases: Call) -> Call | None:
         """The first that passes, if none before it fails."""
         for case in cases:
             result = self.run(case, likely_passes=True) if case != self.case else None
@@ -63,5 +62,5 @@ class Lab:
                 return result.case if result.state == "passes" else None
         return None
 
-    def record(self, shows: str, *cases: Case) -> None:
+    def record(self, shows: str, *cases: Call) -> None:
         self.experiments += (Experiment(shows, case, self.shrinker.run(case).kind) for case in cases)

@@ -1,18 +1,16 @@
 """Telling formulas apart: change something else, and see which of them foretells the new threshold."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 from gemmfuzz.cause.formula import SOME_COLUMN, Formula, fitting
 from gemmfuzz.cause.lab import Lab
 from gemmfuzz.shrink.threshold import Threshold
 from gemmfuzz.space import boundaries
+from gemmfuzz.space.bands import case_bands
 from gemmfuzz.space.edit import move, reshape, retype, value_of
-from gemmharness.model.call import SIZES, Case
-from gemmharness.model.dtypes import type_rank
-from gemmharness.model.placement import Placement
-from gemmharness.model.tensor import Axis
+from gemmharness.model import Axis, Call, Placement, type_rank
 
 _SIGNED, _UNSIGNED = 1 << 31, 1 << 32
 
@@ -23,10 +21,10 @@ class Narrowed:
     evidence: list[str] = field(default_factory=list)
 
 
-def narrow(lab: Lab, control: Case, threshold: Threshold | None) -> Narrowed:
+def narrow(lab: Lab, control: Call, threshold: Threshold | None) -> Narrowed:
     case, large = lab.case, lab.shrinker.large
-    moved = large[0] if large else next((each for each in SIZES if getattr(control, each) < getattr(case, each)), None)
-    if moved is None or not (large or boundaries.case_bands(case)):
+    moved = large[0] if large else next((each for each in lab.case.sizes if getattr(control, each) < getattr(case, each)), None)
+    if moved is None or not (large or case_bands(case)):
         return Narrowed([])
     narrowed = Narrowed([each for each in fitting(control, case) if not large or each.field == moved])
     for change, variant in _variants(lab, moved) if narrowed.formulas else ():
@@ -37,7 +35,7 @@ def narrow(lab: Lab, control: Case, threshold: Threshold | None) -> Narrowed:
     return narrowed
 
 
-def _variants(lab: Lab, moved: str) -> Iterator[tuple[str, Case]]:
+def _variants(lab: Lab, moved: str) -> Iterator[tuple[str, Call]]:
     """The most telling first: the count along the axis or else padding, then the type, then the other sizes."""
     case, axis = lab.case, lab.case.axis(moved)
     if axis:
@@ -49,7 +47,7 @@ def _variants(lab: Lab, moved: str) -> Iterator[tuple[str, Case]]:
         yield f"padding in {each.field}", move(case, each.field, each.stride + 64)
     for types in sorted(lab.domain.types, key=type_rank):
         yield str(types), retype(case, types, keep_bytes=False)
-    for name in SIZES:
+    for name in lab.case.sizes:
         size = getattr(case, name)
         if name != moved and not (axis and name == axis.count_field):
             wide = [size + 64 * axis.number] if axis and name == axis.width_field else []
@@ -57,14 +55,14 @@ def _variants(lab: Lab, moved: str) -> Iterator[tuple[str, Case]]:
                 yield f"{name} = {other:,}", reshape(case, {name: other})
 
 
-def _experiment(lab: Lab, narrowed: Narrowed, variant: Case, change: str, moved: str, control: Case) -> None:
+def _experiment(lab: Lab, narrowed: Narrowed, variant: Call, change: str, moved: str, control: Call) -> None:
     """Tries each foretold threshold from the lowest up, so that it costs one failure."""
     axis, start = variant.axis(moved), value_of(lab.case, moved)
     step = start - value_of(control, moved)
-    if variant == lab.case or not (axis or moved in SIZES):
+    if variant == lab.case or not (axis or moved in lab.case.sizes):
         return
 
-    def at(value: int) -> Case:
+    def at(value: int) -> Call:
         return move(variant, moved, value) if axis else reshape(variant, {moved: value})
 
     least = axis.width if axis else 1
@@ -114,9 +112,9 @@ def _by_side(lab: Lab, narrowed: Narrowed, moved: str) -> None:
     """An unsigned offset that wraps stays inside its operand. A signed one turns negative."""
     signed = [each for each in narrowed.formulas if each.edge.value != _UNSIGNED]
     axis = lab.case.axis(moved)
-    if axis and 0 < len(signed) < len(narrowed.formulas) and _lands_before(lab, axis.operand.name):
+    if axis and 0 < len(signed) < len(narrowed.formulas) and _lands_before(lab, axis.tensor.name):
         narrowed.formulas = signed
-        narrowed.evidence.append(f"The access lands before {axis.operand.name.upper()}, so the value is signed.")
+        narrowed.evidence.append(f"The access lands before {axis.tensor.title}, so the value is signed.")
 
 
 def _lands_before(lab: Lab, name: str) -> bool:
@@ -124,10 +122,10 @@ def _lands_before(lab: Lab, name: str) -> bool:
     if fault or not placement or placement.guard != "fold":
         return bool(fault and fault.at and (fault.at.operand, fault.at.region) == (name, "before"))
     # A fold hides where an access lands, but an unmapped page in front of the operand does not.
-    admitted = lab.shrinker.admit(replace(lab.case, placement=Placement("fence", ((name, "start"),))))
+    admitted = lab.shrinker.admit(lab.case.but(placement=Placement("fence", ((name, "start"),))))
     verdict = admitted and lab.verdict(admitted.case)
     if admitted and verdict and verdict.kind == "fault":
-        lab.record(f"an access before {name.upper()}", admitted.case)
+        lab.record(f"an access before {title(name)}", admitted.case)
         return True
     return False
 
@@ -137,7 +135,7 @@ def _by_distance(lab: Lab, narrowed: Narrowed) -> None:
     fault = lab.failure.verdict.observation.fault
     if not fault or not fault.at or fault.at.region != "before":
         return
-    size = lab.case.operand(fault.at.operand).dtype.size
+    size = lab.case.tensor(fault.at.operand).dtype.size
     for unit, wrapped in (("bytes", _SIGNED), ("elements", _SIGNED * size)) if size > 1 else ():
         alike = [each for each in narrowed.formulas if each.edge.unit == unit]
         if abs(fault.at.distance - wrapped) < wrapped // 64 and 0 < len(alike) < len(narrowed.formulas):

@@ -2,21 +2,17 @@
 
 import math
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
 
 from gemmfuzz.cause.lab import Lab
-from gemmfuzz.findings.show import listed
 from gemmfuzz.rerun.algorithms import recommended
 from gemmfuzz.shrink.control import STEPS, nearby_configs, steps_down
-from gemmfuzz.space.edit import change, relax, reshape, retype, value_of, with_other_data
-from gemmfuzz.space.order import PLAIN, TAIL, told_apart, traits
+from gemmfuzz.space.edit import relax, reshape, retype, value_of, with_other_data
 from gemmfuzz.space.resets import resets
-from gemmharness.model.algo import Algo
-from gemmharness.model.call import DIMENSIONS, SIZES, Case, column_major
-from gemmharness.model.dtypes import type_rank
-from gemmharness.model.units import ceil_div, round_up
+from gemmfuzz.space.traits import TAIL, told_apart, traits
+from gemmharness.model import Algo, Call, ceil_div, change, column_major, listed, round_up, type_rank
+from gemmharness.operators.gemm import DIMENSIONS
 
 _LEAST_TILE, _WHOLE_TILE = 8, 64
 _TILES = tuple(1 << bits for bits in range(3, 11))
@@ -24,14 +20,14 @@ _TILES = tuple(1 << bits for bits in range(3, 11))
 
 class Need(NamedTuple):
     text: str
-    cases: tuple[Case, ...]  # the control, and any others that the text rests on
-    names: Collection[str] = ()  # the size, the traits or the plain field that it is about
+    cases: tuple[Call, ...]  # the control, and any others that the text rests on
+    names: Collection[object] = ()  # the size, the traits or the plain parameter that it is about
 
 
 def needs(lab: Lab, in_formula: Collection[str]) -> list[Need]:
     """`in_formula` are the fields that the cause has accounted for. Those that are likely to fail are tried last."""
     others = [*_strides(lab, in_formula), *_traits(lab), *_algorithm(lab)]
-    free = [field for field in SIZES if getattr(lab.case, field) > 1 and field not in in_formula]
+    free = [field for field in lab.case.sizes if getattr(lab.case, field) > 1 and field not in in_formula]
     found = list(_product(lab, free))
     sizes = [(field, _size(lab, field)) for field in free if not any(field in need.names for need in found)]
     found += [*(need._replace(names=[field]) for field, need in sizes if need), *others, *_plain(lab)]
@@ -80,17 +76,22 @@ def _size(lab: Lab, field: str) -> Need | None:
     if not above or above.state == "unknown":
         return Need(f"{field} = {size:,} ({below:,} passes)", (control,))
     if above.state == "passes":
-        tail = "a tail such as " * (below % 4 == larger % 4 == 0 != size % 4)
+        tail = "a tail such as " if below % 4 == larger % 4 == 0 != size % 4 else ""
         return Need(f"{tail}{field} = {size:,} ({below:,} and {larger:,} pass)", (control, above.case))
     need = Need(f"{field} ≥ {size:,}", (control, above.case))
-    if field in ("m", "n") and field not in _large_counts(lab) and below % _LEAST_TILE == 0 and size - below < below:
+    if field in case.output.sizes and field not in _large_counts(lab) and below % _LEAST_TILE == 0 and size - below < below:
         return _second_workgroup(lab, field, below, need.cases)
-    across = {"m": "n", "n": "m"}.get(field)
+    across = _across(case, field)
     if across and getattr(case, across) == 1 and not lab.shrinker.large:
         swapped = lab.run(reshape(case, {field: 1, across: size}), likely_passes=True)
         if swapped.state == "fails":
-            return Need(f"m or n ≥ {size:,}", (*need.cases, swapped.case))
+            return Need(f"{' or '.join(case.output.sizes)} ≥ {size:,}", (*need.cases, swapped.case))
     return need
+
+
+def _across(case: Call, size: str) -> str:
+    """The output's other size, if this is one of two."""
+    return next((each for each in case.output.sizes if each != size and size in case.output.sizes), "")
 
 
 def _large_counts(lab: Lab) -> set[str]:
@@ -98,17 +99,17 @@ def _large_counts(lab: Lab) -> set[str]:
     return {axis.count_field for name in lab.shrinker.large if (axis := lab.case.axis(name))}
 
 
-def _second_workgroup(lab: Lab, field: str, tile: int, cases: tuple[Case, ...]) -> Need:
+def _second_workgroup(lab: Lab, field: str, tile: int, cases: tuple[Call, ...]) -> Need:
     """It starts just past a whole tile of the output, but so might another kernel.
 
     It is a second workgroup if a tile along the other side does as well, or if the first tile's outputs are right.
     """
-    other = "n" if field == "m" else "m"
+    other, along = _across(lab.case, field), list(lab.case.output.sizes)
     step = getattr(lab.case, field) - tile
-    for size in (each for each in _TILES if each >= getattr(lab.case, other)):
+    for size in (each for each in _TILES if other and each >= getattr(lab.case, other)):
         result = lab.run(reshape(lab.case, {field: tile, other: size + step}))
         if result.state == "fails" and (control := lab.control(reshape(lab.case, {field: tile, other: size}))):
-            text = f"a second workgroup along m or n ({field} > {tile:,} or {other} > {size:,})"
+            text = f"a second workgroup along {' or '.join(along)} ({field} > {tile:,} or {other} > {size:,})"
             return Need(text, (*cases, result.case, control))
         if result.state != "passes":
             break
@@ -116,7 +117,7 @@ def _second_workgroup(lab: Lab, field: str, tile: int, cases: tuple[Case, ...]) 
     if wrong is None:
         return Need(f"{bound}, which may mean a second workgroup", cases)
     return Need(
-        f"a second workgroup along {field} ({bound})" if wrong.first["mn".index(field)] >= tile else bound, cases
+        f"a second workgroup along {field} ({bound})" if wrong.first[along.index(field)] >= tile else bound, cases
     )
 
 
@@ -129,10 +130,10 @@ def _strides(lab: Lab, in_formula: Collection[str]) -> Iterator[Need]:
 def _traits(lab: Lab) -> Iterator[Need]:
     case, large = lab.case, lab.shrinker.large
     assert case.placement
-    plainer = [edit(case) for edit in resets(case, large)] + [column_major(case), change(case, {"ldd": None})]
-    plainer += (change(case, {"beta": 1}), *(each.case for each in recommended(lab.shrinker.harness, case)))
+    plainer = [edit(case) for edit in resets(case, large)] + [column_major(case)]
+    plainer += (each.case for each in recommended(lab.shrinker.harness, case))
     placed = [name for name, _ in case.placement.flush]
-    plainer += (replace(case, placement=case.placement.only(set(placed) - {name})) for name in placed)
+    plainer += (case.but(placement=case.placement.only(set(placed) - {name})) for name in placed)
     if not large:  # with a threshold, the type may be there only to save memory
         plainer.append(retype(case, min(lab.domain.types, key=type_rank), keep_bytes=False))
     packed = reshape(case, {axis.field: axis.width for axis in case.axes if axis.field in large})
@@ -141,15 +142,16 @@ def _traits(lab: Lab) -> Iterator[Need]:
         lost = (traits(case) - traits(other)) & left
         if lost and (control := lab.control(other)) and all(map(lab.control, _as_stored(case, other, large))):
             left -= lost
-            plain = f" ({control.types} passes)" * (control.types != case.types)
-            yield Need(" with ".join(told_apart(each, case) for each in sorted(lost)) + plain, (control,), lost)
+            plain = f" ({control.types} passes)" if control.types != case.types else ""
+            yield Need(" with ".join(sorted(str(told_apart(each, case)) for each in lost)) + plain, (control,), lost)
 
 
-def _as_stored(case: Case, other: Case, large: Collection[str]) -> Iterator[Case]:
+def _as_stored(case: Call, other: Call, large: Collection[str]) -> Iterator[Call]:
     """Turning a large operand changes how many columns it has, which alone may cure an overflow. So this keeps them."""
-    for x in case.operands[:2]:
-        if f"ld{x.name}" in large and other.operand(x.name).outer != x.outer:
-            yield reshape(other, dict(zip(x.dims, reversed(x.shape), strict=True)))
+    for x in case.tensors[:2]:
+        pairs = list(zip(x.dims, other.tensor(x.name).dims, strict=True))
+        if any(own.label in large and own.kind == "ld" and own.size != turned.size for own, turned in pairs):
+            yield reshape(other, {turned.size: own.length for own, turned in pairs if turned.size})
 
 
 def _algorithm(lab: Lab) -> Iterator[Need]:
@@ -158,7 +160,7 @@ def _algorithm(lab: Lab) -> Iterator[Need]:
             if other.case != lab.case and (result := lab.run(other.case)).state == "passes":
                 yield Need(f"the algorithm {lab.case.algo.without('workspace')}", (result.case,))
                 return
-    own, cures = lab.case.algo.without("workspace"), dict[Algo, tuple[Algo, Case]]()  # by the settings that each undoes
+    own, cures = lab.case.algo.without("workspace"), dict[Algo, tuple[Algo, Call]]()  # by the settings that each undoes
     for config in nearby_configs(lab.case, lab.domain.configs):
         ours, theirs = (Algo.trusted(dict(x.items() - y.items())) for x, y in ((own, config), (config, own)))
         if any(each.items() <= ours.items() for each in cures):
@@ -171,20 +173,17 @@ def _algorithm(lab: Lab) -> Iterator[Need]:
 
 
 def _plain(lab: Lab) -> Iterator[Need]:
-    """With beta = 1, leaving C as it is may be right, so 2 must pass too."""
-    tried: dict[str, tuple[str, tuple[int | str, ...]]] = {"beta": ("beta = 0", (2, 1))}
-    if not lab.shrinker.large:
-        tried |= {f"trans{name.lower()}": (f"{name} not transposed", ("T",)) for name in "AB"}
-    for field, (text, values) in tried.items():
-        if getattr(lab.case, field) == PLAIN[field]:
-            controls = list(takewhile(bool, (_passing(lab, reshape(lab.case, {field: x})) for x in values)))
-            if len(controls) == len(values):
-                yield Need(text, tuple(filter(None, controls)), [field])
+    """With a large stride, another layout moves the threshold, and so shows nothing."""
+    for each in sorted(lab.case.operator.parameters, key=lambda each: each.lays_out):
+        if each.plain and getattr(lab.case, each.name) == each.values[0] and not (each.lays_out and lab.shrinker.large):
+            tried = (_passing(lab, reshape(lab.case, {each.name: value})) for value in each.contrast)
+            if len(controls := list(takewhile(bool, tried))) == len(each.contrast):
+                yield Need(each.plain, tuple(filter(None, controls)), [each.name])
 
 
 def _ones(lab: Lab) -> Iterator[Need]:
     """A size of 1 is the plainest, but it is a tail too, and may select a kernel for vectors."""
-    for field in (each for each in ("n", "m", "k") if getattr(lab.case, each) == 1):
+    for field in (each for each in (*reversed(lab.case.output.sizes), *lab.case.summed) if getattr(lab.case, each) == 1):
         if whole := _passing(lab, reshape(lab.case, {field: _WHOLE_TILE})):
             two = lab.run(reshape(lab.case, {field: 2}))
             if two.state == "passes":
@@ -196,25 +195,25 @@ def _ones(lab: Lab) -> Iterator[Need]:
 def _tails(lab: Lab) -> list[Need]:
     """Where no one size cures it, a kernel may take only whole tiles."""
     for tile in _TILES[:5]:
-        sizes = {field: round_up(max(getattr(lab.case, field), 1), tile) for field in DIMENSIONS}
+        sizes = {field: round_up(max(getattr(lab.case, field), 1), tile) for field in lab.case.operator.sizes}
         result = lab.run(reshape(lab.case, sizes), likely_passes=True)
         if result.state == "passes" and lab.keeps_family(result.case):
             tails = {field: _failing(lab, reshape(result.case, {field: size + 1})) for field, size in sizes.items()}
             failing = {field: case for field, case in tails.items() if case}
             shown = ", ".join(f"{field} = {size:,}" for field, size in sizes.items())
-            alone = f", and fails with one more along {listed(list(failing)).replace('and', 'or')}" * bool(failing)
+            alone = f", and fails with one more along {listed(list(failing), 'or')}" if failing else ""
             return [Need(f"{TAIL} (it passes with {shown}{alone})", (result.case, *failing.values()), [TAIL])]
     return []
 
 
-def _failing(lab: Lab, case: Case) -> Case | None:
+def _failing(lab: Lab, case: Call) -> Call | None:
     """The case as it ran, if it fails in any way with any data."""
     admitted = lab.shrinker.admit(case)
     others = with_other_data(admitted.case) if admitted else ()
     return next((each for each in others if (verdict := lab.verdict(each)) and verdict.failed), None)
 
 
-def _passing(lab: Lab, case: Case) -> Case | None:
+def _passing(lab: Lab, case: Call) -> Call | None:
     """The case as it ran, if it passes in the same family of kernels."""
     result = lab.run(case) if lab.keeps_family(case) else None
     return result.case if result and result.state == "passes" else None

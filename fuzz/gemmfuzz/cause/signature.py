@@ -1,108 +1,91 @@
-"""Naming the bug behind a failure, so that two failures can be told to be one bug."""
+"""Giving a failure the keys of its bug."""
 
-import math
-import re
-from collections.abc import Collection
-from dataclasses import replace
-from typing import NamedTuple
-
-from gemmfuzz.findings.failure import BAD_VALUES, POISONED, WRONG, Failure
-from gemmfuzz.findings.show import listed
-from gemmfuzz.shrink.shrinker import Shrinker
-from gemmfuzz.shrink.threshold import Threshold
-from gemmfuzz.space import boundaries
-from gemmfuzz.space.order import PATHS, TAIL, told_apart, traits
-from gemmharness.guard import data
-from gemmharness.model.call import D_AS_C, SIZES
-from gemmharness.model.dtypes import DTYPES
+_TYPE_KINDS = {"complex": Trait("complex"), "int": Trait("integer"), "uint": Trait("integer")}
 
 
-def threshold_signatures(failure: Failure, threshold: Threshold) -> tuple[str, ...]:
-    """A name for each unit that the threshold may be counted in. Failures that share any one are the same bug."""
+def origin(failure: Failure) -> dict[str, Any]:
+    """What every kind of key holds."""
+    return {"routine": failure.case.operator.name, "family": failure.family}
+
+
+def threshold_keys(failure: Failure, threshold: Threshold) -> tuple[Key, ...]:
+    """One for each unit that the threshold may be counted in. Failures that share any are the same bug."""
     axis = threshold.axis
     # One kernel family with one formula is one bug, whichever operand shows it. Without names, only the operand
     # can keep two bugs apart.
-    where = f"{failure.family}{' batch' * axis.is_batch}" if failure.family else D_AS_C.get(axis.field, axis.field)
-    bits = math.log2(threshold.measure(axis))
-    bits = round(bits) if threshold.scope == "extent" else round(bits, 2)
-    values = {"bytes": bits + math.log2(axis.size), "elements": bits}
-    return tuple(f"{where}: {threshold.scope} of 2^{values[unit]:.2f} {unit}" for unit in threshold.units)
+    stride = axis.kind if failure.family else stride_name(axis, any_operand=False)
+    bits = round(math.log2(threshold.measure(axis)), 0 if threshold.scope == "extent" else 2)
+    values = {"bytes": round(bits + math.log2(axis.size), 2), "elements": bits}
+    return tuple(Reach(stride, threshold.scope, values[unit], unit, **origin(failure)) for unit in threshold.units)
 
 
-def in_family(failure: Failure) -> str:
-    return f" in {failure.family}" if failure.family else ""
-
-
-class Symptom(NamedTuple):
+class Showing(NamedTuple):
     """How a shrunk failure without a threshold is known."""
 
     failure: Failure
     only_with_nan: bool
 
     @classmethod
-    def of(cls, shrinker: Shrinker) -> "Symptom":
+    def of(cls, shrinker: Shrinker) -> "Showing":
         failure, case = shrinker.best, shrinker.case
         suspect = failure.symptom == POISONED and data.poison(case) == data.NAN_POISON
-        return cls(failure, suspect and shrinker.run(replace(case, seed=case.seed ^ 1)).passed)
+        return cls(failure, suspect and shrinker.run(case.but(seed=case.seed ^ 1)).passed)
 
     @property
-    def across_a_line(self) -> list[str]:
-        return sorted(each for each in traits(self.failure.case) if each.endswith("address line"))
+    def across_a_line(self) -> tuple[Trait, ...]:
+        return tuple(sorted(each for each in traits(self.failure.case) if each.kind == "line"))
 
     @property
-    def signature(self) -> str:
-        """The title as if the bug needed all that its case still has, and the type unless an address says more."""
+    def signature(self) -> Key:
+        """The key as if the bug needed all that its case still has, and the type unless an address says more."""
         case = self.failure.case
-        title = self.title({*traits(case), *SIZES})
-        return title if self.failure.stray or self.across_a_line else f"{title}, as {case.types}"
+        key = self.key({*traits(case), *case.sizes})
+        return key if self.failure.stray or self.across_a_line else structs.replace(key, types=str(case.types))
 
-    def title(self, needed: Collection[str]) -> str:
-        """`needed` are the traits, sizes and plain fields that a control has shown to matter."""
+    def key(self, needed: Collection[object]) -> Behaviour:
+        """`needed` are the traits, sizes and plain parameters that a control has shown to matter."""
         failure, case = self.failure, self.failure.case
         if self.across_a_line:
-            return f"Lost carry{in_family(failure)}: {listed(self.across_a_line)}"
-        what = "intermittent " * (case.repeats > 1) + self._what(needed)
-        what = re.sub(r"^[a-z]+\b", lambda word: word[0].title(), what)  # but not a function's name
-        what += in_family(failure)
-        needs = [f"a large {field}" for field in boundaries.large_sizes(case)]
+            return Behaviour(Symptom("carry"), self.across_a_line, **origin(failure))
+        needs = [Trait("large", size) for size, value in case.sizes.items() if value >= MAX_BLOCKS]
+        sizes: tuple[str, ...] = ()
         if not failure.stray:  # whose place is enough, and holds while the tail that shows it varies
-            needs += filter(None, (self._stable(each) for each in sorted(traits(case)) if each in needed))
-            if sizes := [field for field in SIZES if getattr(case, field) > 1 and field in needed]:
-                what += f" that depends on {listed(sizes)}{',' * bool(needs)}"
-        needs += [TAIL] * (TAIL in needed)
-        return f"{what} with {listed(needs)}" if needs else what
+            needs += filter(None, (self._stable(each) for each in traits(case) if each in needed))
+            sizes = tuple(size for size, value in case.sizes.items() if value > 1 and size in needed)
+        needs += [TAIL] if TAIL in needed else []
+        return Behaviour(self._symptom(needed), tuple(sorted(needs)), sizes, case.repeats > 1, **origin(failure))
 
-    def by_its_path(self, needed: Collection[str]) -> tuple[str, ...]:
-        """A name for the path through a family of kernels, such as split-K, that the bug needs, if it needs one.
+    def by_its_path(self, needed: Collection[object]) -> tuple[Key, ...]:
+        """A key for the path through a family of kernels, such as split-K, that the bug needs, if it needs one.
 
         Broken logic there may hang, fault or give a wrong result, from one size or type to the next.
         """
         failure = self.failure
-        path = [each for each in sorted(traits(failure.case)) if each in needed and each in PATHS]
-        return (f"{failure.family} with {listed(path)}",) if failure.family and path and not self.across_a_line else ()
+        path = tuple(sorted(each for each in traits(failure.case) if each in needed and each.is_a_path))
+        is_known_so = failure.family and path and not self.across_a_line
+        return (Behaviour(Symptom("any"), path, **origin(failure)),) if is_known_so else ()
 
-    def unused_memory(self, needed: Collection[str]) -> str:
+    def source_of_nan(self, needed: Collection[object]) -> Symptom:
         """What was multiplied by zero, if it is `only_with_nan`."""
-        padded = any(each.startswith("padding") for each in needed)
-        return "the old C" if "beta" in needed and not padded else "unused memory"
+        padded = any(isinstance(each, Trait) and each.kind in ("ld", "inc") for each in needed)
+        is_old = "beta" in needed and not padded
+        return Symptom("nan_old", self.failure.case.output.known_as) if is_old else Symptom("nan_unused")
 
-    def _what(self, needed: Collection[str]) -> str:
-        symptom, at, seen = self.failure.symptom, self.failure.stray, self.failure.verdict.observation
-        if seen.changed:
-            return symptom.replace("stray write near", "write to the elements of")
-        if at and " near " in symptom:
-            place = {"before": "before the start of", "inside": "in the padding of", "past": "past the end of"}
-            return symptom.replace("near", place[at.region])
+    def _symptom(self, needed: Collection[object]) -> Symptom:
+        symptom, at = self.failure.symptom, self.failure.stray
+        if self.failure.verdict.observation.changed:
+            return Symptom("changed", symptom.operand)
+        if at and symptom.kind == "near":
+            return Symptom(f"write_{at.region}", symptom.operand)
         if symptom not in BAD_VALUES:
             return symptom
         if self.failure.unwritten:
-            return "unwritten output"
-        return f"NaN from {self.unused_memory(needed)}" if self.only_with_nan else WRONG
+            return Symptom("unwritten")
+        return self.source_of_nan(needed) if self.only_with_nan else WRONG
 
-    def _stable(self, trait: str) -> str:
+    def _stable(self, trait: Trait) -> Trait | None:
         """One bug may show in any real floating type, so only the kind of type is kept."""
-        if not trait.startswith("type "):
+        if trait.kind != "type":
             return told_apart(trait, self.failure.case)
         dtype = DTYPES[self.failure.case.dtype]
-        kinds = {"a complex type": dtype.parts == 2, "an integer type": dtype.is_integer, "an fp8 type": dtype.is_fp8}
-        return next((kind for kind, present in kinds.items() if present), "")
+        return Trait("fp8") if dtype.is_fp8 else _TYPE_KINDS.get(dtype.kind)

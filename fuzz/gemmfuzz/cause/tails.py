@@ -8,7 +8,7 @@ from gemmfuzz.space.edit import reshape
 _SIZES = 64
 
 
-def measured(lab: Lab, trigger: Trigger) -> Trigger:
+def measured(lab: Lab, trigger: Stored) -> Stored:
     """A tail with its period, where a failure is cheap and sure. Any other trigger as it is."""
     costly = not is_cheap(lab.shrinker.harness, lab.failure.verdict)
     if not isinstance(trigger, Tail) or costly or lab.shrinker.is_heavy or lab.case.repeats > 1:

@@ -1,32 +1,30 @@
 """Where the bad elements lie, and where stray accesses landed."""
 
 from gemmfuzz.findings.failure import Failure
-from gemmharness.model.observation import BANDS, Mismatch
-from gemmharness.model.tensor import Tensor
-from gemmharness.model.units import ceil_div
+from gemmharness.model import BANDS, Mismatch, Tensor, ceil_div
 
 
 def where(failure: Failure) -> list[str]:
     seen = failure.verdict.observation
-    sentences = [_elements(failure.case.operand(each.operand), each) for each in (seen.wrong, *seen.changed) if each]
+    sentences = [_elements(failure.case.tensor(each.operand), each) for each in (seen.wrong, *seen.changed) if each]
     if seen.fault and seen.fault.at:
         sentences.append(f"A stray {seen.fault.access or 'access'} lands {seen.fault.at}.")
     for stray in seen.strays:
-        sentences.append(f"A stray write lands {stray.first}{', or a whole number of rings away' * bool(stray.ring)}.")
+        sentences.append(f"A stray write lands {stray.first}{', or a whole number of rings away' if stray.ring else ''}.")
     return sentences
 
 
 def _elements(operand: Tensor, bad: Mismatch) -> str:
-    name, (i, j) = operand.name.upper(), bad.first
+    name = operand.title
     what = "changed" if operand.role == "input" else "never written" if bad.unwritten == bad.count else "wrong"
     if bad.count == 1 < bad.total:
-        return f"Only {name}[{i:,}, {j:,}]{'' if bad.member is None else f' of member {bad.member:,}'} is {what}."
+        return f"Only {bad.element} is {what}."
     if bad.count == bad.total:
         return f"All of {name} is {what}."
     rows = _lines("row", bad.row_bands, operand.shape[0])
-    columns = _lines("column", bad.column_bands, operand.shape[1])
-    members = "" if bad.member is None else f", from member {bad.member:,} on"
-    return f"{bad.count:,} elements of {name} are {what}, within {rows} and {columns}{members}."
+    columns = f" and {_lines('column', bad.column_bands, operand.shape[1])}" if operand.dims[1].kind == "ld" else ""
+    entries = "" if bad.member is None else f", from batch entry {bad.member:,} on"
+    return f"{bad.count:,} elements of {name} are {what}, within {rows}{columns}{entries}."
 
 
 def _lines(word: str, bands: tuple[int, ...], size: int) -> str:

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from gemmfuzz.results import outcome
 from gemmfuzz.results.outcome import Exit, Outcome
-from gemmharness.model.errors import HarnessError, printable
+from gemmharness.model import HarnessError, printable
 
 
 def main() -> NoReturn:

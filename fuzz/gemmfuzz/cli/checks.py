@@ -11,10 +11,8 @@ from gemmfuzz.store import files
 from gemmharness import targets
 from gemmharness.backends.cpu.build import c_compiler
 from gemmharness.harness import Harness
-from gemmharness.model.budget import Budget
-from gemmharness.model.call import Case
-from gemmharness.model.errors import BadInput, CannotTest, HarnessError
-from gemmharness.model.units import show_bytes
+from gemmharness.model import BadInput, Budget, CannotTest, HarnessError, show_bytes
+from gemmharness.operators.gemm import Case
 from gemmharness.targets import Spec
 
 

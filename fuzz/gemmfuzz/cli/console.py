@@ -16,8 +16,7 @@ from gemmfuzz.repro import verify
 from gemmfuzz.triage.bugs import Bug
 from gemmharness.guard.rings import MAX_SPAN
 from gemmharness.harness import Harness
-from gemmharness.model.errors import printable
-from gemmharness.model.units import show_bytes
+from gemmharness.model import printable, show_bytes
 from gemmharness.operators import casefile
 
 _WIDTH = 108

@@ -3,7 +3,7 @@
 import os
 
 from gemmharness import targets
-from gemmharness.model.errors import BadInput, CannotTest, shown
+from gemmharness.model import BadInput, CannotTest, shown
 from gemmharness.targets import Spec
 
 

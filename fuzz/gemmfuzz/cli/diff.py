@@ -18,15 +18,13 @@ from gemmfuzz.cli.options import (
     junit_option,
 )
 from gemmfuzz.diff import common
-from gemmfuzz.findings.show import count
 from gemmfuzz.results.junit import Suite
 from gemmfuzz.results.outcome import Exit
 from gemmfuzz.space import only
 from gemmfuzz.store.corpus import Corpus
 from gemmharness import targets
 from gemmharness.harness import Options
-from gemmharness.model.budget import Budget
-from gemmharness.model.units import show_bytes
+from gemmharness.model import Budget, count, show_bytes
 
 
 @click.command()

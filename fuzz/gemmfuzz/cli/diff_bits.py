@@ -8,7 +8,8 @@ from typing import Any
 
 from gemmfuzz.diff.bits import Bits, Change
 from gemmfuzz.diff.ledger import NEW
-from gemmfuzz.findings.show import count, describe
+from gemmfuzz.findings.show import describe
+from gemmharness.model import count
 from gemmharness.operators import casefile
 
 

@@ -10,8 +10,9 @@ from gemmfuzz.cli import diff_bits
 from gemmfuzz.cli.console import Console
 from gemmfuzz.diff.comparison import Comparison
 from gemmfuzz.diff.ledger import CHANGES, FIXED, NEW, NEWLY_FAILING, OLD, UNDECIDED, Entry
-from gemmfuzz.findings.show import count, describe
+from gemmfuzz.findings.show import describe
 from gemmharness.harness import Harness
+from gemmharness.model import count
 from gemmharness.operators import casefile
 
 _PROGRESS_SECONDS = 10

@@ -5,7 +5,7 @@ from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import interruptible
 from gemmfuzz.results.outcome import Exit
 from gemmharness import targets
-from gemmharness.model.budget import Budget
+from gemmharness.model import Budget
 
 
 @click.command()

@@ -5,15 +5,13 @@ import click
 
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import SEED, SIZE, arch_option
-from gemmfuzz.findings.show import count
 from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.results.outcome import Exit
 from gemmfuzz.shapes import export, hipblaslt
 from gemmfuzz.shapes.pairs import USUAL_STEPS, pairs
 from gemmfuzz.space import only
 from gemmfuzz.space.boundaries import EDGES
-from gemmharness.model.errors import CannotTest
-from gemmharness.model.units import show_bytes
+from gemmharness.model import CannotTest, count, show_bytes
 
 _NEEDS = {1: "any 32-bit overflow", USUAL_STEPS: f"{USUAL_STEPS} steps of a tile whose stride overflows"}
 

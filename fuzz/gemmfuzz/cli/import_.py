@@ -6,12 +6,11 @@ import click
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import PATH, corpus_option
 from gemmfuzz.findings.command import command
-from gemmfuzz.findings.show import count
 from gemmfuzz.results.outcome import Exit
 from gemmfuzz.shapes.importing import Import
 from gemmfuzz.store import corpus
-from gemmharness.model.call import ORDERS
-from gemmharness.model.errors import printable
+from gemmharness.model import count, printable
+from gemmharness.operators.blas import ORDERS
 
 
 @click.command("import")

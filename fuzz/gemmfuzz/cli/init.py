@@ -5,8 +5,8 @@ import click
 from gemmfuzz.cli import starters
 from gemmfuzz.cli.console import Console
 from gemmfuzz.findings.command import command
-from gemmfuzz.findings.show import listed
 from gemmfuzz.results.outcome import Exit
+from gemmharness.model import listed
 
 
 @click.command()

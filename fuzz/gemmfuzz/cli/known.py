@@ -6,7 +6,7 @@ from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import PATH, corpus_option
 from gemmfuzz.results.outcome import Exit
 from gemmfuzz.store import corpus
-from gemmharness.model.errors import BadInput, shown
+from gemmharness.model import BadInput, shown
 
 _MAX_LINK = 2048
 

@@ -14,10 +14,7 @@ from gemmfuzz.results.outcome import Exit
 from gemmfuzz.shapes import hipblaslt
 from gemmfuzz.store import corpus
 from gemmharness.harness import DEFAULT_TIMEOUT
-from gemmharness.model.budget import DEFAULT_MAX_FAULTS, Budget
-from gemmharness.model.call import MAX_INT
-from gemmharness.model.errors import shown
-from gemmharness.model.placement import GUARDS
+from gemmharness.model import DEFAULT_MAX_FAULTS, GUARDS, MAX_INT, Budget, shown
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

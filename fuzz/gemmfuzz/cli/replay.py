@@ -13,7 +13,7 @@ from gemmfuzz.results import outcome
 from gemmfuzz.results.junit import Suite
 from gemmharness import targets
 from gemmharness.harness import Options
-from gemmharness.model.budget import Budget
+from gemmharness.model import Budget
 
 
 @click.command()

@@ -4,9 +4,9 @@ import click
 
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import PATH, corpus_option
-from gemmfuzz.findings.show import count
 from gemmfuzz.results.outcome import Exit
 from gemmfuzz.store.output import write_output
+from gemmharness.model import count
 
 
 @click.command()

@@ -5,13 +5,12 @@ import click
 
 from gemmfuzz.cli.options import PATH, arch_option, corpus_option
 from gemmfuzz.findings.finding import Finding
-from gemmfuzz.findings.show import listed
 from gemmfuzz.repro import beyond_the_call, markdown, verify
 from gemmfuzz.repro.programs import Program
 from gemmfuzz.results.outcome import Exit
 from gemmfuzz.shapes import bench, gtest
 from gemmfuzz.store import corpus
-from gemmharness.model.errors import BadInput, printable
+from gemmharness.model import BadInput, listed, printable
 
 _FOR_HIPBLASLT: dict[str, Callable[[Finding, str | None], str]] = {
     "hipblaslt-bench": lambda finding, arch: bench.write(finding.case, arch) + "\n",

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import click
 
-from gemmfuzz.campaign import Campaign, Plan
+from gemmfuzz.campaign import Campaign
+from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.devices import choose
 from gemmfuzz.cli.options import (
@@ -20,7 +21,7 @@ from gemmfuzz.cli.options import (
 )
 from gemmfuzz.cli.status import showing
 from gemmfuzz.cli.summary import Summary
-from gemmfuzz.findings.show import count, describe, listed
+from gemmfuzz.findings.show import describe
 from gemmfuzz.generate import engines
 from gemmfuzz.generate.imported import Imported
 from gemmfuzz.remote import open_nodes
@@ -31,9 +32,7 @@ from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness import targets
 from gemmharness.harness import Options
-from gemmharness.model.budget import Budget
-from gemmharness.model.errors import BadInput
-from gemmharness.model.units import show_bytes
+from gemmharness.model import BadInput, Budget, count, listed, show_bytes
 
 _MOST_WORKERS = 1024
 

@@ -2,14 +2,13 @@ import click
 
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.options import SEED, interruptible, max_faults_option
-from gemmfuzz.findings.show import count, describe
+from gemmfuzz.findings.show import describe
 from gemmfuzz.repro import verify
 from gemmfuzz.results.outcome import Exit
 from gemmfuzz.selftest import Hunt, hunt
 from gemmfuzz.selftest.kernels import KERNELS
 from gemmharness import targets
-from gemmharness.model.budget import Budget
-from gemmharness.model.errors import unknown
+from gemmharness.model import Budget, count, unknown
 
 
 @click.command()
@@ -40,7 +39,7 @@ def report(outcome: Hunt) -> str:
     if not outcome.findings:
         return f"{outcome.problem or 'no finding'} in {cases}"
     finding = outcome.findings[0]
-    spread = finding.spread and f"algo {finding.case.algo}: {finding.spread}"
-    notes = (spread, finding.rate, finding.title, outcome.problem or verify.status(verify.best(finding)))
-    shrunk = f"{count(finding.evidence.get('steps', 0), 'step')} to shrink: {describe(finding.case)}"
+    spread = finding.evidence.algorithms and f"algo {finding.case.algo}: {finding.evidence.algorithms}"
+    notes = (spread, finding.evidence.rate, finding.title, outcome.problem or verify.status(verify.best(finding)))
+    shrunk = f"{count(finding.evidence.steps, 'step')} to shrink: {describe(finding.case)}"
     return "; ".join((f"{cases} to find, {shrunk}", *(str(note) for note in notes if note)))

@@ -16,10 +16,7 @@ from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness import targets
 from gemmharness.harness import Harness, Options
-from gemmharness.model.budget import Budget, Stopped
-from gemmharness.model.call import Case
-from gemmharness.model.errors import BadInput
-from gemmharness.model.verdict import Verdict
+from gemmharness.model import BadInput, Budget, Call, Stopped, Verdict
 
 
 @click.command()
@@ -64,7 +61,7 @@ def _examine(harness: Harness, triage: Triage, tally: Tally, entry: replay.Entry
     return algorithms.worst((case, _examine_one(harness, triage, tally, case)) for case in cases)[1]
 
 
-def _examine_one(harness: Harness, triage: Triage, tally: Tally, placed: Case) -> Verdict:
+def _examine_one(harness: Harness, triage: Triage, tally: Tally, placed: Call) -> Verdict:
     kernels = harness.probe(placed)  # first, so that no stop can fall between a failure and its triage
     verdict = harness.run(placed)
     tally.count(placed, verdict)

@@ -3,7 +3,7 @@
 from importlib.resources import files
 from pathlib import Path
 
-from gemmharness.model.errors import BadInput
+from gemmharness.model import BadInput
 
 KINDS = ("triton", "cuda", "cutlass", "torch", "numpy")
 

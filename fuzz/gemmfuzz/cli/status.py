@@ -7,9 +7,9 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from gemmfuzz.campaign import Progress
+from gemmfuzz.campaign.state import Progress
 from gemmfuzz.cli.console import Console
-from gemmfuzz.findings.show import count
+from gemmharness.model import count
 
 _LINE_SECONDS = 10
 _RATE_SECONDS = 10  # over which the rate is taken

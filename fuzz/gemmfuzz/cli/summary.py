@@ -7,13 +7,14 @@ from typing import Any
 from gemmfuzz.campaign.tally import Tally
 from gemmfuzz.cli.console import Console
 from gemmfuzz.findings.failure import Failure
-from gemmfuzz.findings.show import count, describe
+from gemmfuzz.findings.show import describe
 from gemmfuzz.results import outcome
 from gemmfuzz.results.junit import Suite
 from gemmfuzz.results.outcome import Outcome, Problem
 from gemmfuzz.triage.bugs import Bug
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
+from gemmharness.model import count
 from gemmharness.operators import casefile
 
 _BANDS_SHOWN = 4

@@ -10,11 +10,8 @@ from typing import NamedTuple
 from gemmfuzz.diff import distance
 from gemmfuzz.diff.ledger import NEW, OLD
 from gemmfuzz.generate.timeshare import TimeShare
-from gemmharness.guard.admission import estimate_seconds
 from gemmharness.harness import Harness
-from gemmharness.model.call import Case
-from gemmharness.model.measurement import Measurement, is_small, rounds
-from gemmharness.model.verdict import Verdict
+from gemmharness.model import Call, Measurement, Verdict, is_small, rounds
 
 _RUNS = 4  # one to warm up, and the best of the rest
 _MORE_RUNS = 8  # in which each side must still agree with itself, before a difference counts
@@ -23,7 +20,7 @@ _MOST_FAILURES = 3  # each may cost a worker
 
 
 class Change(NamedTuple):
-    cases: dict[str, Case]  # as each side ran it
+    cases: dict[str, Call]  # as each side ran it
     digests: dict[str, bytes]
     distance: distance.Distance
     time_ratio: float
@@ -37,8 +34,8 @@ class Bits:
         self.compared = 0  # cases on which each side agrees with itself
         self.changes: list[Change] = []
         self.confirmed = False  # whether the changes have held in fresh workers
-        self.unsteady: dict[str, list[Case]] = {OLD: [], NEW: []}  # cases on which that side differs from itself
-        self.failures: list[tuple[str, Case, Verdict]] = []
+        self.unsteady: dict[str, list[Call]] = {OLD: [], NEW: []}  # cases on which that side differs from itself
+        self.failures: list[tuple[str, Call, Verdict]] = []
         self.left_out: Counter[str] = Counter()
 
     @property
@@ -47,7 +44,7 @@ class Bits:
         slowest = sorted(self._seconds, key=math.prod)[3 * len(self._seconds) // 4 :]
         return median(new / old for old, new in slowest) if slowest else None
 
-    def compare(self, old: Case, new: Case, *, may_wait: bool = False) -> None:
+    def compare(self, old: Call, new: Call, *, may_wait: bool = False) -> None:
         """For a case that passes on both. One that `may_wait` is left out if it would take more than its share."""
         cases = {OLD: old, NEW: new}
         if not rounds(new) or not self._admit(new, may_wait) or not (seen := self._measure(cases, _RUNS)):
@@ -89,7 +86,7 @@ class Bits:
         answer = self._harnesses[side].measure(replace(change.cases[side], repeats=1), fresh=fresh)
         return isinstance(answer, Measurement) and _digest(answer) == change.digests[side]
 
-    def _admit(self, case: Case, may_wait: bool) -> bool:
+    def _admit(self, case: Call, may_wait: bool) -> bool:
         seconds = estimate_seconds(case, "cpu")
         if len(self.failures) >= _MOST_FAILURES:
             self.left_out["after those failures"] += 1
@@ -100,10 +97,10 @@ class Bits:
             return True
         return False
 
-    def _measure(self, cases: dict[str, Case], runs: int) -> dict[str, Measurement] | None:
+    def _measure(self, cases: dict[str, Call], runs: int) -> dict[str, Measurement] | None:
         seen = {}
         for side, case in cases.items():
-            answer = self._harnesses[side].measure(replace(case, repeats=runs))
+            answer = self._harnesses[side].measure(case.but(repeats=runs))
             if isinstance(answer, Measurement):
                 seen[side] = answer
                 continue

@@ -7,10 +7,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from gemmharness.harness import Harness, Options
-from gemmharness.model.budget import Budget
-from gemmharness.model.domain import Declared, Domain, Rule
-from gemmharness.model.errors import CannotTest
-from gemmharness.model.units import round_up
+from gemmharness.model import Budget, CannotTest, Domain, Rule, round_up
 from gemmharness.targets import Spec
 
 T = TypeVar("T")

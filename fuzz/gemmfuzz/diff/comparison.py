@@ -16,12 +16,10 @@ from gemmfuzz.diff.side import Result, Side
 from gemmfuzz.diff.tally import Tally
 from gemmfuzz.generate.timeshare import TimeShare, is_novel
 from gemmfuzz.rerun.algorithms import Variant
-from gemmfuzz.space.boundaries import case_bands
+from gemmfuzz.space.bands import case_bands
 from gemmfuzz.store.corpus import Corpus
 from gemmharness.harness import Harness
-from gemmharness.model.budget import Stopped
-from gemmharness.model.call import Case
-from gemmharness.model.domain import Domain
+from gemmharness.model import Call, Domain, Stopped
 
 _MAX_IDLE = 5_000  # drawn cases in a row of which none could be compared
 _MAX_ERRORS = 20
@@ -95,9 +93,9 @@ class Comparison:
             return "error"
         return "nothing-to-run" if self._idle >= _MAX_IDLE else None
 
-    def _is_affordable(self, case: Case) -> bool:
+    def _is_affordable(self, case: Call) -> bool:
         placed = self.new.place(case)
-        if not isinstance(placed, Case):
+        if not isinstance(placed, Call):
             return True  # the comparison counts it
         seconds = placed.repeats * max(each.estimate(placed) for each in (self.old, self.new))
         novel = is_novel(case_bands(case), self.tally.bands)
@@ -147,7 +145,7 @@ class Comparison:
         self.ledger.update(side)
 
 
-def _pair(offer: Offer, before: Result, after: Result) -> tuple[Case, Case] | None:
+def _pair(offer: Offer, before: Result, after: Result) -> tuple[Call, Call] | None:
     """The two calls whose bits can be compared: each library's own choice, or what is surely one algorithm."""
     old, new = before.passing, after.passing
     if not old or not new:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemmharness.backends.cpu import memory, real
-from gemmharness.model.call import Case
+from gemmharness.model import Call
 
 
 class Distance(NamedTuple):
@@ -17,7 +17,7 @@ class Distance(NamedTuple):
     new_error: float
 
 
-def between(case: Case, old: bytes, new: bytes) -> Distance:
+def between(case: Call, old: bytes, new: bytes) -> Distance:
     dtype, reference = memory.numpy_type(case.output.dtype.part), real.reference(case)
     first, second = (np.frombuffer(each, f"u{dtype.itemsize}").reshape(reference.shape) for each in (old, new))
     errors = (_error(each.view(dtype), reference) for each in (first, second))

@@ -12,10 +12,7 @@ from gemmfuzz.findings.finding import Finding, Instance, identify
 from gemmfuzz.repro.verify import verify
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.bugs import Bug
-from gemmharness.model.budget import Stopped
-from gemmharness.model.call import MAX_REPEATS
-from gemmharness.model.domain import Form
-from gemmharness.model.verdict import Verdict
+from gemmharness.model import MAX_REPEATS, Form, Stopped, Verdict
 from gemmharness.operators import casefile
 
 OLD, NEW = "OLD", "NEW"
@@ -93,7 +90,7 @@ def _on_the_other_side(side: Side, instance: Instance) -> Verdict:
     try:
         # A stored finding whose kernels are gone may have failed here under any algorithm.
         kernels = instance.kernels if side.harness.probe(case) == instance.kernels else ()
-        return replay(side.other, replace(case, repeats=repeats), kernels, fresh=True)
+        return replay(side.other, case.but(repeats=repeats), kernels, fresh=True)
     except Stopped as stop:
         return Verdict("skipped", f"work stopped first ({stop})")
 

@@ -7,12 +7,11 @@ from typing import NamedTuple
 from gemmfuzz.generate import draw_case
 from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.store.corpus import Corpus
-from gemmharness.model.call import Case
-from gemmharness.model.domain import Domain
+from gemmharness.model import Call, Domain
 
 
 class Offer(NamedTuple):
-    case: Case
+    case: Call
     finding: Path | None = None  # that it is the case or the control of
     kernels: tuple[str, ...] = ()  # those that the finding was made with
     drawn: bool = False

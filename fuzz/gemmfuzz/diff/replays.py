@@ -1,23 +1,20 @@
 """Running one target's case on the other, which may have other settings and number its algorithms differently."""
 
-from dataclasses import replace
 from typing import Any
 
 from gemmfuzz.rerun import algorithms
 from gemmharness.harness import Harness
-from gemmharness.model.algo import NO_ALGO
-from gemmharness.model.call import Case
-from gemmharness.model.verdict import Verdict
+from gemmharness.model import NO_ALGO, Call, Verdict
 
 
-def place(harness: Harness, case: Case, *, exactly: bool) -> Case | Verdict:
+def place(harness: Harness, case: Call, *, exactly: bool) -> Call | Verdict:
     """A target that lacks the case's settings is asked for the same product without them."""
     if case.algo and harness.description.domain.objection(case):
-        case = replace(case, algo=NO_ALGO)
+        case = case.but(algo=NO_ALGO)
     return harness.place(case, exactly=exactly)
 
 
-def replay(harness: Harness, case: Case, kernels: tuple[str, ...], *, fresh: bool, patience: float = 1) -> Verdict:
+def replay(harness: Harness, case: Call, kernels: tuple[str, ...], *, fresh: bool, patience: float = 1) -> Verdict:
     """Only kernel names show that an algorithm is the same one. Without them, every recommended one must pass."""
     placed = place(harness, case, exactly=True)
     if isinstance(placed, Verdict):
@@ -36,7 +33,7 @@ class Exclusive:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._harness, name)
 
-    def run(self, case: Case, *, fresh: bool = False, patience: float = 1) -> Verdict:
+    def run(self, case: Call, *, fresh: bool = False, patience: float = 1) -> Verdict:
         placed = self._harness.place(case, exactly=True)
         if isinstance(placed, Verdict):
             return placed

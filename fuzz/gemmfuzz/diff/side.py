@@ -1,6 +1,6 @@
 """One of a diff's two targets, and the bugs found in it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
@@ -12,15 +12,14 @@ from gemmfuzz.rerun.algorithms import Variant
 from gemmfuzz.store.corpus import Corpus, scratch_corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
-from gemmharness.model.call import Case
-from gemmharness.model.verdict import Verdict
+from gemmharness.model import Call, Verdict
 
 
 @dataclass
 class Result:
     """Of one case on one side, under each of its algorithms."""
 
-    runs: list[tuple[Case, Verdict]] = field(default_factory=list)
+    runs: list[tuple[Call, Verdict]] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     avoided: list[Variant] = field(default_factory=list)  # not run, or not under the placement that was meant
     passing: Variant | None = None  # the algorithm that was named, or else the library's first, if that passed
@@ -71,7 +70,7 @@ class Side:
     def suspect(self, failure: Failure) -> None:
         """Takes up a failure that may pass for a bug of both sides, if the other side passes that very case."""
         repeats = max(each.repeats for each in (failure.case, *(bug.finding.case for bug in self.triage.failing)))
-        if replays.replay(self.other, replace(failure.case, repeats=repeats), failure.kernels, fresh=False).passed:
+        if replays.replay(self.other, failure.case.but(repeats=repeats), failure.kernels, fresh=False).passed:
             self.alone.handle(failure)
 
     def look(self, variant: Variant) -> None:
@@ -79,19 +78,19 @@ class Side:
         if (verdict := self._exclusive.run(variant.case)).failed:
             self.suspect(Failure(variant.case, verdict, variant.kernels))
 
-    def pending(self) -> list[Case]:
+    def pending(self) -> list[Call]:
         """The failures that did not recur, or that work stopped on."""
         return list(Corpus(self._scratch / "all").pending.values())
 
-    def _variants(self, placed: Case, offer: Offer) -> list[Variant]:
+    def _variants(self, placed: Call, offer: Offer) -> list[Variant]:
         harness = self.harness
         if offer.drawn and "id" in placed.algo:  # a drawn configuration moves to a legal one near it
             if near := harness.algorithms(placed):
-                return [Variant(replace(placed, algo=algo), kernels) for algo, kernels in near[:1]]
+                return [Variant(placed.but(algo=algo), kernels) for algo, kernels in near[:1]]
         elif "id" not in placed.algo and (recommended := algorithms.recommended(harness, placed)):
             return recommended
         return [Variant(case, harness.probe(case)) for case in algorithms.to_replay(harness, placed, offer.kernels)]
 
-    def _steer(self, variant: Variant) -> Case | None:
+    def _steer(self, variant: Variant) -> Call | None:
         case = self.triage.steer(*variant)
         return case and self.alone.steer(case, variant.kernels)

@@ -8,9 +8,8 @@ from gemmfuzz.campaign.reasons import Reasons
 from gemmfuzz.campaign.refusals import Refusals
 from gemmfuzz.diff.ledger import NEW, OLD
 from gemmfuzz.diff.offers import Offer
-from gemmfuzz.space.boundaries import case_bands
-from gemmharness.model.call import Case
-from gemmharness.model.verdict import Verdict
+from gemmfuzz.space.bands import case_bands
+from gemmharness.model import Call, Verdict
 
 _NOT_JUDGED = ("error", "skipped", "refused")
 
@@ -24,7 +23,7 @@ class Tally:
     uncompared: Counter[str] = field(default_factory=Counter)  # refused, skipped and error
     reasons: Reasons = field(default_factory=Reasons)
     refusals: Refusals = field(default_factory=Refusals)  # NEW's
-    newly_refused: list[tuple[Case, str]] = field(default_factory=list)  # OLD passes these
+    newly_refused: list[tuple[Call, str]] = field(default_factory=list)  # OLD passes these
     skipped_findings: dict[Path, str] = field(default_factory=dict)
     unreached: int = 0  # stored cases
     pending: list[Path] = field(default_factory=list)  # failures on NEW that are not findings

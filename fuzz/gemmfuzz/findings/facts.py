@@ -23,9 +23,9 @@ class Facts(NamedTuple):
         return cls(
             case=describe(case, interface),
             control=f"{difference(case, control, interface)} passes" if control else "",
-            seen=": ".join(str(each) for each in (finding.kind, finding.evidence.get("reason")) if each),
-            rate=str(finding.rate or ""),
-            algo=f"{case.algo}; {finding.spread}" if finding.spread else "",
+            seen=": ".join(str(each) for each in (finding.kind, finding.evidence.reason) if each),
+            rate=str(finding.evidence.rate or ""),
+            algo=f"{case.algo}; {finding.evidence.algorithms}" if finding.evidence.algorithms else "",
             kernel=", ".join(finding.kernels),
             also=[describe(each.case, interface) for each in finding.instances],
         )

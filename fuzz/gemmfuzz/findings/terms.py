@@ -2,28 +2,30 @@
 
 import re
 
-from gemmharness.model.call import Case
-from gemmharness.model.domain import Interface
-from gemmharness.model.tensor import Tensor
+from gemmharness.model import Call, Interface, Tensor
 
 _MATRIX = re.compile(r"(?<![\w=])([ABC])\b(?! stray)")
 
 
-def layout_of(x: Tensor) -> str:
+def operands_of(case: Call) -> tuple[Matrix, ...]:
+    return case.product.matrices[: len(case.operands)]
+
+
+def layout_of(x: Matrix) -> str:
     return "column-major" if x.outer else "row-major"
 
 
-def in_own_terms(text: str, case: Case, interface: Interface | None) -> str:
+def in_own_terms(text: str, case: Call, interface: Interface | None) -> str:
     """For a text about the case: `lda` becomes `a.stride(0)`, and `A transposed` becomes `a column-major`."""
     if not interface:
         return text
-    for x in case.matrices:
-        text = text.replace(f"ld{x.name} × columns", f"ld{x.name} × {x.dims[x.outer]}")
+    for x in operands_of(case):
+        text = text.replace(f"ld{x.name} × columns", f"ld{x.name} × {x.dims[1].size}")
     if interface.arrays == "pointers":
         return text
     plain, turned = ("row-major", "column-major")[:: 1 if case.order == "row" else -1]
-    for x in case.matrices:
-        name, upper, first = x.name, x.name.upper(), int(interface.batched)
+    for x in operands_of(case):
+        name, upper, first = x.name, x.title, int(interface.batched)
         words = {
             f"ld{name}": f"{name}.stride({first + x.outer})",
             f"step_{name}": f"{name}.stride({first + 1 - x.outer})",

@@ -7,10 +7,7 @@ from gemmfuzz.generate.choices import Choices, any_magnitude, one_in, pick
 from gemmfuzz.space import boundaries as b
 from gemmfuzz.space.edit import ALIGNMENT, move, reshape
 from gemmfuzz.space.fit import as_declared
-from gemmharness.model.call import DIMENSIONS, Case
-from gemmharness.model.domain import Domain
-from gemmharness.model.tensor import Axis
-from gemmharness.model.units import round_up
+from gemmharness.model import Axis, Call, Domain, round_up
 
 _LD_AIMS = (
     *[b.STRIDE] * 4,
@@ -24,26 +21,26 @@ _DISTANCES = ("on", "on", "below", "above", "inside", "inside")
 
 
 def draw_aim(
-    choose: Choices, case: Case, *, keep_shape: bool = False, packed: Collection[str] = ()
+    choose: Choices, case: Call, *, keep_shape: bool = False, packed: Collection[str] = ()
 ) -> tuple[Axis, b.Quantity, b.Edge, int]:
     """An axis, a product along it, an edge for it to meet, and the tile if it has one.
 
     A `packed` operand can meet an edge only through its sizes.
     """
-    axis = pick(choose, [each for each in case.axes if not (keep_shape and each.operand.name in packed)] or case.axes)
+    axis = pick(choose, [each for each in case.axes if not (keep_shape and each.tensor.name in packed)] or case.axes)
     products = [each for each in (_BATCH_AIMS if axis.is_batch else _LD_AIMS) if each.field(axis)]
-    if axis.operand.name in packed:
+    if axis.tensor.name in packed:
         products = [each for each in products if each.free != "stride"]
     elif keep_shape:
         products = [each for each in products if each.free == "stride"]
     product = pick(choose, products)
-    is_dear = axis.operand.name in packed and product.edges is b.EDGES
+    is_dear = axis.tensor.name in packed and product.edges is b.EDGES
     return axis, product, pick(choose, _PACKED_EDGES if is_dear else product.edges), _draw_tile(choose, product, axis)
 
 
-def aim(choose: Choices, case: Case, domain: Domain, alignment: int, *, keep_shape: bool = False) -> Case:
+def aim(choose: Choices, case: Call, domain: Domain, alignment: int, *, keep_shape: bool = False) -> Call:
     """Moves one stride or size so that a product along one axis lies at a chosen distance from an edge."""
-    packed = (*domain.packed, "bias") if domain.declared else ()
+    packed = (*domain.packed, *domain.shared)
     axis, product, edge, tile = draw_aim(choose, case, keep_shape=keep_shape, packed=packed)
     if not keep_shape or product.free != "stride":
         case = as_declared(make_room(choose, case, axis, product, tile), domain)
@@ -63,17 +60,17 @@ def aim(choose: Choices, case: Case, domain: Domain, alignment: int, *, keep_sha
     return move(case, axis.field, max(value, axis.width))
 
 
-def alignment_of(case: Case) -> int:
+def alignment_of(case: Call) -> int:
     """The class that all its strides share. A case that keeps it and its shape is likely to keep its kernel."""
     return min(ALIGNMENT, *(axis.stride & -axis.stride or ALIGNMENT for axis in case.axes))
 
 
-def make_room(choose: Choices, case: Case, axis: Axis, product: b.Quantity, tile: int) -> Case:
+def make_room(choose: Choices, case: Call, axis: Axis, product: b.Quantity, tile: int) -> Call:
     """Sets the other sizes so that the product matters and the case stays cheap."""
     if product.scope == "shape":
-        small = {field: pick(choose, (1, 1, 1, 2, 2, 3, 4, 8)) for field in DIMENSIONS}
+        small = {field: pick(choose, (1, 1, 1, 2, 2, 3, 4, 8)) for field in case.operator.sizes}
         if product.edges is not b.GRID:
-            small |= {field: any_magnitude(choose, 8, 15) for field in axis.operand.dims if field}
+            small |= {field: any_magnitude(choose, 8, 15) for field in axis.tensor.sizes}
         return reshape(case, small | {"batch": 2 if axis.is_batch else 1})
     if product.tiled and not one_in(choose, 3):  # enough columns to take the step, and to take it again
         return reshape(case, {axis.count_field: tile * choose.integer(1, 8) + pick(choose, (0, 0, 1, 4))})

@@ -7,25 +7,27 @@ import hashlib
 from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
 
-from gemmfuzz.space.boundaries import SMALL, bands
-from gemmharness.model.call import Case
-from gemmharness.model.tensor import Tensor
+from gemmfuzz.space.bands import SMALL, bands
+from gemmharness.model import Call, Tensor
 
-Cell = tuple[str, str, str]
+Cell = tuple[str, Band, str]
 
 
-def features(case: Case, kernels: tuple[str, ...]) -> list[int]:
+def features(case: Call, kernels: tuple[str, ...]) -> list[int]:
     """The first stands for the case's kernel."""
     # Without kernel names, each thing that most libraries dispatch on stands in for the kernel.
-    named = kernels[:1] or (case.types, (case.order, case.transa, case.transb), _setting(case))
+    operator, values = case.operator, [(each, getattr(case, each.name)) for each in case.operator.parameters]
+    layout = tuple(value for each, value in values if each.lays_out)
+    named = kernels[:1] or ((operator, case.types), (operator, layout), _setting(case))
+    paths = tuple(_path(each, value) for each, value in values if not each.lays_out)
     found: list[Hashable] = [
         named[0],
-        (named[0], kernels[1:], case.beta == 0, case.alpha == 0, case.epilogue, case.algo.get("splitk", 1) > 1),
+        (named[0], kernels[1:], paths, case.algo.get("splitk", 1) > 1),
     ]
     if not kernels:
-        found.append(tuple(size.bit_length() // 2 for size in (case.m, case.n, case.k)))
-        found += ((x.name, x.overlaps, *(min(max(stride, -1), 2) for stride in x.strides)) for x in case.matrices)
-    numbers = [number for operand in case.operands for number in _cell_numbers(operand)]
+        found.append(tuple(getattr(case, size).bit_length() // 2 for size in operator.sizes))
+        found += ((x.name, x.overlaps, *(min(max(stride, -1), 2) for stride in x.strides)) for x in case.operands)
+    numbers = [number for operand in case.tensors for number in _cell_numbers(operator, operand)]
     return [*map(_number, found), *(kernel ^ cell for kernel in map(_number, named) for cell in numbers)]
 
 
@@ -38,7 +40,15 @@ def is_a_step(feature: int) -> bool:
     return feature < 0
 
 
-def _setting(case: Case) -> Hashable:
+def _path(parameter: Parameter, value: Hashable) -> Hashable:
+    """As much of a value as selects other code."""
+    if parameter.optional:
+        return value
+    has_a_path = any(each.is_a_path and value in each.values for each in parameter.departures.values())
+    return has_a_path or (bool(parameter.plain) and value == parameter.values[0])
+
+
+def _setting(case: Call) -> Hashable:
     """An algorithm, or a user's configuration."""
     setting: Hashable = case.algo.get("id", tuple(case.algo.without("workspace").items()) or None)
     return setting
@@ -48,18 +58,19 @@ def is_at_a_boundary(feature: int) -> bool:
     return bool(feature & 1)
 
 
-def cells(case: Case) -> Iterator[Cell]:
-    return (cell for operand in case.operands for cell in _cells(operand))
+def cells(case: Call) -> Iterator[Cell]:
+    return (cell for operand in case.tensors for cell in _cells(case.operator, operand))
 
 
-def _cells(operand: Tensor) -> list[Cell]:
-    tail = "vector" if 1 in operand.shape else "ragged" if operand.rows % 8 or operand.columns % 8 else "whole"
-    return [(operand.name, band, tail if operand.elements else "empty") for band in bands(operand) or [SMALL]]
+def _cells(operator: Operator, x: Tensor) -> list[Cell]:
+    sizes = x.sizes.values()
+    tail = "empty" if not x.elements else "vector" if 1 in sizes else "ragged" if any(n % 8 for n in sizes) else "whole"
+    return [(place_of(operator, x.name), band, tail) for band in bands(x) or [SMALL]]
 
 
 @lru_cache(256)
-def _cell_numbers(operand: Tensor) -> list[int]:
-    return [_number(cell) | (cell[1] != SMALL) for cell in _cells(operand)]
+def _cell_numbers(operator: Operator, operand: Tensor) -> list[int]:
+    return [_number(cell) | (cell[1] != SMALL) for cell in _cells(operator, operand)]
 
 
 @lru_cache(1 << 15)

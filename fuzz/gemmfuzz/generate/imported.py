@@ -5,9 +5,8 @@ from collections.abc import Iterable
 
 from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.generate.stretch import adapt, shape, stretch
-from gemmfuzz.space.boundaries import case_bands
-from gemmharness.model.call import Case
-from gemmharness.model.domain import Domain
+from gemmfuzz.space.bands import case_bands
+from gemmharness.model import Call, Domain
 
 # Real shapes are large, and would hardly ever fit the shares of `TimeShare`. These are in estimated seconds.
 _HEAD_START = 5
@@ -15,10 +14,10 @@ _SHARE = 0.5  # of the time of all other cases
 
 
 class Imported:
-    def __init__(self, cases: Iterable[Case], domain: Domain, seed: int) -> None:
-        self.changed: list[tuple[Case, str]] = []  # each with the reason
-        self.left_out: list[tuple[Case, str]] = []
-        taken: dict[Case, None] = {}
+    def __init__(self, cases: Iterable[Call], domain: Domain, seed: int) -> None:
+        self.changed: list[tuple[Call, str]] = []  # each with the reason
+        self.left_out: list[tuple[Call, str]] = []
+        taken: dict[Call, None] = {}
         for case in cases:
             adapted = adapt(case, domain)
             if not domain.generates(adapted):
@@ -35,13 +34,13 @@ class Imported:
         self._seconds: float = _HEAD_START
         self._stretched = 0
 
-    def next_case(self) -> Case:
+    def next_case(self) -> Call:
         """Each in turn, stretched; or as it is, half the time, until it has had the time to run so."""
         case = next(self._turns)
         as_it_is = not self._replayed[case] and self._choose.integer(0, 1)
         return case if as_it_is else stretch(self._choose, case, self._domain)
 
-    def holds(self, case: Case) -> bool:
+    def holds(self, case: Call) -> bool:
         """Whether it has an imported shape. Stretched cases that the corpus has kept count too."""
         return shape(case) in self._shapes
 
@@ -49,14 +48,14 @@ class Imported:
     def has_time(self) -> bool:
         return self._seconds > 0
 
-    def charge(self, case: Case, seconds: float, *, in_share: bool) -> None:
+    def charge(self, case: Call, seconds: float, *, in_share: bool) -> None:
         """For every case that the campaign is about to run."""
         ours = self.holds(case)
         self._seconds += -seconds if ours and not in_share else _SHARE * seconds
         if ours and case in self._replayed:
             self._replayed[case] = True
 
-    def is_stretch(self, case: Case) -> bool:
+    def is_stretch(self, case: Call) -> bool:
         """Whether a case that `next_case` gave is at a boundary to which it was moved."""
         return case not in self._replayed and bool(case_bands(case))
 
@@ -66,7 +65,7 @@ class Imported:
         self._stretched += stretched
 
     @property
-    def unchecked(self) -> list[Case]:
+    def unchecked(self) -> list[Call]:
         """A case for each shape that was not judged, either as it is or stretched."""
         return list(self._unchecked.values())
 
@@ -80,5 +79,5 @@ class Imported:
         }
 
 
-def _why_not(case: Case, domain: Domain) -> str:
+def _why_not(case: Call, domain: Domain) -> str:
     return domain.objection(case) or "the search leaves out its order or transposes"

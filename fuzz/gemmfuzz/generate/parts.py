@@ -1,15 +1,12 @@
 """Drawing the everyday parts of a case, each as the changes that it makes."""
 
+from collections.abc import Collection
+from dataclasses import replace
+
 from gemmfuzz.generate.choices import Choices, any_magnitude, one_in, pick
-from gemmfuzz.space.edit import Changes
-from gemmharness.model.call import DIMENSIONS, Case
-from gemmharness.model.domain import Domain
-from gemmharness.model.tensor import MATRICES, Tensor, member_extent, packed_ld
-from gemmharness.model.units import round_up
+from gemmharness.model import Call, Changes, Dim, Domain, Operator, Slot, Tensor, packed, round_up
 
 _ALIGNMENTS = (1, 1, 1, 2, 4, 8, 8, 8, 16, 64)
-_ALPHAS = (1, 1, 1, 1, -1, 2, 3, 0)
-_BETAS = (0, 0, 0, 1, 1, -1, 2, -3)
 _DIMENSIONS = (*("tiny", "tiles", "any") * 10, *["one"] * 5, "large", "large", "zero")
 _REPEATS = 8
 
@@ -31,13 +28,13 @@ def dimension(choose: Choices) -> int:
     return any_magnitude(choose, *((1, 8) if kind == "any" else (9, 14)))
 
 
-def shape(choose: Choices, alignment: int) -> Changes:
+def shape(choose: Choices, operator: Operator, summed: Collection[str], alignment: int) -> Changes:
     multiple = min(alignment, 8) if one_in(choose, 2) else 1
-    if one_in(choose, 16):  # a long k, at or just past a multiple of what splits and stages may take
-        m, n = (round_up(choose.integer(1, 16), multiple) for _ in range(2))
-        k = choose.integer(1, 16) << choose.integer(6, 15)
-        return {"m": m, "n": n, "k": k + pick(choose, (0, 1, 2, 3, -1)) * multiple}
-    return {field: round_up(dimension(choose), multiple) for field in DIMENSIONS}
+    if not one_in(choose, 16):
+        return {size: max(round_up(dimension(choose), multiple), operator.least_size) for size in operator.sizes}
+    # A long sum, at or just past a multiple of what splits and stages may take.
+    long = (choose.integer(1, 16) << choose.integer(6, 15)) + pick(choose, (0, 1, 2, 3, -1)) * multiple
+    return {size: long if size in summed else round_up(choose.integer(1, 16), multiple) for size in operator.sizes}
 
 
 def split_depth(choose: Choices, splits: int) -> int:
@@ -52,20 +49,14 @@ def batch(choose: Choices, domain: Domain) -> Changes:
     return {"batch": any_magnitude(choose, 2, 7) if one_in(choose, 5) else choose.integer(2, 4)}
 
 
-def operations(choose: Choices, domain: Domain) -> Changes:
-    order = domain.orders[-1 if len(domain.orders) > 1 and one_in(choose, 4) else 0]
-    return {"order": order, "transa": pick(choose, domain.transa), "transb": pick(choose, domain.transb)}
-
-
-def scalars(choose: Choices, domain: Domain) -> Changes:
-    return {name: pick(choose, _ALPHAS if name == "alpha" else _BETAS) for name in domain.scalars}
-
-
-def outputs(choose: Choices, domain: Domain) -> Changes:
-    epilogue = (
-        pick(choose, domain.epilogues) if len(domain.epilogues) > 1 and one_in(choose, 3) else domain.epilogues[0]
-    )
-    return {"epilogue": epilogue, "ldd": 1 if domain.separate_d and one_in(choose, 4) else None}
+def parameters(choose: Choices, domain: Domain, group: str = "") -> Changes:
+    """All, or those of one group."""
+    changes: Changes = {}
+    for each in domain.operator.parameters:
+        if group in ("", each.group):
+            values = domain.values(each)
+            changes[each.name] = pick(choose, [x for x in each.drawn if x in values and values[1:]] or values)
+    return changes
 
 
 def algo(choose: Choices, domain: Domain) -> Changes:
@@ -85,22 +76,25 @@ def seed_and_repeats(choose: Choices) -> Changes:
     return {"seed": seed, "placement": None, "repeats": _REPEATS if one_in(choose, 48) else 1}
 
 
-def layout(choose: Choices, case: Case, domain: Domain, alignment: int) -> Changes:
+def layout(choose: Choices, case: Call, domain: Domain, alignment: int) -> Changes:
     """Everyday strides and base offsets. At most one input overlaps itself, so that the other can be thinned."""
-    changes: Changes = {}
+    changes: Changes = {x.offset_field: _offset(choose, alignment) for x in case.operands}
     as_views = domain.views != "none" and one_in(choose, 4)
-    overlapping = pick(choose, ("a", "b")) if as_views or case.batch > 1 else ""
-    for operand in case.operands:
-        name, may_overlap = operand.name, operand.name == overlapping
-        if name in MATRICES:
-            changes[f"offset_{name}"] = _offset(choose, alignment)
-            changes[f"step_{name}"] = None
-        if name in MATRICES or name == "aux":
-            changes[f"ld{name}"] = _padded(choose, max(operand.rows, 1), alignment)
-        if name in MATRICES and as_views and one_in(choose, 2):
-            changes |= _view(choose, operand, domain, may_overlap)
-        if operand.batch > 1:
-            changes |= _members(choose, operand, changes, domain, alignment)
+    overlapping = pick(choose, case.operands[:2]) if as_views else None
+    for x in case.tensors:
+        is_view = as_views and bool(x.dims[0].label) and one_in(choose, 2)
+        inner: list[Dim] = []
+        for dim in x.dims:
+            if dim.kind == "batch" and dim.length > 1:
+                changes |= _entries(choose, replace(x, dims=(*inner, dim), is_view=is_view), domain, alignment)
+            elif dim.label and dim.kind != "batch":
+                if is_view:
+                    stride = _in_a_view(choose, dim, inner, x is overlapping) * _sign(choose, domain)
+                else:
+                    stride = _plain_stride(choose, dim, inner, alignment)
+                changes[dim.label] = stride if is_view or dim.kind != "step" else None
+                dim = dim._replace(stride=stride)
+            inner.append(dim)
     return changes
 
 
@@ -117,24 +111,26 @@ def _sign(choose: Choices, domain: Domain) -> int:
     return -1 if domain.views == "any" and one_in(choose, 3) else 1
 
 
-def _view(choose: Choices, operand: Tensor, domain: Domain, may_overlap: bool) -> Changes:
-    step = pick(choose, (1, 1, 2, 3, *[0] * may_overlap))
-    ld = _padded(choose, packed_ld(operand.rows, step), 1)
-    if may_overlap and one_in(choose, 3):
-        ld = pick(choose, (0, 1, ld // 2))
-    name = operand.name
-    return {f"step_{name}": step * _sign(choose, domain), f"ld{name}": ld * _sign(choose, domain)}
+def _plain_stride(choose: Choices, dim: Dim, inner: list[Dim], alignment: int) -> int:
+    if dim.kind == "inc":
+        return pick(choose, (1, 1, 1, 2, 3, _padded(choose, 1, alignment))) * (-1 if one_in(choose, 3) else 1)
+    return 1 if dim.kind == "step" else _padded(choose, packed(inner, dim.kind), alignment)
 
 
-def _members(choose: Choices, operand: Tensor, drawn: Changes, domain: Domain, alignment: int) -> Changes:
-    name = operand.name
-    ld, step = drawn.get(f"ld{name}", operand.ld), drawn.get(f"step_{name}")
+def _in_a_view(choose: Choices, dim: Dim, inner: list[Dim], may_overlap: bool) -> int:
+    if dim.kind == "step":
+        return pick(choose, (1, 1, 2, 3, 0) if may_overlap else (1, 1, 2, 3))
+    stride = _padded(choose, packed(inner, dim.kind), 1)
+    return pick(choose, (0, 1, stride // 2)) if may_overlap and one_in(choose, 3) else stride
+
+
+def _entries(choose: Choices, x: Tensor, domain: Domain, alignment: int) -> Changes:
+    """The stride from one entry of the batch to the next."""
+    *_, outer, batch = x.dims
     kind = pick(choose, ("apart", "apart", "apart", "apart", "side by side", "shared"))
-    if kind == "shared" and domain.broadcast and operand.role == "input":
-        return {f"stride_{name}": 0}
-    if kind == "side by side" and name in MATRICES and step is None and domain.interleaves:  # as attention's heads lie
-        return {f"stride_{name}": ld, f"ld{name}": ld * operand.batch}
-    extent = member_extent(operand.rows, operand.columns, ld, 1 if step is None else step)
-    return {
-        f"stride_{name}": _padded(choose, max(extent, 1), alignment) * (1 if step is None else _sign(choose, domain))
-    }
+    if kind == "shared" and domain.broadcast and x.role == "input":
+        return {batch.label: 0}
+    if kind == "side by side" and x.slot <= Slot.D and not x.is_view and domain.interleaves:  # as attention's heads lie
+        return {batch.label: abs(outer.stride), outer.label: outer.stride * batch.length}
+    stride = _padded(choose, packed(x.dims[:-1], "batch"), alignment)
+    return {batch.label: stride * (_sign(choose, domain) if x.is_view else 1)}

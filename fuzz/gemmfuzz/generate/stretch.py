@@ -3,37 +3,34 @@
 from gemmfuzz.generate import parts
 from gemmfuzz.generate.aim import aim, alignment_of
 from gemmfuzz.generate.choices import Choices, one_in, pick
-from gemmfuzz.space.boundaries import case_bands
-from gemmfuzz.space.edit import Changes, change, d_as_c, large_strides, relax, reshape
+from gemmfuzz.space.bands import case_bands
+from gemmfuzz.space.edit import large_strides, relax
 from gemmfuzz.space.fit import fit
-from gemmharness.model.algo import NO_ALGO
-from gemmharness.model.call import SWAPPED, Case, column_major
-from gemmharness.model.domain import SCALARS, Domain
-from gemmharness.model.dtypes import DTYPES, Types, type_rank
-from gemmharness.model.tensor import MATRICES
+from gemmharness.model import DTYPES, NO_ALGO, Call, Changes, Domain, Domains, Types, change, domain_of, type_rank
 
 _ATTEMPTS = 24  # with the batch kept too, and as many again with any
 
 
-def adapt(case: Case, domain: Domain) -> Case:
-    """The nearest case in the domain. It keeps the sizes, unless a rule of the target forbids them."""
-    if domain.generates(case):
-        return case
+def adapt(case: Call, domains: Domains) -> Call | None:
+    """The nearest case that the target takes, if it has the operator. It keeps the sizes, if rules allow."""
+    domain = domain_of(domains, case)
+    if not domain or not domain.objection(case):
+        return case if domain else None
     changes: Changes = min(domain.types, key=lambda types: _distance(case.types, types))._asdict() | {"algo": NO_ALGO}
-    if case.epilogue not in domain.epilogues:
-        changes["epilogue"] = domain.epilogues[0]
-    changes |= {name: value for name, value in SCALARS.items() if name not in domain.scalars}
-    if domain.views == "none" or (domain.views == "forward" and min(min(x.strides) for x in case.operands) < 0):
-        changes |= {f"step_{name}": None for name in MATRICES}
+    if domain.views == "none" or (domain.views == "forward" and min(min(x.strides) for x in case.tensors) < 0):
+        changes |= {x.dims[0].label: None for x in case.operands if x.is_view}
     case = change(case, changes)
-    case = column_major(case if domain.separate_d else d_as_c(case))
-    if "col" not in domain.orders and case.order == "col":
-        case = change(case, {one: getattr(case, other) for one, other in SWAPPED.items()} | {"order": "row"})
-    allowed = {"transa": domain.transa, "transb": domain.transb}
-    return fit(reshape(case, {key: ops[0] for key, ops in allowed.items() if getattr(case, key) not in ops}), domain)
+    fitted = fit(case, domain)
+    if len(fitted.operands) < len(case.operands):  # the output keeps its own layout
+        plainer = case.operator.restatements(case, ())
+        case = next((x for each in plainer for x in each.calls if len(x.operands) < len(case.operands)), case)
+    case = change(case, {x.name: getattr(fitted, x.name) for x in case.operator.parameters if not x.lays_out})
+    if any(x.mirrors and case.order != domain.values(x)[0] for x in case.operator.parameters):
+        case = case.operator.mirrored(case)
+    return fit(case, domain)
 
 
-def stretch(choose: Choices, case: Case, domain: Domain) -> Case:
+def stretch(choose: Choices, case: Call, domain: Domain) -> Call:
     """A large stride over many columns can span more than a guard covers, so it may take several aims to keep them."""
     start = change(case if one_in(choose, 4) else relax(case, large_strides(case)), parts.seed_and_repeats(choose))
     for attempt in range(2 * _ATTEMPTS):
@@ -47,8 +44,8 @@ def stretch(choose: Choices, case: Case, domain: Domain) -> Case:
     return start
 
 
-def shape(case: Case) -> tuple[int, int, int]:
-    return case.m, case.n, case.k
+def shape(case: Call) -> list[int]:
+    return [getattr(case, size) for size in case.operator.sizes]
 
 
 def _distance(wanted: Types, types: Types) -> tuple[object, ...]:

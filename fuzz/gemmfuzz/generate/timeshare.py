@@ -4,18 +4,16 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from gemmharness.model.domain import Description, Device
+from gemmharness.model import Description, Device
 
-_LIGHT_SECONDS = {"cpu": 0.005, "cuda": 0.001}
 _TIER = 4  # each class of heavier cases costs up to this many times the last
 _SHARE = {False: 0.05, True: 0.1}  # of the light cases' time, for each class, by whether its cases are novel
-_GPU_SHARE = 4  # times that on a GPU, where a light case takes longer to draw and judge than its estimate says
-_PACKED_SHARE = 40  # or times that, where an operand meets an edge only in a heavy case,
+_PACKED_SHARE = 40  # times that, where an operand meets an edge only in a heavy case,
 _PACKED_SECONDS = 1.5  # for the classes up to this price, which also have that much to start with
 _NOVEL = 3  # a boundary is novel until this many cases have been tried at it
 
 
-def is_novel(bands: Iterable[str], tried: Counter[str]) -> bool:
+def is_novel(bands: Iterable[Band], tried: Counter[Band]) -> bool:
     return any(tried[band] < _NOVEL for band in bands)
 
 
@@ -23,8 +21,8 @@ class TimeShare:
     """`novel` cases, at a boundary that has hardly been checked yet, have shares of their own."""
 
     def __init__(self, device: Device, *, packed: bool = False) -> None:
-        self._light, self._packed = _LIGHT_SECONDS[device], packed
-        self._times = _GPU_SHARE if device == "cuda" else 1
+        self._light, self._packed = device.light_seconds, packed
+        self._times = device.heavy_share
         self._spent: defaultdict[tuple[int, bool], float] = defaultdict(float)
 
     @classmethod
@@ -33,9 +31,9 @@ class TimeShare:
 
         On the host 2^31 elements are out of reach, so neither a copy nor an output that is merely returned earns more.
         """
-        if target.device == "cuda":
-            return cls("cuda", packed=bool(target.domain.packed) or target.makes == "copies")
-        return cls("cpu", packed=any(name != "c" for name in target.domain.packed))
+        packed = {name for domain in target.domains for name in domain.packed}
+        is_dear = packed - {"c"} if target.device.is_host else packed or target.makes == "copies"
+        return cls(target.device, packed=bool(is_dear))
 
     def allows(self, seconds: float, novel: bool) -> bool:
         """Whether a case of this estimated cost may run now."""

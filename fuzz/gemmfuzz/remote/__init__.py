@@ -10,9 +10,7 @@ from gemmfuzz.remote import cluster
 from gemmfuzz.remote.node import RemoteNode
 from gemmfuzz.remote.process import ProcessNode
 from gemmharness.harness import Harness, Options
-from gemmharness.model.budget import Budget
-from gemmharness.model.errors import BadInput, CannotTest, OutOfReach
-from gemmharness.model.units import show_bytes
+from gemmharness.model import BadInput, Budget, CannotTest, OutOfReach, show_bytes
 from gemmharness.targets import Spec
 
 _TRIES = 3

@@ -12,8 +12,7 @@ from typing import Any
 from gemmfuzz.remote.host import Answer
 from gemmfuzz.remote.node import TICK, RemoteNode
 from gemmharness.harness import Options
-from gemmharness.model.budget import Budget
-from gemmharness.model.errors import BadInput, CannotTest, OutOfReach, shown
+from gemmharness.model import BadInput, Budget, CannotTest, OutOfReach, shown
 from gemmharness.process.child import Child, Died
 from gemmharness.targets import Spec
 

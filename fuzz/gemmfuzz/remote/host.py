@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 from gemmfuzz.campaign.searcher import Searcher
 from gemmfuzz.repro.programs import Program
 from gemmharness.harness import Harness, Options
-from gemmharness.model.budget import Budget
-from gemmharness.model.domain import Description
-from gemmharness.model.errors import BadInput, CannotTest, HarnessError
+from gemmharness.model import BadInput, Budget, CannotTest, Description, HarnessError
 from gemmharness.pool.workers import WorkerPool
 from gemmharness.targets import Spec
 

@@ -8,10 +8,8 @@ from gemmfuzz.campaign.messages import Reach, Search, SearchConfig, StepRequest,
 from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.remote.host import Answer
 from gemmharness.harness import Harness, Options
-from gemmharness.model.budget import Budget, Stopped
-from gemmharness.model.call import Case
-from gemmharness.model.errors import OutOfReach
-from gemmharness.pool.workers import Bounds
+from gemmharness.model import Budget, Call, OutOfReach, Stopped
+from gemmharness.pool.executor import Bounds
 from gemmharness.targets import Spec
 
 T = TypeVar("T")
@@ -84,7 +82,7 @@ class _Link:
     def renew(self, bounds: Bounds) -> None:
         self._call("renew", bounds)
 
-    def ask(self, message: str, case: Case, arguments: tuple[object, ...], seconds: float, bounds: Bounds) -> Any:
+    def ask(self, message: str, case: Call, arguments: tuple[object, ...], seconds: float, bounds: Bounds) -> Any:
         return self._call("ask", message, case, arguments, seconds, bounds)
 
     def beside(self, function: Callable[..., T], *arguments: object) -> T:

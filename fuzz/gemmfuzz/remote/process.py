@@ -6,8 +6,7 @@ from contextlib import suppress
 from gemmfuzz.remote.host import Answer, Host
 from gemmfuzz.remote.node import TICK, RemoteNode
 from gemmharness.harness import Options
-from gemmharness.model.budget import Budget
-from gemmharness.model.errors import OutOfReach
+from gemmharness.model import Budget, OutOfReach
 from gemmharness.process import child
 from gemmharness.process.child import Child, Died
 from gemmharness.targets import Spec

@@ -18,7 +18,7 @@ from typing import Any
 from gemmfuzz.cli.checks import version
 from gemmfuzz.remote.actor import Actor, digest
 from gemmharness.harness import Options
-from gemmharness.model.errors import CannotTest, OutOfReach
+from gemmharness.model import CannotTest, OutOfReach
 from gemmharness.process import child
 from gemmharness.targets import Spec
 

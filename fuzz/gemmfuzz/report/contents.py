@@ -1,4 +1,4 @@
-"""What a corpus holds, gathered by target. Case files are counted, and never opened."""
+"""What a corpus holds, gathered by target. Call files are counted, and never opened."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from gemmfuzz.findings.finding import Finding
 from gemmfuzz.repro.private import nearby, public
 from gemmfuzz.store import files
 from gemmfuzz.store.record import Grid, Record, Sample, Scope, each_record, thin
-from gemmharness.model.errors import BadInput
+from gemmharness.model import BadInput
 
 _SAMPLES = 100  # kept of each campaign: a chart shows no more
 _NOTHING = Scope({}, 0, 0)

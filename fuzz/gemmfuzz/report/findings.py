@@ -1,4 +1,4 @@
-"""A finding as the page shows it. Its evidence may have been edited, so no part of that is taken on trust."""
+"""A finding as the page shows it."""
 
 import re
 import shlex
@@ -50,9 +50,8 @@ def entry(path: Path, finding: Finding, anchor: str) -> Article:
     finding, folder = sendable(finding), Path(nearby(path.parent))
     link = finding.link.strip()
     href = link if _WEB_LINK.fullmatch(link) and link.isprintable() else ""
-    replay = shlex.join(
-        ["gemmfuzz", "replay", str(folder), *("--target", str(finding.target)) * finding.target.names_a_file]
-    )
+    target = ("--target", str(finding.target)) if finding.target.names_a_file else ()
+    replay = shlex.join(["gemmfuzz", "replay", str(folder), *target])
     return Article(
         finding, anchor, folder, href, _facts(finding), markdown.runs(finding), _maps(finding), _landings(finding),
         handover, why, replay,
@@ -71,7 +70,7 @@ def _handover(finding: Finding) -> Handover:
 def _facts(finding: Finding) -> dict[str, str]:
     facts = Facts.of(finding)
     rows = {
-        "Case": facts.case + ", not fully shrunk" * (not finding.shrunk),
+        "Case": facts.case if finding.shrunk else f"{facts.case}, not fully shrunk",
         "Control": facts.control or "none was found",
         "Seen": facts.seen,
         "Rate": facts.rate,
@@ -83,28 +82,20 @@ def _facts(finding: Finding) -> dict[str, str]:
 
 
 def _maps(finding: Finding) -> list[ElementMap]:
-    operands = {each.name: each for each in finding.case.operands}
-    maps = (
-        element_map(operand, seen, word)
-        for word in ("wrong", "changed")
-        for seen in _observed(finding, word)
-        if (operand := operands.get(str(seen.get("operand"))))
-    )
+    seen, tensors = finding.evidence.observation, {each.name: each for each in finding.case.tensors}
+    bad = [(seen.wrong, "wrong"), *((each, "changed") for each in seen.changed)]
+    maps = (element_map(tensors[x.operand], x, word) for x, word in bad if x and x.operand in tensors)
     return [each for each in maps if each]
 
 
 def _landings(finding: Finding) -> list[Landing]:
-    operands = {each.name: each for each in finding.case.operands}
-    found = [
-        landing(operands, x.get("first"), "write", x.get("count"), x.get("ring")) for x in _observed(finding, "strays")
+    seen, tensors = finding.evidence.observation, {each.name: each for each in finding.case.product.matrices}
+    places: list[tuple[str, Location, int | None, int | None]]
+    places = [("write", x.first, x.count, x.ring) for x in seen.strays]
+    if seen.fault and seen.fault.at:
+        places.append((seen.fault.access or "access", seen.fault.at, None, None))
+    return [
+        Landing(x, access, at, written, ring)
+        for access, at, written, ring in places
+        if (x := tensors.get(at.operand)) and 0 <= at.distance < (x.span if at.region == "inside" else 1 << 64)
     ]
-    for fault in _observed(finding, "fault"):
-        access = fault["access"] if fault.get("access") in ("read", "write") else "access"
-        found.append(landing(operands, fault.get("at"), access, None, None))
-    return [each for each in found if each]
-
-
-def _observed(finding: Finding, key: str) -> list[dict[str, Any]]:
-    observation = finding.evidence.get("observation")
-    value = observation.get(key) if isinstance(observation, dict) else None
-    return [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)]

@@ -1,14 +1,14 @@
-"""Tensor × boundary × dtype: what was tested, and what never was."""
+"""Operand × boundary × dtype: what was tested, and what never was."""
 
 import re
 from collections import Counter, defaultdict
 from functools import cache
 from typing import NamedTuple
 
-from gemmfuzz.space.boundaries import EDGES, MAX_BLOCKS, SMALL, Edge
+from gemmfuzz.space.bands import SMALL
+from gemmfuzz.space.boundaries import EDGES, MAX_BLOCKS, Edge
 from gemmfuzz.store.record import Grid, Scope
-from gemmharness.model.dtypes import DTYPES
-from gemmharness.model.tensor import OPERANDS
+from gemmharness.model import DTYPES
 
 NEVER, NOT_APPLICABLE = "never", "none"
 _BY_WEIGHT = ("failed", "pass", "avoided", "skipped", "refused")  # a cell shows the first that it has
@@ -18,12 +18,10 @@ class RowGroup(NamedTuple):
     """The boundaries of one product."""
 
     title: str
-    pattern: str  # of its bands, up to the edge
+    product: str
+    along: str = ""  # the kind of stride that a tensor must have
     edges: tuple[Edge, ...] = ()
     label: str = ""  # of its one row, if it has no edges
-    needs_ld: bool = False
-    least_batch: int = 1
-    is_argument: bool = False  # so the interface's integers bound it
 
 
 class Boundary(NamedTuple):
@@ -32,21 +30,22 @@ class Boundary(NamedTuple):
 
 
 _BLOCKS = f"{MAX_BLOCKS:,} blocks"
-EVERYDAY = RowGroup("Below the edges", SMALL, label="everyday")
-JUST_BELOW = RowGroup("Below the edges", ".* just below .*", label="just below", needs_ld=True)
+JUST_BELOW = RowGroup("Below the edges", "below", label="just below")
 GROUPS = (
-    EVERYDAY,
+    RowGroup("Below the edges", "none", label="everyday"),
     JUST_BELOW,
-    RowGroup("ld × tile", r"ld\w+ × \d+", EDGES[:1], needs_ld=True),
-    RowGroup("ld × columns", r"ld\w+ × [mnk]", EDGES, needs_ld=True),
-    RowGroup("ld", r"ld\w+", EDGES, needs_ld=True, is_argument=True),
-    RowGroup("rows × columns", r"([mnk]|size of \w+) × [mnk]", EDGES, needs_ld=True),
-    RowGroup("batch stride × batch", r"stride_\w+ × batch", EDGES, least_batch=2),
-    RowGroup("batch stride", r"stride_\w+", EDGES, least_batch=2, is_argument=True),
-    RowGroup("size ÷ tile", rf"[mnk] / \d+ ≥ {_BLOCKS}", label=_BLOCKS),
-    RowGroup("batch ÷ tile", rf"batch / \d+ ≥ {_BLOCKS}", label=_BLOCKS, least_batch=MAX_BLOCKS),
+    RowGroup("ld × tile", "tile", "ld", EDGES[:1]),
+    RowGroup("ld × columns", "extent", "ld", EDGES),
+    RowGroup("ld", "stride", "ld", EDGES),
+    RowGroup("rows × columns", "size", "ld", EDGES),
+    RowGroup("increment × tile", "tile", "inc", EDGES[:1]),
+    RowGroup("increment × length", "extent", "inc", EDGES),
+    RowGroup("increment", "stride", "inc", EDGES),
+    RowGroup("batch stride × batch", "extent", "batch", EDGES),
+    RowGroup("batch stride", "stride", "batch", EDGES),
+    RowGroup("size ÷ tile", "blocks", label=_BLOCKS),
+    RowGroup("batch ÷ tile", "blocks", "batch", label=_BLOCKS),
 )
-OTHER = RowGroup("Bands of another release", ".*", label="other")
 
 
 class GridCell(NamedTuple):
@@ -78,21 +77,17 @@ class Tested(NamedTuple):
         return Counter(cell.state for row in rows for cell in row.cells if cell.state != NOT_APPLICABLE)
 
 
-@cache
-def boundary(band: str) -> Boundary:
-    for group in GROUPS:
-        for edge in group.edges or (None,):
-            if re.fullmatch(group.pattern + (re.escape(f" ≥ {edge}") if edge else ""), band):
-                return Boundary(group, edge)
-    return Boundary(OTHER)
+def boundary(band: Band) -> Boundary | None:
+    group = JUST_BELOW if band.below else next((x for x in GROUPS if x[1:3] == (band.product, band.along)), None)
+    return group and Boundary(group, band.edge if group.edges else None)
 
 
 def tested(grid: Grid, takes: Scope) -> Tested:
-    counts = defaultdict[tuple[str, Boundary, str], Counter[str]](Counter)
+    counts = defaultdict[tuple[str, Boundary | None, str], Counter[str]](Counter)
     for (operand, band, dtype, outcome), number in grid.items():
         counts[operand, boundary(band), dtype][outcome] += number
     dtypes = _in_order(set(takes.sizes), list(DTYPES))
-    operands = _in_order({name for each in takes.sizes.values() for name in each}, list(OPERANDS))
+    operands = _in_order({name for each in takes.sizes.values() for name in each}, [place_of(op, name) for op in OPERATORS.values() for name in op.layouts])
 
     def cell(operand: str, at: Boundary, dtype: str) -> GridCell:
         sizes = takes.sizes[dtype].get(operand, [])
@@ -101,7 +96,8 @@ def tested(grid: Grid, takes: Scope) -> Tested:
             return GridCell(NOT_APPLICABLE, Counter())
         return GridCell(next((outcome for outcome in _BY_WEIGHT if seen[outcome]), NEVER), +seen)
 
-    shown = (*GROUPS, *[OTHER] * any(at.group == OTHER for _, at, _ in counts))
+    kinds = {"", "ld", "batch", *(kind for each in takes.kinds.values() for kind in each)}
+    shown = [group for group in GROUPS if group.along in kinds]
     tables = [GridTable(operand, {}) for operand in operands]
     for operand, groups in tables:
         for group in shown:
@@ -123,11 +119,12 @@ def _named(at: Boundary, sizes: list[int]) -> Edge | None:
 
 def _applies(operand: str, at: Boundary, sizes: list[int], takes: Scope) -> bool:
     group, edge = at
-    if not sizes or group == OTHER or takes.max_batch < group.least_batch:
+    kinds = takes.kinds.get(operand, [])
+    if not sizes or group.along not in ("", *kinds) or (group == JUST_BELOW and not kinds):
         return False
-    if operand == "bias" and group.needs_ld:
-        return group == JUST_BELOW and takes.max_batch > 1
-    if edge and group.is_argument:
+    if (group.product, group.along) == ("blocks", "batch"):
+        return takes.max_batch >= MAX_BLOCKS
+    if edge and group.product == "stride":  # an argument, which the interface's integers bound
         return edge.value // (max(sizes) if edge.unit == "bytes" else 1) <= takes.max_int
     return True
 

@@ -3,9 +3,7 @@
 import math
 from typing import NamedTuple
 
-from gemmharness.model.call import MAX_INT
-from gemmharness.model.observation import Location
-from gemmharness.model.tensor import Tensor
+from gemmharness.model import MAX_INT, Location, Tensor
 
 START, END = 30, 70  # of the operand, in percent of the drawing
 _MARGIN = 27  # the percent that stands for 2^40 bytes outside it
@@ -13,7 +11,7 @@ _FURTHEST_BITS = 40
 
 
 class Landing(NamedTuple):
-    operand: Tensor
+    operand: Matrix
     access: str
     at: Location
     written: int | None  # bytes
@@ -37,14 +35,5 @@ class Landing(NamedTuple):
         return column if row >= operand.rows and not operand.overlaps else None
 
 
-def landing(operands: dict[str, Tensor], place: object, access: str, written: object, ring: object) -> Landing | None:
-    """None if the stored place is none of these operands'."""
-    match place:
-        case {"operand": str(name), "region": "before" | "inside" | "past" as region, "distance": int(distance)}:
-            if name in operands and 0 <= distance < (operands[name].span if region == "inside" else 1 << 64):
-                return Landing(operands[name], access, Location(name, region, distance), _size(written), _size(ring))
-    return None
 
 
-def _size(value: object) -> int | None:
-    return value if isinstance(value, int) and 0 < value <= MAX_INT else None

@@ -10,14 +10,13 @@ import jinja2
 from markupsafe import Markup
 
 from gemmfuzz.cli.checks import version
-from gemmfuzz.findings.show import count, describe
+from gemmfuzz.findings.show import describe
 from gemmfuzz.report import landing
 from gemmfuzz.report.contents import Contents, TargetRow
 from gemmfuzz.report.findings import entry
 from gemmfuzz.report.grid import Tested, tested
 from gemmfuzz.report.timeline import Timeline, timeline
-from gemmharness.model.units import show_bytes
-from gemmharness.model.verdict import FAILURES
+from gemmharness.model import FAILURES, count, show_bytes
 
 
 class Section(NamedTuple):

@@ -31,7 +31,7 @@ def sendable(finding: Finding) -> Finding:
         title=cut(finding.title),
         cause=cut(finding.cause),
         target=finding.target._replace(argument=nearby(finding.target.argument)),
-        evidence=finding.evidence | {"reason": cut(finding.evidence.get("reason", ""))},
+        evidence=finding.evidence | {"reason": cut(finding.evidence.reason)},
         versions=public(finding.versions),
         instances=tuple(each._replace(cause=cut(each.cause)) for each in finding.instances),
         reproducers={form: each._replace(outcome=cut(each.outcome)) for form, each in finding.reproducers.items()},

@@ -4,17 +4,15 @@ from typing import NamedTuple
 
 from gemmharness.guard import data
 from gemmharness.guard.data import Recipe
-from gemmharness.model.call import Case
-from gemmharness.model.dtypes import DTYPES
-from gemmharness.model.placement import past_a_line, skew
-from gemmharness.model.tensor import MATRICES, Tensor
+from gemmharness.model import DTYPES, Call, Tensor, past_a_line, skew
+from gemmharness.operators.gemm import MATRICES
 
 _ALWAYS_SHOWN = ("m", "n", "k", "lda", "ldb", "ldc")
 _FEW_OUTPUTS, _TRIALS = 1 << 16, 4
 
 
 class Row(NamedTuple):
-    case: Case
+    case: Call
     numbers: dict[str, int | str]
     recipe: Recipe
 
@@ -22,11 +20,11 @@ class Row(NamedTuple):
 class Numbers:
     """The program is written for the failing case. The control differs from it in numbers alone, or is left out."""
 
-    def __init__(self, case: Case, control: Case | None, *, mapped: bool) -> None:
+    def __init__(self, case: Call, control: Call | None, *, mapped: bool) -> None:
         self._case, self._mapped = case, mapped
         cases = {"control": control, "failing": case} if control and _same_program(control, case) else {"failing": case}
         self.batched = any(each.batch > 1 for each in cases.values())
-        self.views = [x.name for x in case.operands if any(_is_view(each, x.name) for each in cases.values())]
+        self.views = [x.name for x in case.tensors if any(_is_view(each, x.name) for each in cases.values())]
         self.runs = {name: Row(each, self._numbers(each), data.recipe(each)) for name, each in cases.items()}
         self.thinned = any(run.recipe.head for run in self.runs.values())
         self.names = list(self.runs["failing"].numbers)
@@ -67,11 +65,11 @@ class Numbers:
         batch = ["p.batch", f"p.stride_{name}"] if f"stride_{name}" in self.names else ["1", "0"] * self.batched
         return [*shape, turned, ld, *batch, self.number(f"offset_{name}", 0)]
 
-    def _numbers(self, case: Case) -> dict[str, int | str]:
+    def _numbers(self, case: Call) -> dict[str, int | str]:
         names = ("m", "n", "k", *["batch"] * self.batched, "transa", "transb", "alpha", "beta")
         numbers: dict[str, int | str] = {name: getattr(case, name) for name in names}
-        own = {x.name: x for x in case.operands}
-        for model in self._case.operands:
+        own = {x.name: x for x in case.tensors}
+        for model in self._case.tensors:
             x = own.get(model.name, model)
             name = x.name
             if name not in ("scales", "workspace"):
@@ -90,17 +88,17 @@ class Numbers:
         return numbers
 
 
-def _is_view(case: Case, name: str) -> bool:
+def _is_view(case: Call, name: str) -> bool:
     """Whether `ld × columns` and a hash of the position will not do for it."""
-    overlaps = any(x.name == name and x.overlaps for x in case.operands)
+    overlaps = any(x.name == name and x.overlaps for x in case.tensors)
     return overlaps or getattr(case, f"step_{name}", None) is not None
 
 
-def _same_program(control: Case, case: Case) -> bool:
-    def fixed(each: Case) -> tuple[object, ...]:
+def _same_program(control: Call, case: Call) -> bool:
+    def fixed(each: Call) -> tuple[object, ...]:
         return each.types, each.order, each.ldd is None, each.algo.without("workspace"), "workspace" in each.algo
 
-    offsets = zip(control.matrices, case.matrices, strict=False)
+    offsets = zip(control.operands, case.operands, strict=False)
     return (
         fixed(control) == fixed(case)
         and set(control.epilogue.split("_")) <= {"none", *case.epilogue.split("_")}

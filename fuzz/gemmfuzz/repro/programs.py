@@ -14,14 +14,20 @@ from gemmfuzz.repro.problem import Numbers
 from gemmfuzz.repro.text import render
 from gemmharness.backends import sources
 from gemmharness.guard import data
-from gemmharness.guard.admission import DENSE_MARGIN, SLOWEST_TARGET, estimate_seconds
-from gemmharness.model.call import Case, column_major
-from gemmharness.model.dtypes import COMPUTES
-from gemmharness.model.errors import BadInput, printable
-from gemmharness.model.placement import GUARD_REGION, KEPT_ALIGNMENT
-from gemmharness.model.tensor import OPERANDS
-from gemmharness.model.units import GIB, MIB, show_bytes
-from gemmharness.targets import USER, openblas_library
+from gemmharness.guard.admission import DENSE_MARGIN
+from gemmharness.model import (
+    COMPUTES,
+    GIB,
+    GUARD_REGION,
+    KEPT_ALIGNMENT,
+    MIB,
+    BadInput,
+    Call,
+    column_major,
+    printable,
+    show_bytes,
+)
+from gemmharness.targets import openblas_library
 from gemmharness.targets.exceptions import LAUNCH_FAULTS, MISFITS
 from gemmharness.targets.nvidia import USUAL_WORKSPACE
 from gemmharness.targets.settings import STEERING
@@ -89,7 +95,7 @@ class Program(NamedTuple):
         if self.on_gpu and not self.mapped:
             return case.span
         page = 2 * MIB if self.on_gpu else mmap.PAGESIZE
-        sparse = ((x.span, x.runs(2 * page)) for x in case.operands)
+        sparse = ((x.span, x.runs(2 * page)) for x in case.tensors)
         return sum(min(span, runs.number * (runs.width + page)) + 3 * page for span, runs in sparse)
 
     @property
@@ -97,7 +103,7 @@ class Program(NamedTuple):
         """Roughly what it takes besides: in Python, a copy of each matrix and the outputs that are being checked."""
         case = self.finding.case
         at_once = min(max(_CHECKED_AT_ONCE, case.batch * case.n), case.output.elements)
-        copies = sum(x.elements * (x.dtype.size + 1) for x in case.matrices)
+        copies = sum(x.elements * (x.dtype.size + 1) for x in case.operands)
         return (_BYTES_TO_CHECK * at_once + copies) * (self.form == "python")
 
     @property
@@ -187,7 +193,7 @@ class Program(NamedTuple):
         case, control = (each and (each if by_rows else column_major(each)) for each in (finding.case, finding.control))
         assert case
         problem = Numbers(case, control, mapped=bool(self.mapped))
-        dtypes = {x.dtype for x in case.operands} | {case.types.scalar}
+        dtypes = {x.dtype for x in case.tensors} | {case.types.scalar}
         return render(
             f"{self.form}/{template}.j2",
             finding=sendable(finding),
@@ -238,7 +244,7 @@ class Program(NamedTuple):
         versions = "; ".join(value for key, value in finding.versions.items() if key not in STEERING)
         control = "the control is right and " * ("control" in problem.runs)
         return [
-            f"Seen: {finding.evidence.get('reason', '')}",
+            f"Seen: {finding.evidence.reason}",
             *[f"With: {versions}"] * bool(versions),
             *filter(None, [self.algorithm]),
             f"Exits 1 if {control}the failing case fails, 0 if that is right, and otherwise 2. {self.memory}",
@@ -268,7 +274,7 @@ def _own(finding: Finding) -> dict[str, object]:
 
 def why_mapped(finding: Finding) -> str:
     """Why plain allocations will not do, as far as the finding's evidence tells."""
-    dense, placement = finding.evidence.get("dense"), finding.case.placement
+    dense, placement = finding.evidence.dense, finding.case.placement
     if dense == "fails":
         return ""
     if placement and any(side == "line" for _, side in placement.flush):
@@ -281,12 +287,12 @@ def why_mapped(finding: Finding) -> str:
 
 
 def _seen(finding: Finding, key: str) -> object:
-    observation = finding.evidence.get("observation")
+    observation = finding.evidence.observation
     return observation.get(key) if isinstance(observation, dict) else None
 
 
-def _kept_alignment(case: Case, *, on_gpu: bool) -> str:
+def _kept_alignment(case: Call, *, on_gpu: bool) -> str:
     """In C: what an operand's base keeps when its end is put against unmapped memory."""
     kept = str(KEPT_ALIGNMENT) if on_gpu else "x->size"
-    scratch = case.operands[-1]
+    scratch = case.tensors[-1]
     return f"x->name == WORKSPACE ? {scratch.alignment} : {kept}" if scratch.role == "scratch" else kept

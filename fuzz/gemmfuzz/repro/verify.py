@@ -13,9 +13,8 @@ from tempfile import TemporaryDirectory
 from gemmfuzz.findings.finding import NOT_RUN, Finding, Reproducer
 from gemmfuzz.repro.private import sendable
 from gemmfuzz.repro.programs import Program, forms, why_mapped
-from gemmharness.guard.admission import WORKER_MEMORY
 from gemmharness.harness import Harness
-from gemmharness.model.budget import Budget
+from gemmharness.model import Budget
 from gemmharness.process.child import Child
 
 SHOWS, CLEAN = "The bug shows.", "The bug does not show."

@@ -1,13 +1,10 @@
 """Running one case under several of a target's algorithms."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from gemmharness.harness import Harness
-from gemmharness.model.algo import NO_ALGO
-from gemmharness.model.call import Case
-from gemmharness.model.verdict import Verdict
+from gemmharness.model import NO_ALGO, Call, Verdict
 
 T = TypeVar("T")
 
@@ -15,50 +12,38 @@ _MOST_LOST_WORKERS = 2
 
 
 class Variant(NamedTuple):
-    case: Case
+    case: Call
     kernels: tuple[str, ...]
 
 
-class Spread(NamedTuple):
-    """How far a bug reaches among the algorithms for its case."""
-
-    affected: int
-    tried: int
-    offered: int  # the recommended ones, and the case's own
-    recommended: bool  # whether the library itself would offer the case's own
-
-    def __str__(self) -> str:
-        untried = f" ({self.offered - self.tried:,} more were not)" * (self.offered > self.tried)
-        standing = "the library's heuristic recommends it" if self.recommended else "accepted, but not recommended"
-        return f"{standing}; {self.affected:,} of the {self.tried:,} tried are affected{untried}"
 
 
-def refit(harness: Harness, placed: Case) -> Variant | None:
+def refit(harness: Harness, placed: Call) -> Variant | None:
     """The case with the workspace that its configuration needs, if the target accepts that for it."""
     if "id" not in placed.algo:
         return Variant(placed, harness.probe(placed))
     return next(iter(_variants(harness, placed, placed)), None)
 
 
-def admit(harness: Harness, case: Case) -> Variant | None:
+def admit(harness: Harness, case: Call) -> Variant | None:
     """The case as it would run, with its kernels. None if it cannot."""
     placed = harness.place(case)
-    return refit(harness, placed) if isinstance(placed, Case) else None
+    return refit(harness, placed) if isinstance(placed, Call) else None
 
 
-def recommended(harness: Harness, placed: Case) -> list[Variant]:
-    if not harness.description.domain.algorithms:
+def recommended(harness: Harness, placed: Call) -> list[Variant]:
+    if not harness.domain(placed).algorithms:
         return []
-    return _variants(harness, placed, replace(placed, algo=NO_ALGO) if "id" in placed.algo else placed)
+    return _variants(harness, placed, placed.but(algo=NO_ALGO) if "id" in placed.algo else placed)
 
 
-def is_recommended(harness: Harness, placed: Case) -> bool:
+def is_recommended(harness: Harness, placed: Call) -> bool:
     """A case that names no algorithm gets the library's own choice."""
-    names_one = harness.description.domain.algorithms and "id" in placed.algo
+    names_one = harness.domain(placed).algorithms and "id" in placed.algo
     return not names_one or harness.recommends(placed) is not None
 
 
-def to_replay(harness: Harness, placed: Case, kernels: tuple[str, ...]) -> list[Case]:
+def to_replay(harness: Harness, placed: Call, kernels: tuple[str, ...]) -> list[Call]:
     """A stored configuration stands alone only while it gives the `kernels` stored with it, if any were."""
     own = refit(harness, placed) if "id" in placed.algo else None
     if own and (not kernels or own.kernels == kernels):
@@ -77,7 +62,7 @@ def worst(results: Iterable[tuple[T, Verdict]]) -> tuple[T, Verdict]:
     return min(seen, key=lambda result: ("error", "skipped", "pass", "refused").index(result[1].kind))
 
 
-def spread(harness: Harness, failing: Case, patience: float) -> Spread:
+def spread(harness: Harness, failing: Call, patience: float) -> Spread:
     offered = [each.case for each in recommended(harness, failing)]
     others = [case for case in offered if case.algo != failing.algo]
     affected, tried, lost = 1, 1, 0
@@ -93,5 +78,5 @@ def spread(harness: Harness, failing: Case, patience: float) -> Spread:
     return Spread(affected, tried, len(others) + 1, is_recommended(harness, failing))
 
 
-def _variants(harness: Harness, placed: Case, asked: Case) -> list[Variant]:
-    return [Variant(replace(placed, algo=algo), kernels) for algo, kernels in harness.algorithms(asked, exactly=True)]
+def _variants(harness: Harness, placed: Call, asked: Call) -> list[Variant]:
+    return [Variant(placed.but(algo=algo), kernels) for algo, kernels in harness.algorithms(asked, exactly=True)]

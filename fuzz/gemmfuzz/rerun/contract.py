@@ -8,15 +8,14 @@ from gemmfuzz.rerun.algorithms import Variant, admit, is_recommended, recommende
 from gemmfuzz.space.edit import large_strides, relax, with_other_data
 from gemmfuzz.space.family import family
 from gemmharness.harness import Harness
-from gemmharness.model.call import Case
-from gemmharness.model.verdict import Verdict
+from gemmharness.model import Call, Verdict
 
 UNPROMISED = "its configuration is neither recommended nor right at a small stride, so the library does not promise it"
 
 _MOST_HARMLESS = 8  # failures of one group that cost no worker
 
 
-def is_right_at_a_small_stride(harness: Harness, placed: Case, run: Callable[[Case], Verdict]) -> bool:
+def is_right_at_a_small_stride(harness: Harness, placed: Call, run: Callable[[Call], Verdict]) -> bool:
     """A configuration that is not recommended is promised only then."""
     twin = admit(harness, relax(placed, large)) if (large := large_strides(placed)) else None
     return twin is not None and all(run(each).passed for each in with_other_data(twin.case))

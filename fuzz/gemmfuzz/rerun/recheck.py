@@ -12,9 +12,7 @@ from gemmfuzz.rerun import algorithms
 from gemmfuzz.rerun.contract import UNPROMISED, within_contract
 from gemmfuzz.space.edit import large_strides
 from gemmharness.harness import Harness
-from gemmharness.model.budget import Stopped
-from gemmharness.model.call import MAX_REPEATS, Case
-from gemmharness.model.verdict import Verdict
+from gemmharness.model import MAX_REPEATS, Call, Stopped, Verdict
 from gemmharness.targets.settings import STEERING
 
 Status = Literal["new", "known", "fixed", "undecided", "unpromised"]
@@ -25,7 +23,7 @@ _SURER = 4  # times the repeats of an intermittent failure, before it is called 
 
 
 class Recheck(NamedTuple):
-    case: Case  # as it ran
+    case: Call  # as it ran
     verdict: Verdict
     status: Status | None = None  # None for a case that was not judged, and for one that is no finding's
     note: str = ""  # why that is its status, where the verdict does not say
@@ -37,12 +35,12 @@ class Rechecker:
         """A campaign keeps to each stored placement whatever its guard, and confirms failures itself."""
         self._harness, self._in_a_campaign = harness, in_a_campaign
 
-    def case(self, stored: Case, kernels: tuple[str, ...] = ()) -> Recheck:
+    def case(self, stored: Call, kernels: tuple[str, ...] = ()) -> Recheck:
         harness = self._harness
         placed = harness.place(stored, exactly=self._in_a_campaign)
         if isinstance(placed, Verdict):
             return Recheck(stored, placed)
-        results: list[tuple[Case, Verdict]] = []
+        results: list[tuple[Call, Verdict]] = []
         unpromised = None
         for case in algorithms.to_replay(harness, placed, kernels):
             verdict = self._run(case, is_first=not results)
@@ -60,7 +58,7 @@ class Rechecker:
         passes, unjudged = [], None
         for index, instance in enumerate(finding.every_instance):
             repeats = min(instance.case.repeats * _SURER, MAX_REPEATS) if instance.case.repeats > 1 else 1
-            result = self.case(replace(instance.case, repeats=repeats), instance.kernels)._replace(instance=index)
+            result = self.case(instance.case.but(repeats=repeats), instance.kernels)._replace(instance=index)
             if result.verdict.passed:
                 passes.append((instance, result))
             elif result.verdict.failed and not result.status:
@@ -74,7 +72,7 @@ class Rechecker:
                 return result._replace(status="undecided", note=f"it passes, but {'; '.join(doubts)}")
         return passes[0][1]._replace(status="fixed")
 
-    def _held_against_it(self, case: Case, verdict: Verdict) -> Failure | None:
+    def _held_against_it(self, case: Call, verdict: Verdict) -> Failure | None:
         failure = Failure(case, verdict, self._harness.probe(case) if "id" in case.algo else ())
         return within_contract(self._harness, failure)
 
@@ -83,7 +81,7 @@ class Rechecker:
         if not finding.known:
             return result._replace(status="new", note="a regression: it had been fixed" if finding.history else "")
         kind = result.verdict.kind
-        if not _is_alike(instance, result, on_gpu=self._harness.spec.device == "cuda"):
+        if not _is_alike(instance, result, on_gpu=not self._harness.spec.device.is_host):
             return result._replace(status="new", note=f"it was marked known as {instance.kind}, and is now {kind}")
         control = self.case(finding.control) if finding.control else None
         if not control or control.verdict.passed or control.status:
@@ -94,10 +92,10 @@ class Rechecker:
         note = f"it is marked known, but its control was not checked ({control.verdict.reason})"
         return result._replace(status="undecided", note=note)
 
-    def _doubts(self, finding: Finding, instance: Instance, ran: Case) -> Iterator[str]:
+    def _doubts(self, finding: Finding, instance: Instance, ran: Call) -> Iterator[str]:
         """Why a pass may not mean that the bug is gone."""
         harness = self._harness
-        if _is_guarded_otherwise(ran, instance.case) and finding.evidence.get("dense") != "fails":
+        if _is_guarded_otherwise(ran, instance.case) and finding.evidence.dense != "fails":
             yield "not under the placement that showed it"
         then, now = finding.versions, harness.description.versions
         if _has_changed(finding, harness):
@@ -113,10 +111,10 @@ class Rechecker:
         if changes:
             yield f"the target is unchanged and may have run another kernel: {'; '.join(changes)}"
 
-    def _run(self, placed: Case, *, is_first: bool) -> Verdict:
+    def _run(self, placed: Call, *, is_first: bool) -> Verdict:
         harness = self._harness
         if self._in_a_campaign:  # a host worker is cheap, and a stray write may have harmed a used one
-            return harness.run(placed, fresh=is_first and harness.spec.device == "cpu")
+            return harness.run(placed, fresh=is_first and harness.spec.device.is_host)
         alone, lost = harness.is_fresh, len(harness.lost)
         verdict = harness.run(placed)
         if verdict.passed and len(harness.lost) > lost:
@@ -136,14 +134,14 @@ def _is_alike(instance: Instance, result: Recheck, *, on_gpu: bool) -> bool:
     return len(kinds) == 1 or (may_vary and "hang" not in kinds)
 
 
-def _is_guarded_otherwise(ran: Case, stored: Case) -> bool:
+def _is_guarded_otherwise(ran: Call, stored: Call) -> bool:
     return len({(each.guard == "dense", each.flush) for each in (ran.placement, stored.placement) if each}) > 1
 
 
 def _has_changed(finding: Finding, harness: Harness) -> bool:
     then, now = finding.versions, harness.description.versions
     if "digest" in then and "digest" in now:
-        is_another = (then["digest"], finding.target.function) != (now["digest"], harness.spec.function)
+        is_another = (then["digest"], finding.target.short) != (now["digest"], harness.spec.short)
     else:
         is_another = finding.target.label != harness.spec.label
     # A version may also name the kernels that were chosen, which are no part of the release.

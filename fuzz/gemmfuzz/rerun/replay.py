@@ -8,14 +8,10 @@ from typing import NamedTuple
 from gemmfuzz.findings.command import command
 from gemmfuzz.findings.finding import Finding
 from gemmfuzz.rerun.recheck import Recheck, Rechecker
-from gemmfuzz.space.edit import d_as_c
 from gemmfuzz.store import files
 from gemmharness import targets
 from gemmharness.harness import Harness, Options
-from gemmharness.model.budget import Budget, Stopped
-from gemmharness.model.call import Case
-from gemmharness.model.errors import BadInput
-from gemmharness.model.verdict import Verdict
+from gemmharness.model import BadInput, Budget, Call, Stopped, Verdict
 from gemmharness.targets import Spec
 
 STOPPED = "work stopped before this case and those after it"
@@ -23,7 +19,7 @@ STOPPED = "work stopped before this case and those after it"
 
 class Entry(NamedTuple):
     path: Path
-    case: Case
+    case: Call
     target: Spec | None  # None for a case file, which names no target
     kernels: tuple[str, ...] = ()  # those that a finding was made with
     finding: Finding | None = None

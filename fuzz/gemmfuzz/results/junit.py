@@ -16,7 +16,7 @@ from gemmfuzz.rerun.replay import Entry
 from gemmfuzz.results import outcome
 from gemmfuzz.results.outcome import Exit, Outcome, Problem
 from gemmfuzz.store.output import write_output
-from gemmharness.model.errors import BadInput, CannotTest, printable
+from gemmharness.model import BadInput, CannotTest, printable
 
 _LONGEST_LINE, _LONGEST_TEXT = 1000, 50_000
 _TAGS = {Outcome.PASSED: "", Outcome.EXCUSED: "skipped", Outcome.FAILED: "failure"}  # any other is an error

@@ -4,10 +4,7 @@ from collections.abc import Iterable, Iterator
 from enum import Enum, IntEnum
 from typing import TYPE_CHECKING, NamedTuple
 
-from gemmfuzz.findings.show import count
-from gemmharness.model.budget import Stopped
-from gemmharness.model.dtypes import Types
-from gemmharness.model.errors import BadInput, CannotTest
+from gemmharness.model import BadInput, CannotTest, Stopped, Types, count
 from gemmharness.operators import casefile
 
 if TYPE_CHECKING:  # the command line reads this module before it can report an error

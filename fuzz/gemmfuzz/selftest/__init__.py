@@ -5,7 +5,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from gemmfuzz.campaign import Campaign, Plan
+from gemmfuzz.campaign import Campaign
+from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.findings.finding import NOT_RUN, Finding
 from gemmfuzz.generate import engines
 from gemmfuzz.repro import verify
@@ -13,8 +14,7 @@ from gemmfuzz.selftest.kernels import PlantedKernel
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
-from gemmharness.model.budget import Budget, Stopped
-from gemmharness.model.errors import HarnessError
+from gemmharness.model import Budget, HarnessError, Stopped
 from gemmharness.targets.planted_build import build
 
 CASES_TO_FIND = 20_000

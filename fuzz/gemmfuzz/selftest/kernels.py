@@ -2,13 +2,13 @@
 
 from typing import Any, NamedTuple
 
-from gemmharness.model.call import Case
+from gemmharness.model import Call
 from gemmharness.operators import casefile
 
 
 class PlantedKernel(NamedTuple):
     name: str
-    shrinks_to: Case | None = None  # None for a correct kernel
+    shrinks_to: Call | None = None  # None for a correct kernel
     cause: tuple[str, ...] = ()  # how its cause starts, and what else that says
 
     @property

@@ -10,8 +10,8 @@ from gemmfuzz.shapes import hipblaslt, rocm
 from gemmfuzz.shapes.draft import Logged
 from gemmfuzz.shapes.source import Reading, Source
 from gemmfuzz.shapes.text import Line
-from gemmharness.model.call import Case
-from gemmharness.model.errors import BadInput, shown
+from gemmharness.model import BadInput, shown
+from gemmharness.operators.gemm import Case
 
 _PROGRAM = re.compile(
     r"""(?:hipblaslt|rocblas|hipblas)-bench(?:\.exe)?["']?(?=\s+--?[a-z]|\s*+[\\^]?\s*$|\s+`$)""", re.I
@@ -31,7 +31,7 @@ def write(case: Case, arch: str | None = None) -> str:
     for key, value in (hipblaslt.arguments(case, arch) | {"compute_type": hipblaslt.COMPUTES[case.compute][0]}).items():
         words.append(f"-{key.lower()}" if len(key) == 1 else f"--{key}")
         words += [] if value is True else [str(value)]
-    if any(axis.is_batch and axis.padding < 0 for x in case.matrices for axis in x.axes):
+    if any(axis.is_batch and axis.padding < 0 for x in case.operands for axis in x.axes):
         words.append("--any_stride")
     return " ".join([*words, _CHECKED])
 

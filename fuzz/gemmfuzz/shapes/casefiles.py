@@ -10,10 +10,9 @@ from gemmfuzz.shapes import names
 from gemmfuzz.shapes.draft import Logged
 from gemmfuzz.shapes.source import MAX_DOCUMENT, Reading, Source
 from gemmfuzz.shapes.text import MAX_DEPTH, Line
-from gemmharness.model.call import DIMENSIONS
-from gemmharness.model.errors import BadInput, shown
-from gemmharness.model.units import show_bytes
+from gemmharness.model import BadInput, show_bytes, shown
 from gemmharness.operators import casefile
+from gemmharness.operators.gemm import DIMENSIONS
 
 _START = re.compile(r'\s*(?:\[\s*)*(?:\{\s*"|[\[{]\s*$)')
 _MORE = re.compile(r'\s*(?:["\[\]{},\d-]|true|false|null|$)')

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from gemmfuzz.shapes.draft import NO_SCALARS, NO_STRIDES, Draft, Logged, unsupported
 from gemmfuzz.shapes.source import Reading, Source
 from gemmfuzz.shapes.text import Line
-from gemmharness.model.errors import BadInput, shown
+from gemmharness.model import BadInput, shown
 
 _HEAD = re.compile(r"cublas\s+\(v[\d.]+\)\s+function")
 _FUNCTION = re.compile(r"cublas(\w{1,80}) ?\(")

@@ -9,10 +9,8 @@ from gemmfuzz.shapes import names
 from gemmfuzz.shapes.draft import NO_SCALARS, NO_STRIDES, Draft, Logged, unsupported, whole
 from gemmfuzz.shapes.source import Reading, Source, without_pointers
 from gemmfuzz.shapes.text import Line
-from gemmharness.model.domain import SCALARS
-from gemmharness.model.dtypes import DTYPES
-from gemmharness.model.errors import BadInput, shown
-from gemmharness.operators.blas import EPILOGUES
+from gemmharness.model import DTYPES, BadInput, shown
+from gemmharness.operators.gemm import EPILOGUES
 
 _TRACE = re.compile(r"\[trace\]\[\w*matmul\]")
 _FIRST = re.compile(r"(?<![a-z])a=0|[abcd]desc=\[|$")

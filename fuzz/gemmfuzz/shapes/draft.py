@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from gemmfuzz.shapes import names
-from gemmharness.model.call import DIMENSIONS, Case, scalar_range
-from gemmharness.model.dtypes import DTYPES, Types, usual_compute
-from gemmharness.model.errors import BadInput, shown
+from gemmharness.model import DTYPES, BadInput, Types, shown, usual_compute
+from gemmharness.operators.blas import scalar_range
+from gemmharness.operators.gemm import DIMENSIONS, Case
 
 NO_SCALARS = "alpha and beta are not recorded, so 1 and 0 stand for them"
 NO_STRIDES = "a batch whose strides are not recorded was read as packed"

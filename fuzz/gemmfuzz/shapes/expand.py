@@ -9,7 +9,7 @@ from typing import Any
 from gemmfuzz.shapes import rocm
 from gemmfuzz.shapes.text import MAX_DEPTH
 from gemmfuzz.shapes.yamltree import Undefined
-from gemmharness.model.errors import BadInput, shown
+from gemmharness.model import BadInput, shown
 
 _RANGE = re.compile(r"(-?\d{1,18}) *\.\. *(-?\d{1,18})(?: *\.\. *(-?\d{1,18}))?")
 _HEX = re.compile(r"0x[0-9a-fA-F]{1,16}")

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 from gemmfuzz.shapes import bench, gtest
 from gemmfuzz.shapes.pairs import BoundaryPair
-from gemmharness.model.call import Case
 from gemmharness.operators import casefile
+from gemmharness.operators.gemm import Case
 
 
 def _json(pairs: Sequence[BoundaryPair], arch: str | None) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from gemmfuzz.shapes import bench, casefiles, cublas, cublaslt, gtest, mkl, text, tunableop
 from gemmfuzz.shapes.source import Reading, Source
 from gemmfuzz.shapes.table import Table
-from gemmharness.model.errors import BadInput
+from gemmharness.model import BadInput
 
 KNOWN = "cuBLAS, cuBLASLt and MKL logs, bench lines, test YAML, TunableOp files, tables headed m, n, k, and JSON cases"
 

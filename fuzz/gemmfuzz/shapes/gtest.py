@@ -12,9 +12,8 @@ from gemmfuzz.shapes.draft import Logged
 from gemmfuzz.shapes.source import MAX_DOCUMENT, Aside, Reading, Source
 from gemmfuzz.shapes.text import Line
 from gemmfuzz.shapes.yamltree import Misread, Place, Table, Undefined
-from gemmharness.model.call import Case
-from gemmharness.model.dtypes import DTYPES
-from gemmharness.model.errors import BadInput, shown
+from gemmharness.model import DTYPES, BadInput, shown
+from gemmharness.operators.gemm import Case
 
 MAX_CASES = 100_000
 

@@ -4,11 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gemmharness.model.call import MAX_INT, STATED_SIZES, Case, column_major
-from gemmharness.model.domain import INT32_MAX, Domain
-from gemmharness.model.dtypes import DTYPES, Types, plain
-from gemmharness.model.errors import BadInput
-from gemmharness.model.tensor import MATRICES, Tensor
+from gemmharness.model import DTYPES, INT32_MAX, MAX_INT, BadInput, Domain, Tensor, Types, column_major, plain
+from gemmharness.operators.gemm import MATRICES, Case
 
 # The cases that `generate` draws from. The writers take more.
 DOMAIN = Domain(
@@ -108,7 +105,7 @@ def allocated(case: Case) -> int:
 
 def deepest_k(case: Case) -> int:
     """Past this, the tools' integers may round, or outgrow a 16-bit output."""
-    if any(x.dtype.kind == "float" and x.dtype.size <= 2 for x in case.matrices):
+    if any(x.dtype.kind == "float" and x.dtype.size <= 2 for x in case.operands):
         return 512
     return (1 << 24) // (_LARGEST_PRODUCT * max(abs(case.alpha), 1))
 
@@ -118,7 +115,7 @@ def _runs_on(types: Types, arch: str | None) -> bool:
 
 
 def _matrices(case: Case) -> tuple[Tensor, ...]:
-    return (*case.matrices[:3], case.output)
+    return (*case.operands[:3], case.output)
 
 
 def _elements(x: Tensor) -> int:
@@ -141,14 +138,14 @@ def _objections(case: Case) -> Iterator[str]:
     if case.batch > INT32_MAX:
         yield "a batch past 2^31 - 1"
     yield from (f"a stated buffer size ({field})" for field in STATED_SIZES if getattr(case, field) is not None)
-    for x in case.matrices:
+    for x in case.operands:
         if getattr(case, f"step_{x.name}") is not None:
-            yield f"a strided view, and {x.name.upper()} has a step"
+            yield f"a strided view, and {x.title} has a step"
         if x.offset:
-            yield f"a base offset, and {x.name.upper()} has one"
+            yield f"a base offset, and {x.title} has one"
         if x.elements and (x.batch - 1) * x.stride + (x.columns - 1) * x.ld + x.rows > _elements(x):
-            yield f"members of {x.name.upper()} that overlap so: they would allocate too little for them"
-    if case.batch > 1 and case.output.stride != case.operand("c").stride:
+            yield f"members of {x.title} that overlap so: they would allocate too little for them"
+    if case.batch > 1 and case.output.stride != case.tensor("c").stride:
         yield "a batch stride of D that is not C's: they take C's for both"
     if "bias" in case.epilogue and DTYPES[case.dtype].is_integer:
         yield "a bias on an integer product"

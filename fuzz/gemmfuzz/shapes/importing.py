@@ -11,7 +11,7 @@ from typing import cast
 from gemmfuzz.shapes import formats
 from gemmfuzz.shapes.source import Aside, Reading
 from gemmfuzz.store import corpus
-from gemmharness.model.call import Case
+from gemmharness.operators.gemm import Case
 
 STANDARD_INPUT = Path("-")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from gemmfuzz.shapes.draft import NO_SCALARS, Draft, Logged, unsupported
 from gemmfuzz.shapes.source import Reading, Source, without_pointers
 from gemmfuzz.shapes.text import Line
-from gemmharness.model.errors import BadInput, shown
+from gemmharness.model import BadInput, shown
 
 _START = re.compile(r"mkl_verbose\s+([\w:]{0,60}gemm[\w:\[\]<>]{0,60})|mkl_verbose\s*$", re.IGNORECASE)
 _ROUTINE = re.compile(r"(?:([sdczh])gemm(?:3m)?|gemm_(bf16|f16)\2f32)(_batch_strided)?(?:_64)?")

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from gemmharness.model.dtypes import COMPUTES, DTYPES
-from gemmharness.model.errors import BadInput, shown
+from gemmharness.model import COMPUTES, DTYPES, BadInput, shown
 
 _PREFIX = re.compile(r"^(?:torch\.|numpy\.|np\.|c10::|cuda_|hip_|cublas_|hipblas_|cublaslt_|rocblas_datatype_)")
 

@@ -14,11 +14,9 @@ from gemmfuzz.generate.aim import draw_aim, make_room
 from gemmfuzz.generate.choices import Choices, one_in, pick
 from gemmfuzz.shapes import hipblaslt
 from gemmfuzz.space import boundaries as b
-from gemmfuzz.space.edit import Changes, change, move, reshape
-from gemmharness.model.call import DIMENSIONS, Case
-from gemmharness.model.domain import Domain
-from gemmharness.model.tensor import MATRICES
-from gemmharness.model.units import round_up
+from gemmfuzz.space.edit import move, reshape
+from gemmharness.model import Changes, Domain, change, round_up
+from gemmharness.operators.gemm import DIMENSIONS, MATRICES, Case
 
 USUAL_STEPS = 4  # of a pipelined loop, before it is in full swing
 
@@ -83,9 +81,9 @@ def _draw(choose: Choices, domain: Domain, memory: int) -> BoundaryPair | None:
     case = reshape(case, {field: max(getattr(case, field), 1) for field in DIMENSIONS} | {"alpha": case.alpha or 1})
     case = change(case, parts.layout(choose, case, domain, alignment) | {f"offset_{name}": 0 for name in MATRICES})
     axis, product, edge, tile = draw_aim(choose, case)
-    if axis.operand.name not in MATRICES or (product.edges is not b.GRID and edge.count(axis) * axis.size > memory):
+    if axis.tensor.name not in MATRICES or (product.edges is not b.GRID and edge.count(axis) * axis.size > memory):
         return None
-    if axis.operand.name == "c" and case.ldd is not None:  # or C would not be touched
+    if axis.tensor.name == "c" and case.ldd is not None:  # or C would not be touched
         case = replace(case, beta=case.beta or 1)
     aim = Aim(axis.field, product, edge, tile)
     if product is b.TILE_STRIDE:
@@ -139,5 +137,5 @@ def _expressible(case: Case) -> Case:
     changes: Changes = {"seed": 0, "repeats": 1, "stride_bias": 0 if "bias" in case.epilogue else None}
     case = hipblaslt.keeping_c(case)
     if case.ldd is not None:
-        changes |= dict.fromkeys(("stride_c", "stride_d"), max(x.stride for x in case.matrices[2:]))
+        changes |= dict.fromkeys(("stride_c", "stride_d"), max(x.stride for x in case.operands[2:]))
     return replace(case, **changes)

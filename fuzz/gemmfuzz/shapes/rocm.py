@@ -5,11 +5,9 @@ from collections.abc import Mapping
 
 from gemmfuzz.shapes import names
 from gemmfuzz.shapes.draft import NO_STRIDES, Draft, Logged, unsupported, whole
-from gemmharness.model.call import DIMENSIONS
-from gemmharness.model.dtypes import DTYPES
-from gemmharness.model.errors import BadInput, shown
-from gemmharness.model.tensor import MATRICES
+from gemmharness.model import DTYPES, BadInput, shown
 from gemmharness.operators import blas
+from gemmharness.operators.gemm import DIMENSIONS, MATRICES
 
 Arguments = Mapping[str, str]
 

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from gemmfuzz.shapes.draft import Logged
 from gemmfuzz.shapes.text import MAX_LINE, Line
-from gemmharness.model.errors import BadInput
-from gemmharness.model.units import KIB, MIB
+from gemmharness.model import KIB, MIB, BadInput
 
 MAX_DOCUMENT = 4 * MIB  # characters of JSON or YAML, which are read whole
 

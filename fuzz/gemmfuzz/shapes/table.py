@@ -9,9 +9,8 @@ from gemmfuzz.shapes import names
 from gemmfuzz.shapes.draft import Draft, Logged, unsupported
 from gemmfuzz.shapes.source import Aside, Reading, Source
 from gemmfuzz.shapes.text import Line
-from gemmharness.model.call import DIMENSIONS, OWN_FIELDS
-from gemmharness.model.errors import BadInput, shown
-from gemmharness.model.tensor import MATRICES
+from gemmharness.model import BadInput, shown
+from gemmharness.operators.gemm import DIMENSIONS, MATRICES
 
 _NUMBERS = (*DIMENSIONS, "batch", *(field for name in MATRICES for field in OWN_FIELDS[name]))
 _ALIASES = {

@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gemmharness.model.errors import BadInput
-from gemmharness.model.units import KIB, MIB, show_bytes
+from gemmharness.model import KIB, MIB, BadInput, show_bytes
 
 MAX_LINE = 64 * KIB  # characters
 MAX_DEPTH = 32  # of JSON, YAML and its includes

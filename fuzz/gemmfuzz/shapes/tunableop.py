@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from gemmfuzz.shapes.draft import NO_SCALARS, NO_STRIDES, Draft, Logged, unsupported
 from gemmfuzz.shapes.source import Reading, Source
 from gemmfuzz.shapes.text import Line
-from gemmharness.model.errors import BadInput, shown
+from gemmharness.model import BadInput, shown
 
 _ROW = re.compile(r"""(scaled)?gemm([a-z]{0,30})tunableop_([\w:<>]*)["' \t,;|(]*([^\s,;|"')]*)""")
 _SIGNATURE = re.compile(

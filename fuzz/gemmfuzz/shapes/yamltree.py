@@ -12,8 +12,7 @@ import yaml
 from gemmfuzz.shapes import text
 from gemmfuzz.shapes.source import MAX_DOCUMENT
 from gemmfuzz.shapes.text import MAX_DEPTH, TOO_LONG, Line
-from gemmharness.model.errors import BadInput, shown
-from gemmharness.model.units import show_bytes
+from gemmharness.model import BadInput, show_bytes, shown
 
 MAX_KEYS = 256
 MAX_MERGED = 1_000_000

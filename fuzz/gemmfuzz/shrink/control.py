@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 
 from gemmfuzz.rerun.algorithms import recommended
 from gemmfuzz.shrink.shrinker import Shrinker
-from gemmfuzz.space.edit import change, move, reshape, with_other_data
+from gemmfuzz.space.edit import move, reshape, with_other_data
 from gemmfuzz.space.family import family
 from gemmfuzz.space.fit import as_declared
 from gemmfuzz.space.resets import resets
-from gemmharness.model.algo import Algo
-from gemmharness.model.call import DIMENSIONS, SIZES, Case
+from gemmharness.model import Algo, Call, change
+from gemmharness.operators.gemm import DIMENSIONS
 
 STEPS = (1, 2, 4, 8, 16, 32, 64)
 _NEARBY = 4  # configurations
 
 
-def controls(shrinker: Shrinker) -> Iterator[Case]:
+def controls(shrinker: Shrinker) -> Iterator[Call]:
     """Best first: a step that keeps the kernel, or else its family. Any other may pass for another reason.
 
     An algorithm that is wrong at every size nearby has only another algorithm for its control.
@@ -31,14 +31,14 @@ def controls(shrinker: Shrinker) -> Iterator[Case]:
     return (case for case in untried if all(shrinker.run(each).passed for each in with_other_data(case)))
 
 
-def steps_down(case: Case, field: str) -> list[Case]:
+def steps_down(case: Call, field: str) -> list[Call]:
     """The case with one large stride a step lower, for each alignment that a kernel might need."""
     axis = case.axis(field)
     assert axis
-    return [move(case, field, axis.stride - step) for step in STEPS if axis.stride % step == 0 or step <= 16]
+    return [move(case, field, axis.stride - step) for step in STEPS if step < axis.stride and (axis.stride % step == 0 or step <= 16)]
 
 
-def nearby_configs(case: Case, configs: Sequence[Algo]) -> list[Algo]:
+def nearby_configs(case: Call, configs: Sequence[Algo]) -> list[Algo]:
     """Those that differ from the case's own in the fewest settings, and from one another in which."""
     own, by_settings = case.algo.without("workspace"), dict[frozenset[str], Algo]()
     nearest = sorted((each for each in configs if each != own), key=lambda each: len(each.items() ^ own.items()))
@@ -47,26 +47,26 @@ def nearby_configs(case: Case, configs: Sequence[Algo]) -> list[Algo]:
     return list(dict.fromkeys((*by_settings.values(), *nearest)))[:_NEARBY]
 
 
-def _neighbours(shrinker: Shrinker) -> Iterator[Case]:
+def _neighbours(shrinker: Shrinker) -> Iterator[Call]:
     case = shrinker.case
     if shrinker.large:
         yield from steps_down(case, shrinker.large[0])
         return
-    largest_first = sorted(SIZES, key=lambda field: -getattr(case, field))
-    yield from (reshape(case, {field: 1}) for field in DIMENSIONS if not getattr(case, field))
-    domain = shrinker.harness.description.domain
-    for step in sorted({*STEPS[:5], *map(domain.step, DIMENSIONS)}):
+    largest_first = sorted(case.sizes, key=lambda field: -getattr(case, field))
+    yield from (reshape(case, {field: 1}) for field in case.operator.sizes if not getattr(case, field))
+    domain = shrinker.domain
+    for step in sorted({*STEPS[:5], *map(domain.step, case.operator.sizes)}):
         yield from (move(case, axis.field, axis.stride - step) for axis in case.axes if axis.padding >= step)
-        yield from (change(case, {f"offset_{x.name}": x.offset - step}) for x in case.matrices if x.offset >= step)
+        yield from (change(case, {x.offset_field: x.offset - step}) for x in case.operands if x.offset >= step)
         if step == 1:
             yield from (each for edit in resets(case, ()) if (each := edit(case)).seed == case.seed)
         for field in largest_first:
             if getattr(case, field) > step:
                 yield reshape(case, {field: getattr(case, field) - step})
-    yield change(case, {"beta": int(not case.beta)})
-    yield change(case, {"alpha": 1 if case.alpha != 1 else 2})
+    for scalar in reversed([x for x in case.operator.parameters if not x.optional and not x.lays_out]):
+        yield change(case, {scalar.name: scalar.values[getattr(case, scalar.name) == scalar.values[0]]})
     # A bug that shows at the very smallest size has its control above it: the first whole tile.
-    for fields in (*([field] for field in largest_first), DIMENSIONS):
+    for fields in (*([field] for field in largest_first), case.operator.sizes):
         for tile in (*STEPS[1:], 128):
             whole = {field: (getattr(case, field) // tile + 1) * tile for field in fields}
             yield as_declared(reshape(case, whole), domain)

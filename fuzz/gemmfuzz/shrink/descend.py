@@ -6,12 +6,12 @@ from gemmfuzz.shrink.control import STEPS
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.space.boundaries import thresholds
 from gemmfuzz.space.edit import ALIGNMENT, congruent, value_of
-from gemmharness.model.call import Case
+from gemmharness.model import Call
 
 _FAN = 32  # passing probes for each failing one, when no solved threshold is the answer
 
 
-def descend(shrinker: Shrinker, field: str, least: int, variants: Callable[[Case, int], Iterable[Case]]) -> None:
+def descend(shrinker: Shrinker, field: str, least: int, variants: Callable[[Call, int], Iterable[Call]]) -> None:
     """Lowers `field` towards `least`. `variants` gives the candidates with that field at some value."""
 
     def current() -> int:
@@ -27,7 +27,7 @@ def descend(shrinker: Shrinker, field: str, least: int, variants: Callable[[Case
     try_values(sorted(rungs))
 
     passing = max((rung for rung in rungs if rung < current() and (current() - rung) % ALIGNMENT == 0), default=least)
-    if try_values([current() - max(ALIGNMENT, shrinker.harness.description.domain.step(field))]):
+    if try_values([current() - max(ALIGNMENT, shrinker.domain.step(field))]):
         while (gap := current() - passing) > ALIGNMENT:
             step = max(gap // _FAN // ALIGNMENT, 1) * ALIGNMENT
             try_values(range(congruent(passing + 1, current()), current(), step))

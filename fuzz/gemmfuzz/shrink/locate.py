@@ -8,11 +8,10 @@ from gemmfuzz.findings.failure import BAD_VALUES, Failure
 from gemmfuzz.shrink.control import nearby_configs, steps_down
 from gemmfuzz.shrink.descend import descend
 from gemmfuzz.shrink.shrinker import Shrinker
-from gemmfuzz.space.edit import change, d_as_c, large_strides, move, relax, reshape, retype
+from gemmfuzz.space.edit import large_strides, move, relax, reshape, retype
 from gemmfuzz.space.resets import pack
-from gemmharness.model.call import D_AS_C, SWAPPED, Case, column_major
-from gemmharness.model.dtypes import type_rank
-from gemmharness.model.placement import Placement
+from gemmharness.model import Call, Placement, change, column_major, type_rank
+from gemmharness.operators.gemm import SWAPPED
 
 
 def locate(shrinker: Shrinker) -> None:
@@ -22,28 +21,26 @@ def locate(shrinker: Shrinker) -> None:
 
 def simplify_config(shrinker: Shrinker) -> None:
     """Tries few, since each may have to be compiled. It goes first because the simplest compiles quickest."""
-    configs = shrinker.harness.description.domain.configs
+    configs = shrinker.domain.configs
     simplest = (*configs[:1], *nearby_configs(shrinker.case, configs))
     shrinker.adopt_first(change(shrinker.case, {"algo": config}) for config in simplest)
 
 
 def restate(shrinker: Shrinker) -> None:
-    """Takes a failure to the plainest call that does the same: column-major, with no D, and a batch of one."""
-    _restate(shrinker, [column_major(shrinker.case)], SWAPPED)
-    case = shrinker.case
-    # An fp8 output must go to D, so its type has to change in the same step.
-    others = sorted(shrinker.harness.description.domain.types, key=type_rank) if case.output.dtype.is_fp8 else []
-    retyped = (case, *(retype(case, types, keep_bytes=False) for types in others))
-    _restate(shrinker, (d_as_c(each) for each in retyped if not each.output.dtype.is_fp8), D_AS_C)
-    for changes in ({"ldd": None}, {"batch": 1}):
-        shrinker.adopt_first([change(shrinker.case, changes)])
+    """Takes a failure to the plainest call that does the same, and to a batch of one."""
+    types, before = sorted(shrinker.domain.types, key=type_rank), None
+    while shrinker.case != before:
+        before = shrinker.case
+        any(_restate(shrinker, each) for each in before.operator.restatements(before, types))
+    shrinker.adopt_first([change(shrinker.case, {"batch": 1})])
 
 
-def _restate(shrinker: Shrinker, candidates: Iterable[Case], renamed: dict[str, str]) -> None:
+def _restate(shrinker: Shrinker, plainer: Restatement) -> bool:
     large = shrinker.large
-    shrinker.large = tuple(renamed.get(field, field) for field in large)
-    if not shrinker.adopt_first(candidates, any_symptom=True):
+    shrinker.large = tuple(plainer.renamed.get(field, field) for field in large)
+    if not (adopted := shrinker.adopt_first(plainer.calls, any_symptom=bool(plainer.renamed))):
         shrinker.large = large
+    return adopted
 
 
 def loosen_placement(shrinker: Shrinker) -> None:
@@ -52,13 +49,14 @@ def loosen_placement(shrinker: Shrinker) -> None:
     assert case.placement
     single = (Placement(plainest.guard if each[1] == "line" else "fence", (each,)) for each in case.placement.flush)
     placements = [plainest, *(single if plainest.guard != "dense" else ())]
-    if shrinker.adopt_first((replace(case, placement=each) for each in placements), any_symptom=fault is not None):
+    if shrinker.adopt_first((case.but(placement=each) for each in placements), any_symptom=fault is not None):
         case, fault = shrinker.case, shrinker.best.verdict.observation.fault
     if fault and fault.at and fault.at.region == "past":
         # A read of one column too many clears the margin when the ld is large. An edge shows it at any ld.
         name = fault.at.operand
         large, shrinker.large = shrinker.large, ()
-        edge = replace(pack(case, f"ld{name}"), placement=Placement("fence", ((name, "end"),)))
+        close = reduce(pack, (axis.field for axis in case.tensor(name).axes if not axis.is_batch), case)
+        edge = close.but(placement=Placement("fence", ((name, "end"),)))
         if not shrinker.adopt_first([edge]):
             shrinker.large = large
 
@@ -69,8 +67,9 @@ def isolate(shrinker: Shrinker) -> None:
     large = large_strides(case)
     if large and set(large) == set(shrinker.large) and case.batch == 1:
         return
-    # A large ld puts the members of a batch far apart too, and that may be what matters.
-    carried = [x.field for x in case.axes if x.is_batch and f"ld{x.operand.name}" in large and x.field not in large]
+    # A large ld puts the entries of a batch far apart too, and that may be what matters.
+    spread = {axis.tensor.name for axis in case.axes if axis.field in large}
+    carried = [x.field for x in case.axes if x.is_batch and x.tensor.name in spread and x.field not in large]
     for kept in (kept for count in range(len(large) + 1) for kept in combinations([*carried, *large], count)):
         held = {
             field: value for axis in case.axes if axis.field in kept for field, value in axis.at(axis.stride).items()
@@ -85,10 +84,10 @@ def isolate(shrinker: Shrinker) -> None:
         _expose_far_store(shrinker, relax(case, large))
 
 
-def _expose_far_store(shrinker: Shrinker, close: Case) -> None:
+def _expose_far_store(shrinker: Shrinker, close: Call) -> None:
     """A store far from its place can land on another element of a long output, and then is only a wrong result."""
     admitted = shrinker.admit(close) if shrinker.best.symptom in BAD_VALUES else None
-    if admitted and Failure(admitted.case, shrinker.run(admitted.case), ()).symptom == "stray write far from C":
+    if admitted and Failure(admitted.case, shrinker.run(admitted.case), ()).symptom == Symptom("far", close.output.known_as):
         shrinker.adopt(admitted, any_symptom=True)
 
 

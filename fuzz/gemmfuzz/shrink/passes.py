@@ -1,7 +1,6 @@
 """The passes that make a failing case small. Each is a plain function of the shrinker."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial, reduce
 from itertools import combinations, permutations
 
@@ -10,14 +9,12 @@ from gemmfuzz.shrink.descend import descend
 from gemmfuzz.shrink.locate import locate, lower_stride
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.space.boundaries import LAST_ELEMENT, thresholds
-from gemmfuzz.space.edit import change, congruent, crosses_a_line, move, reshape, retype
+from gemmfuzz.space.edit import congruent, crosses_a_line, move, reshape, retype
 from gemmfuzz.space.fit import fit
 from gemmfuzz.space.order import ROOMY, simplicity
 from gemmfuzz.space.resets import resets
-from gemmharness.model.call import DIMENSIONS, SIZES, Case
-from gemmharness.model.dtypes import type_rank
-from gemmharness.model.placement import Placement
-from gemmharness.model.units import ceil_div
+from gemmharness.model import Call, Placement, ceil_div, change, type_rank
+from gemmharness.operators.gemm import DIMENSIONS
 
 _SMALL_VALUES = 17
 _POWERS = tuple(sorted({(1 << bits) + extra for bits in range(13) for extra in (0, 1)}))
@@ -48,35 +45,36 @@ def cap_sizes(shrinker: Shrinker) -> None:
     """Lowers all sizes together."""
     case, fault = shrinker.case, shrinker.best.verdict.observation.fault
     starts = [case]
-    reads_output = fault and fault.access == "read" and fault.at and case.operand(fault.at.operand).role == "output"
-    if reads_output and not case.beta:
-        starts.append(replace(case, beta=1))  # with beta = 0, C is read only from k's second block on
-    if (
-        fault and fault.at and fault.at.region == "past" and not shrinker.large
-    ):  # an unmapped page spares it crossing the margin
-        starts += [replace(each, placement=Placement("fence", ((fault.at.operand, "end"),))) for each in starts]
-    caps = ({field: min(getattr(case, field), 1 << bits) for field in SIZES} for bits in range(13))
+    reads_output = fault and fault.access == "read" and fault.at and case.tensor(fault.at.operand).role == "output"
+    if reads_output:  # with beta = 0, C is read only from k's second block on
+        scalars = (x for x in case.operator.parameters if x.plain and not x.lays_out)
+        starts += [case.but(**{x.name: x.values[1]}) for x in scalars if getattr(case, x.name) == x.values[0]]
+    if fault and fault.at and fault.at.region == "past" and not shrinker.large:
+        # An unmapped page spares it crossing the margin.
+        starts += [each.but(placement=Placement("fence", ((fault.at.operand, "end"),))) for each in starts]
+    caps = ({field: min(getattr(case, field), 1 << bits) for field in case.sizes} for bits in range(13))
     shrinker.adopt_first(each for cap in caps for start in starts for each in _resized(shrinker, start, cap))
 
 
 def lower_sizes(shrinker: Shrinker) -> None:
-    for field in sorted(SIZES, key=lambda field: -getattr(shrinker.case, field)):
+    for field in sorted(shrinker.case.sizes, key=lambda field: -getattr(shrinker.case, field)):
         if getattr(shrinker.case, field) > 1:
             descend(shrinker, field, 1, partial(_with_size, shrinker, field))
 
 
 def trade_dimensions(shrinker: Shrinker) -> None:
     """Leaves a local minimum where either m or n will do, as when a bug needs a second tile along one of them."""
-    for low, high in (("m", "n"), ("n", "m")):
+    for low, high in permutations(shrinker.case.output.sizes, 2):
         case = shrinker.case
         sizes = sorted({getattr(case, low), *_POWERS})
         traded = (reshape(case, {low: 1, high: size}) for size in sizes if size > getattr(case, high))
+        shorter = {size: case.sizes[size] - 1 for size in case.summed if case.sizes[size] > 1}
         # Growing a dimension can wake another bug, which will not need the same k.
         shrinker.adopt_first(
             each
             for each in traded
             if simplicity(each) < simplicity(case)
-            and (shrinker.large or case.k <= 1 or not shrinker.fails(reshape(each, {"k": case.k - 1})))
+            and (shrinker.large or not shorter or not shrinker.fails(reshape(each, shorter)))
         )
 
 
@@ -85,7 +83,7 @@ def balance(shrinker: Shrinker) -> None:
     case = shrinker.case
     trades = (
         (reshape(case, {low: ceil_div(getattr(case, low), ratio), high: getattr(case, high) * ratio}), low)
-        for low, high in permutations(DIMENSIONS, 2)
+        for low, high in permutations(case.operator.sizes, 2)
         for ratio in (2 << bits for bits in range(getattr(case, low).bit_length() - 2))
     )
     simpler = (each for each in trades if simplicity(each[0]) < simplicity(case) and not shrinker.is_heavy)
@@ -112,7 +110,7 @@ def trade_stride_for_count(shrinker: Shrinker) -> None:
 
 
 def simplify_types(shrinker: Shrinker) -> None:
-    case, domain = shrinker.case, shrinker.harness.description.domain
+    case, domain = shrinker.case, shrinker.domain
     options = sorted(domain.types, key=type_rank)
     retyped = (retype(case, types, keep_bytes=keep) for types in options for keep in (False, True))
     shrinker.adopt_first(fit(each, domain) if domain.objection(each) else each for each in retyped)
@@ -125,7 +123,7 @@ def simplify_algorithm(shrinker: Shrinker) -> None:
     offered = sorted(recommended(shrinker.harness, shrinker.case), key=lambda each: simplicity(each.case))
     if any(each.case == shrinker.case or shrinker.adopt(each) for each in offered if not shrinker.gave_up):
         return
-    knobs = shrinker.harness.description.domain.knobs
+    knobs = shrinker.domain.knobs
     for name in shrinker.case.algo.without("workspace"):
         case = shrinker.case
         dropped = [case.algo.without(name), case.algo.without(name, "reduction")] if name != "id" else []
@@ -137,20 +135,18 @@ def simplify_algorithm(shrinker: Shrinker) -> None:
 def lower_the_rest(shrinker: Shrinker) -> None:
     for field in [axis.field for axis in shrinker.case.axes if axis.field not in shrinker.large]:
         lower_stride(shrinker, field)
-    for x in shrinker.case.matrices:
+    for x in shrinker.case.operands:
         case = shrinker.case
         shrinker.adopt_first(
-            change(case, {f"offset_{x.name}": offset}) for offset in range(min(x.offset, _SMALL_VALUES))
+            change(case, {x.offset_field: offset}) for offset in range(min(x.offset, _SMALL_VALUES))
         )
-        if getattr(case, f"step_{x.name}") is not None:
-            shrinker.adopt_first(reshape(shrinker.case, {f"step_{x.name}": step}) for step in (1, -1, 2))
-        for axis in shrinker.case.operand(x.name).axes:
+        if x.is_view:
+            shrinker.adopt_first(reshape(shrinker.case, {x.dims[0].label: step}) for step in (1, -1, 2))
+        for axis in shrinker.case.tensor(x.name).axes:
             shrinker.adopt_first([change(shrinker.case, {axis.field: axis.stride})])  # without its sign
-    for field in ("transa", "transb"):
-        if getattr(shrinker.case, field) == "C":
-            shrinker.adopt_first([change(shrinker.case, {field: "T"})])
-    for field in ("alpha", "beta", "seed"):
-        shrinker.adopt_first(change(shrinker.case, {field: value}) for value in range(4))
+    for each in (x for x in shrinker.case.operator.parameters if not x.mirrors):
+        shrinker.adopt_first(reshape(shrinker.case, {each.name: value}) for value in each.values[:4])
+    shrinker.adopt_first(shrinker.case.but(seed=seed) for seed in range(4))
 
 
 PASSES = (
@@ -167,11 +163,11 @@ PASSES = (
 )
 
 
-def _with_size(shrinker: Shrinker, field: str, case: Case, size: int) -> Iterator[Case]:
+def _with_size(shrinker: Shrinker, field: str, case: Call, size: int) -> Iterator[Call]:
     return _resized(shrinker, case, {field: size})
 
 
-def _resized(shrinker: Shrinker, case: Case, sizes: dict[str, int]) -> Iterator[Case]:
+def _resized(shrinker: Shrinker, case: Call, sizes: dict[str, int]) -> Iterator[Call]:
     """The case at another size: with its padding, with its strides, and with the extent wherever that matters."""
     following, held = reshape(case, sizes), reshape(case, sizes, hold=True)
     yield following

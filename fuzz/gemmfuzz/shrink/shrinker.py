@@ -1,4 +1,4 @@
-"""The seam that every pass works through: the best failure so large, and the test for the same bug.
+"""The seam that every pass works through: the best failure so far, and the test for the same bug.
 
 A passing run costs a millisecond and a failing one may cost a worker. So passes offer candidates simplest first, and
 the first that fails ends the pass.
@@ -6,7 +6,6 @@ the first that fails ends the pass.
 
 import time
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import replace
 
 from gemmfuzz.findings.failure import BAD_VALUES, Failure
 from gemmfuzz.findings.triggers import Trigger
@@ -18,8 +17,7 @@ from gemmfuzz.space.family import family
 from gemmfuzz.space.fit import as_declared
 from gemmfuzz.space.order import simplicity
 from gemmharness.harness import Harness
-from gemmharness.model.call import Case
-from gemmharness.model.verdict import Verdict
+from gemmharness.model import Call, Verdict
 
 MAX_SECONDS = 180
 _PATIENCE = 0.2  # of the timeout, but a second at least; the shrunk case is confirmed with the whole of it
@@ -33,21 +31,21 @@ class Shrinker:
         self, harness: Harness, failure: Failure, held: Collection[Trigger] = (), *, wary: bool = False
     ) -> None:
         self.harness = harness
-        self.best = failure
+        self.best, self.domain = failure, harness.domain(failure.case)
         self.held = held  # the triggers of other bugs, which no candidate may have
         self._wary = wary and failure.case.repeats == 1  # of failures that a steady bug did not cause
         self.steps = 0  # moves to a simpler case
         self.large: tuple[str, ...] = ()  # the lds and batch strides that the bug needs to be large
-        self._admitted: dict[Case, Variant | None] = {}
-        self._recommended: dict[Case, bool] = {}
-        self._verdicts: dict[Case, Verdict] = {failure.case: failure.verdict}
+        self._admitted: dict[Call, Variant | None] = {}
+        self._recommended: dict[Call, bool] = {}
+        self._verdicts: dict[Call, Verdict] = {failure.case: failure.verdict}
         self.patience = min(max(_PATIENCE, 1 / harness.options.timeout), 1)
         self.costly_runs = 0  # GPU faults and hangs
         self._other_hangs = 0
         self._give_up = time.monotonic() + MAX_SECONDS
 
     @property
-    def case(self) -> Case:
+    def case(self) -> Call:
         return self.best.case
 
     @property
@@ -62,11 +60,10 @@ class Shrinker:
         """Whether a run of the best case takes so long that passes must be sparing even with those that pass."""
         return self.harness.estimate(self.case) > _HEAVY_SECONDS
 
-    def adopt_first(self, candidates: Iterable[Case], *, any_symptom: bool = False) -> bool:
+    def adopt_first(self, candidates: Iterable[Call], *, any_symptom: bool = False) -> bool:
         """Moves to the first candidate that is simpler and shows the same bug."""
         bar = simplicity(self.case)
-        domain = self.harness.description.domain
-        for candidate in (each for given in candidates for each in self._with_other_data(as_declared(given, domain))):
+        for candidate in (each for given in candidates for each in self._with_other_data(as_declared(given, self.domain))):
             if self.gave_up:
                 break
             options = self._configured(candidate) if simplicity(candidate) < bar else []
@@ -84,35 +81,35 @@ class Shrinker:
         self.best, self.steps = failure, self.steps + 1
         return True
 
-    def is_on_offer(self, placed: Case) -> bool:
+    def is_on_offer(self, placed: Call) -> bool:
         """From a recommended configuration, there is no way to one that is not."""
         return not self._is_recommended(self.case) or self._is_recommended(placed)
 
-    def admit(self, case: Case) -> Variant | None:
+    def admit(self, case: Call) -> Variant | None:
         """The case as it would run, with its kernels."""
         if case not in self._admitted:
             self._admitted[case] = admit(self.harness, case)
         return self._admitted[case]
 
-    def family_of(self, case: Case) -> str | None:
+    def family_of(self, case: Call) -> str | None:
         """None if it cannot run."""
         admitted = self.admit(case)
         return family(admitted.kernels) if admitted else None
 
-    def run(self, placed: Case) -> Verdict:
+    def run(self, placed: Call) -> Verdict:
         if placed not in self._verdicts:
             verdict = self.harness.run(placed, patience=self.patience)
             if self._wary and verdict.failed and is_cheap(self.harness, verdict):
                 verdict = first_pass(self.harness, placed) or verdict
             self._verdicts[placed] = verdict
-            self._other_hangs += verdict.kind == "hang" != self.best.symptom
+            self._other_hangs += verdict.kind == "hang" and self.best.symptom != HANG
             self.costly_runs += not is_cheap(self.harness, verdict)
         return self._verdicts[placed]
 
-    def has_run(self, placed: Case) -> bool:
+    def has_run(self, placed: Call) -> bool:
         return placed in self._verdicts
 
-    def fails(self, case: Case) -> bool:
+    def fails(self, case: Call) -> bool:
         admitted = self.admit(case)
         return admitted is not None and self.run(admitted.case).failed
 
@@ -121,7 +118,7 @@ class Shrinker:
         if family(kernels) != self.best.family or not all(map(placed.axis, self.large)):
             return None
         failure = Failure(placed, self.run(placed), kernels)
-        if not failure.verdict.failed or (failure.symptom == "hang") != (self.best.symptom == "hang"):
+        if not failure.verdict.failed or (failure.symptom == HANG) != (self.best.symptom == HANG):
             return None
         if self.large:
             # A wild address faults at one size and misreads at the next. It is the same bug while the same cure works.
@@ -132,15 +129,15 @@ class Shrinker:
             return None
         return failure if any_symptom or self.best.may_become(failure.symptom) else None
 
-    def _is_promised(self, placed: Case) -> bool:
+    def _is_promised(self, placed: Call) -> bool:
         return self._is_recommended(placed) or is_right_at_a_small_stride(self.harness, placed, self.run)
 
-    def _is_recommended(self, placed: Case) -> bool:
+    def _is_recommended(self, placed: Call) -> bool:
         if placed not in self._recommended:
             self._recommended[placed] = is_recommended(self.harness, placed)
         return self._recommended[placed]
 
-    def _configured(self, case: Case) -> list[Variant]:
+    def _configured(self, case: Call) -> list[Variant]:
         """A change may rule out the case's configuration. Those recommended then take its place.
 
         While its algorithm can run, they are that one's alone: another algorithm may have another bug.
@@ -148,15 +145,16 @@ class Shrinker:
         if (admitted := self.admit(case)) and self.is_on_offer(admitted.case):
             return [admitted]
         placed = self.harness.place(case) if "id" in case.algo and case.algo == self.case.algo else None
-        offered = recommended(self.harness, placed) if isinstance(placed, Case) else []
+        offered = recommended(self.harness, placed) if isinstance(placed, Call) else []
         return [each for each in offered if not admitted or each.case.algo["id"] == case.algo["id"]]
 
-    def _with_other_data(self, case: Case) -> Iterator[Case]:
+    def _with_other_data(self, case: Call) -> Iterator[Call]:
         yield case
         if case.output.elements <= FEW_OUTPUTS and self.best.symptom in BAD_VALUES:
-            yield from (replace(case, seed=case.seed ^ bits) for bits in _OTHER_DATA)
+            yield from (case.but(seed=case.seed ^ bits) for bits in _OTHER_DATA)
 
 
-def _layout(case: Case) -> list[object]:
+def _layout(case: Call) -> list[object]:
     """Which elements of its inputs a call reads, whatever they hold."""
-    return [(x.name, x.shape, x.strides, x.batch) for x in case.matrices[:2]] + [case.epilogue, case.beta == 0]
+    extras = [x.name for x in case.tensors[len(case.operands) :] if x.role != "scratch"]
+    return [*(x.dims for x in case.operands[:2]), case.product.relu, case.product.beta == 0, extras]

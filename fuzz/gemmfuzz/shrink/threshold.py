@@ -6,8 +6,7 @@ from gemmfuzz.shrink.control import steps_down
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.space.edit import congruent, move, reshape, retype
 from gemmfuzz.space.region import Region
-from gemmharness.model.call import as_c
-from gemmharness.model.tensor import Axis
+from gemmharness.model import Axis
 
 
 class Threshold(NamedTuple):
@@ -23,13 +22,13 @@ class Threshold(NamedTuple):
         """C and D stand for each other."""
         own, least = self.axis, self.measure(self.axis)
         return Region(
-            as_c(own.operand.name), own.is_batch, self.scope == "extent",
+            own.tensor.known_as, own.is_batch, self.scope == "extent",
             least * ("elements" in self.units), least * own.size * ("bytes" in self.units),
         )  # fmt: skip
 
 
 def measure_threshold(shrinker: Shrinker) -> Threshold | None:
-    """For a case at its threshold: does a smaller stride fail too, given more columns or members?"""
+    """For a case at its threshold: does a smaller stride fail too, given more columns or batch entries?"""
     case = shrinker.case
     if not shrinker.large or not (axis := case.axis(shrinker.large[0])):
         return None
@@ -44,7 +43,7 @@ def settle_unit(shrinker: Shrinker, threshold: Threshold) -> Threshold:
     below = {shrinker.family_of(each) for each in steps_down(case, own.field)} - {None}
     # Where the threshold is what chooses the kernel, a case below it is in the family that the control is in.
     comparable = {shrinker.best.family} | (set() if shrinker.best.family in below else below)
-    for types in shrinker.harness.description.domain.types:
+    for types in shrinker.domain.types:
         options = {"elements": retype(case, types, keep_bytes=False), "bytes": retype(case, types, keep_bytes=True)}
         size = (options["elements"].axis(own.field) or own).size
         if size == own.size:

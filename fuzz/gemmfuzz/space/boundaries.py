@@ -1,23 +1,19 @@
-"""The products that a GEMM may hold in too few bits, the edges at which they wrap, and the solver between them."""
+"""The products that a kernel may hold in too few bits, the edges at which they wrap, and the solver between them."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from gemmharness.model.call import SIZES, Case
-from gemmharness.model.tensor import Axis, Tensor
-from gemmharness.model.units import ceil_div
+from msgspec import Struct
 
-SMALL = "small"  # stands for the band of an operand at no boundary
+from gemmharness.model import Axis, Call, ceil_div
+
 MAX_BLOCKS = 65_535
 MAX_TILE = 256
 TILES = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
-_LEAST_SPAN = (1 << 31) // MAX_TILE  # bytes, below which no product meets an edge
-_NEAR = 1024  # "just below" an edge is within this fraction of it
 
 
-class Edge(NamedTuple):
+class Edge(Struct, frozen=True, order=True):
     """The first value that does not fit."""
 
     value: int
@@ -56,7 +52,7 @@ class Quantity(NamedTuple):
         return {"stride": axis.field, "width": axis.width_field, "count": axis.count_field}[self.free]
 
     def spell(self, axis: Axis, tile: object = 1) -> str:
-        width = axis.width_field or f"size of {axis.operand.name.upper()}"
+        width = axis.width_field or f"size of {axis.tensor.title}"
         return self.formula.format(stride=axis.field, width=width, count=axis.count_field, tile=tile)
 
     def solve(self, axis: Axis, edge: Edge, tile: int = 1) -> int | None:
@@ -100,7 +96,7 @@ PRODUCTS = (
 )
 
 
-def thresholds(case: Case, field: str) -> set[int]:
+def thresholds(case: Call, field: str) -> set[int]:
     """Every value of a stride or a size at which some product reaches an edge."""
     solved = (
         product.solve(axis, edge, tile)
@@ -111,39 +107,3 @@ def thresholds(case: Case, field: str) -> set[int]:
         for tile in ((1, *TILES) if product.tiled else (1,))
     )
     return {value for value in solved if value}
-
-
-@lru_cache(4096)
-def bands(operand: Tensor) -> tuple[str, ...]:
-    """The boundaries that an operand lies on or beyond, by name. None, for an operand of everyday size."""
-    found = [band for axis in operand.axes if operand.span >= _LEAST_SPAN for band in _axis_bands(axis) if band]
-    for field, size in (*zip(operand.dims, operand.shape, strict=True), ("batch", operand.batch)):
-        if field and size >= MAX_BLOCKS:
-            tile = min(1 << (size // MAX_BLOCKS).bit_length() - 1, MAX_TILE)
-            found.append(f"{field} / {tile} ≥ {MAX_BLOCKS:,} blocks")
-    return tuple(found)
-
-
-def case_bands(case: Case) -> set[str]:
-    return {band for operand in case.operands for band in bands(operand)}
-
-
-def large_sizes(case: Case) -> list[str]:
-    return [field for field in SIZES if getattr(case, field) >= MAX_BLOCKS]
-
-
-def _axis_bands(axis: Axis) -> Iterator[str | None]:
-    if stride := _highest_edge(axis, STRIDE):
-        yield stride
-    elif not axis.is_batch and (tile := ceil_div(EDGES[0].count(axis), axis.stride or 1)) <= MAX_TILE:
-        yield f"{TILE_STRIDE.spell(axis, 1 << (tile - 1).bit_length())} ≥ {EDGES[0]}"
-    yield (None if axis.is_batch else _highest_edge(axis, SIZE_BY_WIDTH)) or _highest_edge(axis, SPAN)
-
-
-def _highest_edge(axis: Axis, product: Quantity) -> str | None:
-    value = product.of(axis)
-    for edge in reversed(EDGES):
-        count = edge.count(axis)
-        if value >= count - count // _NEAR:
-            return f"{product.spell(axis)} {'≥' if value >= count else 'just below'} {edge}"
-    return None

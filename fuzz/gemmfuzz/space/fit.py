@@ -1,100 +1,84 @@
 """Bringing a case within a target's domain, and within the address space that a guard covers."""
 
-from gemmfuzz.space.edit import Changes, change, move, reshape
-from gemmharness.model.call import DIMENSIONS, FIELDS, OWN_FIELDS, Case
-from gemmharness.model.domain import Domain, Rule
-from gemmharness.model.tensor import MATRICES, Axis
-from gemmharness.model.units import round_up
+from gemmfuzz.space.edit import move, reshape
+from gemmharness.model import Axis, Call, Changes, Domain, change, is_packed, round_up
 
 _ROUNDS = 8
 _MULTIPLE = 16  # meets every rule
 
 
-def fit(case: Case, domain: Domain) -> Case:
+def fit(case: Call, domain: Domain) -> Call:
     """Each step may undo a little of another, so they go round until the case is still."""
     for _ in range(_ROUNDS):
-        before, case = case, as_declared(_within_limits(_by_the_rule(case, domain), domain), domain)
+        before, case = case, as_declared(_within_limits(_by_the_rules(case, domain), domain), domain)
         if case is before:
             break
     return case
 
 
-def as_declared(case: Case, domain: Domain) -> Case:
-    """With its sizes rounded up to ones that a user's kernel takes, and packed where that asks for it."""
-    if not domain.declared:
-        return case
+def as_declared(case: Call, domain: Domain) -> Call:
+    """With its sizes rounded up to ones that the target takes, and packed where that asks for it."""
     wanted: Changes = {
         field: min(max(round_up(getattr(case, field), sizes.step), sizes[0]), sizes[-1])
-        for field, sizes in domain.declared.sizes.items()
+        for field, sizes in domain.sizes.items()
     }
     case = _with(case, wanted)
-    for x in [each for each in case.matrices if each.name in domain.packed]:
-        if x.offset or getattr(case, f"step_{x.name}") is not None or any(axis.padding for axis in x.axes):
-            case = change(case, {field: FIELDS[field] for field in OWN_FIELDS[x.name]})
-    return _with(case, {"stride_bias": 0}) if case.batch > 1 and "bias" in case.epilogue else case
+    for x in [each for each in case.operands if each.name in domain.packed and (each.is_view or not is_packed(each))]:
+        case = change(case, case.operator.layouts[x.name])
+    return _with(case, {axis.field: 0 for axis in case.axes if axis.is_batch and axis.tensor.name in domain.shared})
 
 
-def _by_the_rule(case: Case, domain: Domain) -> Case:
-    rule = domain.rule(case.dtype)
-    wanted: Changes = {"order": "col", "transa": "T", "transb": "N"} if rule.tn_only else {}
-    if rule.binary_scalars:
-        wanted |= {"alpha": int(case.alpha != 0), "beta": int(case.beta != 0)}
-    if domain.declared:
-        wanted["epilogue"] = domain.epilogues[0]
-    elif case.out_dtype in rule.no_epilogue:
-        wanted["epilogue"] = "none"
-    elif "none" not in domain.epilogues:
-        wanted |= {"order": "col", "epilogue": case.epilogue if case.epilogue != "none" else domain.epilogues[0]}
-    elif wanted.get("order", case.order) == "row":
-        wanted["epilogue"] = "none"
+def _by_the_rules(case: Call, domain: Domain) -> Call:
+    wanted: Changes = {}
+    for each in case.operator.parameters:
+        if (value := getattr(case, each.name)) not in (allowed := domain.allowed(each, vars(case) | wanted)):
+            wanted[each.name] = each.nearest(value, allowed)
     case = _with(case, wanted)
-    if rule == Rule() and case.epilogue == "none":
-        return case
-    for name in [operand.name for operand in case.operands]:
-        operand = case.operand(name)
-        multiple = rule.multiple(operand)
-        if name in MATRICES and multiple > 1:
-            rows = {operand.dims[1 - operand.outer]: round_up(operand.rows, multiple)} if rule.whole_rows else {}
-            case = _with(case, rows | {f"offset_{name}": round_up(operand.offset, multiple)})
-        for field in [axis.field for axis in operand.axes if multiple > 1]:
+    for name in [x.name for x in case.tensors]:
+        multiple, whole_rows = domain.multiple(case, x := case.tensor(name))
+        if multiple == 1:
+            continue
+        rows = {x.dims[0].size: round_up(x.dims[0].length, multiple)} if whole_rows else {}
+        case = _with(case, rows | ({x.offset_field: round_up(x.offset, multiple)} if x.offset else {}))
+        for field in [axis.field for axis in x.axes]:
             if (axis := case.axis(field)) and axis.stride % multiple:
                 case = move(case, field, round_up(axis.stride, multiple))
     return case
 
 
-def _within_limits(case: Case, domain: Domain) -> Case:
+def _within_limits(case: Call, domain: Domain) -> Call:
     largest = domain.max_int
-    sizes = {field: min(getattr(case, field), largest) for field in DIMENSIONS}
+    sizes = {field: min(getattr(case, field), largest) for field in case.operator.sizes}
     case = _with(case, sizes | {"batch": min(case.batch, domain.max_batch)})
-    for field in [axis.field for axis in case.axes if not (domain.declared and axis.operand.name == "bias")]:
+    for field in [axis.field for axis in case.axes if axis.tensor.name not in domain.shared]:
         axis = case.axis(field)
         if axis and axis.stride > largest:
             cut = axis.at(largest - largest % _MULTIPLE) if axis.width < largest - _MULTIPLE else {axis.count_field: 1}
             case = reshape(case, cut)
-        elif axis and axis.number > 1 and axis.operand.span > domain.max_span:
+        elif axis and axis.number > 1 and axis.tensor.span > domain.max_span:
             case = _within_span(case, axis, domain)
-        elif axis and axis.is_batch and axis.padding < 0 and not _takes_close_members(axis, domain):
+        elif axis and axis.is_batch and axis.padding < 0 and not _takes_close_entries(axis, domain):
             case = change(case, axis.at(axis.width))
     return case
 
 
-def _within_span(case: Case, axis: Axis, domain: Domain) -> Case:
-    """Fewer columns or members, in a number that no rule will round up again."""
+def _within_span(case: Call, axis: Axis, domain: Domain) -> Call:
+    """Fewer columns or batch entries, in a number that no rule will round up again."""
     most = domain.max_span // axis.size
     if axis.is_batch:
         return _with(case, {"batch": min(max((most - axis.width) // max(axis.stride, 1) + 1, 1), axis.number)})
     room = max(most // max(axis.stride, 1), 1)
     if room >= axis.number:
         return case
-    if room < _MULTIPLE and domain.rule(case.dtype).whole_rows:
+    if room < _MULTIPLE and domain.multiple(case, axis.tensor)[1]:
         return _with(case, {axis.count_field: min(axis.number, _MULTIPLE)} | axis.at(most // _MULTIPLE))
     return _with(case, {axis.count_field: room - room % _MULTIPLE or room})
 
 
-def _takes_close_members(axis: Axis, domain: Domain) -> bool:
-    return domain.interleaves and (domain.broadcast or bool(axis.stride) or not axis.operand.elements)
+def _takes_close_entries(axis: Axis, domain: Domain) -> bool:
+    return domain.interleaves and (domain.broadcast or bool(axis.stride) or not axis.tensor.elements)
 
 
-def _with(case: Case, wanted: Changes) -> Case:
+def _with(case: Call, wanted: Changes) -> Call:
     changes = {field: value for field, value in wanted.items() if getattr(case, field) != value}
     return reshape(case, changes) if changes else case

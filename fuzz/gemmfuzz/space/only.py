@@ -1,24 +1,20 @@
-"""`--only`: narrowing a target's domain."""
+"""`--only`: narrowing a target's domains."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-from gemmharness.model.call import ORDERS, TRANSPOSES
-from gemmharness.model.domain import Domain
-from gemmharness.model.dtypes import COMPUTES, DTYPES, Types
-from gemmharness.model.errors import BadInput, shown, unknown
-from gemmharness.operators.blas import EPILOGUES
+from gemmharness.model import COMPUTES, DTYPES, BadInput, Domain, Domains, listed, shown, unknown
+from gemmharness.operators import OPERATORS, PARAMETERS, casefile
 
 _CHOICES: dict[str, Collection[str]] = {
+    "routine": OPERATORS,
     "dtype": DTYPES,
     "out_dtype": DTYPES,
     "compute": COMPUTES,
-    "transa": TRANSPOSES,
-    "transb": TRANSPOSES,
-    "order": ORDERS,
-    "epilogue": EPILOGUES,
+    **{name: each.values for name, each in PARAMETERS.items() if isinstance(each.values[0], str)},
     "batch": ("1",),
 }
+Only = Mapping[str, Collection[str]]
 
 
 def parse(clauses: Iterable[str]) -> dict[str, list[str]]:
@@ -30,7 +26,7 @@ def parse(clauses: Iterable[str]) -> dict[str, list[str]]:
         if key not in _CHOICES:
             raise unknown("--only key", key, _CHOICES)
         for value in listed.split(","):
-            name = value.strip().upper() if key.startswith("trans") else value.strip().lower()
+            name = casefile.spelt(key, value)
             if (key, name) == ("dtype", "tf32"):
                 raise BadInput("tf32 is a compute type: use --only compute=tf32")
             if name not in _CHOICES[key]:
@@ -39,36 +35,40 @@ def parse(clauses: Iterable[str]) -> dict[str, list[str]]:
     return only
 
 
-def narrow(domain: Domain, only: dict[str, list[str]]) -> Domain:
-    def kept(key: str, offered: tuple[str, ...]) -> tuple[str, ...]:
-        if values := tuple(value for value in offered if value in only.get(key, offered)):
-            return values
-        raise BadInput(f"--only leaves nothing to test: for {key}, the target takes {', '.join(offered)}")
+def narrow(domains: Domains, only: Only) -> tuple[Domain, ...]:
+    """A key that an operator lacks leaves that operator out."""
+    kept, reasons = [], []
+    for domain in domains:
+        operator = domain.operator
+        if operator.name in only.get("routine", OPERATORS) and only.keys() <= {"routine", *operator.call.defaults}:
+            try:
+                kept.append(_narrowed(domain, only))
+            except BadInput as error:
+                reasons.append(str(error))
+    if not kept:
+        has = f"no routine of the target fits it, and it has {listed([x.operator.name for x in domains])}"
+        raise BadInput(f"--only leaves nothing to test: {next(iter(reasons), has)}")
+    return tuple(kept)
 
-    narrowed = replace(
-        domain,
-        transa=kept("transa", domain.transa),
-        transb=kept("transb", domain.transb),
-        orders=kept("order", domain.orders),
-        epilogues=kept("epilogue", domain.epilogues),
-        max_batch=1 if "batch" in only else domain.max_batch,
-    )
-    types = tuple(each for each in domain.types if _wanted(each, only) and _possible(each, narrowed))
+
+def _narrowed(domain: Domain, only: Only) -> Domain:
+    offered = {each.name: domain.values(each) for each in domain.operator.parameters}
+    takes = {key: [value for value in offered[key] if value in only[key]] for key in offered if key in only}
+    for key in (key for key, values in takes.items() if not values):
+        raise BadInput(f"for {key}, the target takes {', '.join(offered[key])}")
+    types = [each for each in domain.types if all(x in only.get(key, [x]) for key, x in each._asdict().items())]
     if not types:
-        taken = ", ".join(map(str, domain.types))
-        ruled_out = any(_wanted(each, only) for each in domain.types)
-        why = "does not take those types with that order, transposes or epilogue" if ruled_out else f"takes {taken}"
-        raise BadInput(f"--only leaves nothing to test: the target {why}")
-    return replace(narrowed, types=types)
-
-
-def _wanted(types: Types, only: dict[str, list[str]]) -> bool:
-    return all(value in only.get(key, [value]) for key, value in types._asdict().items())
-
-
-def _possible(types: Types, domain: Domain) -> bool:
-    rule = domain.rule(types.dtype)
-    takes_epilogues = DTYPES[types.dtype].kind != "complex" and ("col" in domain.orders or bool(domain.declared))
-    takes_epilogues &= types.out_dtype not in rule.no_epilogue
-    is_tn = "col" in domain.orders and "T" in domain.transa and "N" in domain.transb
-    return (is_tn or not rule.tn_only) and (takes_epilogues or "none" in domain.epilogues)
+        raise BadInput(f"the target takes {', '.join(map(str, domain.types))}")
+    # What would bring in a rule that can no longer be met goes too: first other parameters' values, and then types.
+    for rule in sorted((*domain.operator.rules, *domain.rules), key=lambda rule: "dtype" in rule.when):
+        left = offered | takes
+        if all({*left[key]} & {*values} for key, values in rule.takes.items()):
+            continue
+        if "dtype" in rule.when:
+            types = [each for each in types if not all(getattr(each, key) in rule.when[key] for key in rule.when)]
+        else:
+            takes |= {key: [value for value in left[key] if value not in rule.when[key]] for key in rule.when}
+    if not types or not all(takes.values()):
+        raise BadInput("the target does not take those types with that order, transposes or epilogue")
+    max_batch = 1 if "batch" in only else domain.max_batch
+    return replace(domain, types=tuple(types), takes={**domain.takes, **takes}, max_batch=max_batch)

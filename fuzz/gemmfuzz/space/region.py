@@ -1,12 +1,11 @@
 """The cases at or past an overflow's threshold."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
-from gemmharness.model.call import Case, as_c
-from gemmharness.model.tensor import Axis
+from gemmharness.model import Axis, Call
 
 
-class Region(NamedTuple):
+class Region(Struct, frozen=True):
     """A case must be past the threshold in every unit that it may be counted in."""
 
     operand: str
@@ -16,14 +15,14 @@ class Region(NamedTuple):
     bytes: int
     whole: bool = False  # an extent counts the last column too
 
-    def holds(self, case: Case) -> bool:
+    def holds(self, case: Call) -> bool:
         return any(map(self.reached_by, case.axes))
 
-    def axes(self, case: Case) -> list[Axis]:
+    def axes(self, case: Call) -> list[Axis]:
         return list(filter(self.reached_by, case.axes))
 
     def reached_by(self, axis: Axis) -> bool:
-        if axis.is_batch != self.of_a_batch or as_c(axis.operand.name) != self.operand:
+        if axis.is_batch != self.of_a_batch or axis.tensor.known_as != self.operand:
             return False
         measure = axis.stride * (max(axis.number - (not self.whole), 1) if self.by_extent else 1)
         return measure >= self.elements and measure * axis.size >= self.bytes

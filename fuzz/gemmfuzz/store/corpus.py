@@ -14,8 +14,7 @@ from typing import Any
 from gemmfuzz.findings.finding import Finding
 from gemmfuzz.repro.programs import Program, forms
 from gemmfuzz.store import files
-from gemmharness.model.call import Case
-from gemmharness.model.errors import BadInput
+from gemmharness.model import BadInput, Call
 from gemmharness.operators import casefile
 from gemmharness.targets import Spec
 
@@ -33,16 +32,16 @@ class Corpus:
         check_root(root)
         self.root = root
         self.lines: dict[str, dict[str, str]] = {}  # by folder and file; as text, since there may be millions
-        self.imported: list[Case] = []
+        self.imported: list[Call] = []
         kept = os.path.join(root / "cases" / KEPT, "")
         for folder, name in files.json_names(root / "cases"):
             if folder.startswith(kept) and (line := _untouched(folder, name)):
                 self.lines.setdefault(folder, {})[name] = line
-            elif isinstance(entry := _read_if_there(Path(folder, name)), Case):
+            elif isinstance(entry := _read_if_there(Path(folder, name)), Call):
                 self.lines.setdefault(folder, {})[name] = casefile.to_line(entry)
                 self.imported += [entry] * name.startswith(IMPORTED)
         pending = ((path, _read_if_there(path)) for path in files.json_files(root / "pending"))
-        self.pending = {path: entry for path, entry in pending if isinstance(entry, Case)}
+        self.pending = {path: entry for path, entry in pending if isinstance(entry, Call)}
         stored = findings_in(root)
         self.findings = [finding for _, finding in stored]
         self._folders = {finding.id: path.parent for path, finding in stored}
@@ -50,23 +49,23 @@ class Corpus:
     def __len__(self) -> int:
         return sum(map(len, self.lines.values()))
 
-    def cases(self) -> Iterator[Case]:
+    def cases(self) -> Iterator[Call]:
         return (casefile.from_line(line) for lines in self.lines.values() for line in lines.values())
 
     def path(self, finding: Finding) -> Path:
         return self._folders.get(finding.id, self.root / "findings" / finding.id) / files.FINDING_FILE
 
-    def add_case(self, case: Case) -> Path:
+    def add_case(self, case: Call) -> Path:
         return _write_case(case_path(self.root, case), case)
 
-    def pending_path(self, spec: Spec, case: Case) -> Path:
+    def pending_path(self, spec: Spec, case: Call) -> Path:
         return case_path(self.root, case, folder="pending", prefix=f"{plain_name(spec)}-")
 
-    def add_pending(self, spec: Spec, case: Case) -> Path:
+    def add_pending(self, spec: Spec, case: Call) -> Path:
         """Keeps a failure that is not a finding: it waits to be looked into, or did not recur."""
         return _write_case(self.pending_path(spec, case), case)
 
-    def drop_pending(self, spec: Spec, case: Case) -> None:
+    def drop_pending(self, spec: Spec, case: Call) -> None:
         with suppress(OSError):
             self.pending_path(spec, case).unlink()
 
@@ -182,7 +181,7 @@ def mark(given: Path, root: Path, *, known: bool, link: str | None) -> Finding:
     with files.lock(next((each.parent for each in folder.parents if each.name == "findings"), folder), wait=True):
         path, finding = find_finding(given, root)
         link = finding.link if link is None else link
-        finding = replace(finding, known=known, link=link, evidence=finding.evidence_with(history=""))
+        finding = replace(finding, known=known, link=link, evidence=replace(finding.evidence, history=""))
         files.write_finding(path, finding)
     return finding
 
@@ -191,7 +190,7 @@ def _as_it_stands(path: Path) -> Finding | None:
     return entry if isinstance(entry := _read_if_there(path), Finding) else None
 
 
-def _read_if_there(path: Path) -> Case | Finding | None:
+def _read_if_there(path: Path) -> Call | Finding | None:
     """Another campaign may have just removed it."""
     for _ in range(2):  # or removed it and written it again
         with suppress(BadInput):
@@ -218,7 +217,7 @@ def check_root(root: Path) -> None:
         raise BadInput(f"cannot keep a corpus in {root}: {nearest} is not writable")
 
 
-def case_path(root: Path, case: Case, *, folder: str = "cases", prefix: str = "") -> Path:
+def case_path(root: Path, case: Call, *, folder: str = "cases", prefix: str = "") -> Path:
     return root / folder / (prefix + file_name(casefile.to_line(case)))
 
 
@@ -230,7 +229,7 @@ def plain_name(spec: Spec) -> str:
     return re.sub(r"[^A-Za-z0-9]+", "-", spec.label)[:80].strip("-")
 
 
-def add_imported(root: Path, case: Case) -> bool:
+def add_imported(root: Path, case: Call) -> bool:
     """Whether the case is new. It needs no open corpus, so an import holds nothing in memory."""
     path = case_path(root, case, prefix=IMPORTED)
     if path.exists():
@@ -239,6 +238,6 @@ def add_imported(root: Path, case: Case) -> bool:
     return True
 
 
-def _write_case(path: Path, case: Case) -> Path:
+def _write_case(path: Path, case: Call) -> Path:
     files.write(path, casefile.to_line(case) + "\n")
     return path

@@ -13,9 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from gemmfuzz.findings.finding import Finding
-from gemmharness.model.call import Case
-from gemmharness.model.errors import BadInput, shown
-from gemmharness.model.units import MIB, show_bytes
+from gemmharness.model import MIB, BadInput, Call, show_bytes, shown
 from gemmharness.operators import casefile
 
 MAX_FILE = MIB
@@ -25,11 +23,11 @@ _LEFTOVER_SECONDS = 600
 _CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
 
 
-def read(path: Path) -> Case | Finding:
+def read(path: Path) -> Call | Finding:
     try:
         data = _read_json(path)
         is_finding = isinstance(data, dict) and (path.name == FINDING_FILE or {"id", "case"} <= data.keys())
-        return Finding.from_json(data) if is_finding else casefile.from_json(data)
+        return finding_file.from_json(data) if is_finding else casefile.from_json(data)
     except BadInput as error:
         raise BadInput(f"{path}: {error}") from None
 
@@ -53,7 +51,7 @@ def json_files(folder: Path) -> Iterator[Path]:
     return (Path(parent, name) for parent, name in json_names(folder))
 
 
-def read_all(folder: Path) -> Iterator[tuple[Path, Case | Finding]]:
+def read_all(folder: Path) -> Iterator[tuple[Path, Call | Finding]]:
     """The cases and findings below a folder. Any other JSON in a finding's folder is the user's own."""
     for path in json_files(folder):
         try:
@@ -77,7 +75,7 @@ def json_names(folder: Path) -> Iterator[tuple[str, str]]:
 
 
 def write_finding(path: Path, finding: Finding) -> None:
-    write(path, json.dumps(finding.to_json(), indent=2, ensure_ascii=False) + "\n", durable=True)
+    write(path, json.dumps(finding_file.to_json(finding), indent=2, ensure_ascii=False) + "\n", durable=True)
 
 
 def write(path: Path, text: str, *, durable: bool = False) -> None:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from gemmfuzz.store import files
-from gemmharness.model.errors import BadInput
+from gemmharness.model import BadInput
 
 
 def write_output(path: Path, text: str, what: str) -> None:

@@ -13,10 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
 from gemmfuzz.store import files
-from gemmharness.model.call import MAX_INT
-from gemmharness.model.domain import Description, Domain
-from gemmharness.model.dtypes import DTYPES, Types
-from gemmharness.model.errors import BadInput, shown, unknown
+from gemmharness.model import DTYPES, MAX_INT, BadInput, Description, Domain, Types, shown, unknown
 from gemmharness.operators import casefile
 from gemmharness.targets import Spec
 
@@ -24,35 +21,48 @@ FOLDER, SUFFIX = "campaigns", ".record"  # not `.json`, which `replay` would tak
 OUTCOMES = ("pass", "failed", "skipped", "refused", "avoided")
 MAX_SAMPLES = 256
 
-Grid = Counter[tuple[str, str, str, str]]  # by operand, band, dtype and outcome
-T = TypeVar("T")
+FORMAT = 2
+Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_INT)]
+Sizes = Annotated[list[Annotated[int, msgspec.Meta(ge=1)]], msgspec.Meta(min_length=1)]
+Grid = Counter[tuple[str, Band, str, str]]  # by tensor, band, dtype and outcome
 
 
 class Sample(NamedTuple):
     """Totals so far. Features and kernels include what the corpus already covered."""
 
-    seconds: float
-    cases: int
-    features: int
-    kernels: int
-    findings: int
+    seconds: Annotated[float, msgspec.Meta(ge=0, lt=1e10)]
+    cases: Count
+    features: Count
+    kernels: Count
+    findings: Count
 
 
-class Scope(NamedTuple):
-    """As much of a domain as says which boundaries a case can reach."""
+class Scope(Struct):
+    """As much of a target's domains as says which boundaries a case can reach."""
 
-    sizes: dict[str, dict[str, list[int]]]  # by dtype and operand: the bytes that an element may take
-    max_int: int
-    max_batch: int
+    sizes: dict[str, dict[str, Sizes]]  # by dtype and tensor: the bytes that an element may take
+    max_int: Count
+    max_batch: Count
+    kinds: dict[str, list[str]]  # by tensor: those of the strides that a case can set
 
     @classmethod
-    def of(cls, domain: Domain) -> Self:
-        sizes: dict[str, dict[str, list[int]]] = {}
-        for types in domain.types:
-            operands = sizes.setdefault(types.dtype, {})
-            for name, size in _operand_sizes(types, domain).items():
-                operands[name] = sorted({*operands.get(name, ()), size})
-        return cls(sizes, domain.max_int, domain.max_batch)
+    def of(cls, domains: Domains) -> Self:
+        scope = cls({}, max(x.max_int for x in domains), max(x.max_batch for x in domains), {})
+        for domain in domains:
+            for case in _with_every_tensor(domain):
+                for x in (each for each in case.tensors if each.axes):
+                    place, sizes = place_of(case.operator, x.name), scope.sizes.setdefault(case.dtype, {})
+                    sizes[place] = sorted({*sizes.get(place, ()), x.dtype.size})
+                    scope.kinds[place] = [axis.kind for axis in x.axes if not axis.is_batch or domain.max_batch > 1]
+        return scope
+
+
+class _Cell(Struct, array_like=True):
+    tensor: str
+    band: Band
+    dtype: str
+    outcome: Literal["pass", "failed", "skipped", "refused", "avoided"]
+    number: Count
 
 
 @dataclass(kw_only=True)
@@ -61,16 +71,16 @@ class Record:
     target: str
     label: str  # the target, less what differs from one machine to the next
     started: datetime
-    seed: int
+    seed: Count
     versions: dict[str, str]
     takes: Scope  # the target's whole domain
     searched: Scope  # what `--only` left of it
     stop_reason: str = ""  # empty while the campaign runs, and if it was killed
     history: list[Sample] = field(default_factory=list)
-    grid: Grid = field(default_factory=Counter)
+    grid: Any = field(default_factory=Counter)  # a Grid
 
     @classmethod
-    def begin(cls, spec: Spec, description: Description, domain: Domain, seed: int) -> Self:
+    def begin(cls, spec: Spec, description: Description, domains: Domains, seed: int) -> Self:
         started, target = datetime.now(UTC), re.sub(r"[^a-zA-Z0-9]+", "-", spec.name)[:40]
         return cls(
             name=f"{started:%Y%m%dT%H%M%SZ}-{target}-{secrets.token_hex(4)}{SUFFIX}",
@@ -79,8 +89,8 @@ class Record:
             started=started,
             seed=seed,
             versions=dict(description.versions),
-            takes=Scope.of(description.domain),
-            searched=Scope.of(domain),
+            takes=Scope.of(description.domains),
+            searched=Scope.of(domains),
         )
 
     def sample(self, seconds: float, cases: int, features: int, kernels: int, findings: int) -> None:
@@ -95,22 +105,9 @@ class Record:
         return path
 
     def _json(self) -> dict[str, Any]:
-        grid: dict[str, Any] = {}
-        for (operand, band, dtype, outcome), number in sorted(self.grid.items()):
-            grid.setdefault(operand, {}).setdefault(band, {}).setdefault(dtype, {})[outcome] = number
-        return {
-            "format": casefile.FORMAT,
-            "target": self.target,
-            "label": self.label,
-            "started": self.started.isoformat(),
-            "seed": self.seed,
-            "stop_reason": self.stop_reason,
-            "versions": self.versions,
-            "takes": self.takes._asdict(),
-            "searched": self.searched._asdict(),
-            "history": self.history,
-            "grid": grid,
-        }
+        grid = [(*place, number) for place, number in sorted(self.grid.items(), key=str)]
+        data: dict[str, Any] = msgspec.to_builtins(replace(self, grid=grid))
+        return {"format": FORMAT} | {key: value for key, value in data.items() if key != "name"}
 
 
 def thin(history: list[Sample], parts: int) -> list[Sample]:
@@ -120,9 +117,6 @@ def thin(history: list[Sample], parts: int) -> list[Sample]:
     return [*(next(part) for _, part in groupby(earlier, lambda each: each.seconds // width)), last]
 
 
-def load_records(root: Path) -> list[Record]:
-    """Oldest first."""
-    return sorted(each_record(root), key=lambda record: (record.started, record.name))
 
 
 def each_record(root: Path) -> Iterator[Record]:
@@ -138,83 +132,39 @@ def each_record(root: Path) -> Iterator[Record]:
 
 def read(path: Path) -> Record:
     try:
-        return _from_json(path.name, _as(dict, "the file", json.loads(path.read_bytes())))
+        return _from_json(path.name, msgspec.convert(json.loads(path.read_bytes()), dict))
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None
     except (ValueError, OverflowError, RecursionError) as error:
         raise BadInput(f"{path}: cannot be read as a campaign's record: {error}") from None
 
 
-def _operand_sizes(types: Types, domain: Domain) -> dict[str, int]:
-    """Of the operands that can lie at a boundary."""
-    dtype, output, epilogues = DTYPES[types.dtype], DTYPES[types.out_dtype], " ".join(domain.epilogues)
-    sizes = {"a": dtype.size, "b": DTYPES[types.dtype_b or types.dtype].size, "c": types.c.size}
-    if domain.separate_d:
-        sizes["d"] = output.size
-    if dtype.kind != "complex":
-        sizes |= {name: size for name, size in (("bias", types.bias.size), ("aux", 1)) if name in epilogues}
-    return sizes
+
+
+def _with_every_tensor(domain: Domain) -> Iterator[Call]:
+    optional = [{x.name: value} for x in domain.operator.parameters if x.optional for value in domain.values(x)]
+    for types in domain.types:
+        for changes in optional or [{}]:
+            yield change(least_call(domain.operator), types._asdict() | changes | {"batch": 2})
 
 
 def _from_json(name: str, data: dict[str, Any]) -> Record:
-    casefile.check_format(data)
-    started = datetime.fromisoformat(_as(str, "started", data.get("started")))
-    history = [_sample(each) for each in _as(list, "history", data.get("history"))]
-    if history != sorted(history, key=lambda each: each.seconds):
+    if version(data, FORMAT) == 1:
+        data = format1.record(data)
+    record = msgspec.convert(data | {"name": name}, Record)
+    if record.history != sorted(record.history, key=lambda each: each.seconds):
         raise BadInput("its history goes back in time")
-    return Record(
-        name=name,
-        target=_as(str, "target", data.get("target")),
-        label=_as(str, "label", data.get("label")),
-        started=started.astimezone(UTC) if started.tzinfo else started.replace(tzinfo=UTC),
-        seed=_count("seed", data.get("seed")),
-        versions={key: str(value) for key, value in _as(dict, "versions", data.get("versions")).items()},
-        takes=_scope(_as(dict, "takes", data.get("takes"))),
-        searched=_scope(_as(dict, "searched", data.get("searched"))),
-        stop_reason=_as(str, "stop_reason", data.get("stop_reason")),
-        history=history,
-        grid=_grid(data.get("grid")),
-    )
+    cells = msgspec.convert(data.get("grid"), list[_Cell])
+    grid = Counter({(x.tensor, x.band, x.dtype, x.outcome): x.number for x in cells})
+    started = record.started.astimezone(UTC) if record.started.tzinfo else record.started.replace(tzinfo=UTC)
+    return replace(record, started=started, grid=grid)
 
 
-def _sample(data: object) -> Sample:
-    if not isinstance(data, list) or len(data) != len(Sample._fields):
-        raise BadInput(f"a sample is {shown(data)}, but must list {', '.join(Sample._fields)}")
-    seconds, *counts = data
-    if type(seconds) not in (int, float) or not 0 <= seconds < 1e10:
-        raise BadInput(f"a sample's seconds are {shown(seconds)}")
-    return Sample(seconds, *(_count("a number in a sample", each) for each in counts))
 
 
-def _scope(data: dict[str, Any]) -> Scope:
-    sizes = _as(dict, "sizes", data.get("sizes"))
-    for operands in sizes.values():
-        for each in _as(dict, "a dtype in sizes", operands).values():
-            if not _as(list, "an operand in sizes", each) or not all(_count("a size", size) for size in each):
-                raise BadInput(f"an operand's sizes are {shown(each)}")
-    return Scope(sizes, _count("max_int", data.get("max_int")), _count("max_batch", data.get("max_batch")))
 
 
-def _grid(data: object) -> Grid:
-    grid: Grid = Counter()
-    for operand, bands in _as(dict, "grid", data).items():
-        for band, dtypes in _as(dict, "an operand in grid", bands).items():
-            for dtype, outcomes in _as(dict, "a band in grid", dtypes).items():
-                for outcome, number in _as(dict, "a dtype in grid", outcomes).items():
-                    if outcome not in OUTCOMES:
-                        raise unknown("outcome", outcome, OUTCOMES)
-                    grid[operand, band, dtype, outcome] = _count("a count in grid", number)
-    return grid
 
 
-def _as(kind: type[T], what: str, value: object) -> T:
-    if not isinstance(value, kind):
-        wanted = {"dict": "an object", "list": "a list", "str": "text"}[kind.__name__]
-        raise BadInput(f"{what} is {shown(value)}, but must be {wanted}")
-    return value
 
 
-def _count(what: str, value: object) -> int:
-    if type(value) is not int or not 0 <= value <= MAX_INT:
-        raise BadInput(f"{what} is {shown(value)}, but must be a whole number from 0 to 2^63 - 1")
-    return value

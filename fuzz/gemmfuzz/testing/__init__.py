@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from gemmharness.model.call import Case
+from gemmharness.model import Call
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 Target = str | os.PathLike[str] | Callable[..., Any]
 
 
-def cases(target: Target, **only: str | Iterable[str]) -> "SearchStrategy[Case]":
+def cases(target: Target, **only: str | Iterable[str]) -> "SearchStrategy[Call]":
     """A Hypothesis strategy for the cases that a target takes, most of them at a boundary and none of them slow.
 
     Args:
@@ -24,7 +24,7 @@ def cases(target: Target, **only: str | Iterable[str]) -> "SearchStrategy[Case]"
     return drawing.strategy(target, only)
 
 
-def check(target: Target, case: Case | str | os.PathLike[str], *, corpus: str | os.PathLike[str] | None = None) -> None:
+def check(target: Target, case: Call | str | os.PathLike[str], *, corpus: str | os.PathLike[str] | None = None) -> None:
     """Runs a case in a worker, which a crash takes with it. Raises AssertionError, with the evidence, if it fails.
 
     A case that is refused, does not fit, or meets a known finding skips the test, or under `@given` the example.

@@ -23,9 +23,7 @@ from gemmfuzz.testing.harnesses import harness_for
 from gemmfuzz.testing.known import Known, corpus_for
 from gemmfuzz.triage.bugs import Bug
 from gemmharness.harness import Harness
-from gemmharness.model.call import Case
-from gemmharness.model.errors import BadInput, CannotTest, HarnessError, printable, shown
-from gemmharness.model.verdict import Verdict
+from gemmharness.model import BadInput, Call, CannotTest, HarnessError, Verdict, printable, shown
 from gemmharness.operators import casefile
 
 _MOST_COSTLY = 6  # failures in one test. Hypothesis would go on shrinking through hundreds
@@ -36,7 +34,7 @@ _MANY = 25
 class _Test:
     """What the examples of one test have met."""
 
-    failed: dict[Case, Recheck] = field(default_factory=dict)
+    failed: dict[Call, Recheck] = field(default_factory=dict)
     left_out: int = 0
 
 
@@ -48,16 +46,16 @@ def _test(name: str, harness: Harness) -> _Test:
     return _Test()
 
 
-def failure(target: Target, given: Case | str | os.PathLike[str], corpus: str | os.PathLike[str] | None) -> str | None:
+def failure(target: Target, given: Call | str | os.PathLike[str], corpus: str | os.PathLike[str] | None) -> str | None:
     """The evidence, if there is a failure."""
     harness = harness_for(target)
-    if isinstance(given, Case):
+    if isinstance(given, Call):
         root = corpus_for(harness.spec, None if corpus is None else Path(corpus).absolute())
         results = [(replay.Entry(Path(), given, harness.spec), _run(harness, given, root))]
     elif isinstance(given, str | os.PathLike):
         results = [(x, replay.run_entry(harness, x)) for x in replay.collect([Path(given)], harness.spec, "replay")]
     else:
-        raise BadInput(f"{shown(given)} is neither a gemmfuzz.Case nor a path")
+        raise BadInput(f"{shown(given)} is neither a gemmfuzz.Call nor a path")
     meanings = [outcome.of_recheck(result, is_a_finding=entry.finding is not None) for entry, result in results]
     meaning = outcome.worst(meanings)
     entry, result = results[meanings.index(meaning)]
@@ -71,14 +69,14 @@ def failure(target: Target, given: Case | str | os.PathLike[str], corpus: str | 
     return None if meaning == Outcome.PASSED else _leave_out(harness, printable(_why(entry, result)))
 
 
-def _run(harness: Harness, case: Case, root: Path | None) -> Recheck:
+def _run(harness: Harness, case: Call, root: Path | None) -> Recheck:
     test = _current(harness) if hypothesis.currently_in_test_context() else _Test()
     if case in test.failed:
         return test.failed[case]
     if sum(each.verdict.fatal for each in test.failed.values()) >= _MOST_COSTLY:
         hypothesis.reject()
     known, placed = root and _known(harness, root), harness.place(case)
-    if known and isinstance(placed, Case) and (bug := known.would_crash(placed)):
+    if known and isinstance(placed, Call) and (bug := known.would_crash(placed)):
         return _excused(case, Verdict("fault"), bug)
     result = replay.run_entry(harness, replay.Entry(Path(), case, harness.spec))
     if not result.verdict.failed or result.status:
@@ -96,7 +94,7 @@ def _current(harness: Harness) -> _Test:
     return _test(name, harness) if name else _Test()
 
 
-def _excused(case: Case, verdict: Verdict, bug: Bug) -> Recheck:
+def _excused(case: Call, verdict: Verdict, bug: Bug) -> Recheck:
     return Recheck(case, verdict, "known", bug.finding.title)
 
 

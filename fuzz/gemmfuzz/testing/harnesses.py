@@ -8,8 +8,7 @@ from functools import lru_cache
 from gemmfuzz.testing import Target
 from gemmharness import targets
 from gemmharness.harness import Harness
-from gemmharness.model.budget import Budget
-from gemmharness.model.errors import BadInput, shown
+from gemmharness.model import BadInput, Budget, shown
 from gemmharness.targets import Spec
 from gemmharness.user import loading
 from gemmharness.user.declaration import ATTRIBUTE

@@ -9,8 +9,7 @@ from gemmfuzz.store import corpus
 from gemmfuzz.triage.bugs import Bug
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
-from gemmharness.model.call import Case
-from gemmharness.model.errors import BadInput
+from gemmharness.model import BadInput, Call
 from gemmharness.targets import Spec
 
 
@@ -32,7 +31,7 @@ class Known:
         self._triage = Triage(harness, copy, lambda bug: None, verifies=False)
         self._triage.recheck_corpus()
 
-    def would_crash(self, placed: Case) -> Bug | None:
+    def would_crash(self, placed: Call) -> Bug | None:
         """On a GPU, where that is costly, a case is not launched only to meet a known crash."""
         if self._harness.spec.device != "cuda" or not self._triage.conditions:
             return None

@@ -11,7 +11,7 @@ from gemmfuzz.rerun.rate import first_pass, is_cheap
 from gemmfuzz.space.family import family
 from gemmfuzz.space.fit import as_declared
 from gemmharness.harness import Harness
-from gemmharness.model.call import SIZES, Case
+from gemmharness.model import Call
 
 _MOST_BUGS = 4  # in one case
 
@@ -24,8 +24,10 @@ class Doubt(NamedTuple):
 
 
 class Blame:
-    def __init__(self, harness: Harness, known: Sequence[Conditions]) -> None:
-        self._harness, self._known = harness, known
+    def __init__(self, harness: Harness, known: Sequence[Conditions], *, needs_proof: bool = True) -> None:
+        """With `needs_proof`, a marked bug accounts for no failure on which one of its cures cannot be tried."""
+        self._harness, self._known, self._needs_proof = harness, known, needs_proof
+        self._untried = 0  # triggers for which no cure was judged
 
     def culprit(self, failure: Failure, removed: tuple[Trigger, ...] = ()) -> Conditions | Doubt | None:
         """The conditions that account for it, or why those that it meets do not. None if it meets none."""
@@ -34,9 +36,11 @@ class Blame:
             if not known.explains(failure) or (known.intermittent and self._is_steady(failure)):
                 continue
             if (triggers := known.every_trigger) not in doubts:
-                if not (doubt := self.doubt(failure, triggers, removed=removed)):
+                untried = self._untried
+                if doubt := self.doubt(failure, triggers, removed=removed):
+                    doubts[triggers] = doubt
+                elif not (self._needs_proof and known.marked and self._untried > untried):
                     return known
-                doubts[triggers] = doubt
         return next(iter(doubts.values()), None)
 
     def doubt(
@@ -66,13 +70,14 @@ class Blame:
                 if len(removed) < _MOST_BUGS and isinstance(self.culprit(left, (*removed, trigger)), Conditions):
                     return None
                 first = first or left
+        self._untried += first is None
         return first
 
-    def _admit(self, case: Case) -> Variant | None:
+    def _admit(self, case: Call) -> Variant | None:
         """Not one that would tell nothing: past a kernel's limits, not promised, or at a known crash."""
         harness = self._harness
-        declared = as_declared(case, harness.description.domain)
-        if any(getattr(declared, size) < getattr(case, size) for size in SIZES):
+        declared = as_declared(case, harness.domain(case))
+        if any(getattr(declared, size) < getattr(case, size) for size in case.sizes):
             return None
         variant = admit(harness, declared)
         if not variant or not is_recommended(harness, variant.case):

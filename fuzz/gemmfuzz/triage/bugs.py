@@ -13,8 +13,7 @@ from gemmfuzz.rerun.recheck import Recheck
 from gemmfuzz.space.edit import is_large
 from gemmfuzz.store.corpus import Corpus
 from gemmharness.harness import Harness
-from gemmharness.model.call import Case, as_c
-from gemmharness.model.tensor import Axis
+from gemmharness.model import Axis, Call
 from gemmharness.operators import casefile
 
 _MOST_INSTANCES = 7
@@ -28,7 +27,7 @@ class Bug:
     finding: Finding
     path: Path
     status: str  # "new", "known" or "fixed"
-    names: set[str]  # its signatures, and those of the other failures that proved to be this bug
+    names: set[Key]  # its signatures, and those of the other failures that proved to be this bug
     conditions: list[Conditions] = field(default_factory=list)
     failing_index: int = 0  # among its instances, of which the earlier ones have been fixed
     note: str = ""  # why that is its status
@@ -43,13 +42,13 @@ class Bug:
         return self.examined + sum(each.failures for each in self.conditions)
 
     @property
-    def trigger_sets(self) -> list[tuple[Trigger, ...]]:
+    def trigger_sets(self) -> list[tuple[Stored, ...]]:
         """One for each way in which it has shown."""
         learnt = (each.triggers for each in self.conditions if each.triggers is not None)
         return list(dict.fromkeys(learnt)) or [() if self.failing_index else _triggers(self.finding)]
 
     @property
-    def besides_its_stride(self) -> list[Trigger]:
+    def besides_its_stride(self) -> list[Stored]:
         """What else an overflow needs, in each way that it has shown. A kernel family stands for all of that."""
         finding, large = self.finding, [axis for axis in self.finding.case.axes if is_large(axis)]
         # Types and numbers of columns move the threshold, and so do experiments at other strides.
@@ -62,12 +61,15 @@ class Bug:
         needs = () if finding.kernels else derive(finding.case, None, runs)
         return [need for need in needs if all(need.is_in(each.case) for each in finding.instances)]
 
+    def learn(self, conditions: Conditions) -> None:
+        self.conditions.append(replace(conditions, marked=self.status == "known", failures=0, hits=0, last_sample=1))
+
     def reaches(self, axis: Axis) -> bool:
         """Whether it has been seen to overflow in that operand, and by that kind of stride."""
         axes = (x for each in self.finding.every_instance for x in each.case.axes if is_large(x))
         regions = filter(None, (each.region for each in self.conditions))
-        seen = {(as_c(x.operand.name), x.is_batch) for x in axes} | {(x.operand, x.of_a_batch) for x in regions}
-        return (as_c(axis.operand.name), axis.is_batch) in seen
+        seen = {(x.tensor.known_as, x.is_batch) for x in axes} | {(x.operand, x.of_a_batch) for x in regions}
+        return (axis.tensor.known_as, axis.is_batch) in seen
 
 
 class Register:
@@ -79,11 +81,11 @@ class Register:
         self.strangers = [each for each in alike if each.target.names_a_file and not self._is_ours(each)]
         self.bugs: list[Bug] = []
 
-    def add(self, finding: Finding, found_as: Case, *, verifying: bool) -> Bug:
+    def add(self, finding: Finding, found_as: Call, *, verifying: bool) -> Bug:
         taken = {each.id: each for each in (*self._corpus.findings, *(bug.finding for bug in self.bugs))}
         name = casefile.to_line(finding.case)
         while (other := taken.get(finding.id)) and (other.shrunk or other.case != finding.case):
-            finding, name = replace(finding, id=identify(finding.target, name)), f"{name}+"
+            finding, name = replace(finding, id=identify(finding.target, Verbatim(name))), f"{name}+"
         for earlier in self._taken_up(found_as):  # the user's mark outlasts shrinking
             finding = replace(finding, known=earlier.known, link=earlier.link)
         bug = Bug(finding, self._corpus.path(finding), finding.status, set(finding.signatures))
@@ -93,19 +95,19 @@ class Register:
         """For one that has been run again, and is new, known or fixed."""
         assert result.status
         if result.status == "fixed" or (finding.history and not finding.known):
-            evidence = finding.evidence_with("fixed" if result.status == "fixed" else "regression")
+            evidence = replace(finding.evidence, history="fixed" if result.status == "fixed" else "regression")
             with suppress(OSError):  # a corpus that cannot be written must not hide the result
                 finding = self._corpus.amend(finding, known=False, evidence=evidence)
         bug = Bug(finding, self._corpus.path(finding), result.status, set(), [], result.instance, result.note)
         if result.status == finding.status:  # or else it no longer stands for what fails
             bug.names.update(finding.signatures)
             stored = () if result.instance else finding.conditions  # once any of it is fixed, they claim too much
-            for each in filter(None, map(Conditions.from_json, stored)):
-                bug.conditions.append(replace(each, triggers=_triggers(finding)) if each.triggers is None else each)
+            for each in stored:
+                bug.learn(replace(each, triggers=_triggers(finding) if each.triggers is None else each.triggers))
         verifying = bug.status == "new" and not result.instance and self._may_verify(finding)
         self._report(bug, saving=False, verifying=verifying)
 
-    def extend(self, bug: Bug, instance: Instance, names: tuple[str, ...]) -> None:
+    def extend(self, bug: Bug, instance: Instance, names: tuple[Key, ...]) -> None:
         """Keeps the same bug in another tile or type with its finding, so that it is not fixed while that fails."""
         finding = bug.finding
         if len(finding.instances) < _MOST_INSTANCES and all(instance.case != x.case for x in finding.every_instance):
@@ -114,16 +116,16 @@ class Register:
 
     def remember(self, bug: Bug) -> None:
         """Stores its conditions, so that a later run avoids its crashes from the first case."""
-        learnt = tuple(each.to_json() for each in bug.conditions[:_MOST_CONDITIONS])
+        learnt = tuple(replace(each) for each in bug.conditions[:_MOST_CONDITIONS])
         if bug.finding.shrunk and learnt != bug.finding.conditions:
             bug.finding = self._corpus.amend(bug.finding, conditions=learnt)
 
-    def supersede(self, found_as: Case, bug: Bug) -> None:
+    def supersede(self, found_as: Call, bug: Bug) -> None:
         for earlier in self._taken_up(found_as):
             if earlier.id != bug.finding.id:
                 bug.finding = self._corpus.supersede(earlier, bug.finding)
 
-    def _taken_up(self, found_as: Case) -> list[Finding]:
+    def _taken_up(self, found_as: Call) -> list[Finding]:
         """The stored findings of that case whose shrinking had been cut short, unless something else now fails."""
         stale = {bug.finding.id for bug in self.bugs if bug.note}
         return [x for x in self.stored if not x.shrunk and x.case == found_as and x.id not in stale]
@@ -141,7 +143,7 @@ class Register:
             stored.target == self.harness.spec
             and all(description.versions.get(key) == stored.versions.get(key) for key in ("library", "version"))
             and stored.entry_point in description.entry_points.values()
-            and all(each.digest or each.outcome.startswith(NOT_RUN) for each in stored.reproducers.values())
+            and all(each.digest or not each.tried for each in stored.reproducers.values())
             and not verify.is_verified(verify.best(stored))
         )
 
@@ -159,5 +161,5 @@ class Register:
         return bug
 
 
-def _triggers(finding: Finding) -> tuple[Trigger, ...]:
+def _triggers(finding: Finding) -> tuple[Stored, ...]:
     return derive(finding.case, finding.control, finding.experiments)

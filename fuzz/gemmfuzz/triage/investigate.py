@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gemmfuzz import cause
 from gemmfuzz.cause.formula import fitting
-from gemmfuzz.cause.signature import Symptom, threshold_signatures
+from gemmfuzz.cause.signature import Symptom, threshold_keys
 from gemmfuzz.findings.failure import Failure, confirm
 from gemmfuzz.findings.finding import Finding, Instance, evidence, identify
 from gemmfuzz.findings.terms import in_own_terms
@@ -21,9 +21,7 @@ from gemmfuzz.shrink.threshold import Threshold, measure_threshold, settle_unit
 from gemmfuzz.space.region import Region
 from gemmfuzz.triage.blame import Doubt
 from gemmharness.harness import Harness
-from gemmharness.model.call import Case
-from gemmharness.model.domain import Form
-from gemmharness.model.placement import Placement
+from gemmharness.model import Call, Form, Placement
 from gemmharness.operators import casefile
 from gemmharness.targets import Spec
 from gemmharness.user.loading import module_name
@@ -38,10 +36,10 @@ class Investigation:
         self._shrinker = Shrinker(harness, failure, wary=wary)
         self.confirmed: Failure | None = None  # the simplest failure that has recurred alone in a fresh worker
         self.threshold: Threshold | None = None
-        self.names: tuple[str, ...] = ()
+        self.names: tuple[Key, ...] = ()
         self.located: tuple[Failure, Threshold | None] = (failure, None)  # as they stood before shrinking
         self.is_new = False
-        self._explained: tuple[Case | None, cause.Explanation] | str = ""  # with the control, or else why not
+        self._explained: tuple[Call | None, cause.Explanation] | str = ""  # with the control, or else why not
 
     @property
     def best(self) -> Failure:
@@ -69,25 +67,25 @@ class Investigation:
         """Whether the failure was seen again."""
         rate = measure_rate(self._harness, self._original.case)
         if rate.recurs:
-            self._original = self._original._replace(case=replace(self._original.case, repeats=rate.repeats))
+            self._original = self._original._replace(case=self._original.case.but(repeats=rate.repeats))
             self._shrinker = Shrinker(self._harness, self._original, self._shrinker.held, wary=self._wary)
         return rate.recurs
 
-    def locate(self) -> tuple[str, ...]:
+    def locate(self) -> tuple[Key, ...]:
         """The bug's signatures if it has a threshold, which can be measured before shrinking."""
         locate(self._shrinker)
         self.threshold = measure_threshold(self._shrinker)
         self.located = (self.best, self.threshold)
-        return threshold_signatures(self.best, self.threshold) if self.threshold else ()
+        return threshold_keys(self.best, self.threshold) if self.threshold else ()
 
-    def shrink(self) -> tuple[str, ...]:
+    def shrink(self) -> tuple[Key, ...]:
         passes.shrink(self._shrinker)
         threshold = measure_threshold(self._shrinker)
         self.threshold = threshold and settle_unit(self._shrinker, threshold)
         if self.threshold:
-            self.names = threshold_signatures(self.best, self.threshold)
+            self.names = threshold_keys(self.best, self.threshold)
         else:
-            self.names = (Symptom.of(self._shrinker).signature,)
+            self.names = (Showing.of(self._shrinker).signature,)
         return self.names
 
     def hold(self, doubt: Doubt) -> bool:
@@ -102,26 +100,26 @@ class Investigation:
         self._shrinker = Shrinker(self._harness, doubt.survivor, (*held, doubt.trigger), wary=self._wary)
         return True
 
-    def explain(self) -> tuple[str, ...]:
-        """For a confirmed, shrunk failure that no signature matches. Gives its title, if it can have one."""
+    def explain(self) -> tuple[Key, ...]:
+        """For a confirmed, shrunk failure that no signature matches. Gives its keys, if it can have one."""
         failure = confirm(self._harness, self.best)
         self.confirmed = failure or self.confirmed
         if failure is None or self.gave_up:
             self._explained = (failure and self.gave_up) or "the shrunk case did not fail again in a fresh worker"
             return ()
-        if (failure.symptom == "hang") != (self.best.symptom == "hang"):  # given longer, it ended
+        if (failure.symptom == HANG) != (self.best.symptom == HANG):  # given longer, it ended
             self._shrinker.best = failure
         control = self._control()
         self._explained = (control, explanation := cause.explain(self._shrinker, control, self.threshold))
         self.names += explanation.names
-        return (explanation.title, *explanation.names)
+        return (explanation.key, *explanation.names)
 
     @property
     def region(self) -> Region | None:
         return self._explained[1].region if isinstance(self._explained, tuple) else None
 
     @property
-    def triggers(self) -> tuple[Trigger, ...] | None:
+    def triggers(self) -> tuple[Stored, ...] | None:
         """Once it has been explained."""
         return self._explained[1].triggers if isinstance(self._explained, tuple) else None
 
@@ -138,28 +136,26 @@ class Investigation:
             return self.cut_short(self._explained)
         assert self.confirmed
         (control, explanation), case = self._explained, self.confirmed.case
-        names = tuple(dict.fromkeys((explanation.title, *self.names)))
+        names = tuple(dict.fromkeys((explanation.key, *self.names)))
         finding = self._finding(self.confirmed, explanation, names, self._under_dense(case))
-        found = finding.evidence | {"plain": list(explanation.plain)} | self._extent(case)
-        return replace(finding, control=control, shrunk=True, evidence=found)
+        evidence = replace(finding.evidence, plain=explanation.plain, steps=self._shrinker.steps)
+        return replace(finding, control=control, shrunk=True, evidence=self._with_extent(evidence, case))
 
     def cut_short(self, why: str) -> Finding:
         assert self.confirmed
-        names = (casefile.to_line(self.confirmed.case),)
-        return self._finding(self.confirmed, cause.unshrunk(self.confirmed, why), names, "not run")
+        explanation = cause.unshrunk(self.confirmed, why)
+        return self._finding(self.confirmed, explanation, (explanation.key,), "not run")
 
-    def _extent(self, case: Case) -> dict[str, object]:
+    def _with_extent(self, evidence: Evidence, case: Call) -> Evidence:
         """How often it fails, and under how many algorithms."""
-        found: dict[str, object] = {"steps": self._shrinker.steps}
         if case.repeats > 1 and not self._harness.out_of_faults:
-            found["rate"] = measure_rate(self._harness, case, thorough=True)._asdict()
+            evidence = replace(evidence, rate=measure_rate(self._harness, case, thorough=True))
         if "id" in case.algo:
-            found["algorithms"] = algorithms.spread(self._harness, case, self._shrinker.patience)._asdict()
-            if limit := self._harness.recommends(case):
-                found["workspace_limit"] = limit
-        return found
+            spread = algorithms.spread(self._harness, case, self._shrinker.patience)
+            evidence = replace(evidence, algorithms=spread, workspace_limit=self._harness.recommends(case) or 0)
+        return evidence
 
-    def _control(self) -> Case | None:
+    def _control(self) -> Call | None:
         """If a bug needs an aligned ld, the next ld down passes for that reason alone, and the edge is further back."""
         passing = controls(self._shrinker)
         nearest = next(passing, None)
@@ -167,14 +163,14 @@ class Investigation:
             return nearest
         return next((each for each in chain([nearest], passing) if fitting(each, self.best.case)), nearest)
 
-    def _under_dense(self, case: Case) -> str:
+    def _under_dense(self, case: Call) -> Dense:
         """Evidence, never a veto: an over-read needs its placement."""
         if self._harness.out_of_faults:
             return "not run"
-        verdict = self._shrinker.run(replace(case, placement=Placement("dense")))
+        verdict = self._shrinker.run(case.but(placement=Placement("dense")))
         return "fails" if verdict.failed else "passes" if verdict.passed else "not run"
 
-    def _finding(self, failure: Failure, explanation: cause.Explanation, names: tuple[str, ...], dense: str) -> Finding:
+    def _finding(self, failure: Failure, explanation: cause.Explanation, names: tuple[Key, ...], dense: Dense) -> Finding:
         description, reason = self._harness.description, self._said(failure.verdict.reason, failure.case)
         return Finding(
             id=identify(self._harness.spec, names[0]),
@@ -188,19 +184,19 @@ class Investigation:
             original=self._original.case,
             shrunk=False,
             signatures=names,
-            evidence=evidence(failure, dense) | {"reason": reason} | _whereabouts(self._harness.spec),
+            evidence=Evidence(reason, failure.kernels, failure.verdict.observation, dense, folder=_folder(self._harness.spec)),
             versions=description.versions,
             experiments=tuple(
-                each._replace(shows=self._said(each.shows, failure.case)) for each in explanation.experiments
+                replace(each, shows=self._said(each.shows, failure.case)) for each in explanation.experiments
             ),
             interface=description.interface,
         )
 
-    def _said(self, text: str, case: Case) -> str:
+    def _said(self, text: str, case: Call) -> str:
         return in_own_terms(text, case, self._harness.description.interface)
 
 
-def _whereabouts(spec: Spec) -> dict[str, str]:
-    """The folder below this one from which a user's file is imported, so that its reproducer needs no whole path."""
+def _folder(spec: Spec) -> str:
+    """The one below this from which a user's file is imported, so that its reproducer needs no whole path."""
     folder = module_name(Path(spec.argument))[0]
-    return {"folder": str(folder.relative_to(Path.cwd()))} if spec.is_user and Path.cwd() in folder.parents else {}
+    return str(folder.relative_to(Path.cwd())) if spec.folder and Path.cwd() in folder.parents else ""

@@ -27,15 +27,15 @@ def lacks(bug: Bug, failure: Failure) -> Doubt | None:
 
 
 def is_covered(harness: Harness, blame: Blame, bug: Bug, investigation: Investigation) -> bool:
-    """By the bug's mark."""
+    """By the bug's mark, for a failure that has shrunk to the bug's key."""
     shrunk = investigation.best
     if investigation.threshold or investigation.region or not all(bug.trigger_sets):
-        return isinstance(Blame(harness, bug.conditions).culprit(shrunk), Conditions)
+        return isinstance(Blame(harness, bug.conditions, needs_proof=False).culprit(shrunk), Conditions)
     is_alike = shrunk.verdict.kind in {each.kind for each in bug.finding.every_instance}
     return is_alike and not any(doubt(blame, bug, each) for each in (shrunk, investigation.located[0]))
 
 
-def fitting(blame: Blame, bug: Bug, failure: Failure) -> tuple[Trigger, ...]:
+def fitting(blame: Blame, bug: Bug, failure: Failure) -> tuple[Stored, ...]:
     """Which of its sets of triggers accounts for a failure that is this bug."""
     *others, last = bug.trigger_sets
     return next((x for x in others if not blame.doubt(failure, [each for each in x if each.is_plain])), last)

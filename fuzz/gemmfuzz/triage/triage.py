@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from gemmfuzz.cause.signature import threshold_signatures
+from gemmfuzz.cause.signature import threshold_keys
 from gemmfuzz.findings.conditions import Conditions
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.findings.finding import Finding
@@ -17,9 +17,7 @@ from gemmfuzz.triage.blame import Blame, Doubt
 from gemmfuzz.triage.bugs import Bug, Register
 from gemmfuzz.triage.investigate import Investigation
 from gemmharness.harness import Harness
-from gemmharness.model.budget import Stopped
-from gemmharness.model.call import Case
-from gemmharness.model.errors import OutOfReach
+from gemmharness.model import Call, OutOfReach, Stopped
 
 
 class Triage:
@@ -32,7 +30,7 @@ class Triage:
         self.bugs = self._register.bugs
         self.flaky: list[Path] = []  # failures that did not recur
         self.unexamined: list[Path] = []  # failures that work stopped on
-        self.unsaved: list[Case] = []  # those of either kind that could not be written
+        self.unsaved: list[Call] = []  # those of either kind that could not be written
         self.not_rechecked: dict[Path, str] = {}  # stored findings that could not be judged, and why
         self.set_apart: dict[Path, str] = {}  # those that are neither failing nor fixed, and why
         self.strangers = self._register.strangers
@@ -59,7 +57,7 @@ class Triage:
         while self._unchecked:
             self._recheck(self._unchecked[0])
 
-    def steer(self, case: Case, kernels: tuple[str, ...]) -> Case | None:
+    def steer(self, case: Call, kernels: tuple[str, ...]) -> Call | None:
         """Keeps a case from losing a worker to a bug that is already found: by its placement, or by not running it."""
         for known in self.conditions:
             if known.avoids(case, family(kernels)) and not known.is_due_for_a_sample():
@@ -89,7 +87,7 @@ class Triage:
                     known.fatal = True
                     self._register.remember(bug)
 
-    def set_aside(self, case: Case, among: list[Path] | None = None) -> None:
+    def set_aside(self, case: Call, among: list[Path] | None = None) -> None:
         """Writes a failure to `pending`. A full disk must not keep it from being examined, or from being shown."""
         try:
             path = self._corpus.add_pending(self._harness.spec, case)
@@ -99,13 +97,13 @@ class Triage:
             if among is not None:
                 among.append(path)
 
-    def settle(self, case: Case) -> None:
+    def settle(self, case: Call) -> None:
         self._corpus.drop_pending(self._harness.spec, case)
 
     def examine(self, failure: Failure, *, in_full: bool = False, is_a_sample: bool = False) -> None:
         """Takes a failure as far as it needs: until it is recognised, proves flaky, or is a new finding.
 
-        With `in_full` it is shrunk even if a bug's triggers account for it. So is a look, which is at one that is
+        With `in_full` it is shrunk even if a bug's triggers account for it. So is a sample, which is
         already counted, and leaves no doubt if it comes to nothing.
         """
         self.set_aside(failure.case)
@@ -217,9 +215,10 @@ class Triage:
         return None
 
     def _relative(self, failure: Failure) -> Bug | None:
-        return next((bug for bug in self.failing if family(bug.finding.kernels) == failure.family), None)
+        alike = (bug for bug in self.failing if bug.finding.case.operator is failure.case.operator)
+        return next((bug for bug in alike if family(bug.finding.kernels) == failure.family), None)
 
-    def _named(self, names: tuple[str, ...]) -> list[Bug]:
+    def _named(self, names: tuple[Key, ...]) -> list[Bug]:
         """Only a finding whose own case fails can stand for a failure."""
         for finding in [each for each in self._unchecked if each.shrunk and set(each.signatures) & set(names)]:
             self._recheck(finding)
@@ -229,12 +228,12 @@ class Triage:
         located, threshold = investigation.located
         if threshold and investigation.threshold:  # once the unit is known, the other's name must claim no other bug
             units = investigation.threshold.units
-            named = zip(units, threshold_signatures(located, threshold._replace(units=units)), strict=True)
+            named = zip(units, threshold_keys(located, threshold._replace(units=units)), strict=True)
             threshold = threshold._replace(units=tuple(unit for unit, name in named if name in bug.names) or units)
-        bug.names.update(investigation.names, threshold_signatures(located, threshold) if threshold else ())
+        bug.names.update(investigation.names, threshold_keys(located, threshold) if threshold else ())
         if threshold:
             needs = tuple(each for each in bug.besides_its_stride if each.is_plain and each.is_in(located.case))
-            learnt = Conditions.shared(located, bug.finding.case, threshold, needs)
+            learnt = Conditions.shared(located, bug.finding.case, threshold.region, needs)
         else:
             own = investigation.triggers
             triggers = sameness.fitting(self._blame, bug, located) if own is None else own
@@ -242,7 +241,7 @@ class Triage:
         if (region := investigation.region) and region.holds(located.case):
             learnt = learnt.within(region)
         if not any(x.explains(located) and (x.region or x.triggers == learnt.triggers) for x in bug.conditions):
-            bug.conditions.append(learnt)
+            bug.learn(learnt)
             self._register.remember(bug)
 
     def _recheck(self, finding: Finding) -> None:
@@ -257,7 +256,7 @@ class Triage:
             self.set_apart[path] = result.note
         elif result.verdict.failed and not finding.shrunk and finding.case.placement and not result.note:
             try:
-                case = replace(result.case, repeats=finding.case.repeats)
+                case = result.case.but(repeats=finding.case.repeats)
                 self.examine(Failure(case, result.verdict, self._harness.probe(case)), in_full=True)
             except OutOfReach:
                 self._unchecked.insert(0, finding)

@@ -4,9 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
-from gemmharness.model.call import Case
-from gemmharness.model.observation import Observation
-from gemmharness.model.tensor import Tensor
+from gemmharness.model import Call, Matrix, Observation, Tensor
 from gemmharness.process.status import Status
 
 if TYPE_CHECKING:  # the command line reads this module, and need not wait for NumPy
@@ -33,7 +31,7 @@ class Trial(Protocol):
 class FastCheck(Protocol):
     """Checks a batch of cases with one wait and one scan, and says only whether to look closer."""
 
-    def enter(self, index: int, case: Case, allowance: int) -> Sequence[int]:
+    def enter(self, index: int, case: Call, allowance: int) -> Sequence[int]:
         """Queues the fill, and gives the bases: the very same object as before, if only the seed has changed."""
 
     def settle(self) -> None:
@@ -57,7 +55,7 @@ class ChecksInBulk(Protocol):
 class TracksPages(Protocol):
     """A back end on which it is cheaper to look for some stray writes afterwards than to make them fault."""
 
-    def prepare_tracked(self, case: Case, allowance: int) -> AbstractContextManager[Trial]: ...
+    def prepare_tracked(self, case: Call, allowance: int) -> AbstractContextManager[Trial]: ...
 
 
 class Buffers(Protocol):
@@ -66,7 +64,7 @@ class Buffers(Protocol):
     @property
     def bases(self) -> Sequence[int]: ...
 
-    def write(self, operand: Tensor, numbers: "NDArray[Any]") -> None:
+    def write(self, operand: Matrix, numbers: "NDArray[Any]") -> None:
         """Returns once they are in place."""
 
     def read(self, operand: Tensor) -> bytes: ...
@@ -87,17 +85,17 @@ class Backend(Protocol):
     def spare_memory(self) -> int:
         """What the guards leave of the last case's allowance, on a device where a framework can be held to that."""
 
-    def prepare(self, case: Case, allowance: int) -> AbstractContextManager[Trial]:
+    def prepare(self, case: Call, allowance: int) -> AbstractContextManager[Trial]:
         """Places and fills the operands, as `case.placement` says. Raises Skipped if memory runs out."""
 
-    def buffers(self, case: Case, allowance: int) -> AbstractContextManager[Buffers]:
+    def buffers(self, case: Call, allowance: int) -> AbstractContextManager[Buffers]:
         """Places the operands as `prepare` does, and leaves their elements to the caller."""
 
     def wait(self) -> None:
         """Returns when the target's work is done. Raises TargetFault if the device failed."""
 
-    def capture(self, case: Case, launch: Callable[[Sequence[int]], None]) -> tuple[str, ...]:
+    def capture(self, case: Call, launch: Callable[[Sequence[int]], None]) -> tuple[str, ...]:
         """The kernels that `launch` would run, given the operands' bases, without running them."""
 
-    def stand_ins(self, case: Case) -> list[int]:
+    def stand_ins(self, case: Call) -> list[int]:
         """Bases that have the alignment of the real ones, and must not be read."""

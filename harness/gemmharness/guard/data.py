@@ -7,11 +7,7 @@ compiled code and `cpu/values.py` for NumPy.
 from collections.abc import Collection
 from typing import NamedTuple
 
-from gemmharness.model.call import Case
-from gemmharness.model.dtypes import DTYPES, DType
-from gemmharness.model.errors import Skipped
-from gemmharness.model.tensor import Tensor
-from gemmharness.model.units import MIB, ceil_div, round_up
+from gemmharness.model import DTYPES, MIB, Call, DType, Matrix, Skipped, Slot, Tensor, ceil_div, round_up
 
 NAN_POISON = 0xFF  # NaN in every float type
 FINITE_POISON = 0x6B  # 88 as e4m3, 107 as a byte, 3,798 as f16, and more in the other types: beyond any right result
@@ -41,17 +37,8 @@ class Recipe(NamedTuple):
     doubled: int  # which of the fp8 scales is 2 and not 1, or -1 for none
     limit: int  # no partial sum exceeds this
 
-    @property
-    def scale(self) -> int:
-        """Of the product."""
-        return 2 if self.doubled in (0, 1) else 1
 
-    @property
-    def output_scale(self) -> int:
-        return 2 if self.doubled == 2 else 1
-
-
-def poison(case: Case) -> int:
+def poison(case: Call) -> int:
     """The byte that fills everything but the elements. The seed's lowest bit chooses it, and changes nothing else."""
     if case.seed & 3 == 3 and case.out_dtype in _ABSORBING:
         return SMALL_POISON
@@ -62,7 +49,7 @@ def poison_word(byte: int) -> int:
     return byte * 0x0101010101010101
 
 
-def blank(case: Case, dtype: DType) -> int:
+def blank(case: Call, dtype: DType) -> int:
     """The bits of a number that the call must not read: an output, or C when beta = 0.
 
     Its NaN is a signalling one. Arithmetic passes a quiet NaN's bits on, so that one written could pass for unwritten.
@@ -72,17 +59,18 @@ def blank(case: Case, dtype: DType) -> int:
     return bits ^ 1 << dtype.quiet_bit if dtype.quiet_bit and byte == NAN_POISON else bits
 
 
-def starts_blank(case: Case, operand: Tensor) -> bool:
-    return not case.beta if operand.name == "c" else operand.role != "input"
+def starts_blank(case: Call, operand: Tensor) -> bool:
+    return not case.product.beta if operand.slot == Slot.C else operand.role != "input"
 
 
-def shadow_fits(case: Case) -> bool:
+def shadow_fits(case: Call) -> bool:
     """Whether the GPU oracle can multiply a compact copy of A and B, rather than hash each term."""
-    size = DTYPES[case.dtype].parts * case.batch * (case.m + case.n) * round_up(case.k, 16)
-    return case.k > 4 and case.m * case.n > 0 and size <= SHADOW_BYTES
+    _, m, n, k, *_ = case.product
+    size = DTYPES[case.dtype].parts * case.batch * (m + n) * round_up(k, 16)
+    return k > 4 and m * n > 0 and size <= SHADOW_BYTES
 
 
-def weights(operand: Tensor) -> tuple[int, ...]:
+def weights(operand: Matrix) -> tuple[int, ...]:
     """An element's key in the hash is its member, row and column, each times a weight.
 
     Where elements share addresses, the strides are the weights, so that those at one address get one value.
@@ -92,34 +80,34 @@ def weights(operand: Tensor) -> tuple[int, ...]:
     return POSITION if operand.stride else (0, *POSITION[1:])
 
 
-def _doubled(case: Case, salt: int) -> int:
+def _doubled(case: Call, salt: int) -> int:
     """Only an fp8 output has a scale of its own. None is doubled unless two terms still fit."""
-    if not DTYPES[case.dtype].is_fp8 or 2 * (2 * max(abs(case.alpha), 1) + abs(case.beta) + 1) > case.types.limit:
+    alpha, beta = max(abs(case.product.alpha), 1), abs(case.product.beta)
+    if not DTYPES[case.dtype].is_fp8 or 2 * (2 * alpha + beta + 1) > case.types.limit:
         return -1
     return salt % (3 if DTYPES[case.out_dtype].is_fp8 else 2)
 
 
-def recipe(case: Case, periodic: Collection[str] = ()) -> Recipe:
+def recipe(case: Call, periodic: Collection[str] = ()) -> Recipe:
     """Raises Skipped if no data can keep the case exact. The `periodic` operands are longer than their rings."""
     dtype, limit, salt = DTYPES[case.dtype], case.types.limit, case.seed >> 1
-    doubled = _doubled(case, salt)
-    growth = max(abs(case.alpha), 1) * (2 if doubled in (0, 1) else _COMPLEX_GROWTH if dtype.parts == 2 else 1)
+    doubled, product = _doubled(case, salt), case.product
+    k, added = product.k, abs(product.beta) + bool(product.find(Slot.BIAS))
+    growth = max(abs(product.alpha), 1) * (2 if doubled in (0, 1) else _COMPLEX_GROWTH if dtype.parts == 2 else 1)
     for amplitude in range(MAX_AMPLITUDE, 0, -1):
-        room = (limit // (2 if doubled == 2 else 1) - (abs(case.beta) + ("bias" in case.epilogue)) * amplitude) // (
-            growth * amplitude**2
-        )
-        if room >= min(case.k, MAX_TERMS):
+        room = (limit // (2 if doubled == 2 else 1) - added * amplitude) // (growth * amplitude**2)
+        if room >= min(k, MAX_TERMS):
             break
     terms = min(room, MAX_TERMS)
-    thinned, head, window = int(case.n > case.m), 0, 1
-    if case.k > terms:
+    thinned, head, window = int(product.n > product.m), 0, 1
+    if k > terms:
         tail = max(terms // 4, min(terms - 1, 1))
-        head = case.k - tail
+        head = k - tail
         window = ceil_div(head, terms - tail)
-        aliased = [x.overlaps or x.name in periodic for x in case.operands[:2]]
+        aliased = [x.overlaps or x.name in periodic for x in case.tensors[:2]]
         thinned ^= aliased[thinned]
         if aliased[thinned]:
             raise Skipped(
-                f"the elements of both A and B share addresses, so neither can be thinned to keep k = {case.k:,} exact"
+                f"the elements of both inputs share addresses, so neither can be thinned to keep {k:,} terms exact"
             )
     return Recipe(salt, amplitude, thinned, head, window, int(dtype.kind == "uint"), doubled, limit)

@@ -5,8 +5,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
-from gemmharness.model.tensor import Runs, Tensor
-from gemmharness.model.units import GIB, TIB
+from gemmharness.model import GIB, TIB, Runs, Slot, Tensor
 
 # Primes, so that no wrap by a power of two lands on the byte it was meant for. A stride that is a multiple of the
 # granule reaches only as many places as the ring has granules, hence the larger rings. The smallest is a balance:
@@ -42,8 +41,8 @@ def least_rings(operands: Sequence[Tensor], granule: int, allowance: int) -> lis
         return rings
     smallest = RING_GRANULES[0] * granule
     for index, operand in sorted(enumerate(operands), key=lambda each: -each[1].span):
-        packed = operand.span == operand.elements * operand.dtype.size and operand.step == 1
-        if operand.name in ("a", "b") and packed and not operand.overlaps and smallest < operand.span <= MAX_SPAN:
+        packed = operand.span == operand.elements * operand.dtype.size and operand.dims[0].stride == 1
+        if operand.slot <= Slot.B and packed and not operand.overlaps and smallest < operand.span <= MAX_SPAN:
             rings[index] = Ring(smallest, periodic=True) if min(operand.strides) >= 0 else rings[index]
         if all(rings) and sum(ring.size for ring in rings if ring) <= allowance:
             break

@@ -1,1 +1,55 @@
-"""Calls, tensors, types, domains, requests and verdicts: data only."""
+"""Calls, tensors, types, domains, observations and verdicts: data only. Other packages import them from here."""
+
+from gemmharness.model.algo import NO_ALGO, Algo
+from gemmharness.model.budget import DEFAULT_MAX_FAULTS, Budget, Stopped
+from gemmharness.model.call import DERIVED, MAX_INT, MAX_REPEATS, Call, change, column_major, least_call
+from gemmharness.model.description import Description, Form, Interface, Makes, entry_points
+from gemmharness.model.device import DEVICES, GPU, HOST, Device
+from gemmharness.model.domain import INT32_MAX, Domain, Domains, domain_of, is_packed, objection
+from gemmharness.model.dtypes import COMPUTES, DTYPES, DType, Types, plain, type_rank, usual_compute
+from gemmharness.model.errors import (
+    BadInput,
+    CannotTest,
+    HarnessError,
+    OutOfReach,
+    Refused,
+    Skipped,
+    TargetFault,
+    printable,
+    shown,
+    unknown,
+)
+from gemmharness.model.measurement import Measurement, is_small, rounds
+from gemmharness.model.observation import BANDS, Fault, Location, Mismatch, Observation, Stray, Trace, gather, locate
+from gemmharness.model.operator import Changes, Fields, Operator, Restatement
+from gemmharness.model.parameter import Departure, Parameter, Rule
+from gemmharness.model.placement import (
+    GUARD_REGION,
+    GUARDS,
+    KEPT_ALIGNMENT,
+    LINE,
+    PAGE_ALIGNMENT,
+    SIDES,
+    Placement,
+    back_from_end,
+    past_a_line,
+    skew,
+)
+from gemmharness.model.product import Matrix, Product
+from gemmharness.model.tensor import Axis, Dim, Role, Runs, Slot, Tensor, extent, packed, title
+from gemmharness.model.units import GIB, KIB, MIB, TIB, ceil_div, round_up, show_bytes
+from gemmharness.model.verdict import FAILURES, PASS, Verdict, judge
+from gemmharness.model.words import count, listed
+
+__all__ = [  # noqa: RUF022
+    "Algo", "Axis", "BANDS", "BadInput", "Budget", "COMPUTES", "Call", "CannotTest", "Changes", "DEFAULT_MAX_FAULTS",
+    "DERIVED", "DEVICES", "DTYPES", "DType", "Departure", "Description", "Device", "Dim", "Domain", "Domains",
+    "FAILURES", "Fault", "Fields", "Form", "GIB", "GPU", "GUARDS", "GUARD_REGION", "HOST", "HarnessError", "INT32_MAX",
+    "Interface", "KEPT_ALIGNMENT", "KIB", "LINE", "Location", "MAX_INT", "MAX_REPEATS", "MIB", "Makes", "Matrix",
+    "Measurement", "Mismatch", "NO_ALGO", "Observation", "Operator", "OutOfReach", "PAGE_ALIGNMENT", "PASS",
+    "Parameter", "Placement", "Product", "Refused", "Restatement", "Role", "Rule", "Runs", "SIDES", "Skipped", "Slot",
+    "Stopped", "Stray", "TIB", "TargetFault", "Tensor", "Trace", "Types", "Verdict", "back_from_end", "ceil_div",
+    "change", "column_major", "count", "domain_of", "entry_points", "extent", "gather", "is_packed", "is_small",
+    "judge", "least_call", "listed", "locate", "objection", "packed", "past_a_line", "plain", "printable", "round_up",
+    "rounds", "show_bytes", "shown", "skew", "title", "type_rank", "unknown", "usual_compute",
+]  # fmt: skip

@@ -31,10 +31,10 @@ class Skipped(Exception):
 class TargetFault(Exception):
     """The target, or the device, reported a failure on a valid case."""
 
-    def __init__(self, what: str, *, fatal: bool, detail: str = "") -> None:
+    def __init__(self, what: str, *, fatal: bool, detail: str = "", source: str = "") -> None:
         """`what` is the same for every case of one bug, and `detail` need not be."""
-        super().__init__(what)
-        self.fatal, self.detail = fatal, detail
+        super().__init__(f"{source}: {what}" if source else what)
+        self.what, self.fatal, self.detail, self.source = what, fatal, detail, source
 
 
 def shown(value: object) -> str:

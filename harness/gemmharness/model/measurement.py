@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gemmharness.model.call import Case
+from gemmharness.model.call import Call
 from gemmharness.model.dtypes import DTYPES
 
 MAX_NUMBERS = 1 << 21  # in all operands together: the host makes each, and copies it to a GPU
@@ -15,12 +15,12 @@ class Measurement(NamedTuple):
     seconds: float  # of the quickest call
 
 
-def rounds(case: Case) -> bool:
+def rounds(case: Call) -> bool:
     """Whether the case has an output in which rounding could show."""
     return case.output.elements > 0 and not DTYPES[case.dtype].is_integer
 
 
-def is_small(case: Case) -> bool:
-    numbers = sum(x.elements * x.dtype.parts for x in case.operands if x.role != "scratch")
-    products = case.output.elements * case.k * case.output.dtype.parts**2
+def is_small(case: Call) -> bool:
+    numbers = sum(x.elements * x.dtype.parts for x in case.tensors if x.role != "scratch")
+    products = case.work * case.output.dtype.parts**2
     return numbers <= MAX_NUMBERS and products <= MAX_PRODUCTS

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from gemmharness.model.tensor import Tensor
+from gemmharness.model.tensor import Tensor, title
 from gemmharness.model.units import show_bytes
 
 BANDS = 8
+WRONG_SHAPE = "WrongShape"  # of the array that a function returns
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,17 @@ class Mismatch:
     row_bands: tuple[int, ...]  # the count in each eighth of the rows
     column_bands: tuple[int, ...]
 
+    @property
+    def element(self) -> str:
+        """The first, such as C[2, 0] or y[2]."""
+        name, (i, j) = title(self.operand), self.first
+        entry = "" if self.member is None else f" of batch entry {self.member:,}"
+        return f"{name}[{i}]{entry}" if name.islower() else f"{name}[{i}, {j}]{entry}"
+
     def __str__(self) -> str:
-        name, (i, j) = self.operand.upper(), self.first
+        name = title(self.operand)
         unwritten = f" ({self.unwritten:,} never written)" if self.unwritten else ""
-        element = f"{'the imaginary part of ' * self.imaginary}{name}[{i}, {j}]"
-        element += "" if self.member is None else f" of member {self.member:,}"
+        element = f"the imaginary part of {self.element}" if self.imaginary else self.element
         return (
             f"{self.count:,} of {self.total:,} elements of {name} differ{unwritten}; "
             f"{element} is {self.actual:g}, not {self.expected:g}"
@@ -43,11 +51,11 @@ class Location:
     """An address, relative to an operand."""
 
     operand: str
-    region: str  # "before", "inside" or "past" its `ld × columns` elements
+    region: Literal["before", "inside", "past"]  # its `ld × columns` elements
     distance: int  # bytes below the base, from the base, or from the end
 
     def __str__(self) -> str:
-        name, distance = self.operand.upper(), show_bytes(self.distance)
+        name, distance = title(self.operand), show_bytes(self.distance)
         if self.region == "past":
             return f"{distance} past the end of {name}" if self.distance else f"just past the end of {name}"
         return f"{distance} before the start of {name}" if self.region == "before" else f"{distance} into {name}"
@@ -77,11 +85,12 @@ class Stray:
 
 @dataclass(frozen=True)
 class Fault:
-    what: str  # a signal, a CUDA error or a library's status
+    what: str  # a code: a signal, a CUDA error, a library's status or an exception's class
     access: str | None = None  # "read" or "write", where the processor tells
     at: Location | None = None
     output: str = ""  # the last line that the target printed
     detail: str = ""  # an exception's message
+    source: str = ""  # the function that returned the status, or raised the exception
 
     @property
     def is_an_assertion(self) -> bool:
@@ -92,7 +101,13 @@ class Fault:
     def __str__(self) -> str:
         where = f" on {f'a {self.access}' if self.access else 'an access'} {self.at}" if self.at else ""
         printed = f", after printing {self.output!r}" if self.output else ""
-        return self.what + where + printed + f": {self.detail}" * bool(self.detail)
+        return fault_words(self.what, self.source) + where + printed + (f": {self.detail}" if self.detail else "")
+
+
+def fault_words(what: str, source: str) -> str:
+    if not source:
+        return "a result of the wrong shape" if what == WRONG_SHAPE else what
+    return f"{source} returned {what}" if what.isupper() else f"{what} in {source}"
 
 
 @dataclass(frozen=True)
@@ -108,3 +123,11 @@ def gather(mismatches: Sequence[tuple[Tensor, Mismatch]], strays: Iterable[Stray
     """Where both the result and its mask are wrong, the result stands for both."""
     wrong = next((mismatch for operand, mismatch in mismatches if operand.role == "output"), None)
     return Observation(wrong, tuple(each for operand, each in mismatches if operand.role == "input"), tuple(strays))
+
+
+class Trace(NamedTuple):
+    """Of one call to a user's function."""
+
+    steps: tuple[int, ...]  # from line to line
+    seconds: float | None  # None if it compiled
+    unheld: tuple[str, ...] = ()  # the autotuners that it met, and for which no configuration was chosen

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from gemmharness.model.errors import BadInput, unknown
-from gemmharness.model.tensor import OPERANDS, Tensor
+from gemmharness.model.tensor import Tensor
 from gemmharness.model.units import GIB
 
 GUARDS = ("fold", "fence", "dense")
@@ -19,16 +19,13 @@ KEPT_ALIGNMENT = 16  # what selects a kernel, and so survives a move to a line o
 @dataclass(frozen=True)
 class Placement:
     guard: str
-    flush: tuple[
-        tuple[str, str], ...
-    ] = ()  # (operand, side): its start or end is at unmapped memory, or it lies across a line
+    # By tensor: its "start" or "end" is at unmapped memory, or it lies across a "line".
+    flush: tuple[tuple[str, str], ...] = ()
 
     def __post_init__(self) -> None:
         if self.guard not in GUARDS:
             raise unknown("guard", self.guard, GUARDS)
         for name, side in self.flush:
-            if name not in OPERANDS:
-                raise unknown("placement key", name, ("guard", *OPERANDS))
             if side not in SIDES:
                 raise unknown(f"placement of {name}", side, SIDES)
             if side != "line" and self.guard != "fence":
@@ -60,7 +57,7 @@ def back_from_end(operand: Tensor, alignment: int) -> int:
 
 def past_a_line(operand: Tensor) -> int:
     """How far above one line the base goes, so that a later line cuts the middle column about in half."""
-    middle = (operand.columns // 2 * abs(operand.ld) + operand.rows // 2 * abs(operand.step)) * operand.dtype.size
+    middle = sum(dim.length // 2 * abs(dim.stride) for dim in operand.dims if dim.kind != "batch") * operand.dtype.size
     alignment = max(KEPT_ALIGNMENT, operand.alignment)
     back = middle - (middle + skew(operand)) % alignment
     return -(back if back > 0 else back + alignment) % LINE

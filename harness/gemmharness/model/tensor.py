@@ -1,22 +1,41 @@
-"""One buffer as it lies in memory: all that the guards and the solver see of a case."""
+"""One buffer as it lies in memory, at any rank: all that the guards and the search see of a call."""
 
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from gemmharness.model.dtypes import DType
 
-MATRICES = ("a", "b", "c", "d")
-OPERANDS = (*MATRICES, "bias", "aux", "scales", "workspace")
-
 Role = Literal["input", "output", "scratch"]
 
 
-class Axis(NamedTuple):
-    """A stride that a case can set: `number` things of `width` elements each, `stride` elements apart.
+class Slot(IntEnum):
+    """A tensor's place in a call. It picks the tensor's data, its ring and the seed's bits that place it."""
 
-    The things are an operand's stored columns, or the members of its batch.
+    A, B, C, D, BIAS, AUX, SCALES, WORKSPACE = range(8)
+
+
+class Dim(NamedTuple):
+    """One dimension. `size` and `label` name the call's fields that set its length and its stride, where any do."""
+
+    size: str
+    length: int
+    label: str
+    stride: int  # in elements
+    kind: Literal["step", "ld", "inc", "batch"]  # a target may read the padding after the last of a step or an ld
+
+
+class Axis(NamedTuple):
+    """A stride that a call can set: `number` things of `width` elements each, `stride` elements apart.
+
+    The things are a matrix's stored columns, a vector's elements, or the entries of a batch.
     """
 
-    operand: "Tensor"
+    tensor: "Tensor"
+    kind: str
     field: str
     stride: int  # without its sign
     count_field: str
@@ -27,7 +46,7 @@ class Axis(NamedTuple):
 
     @property
     def size(self) -> int:
-        return self.operand.dtype.size
+        return self.tensor.dtype.size
 
     @property
     def padding(self) -> int:
@@ -36,14 +55,14 @@ class Axis(NamedTuple):
 
     @property
     def is_batch(self) -> bool:
-        return self.count_field == "batch"
+        return self.kind == "batch"
 
     def at(self, stride: int) -> dict[str, int]:
         return {self.field: self.sign * stride}
 
 
 class Runs(NamedTuple):
-    """An operand's elements lie in runs of `width` bytes, one at each point of a lattice."""
+    """A tensor's elements lie in runs of `width` bytes, one at each point of a lattice."""
 
     width: int
     lattice: tuple[tuple[int, int], ...]  # a count and a stride in bytes for each direction, nearest first
@@ -62,116 +81,146 @@ class Runs(NamedTuple):
         return starts
 
 
-class Tensor(NamedTuple):
-    """`shape` is logical (A is m × k however it is stored), and all strides are in elements.
-
-    A *column* is always a stored one: `rows` elements that lie `step` apart, `ld` away from the next column.
-    The *base* is the operand's lowest address. With negative strides, its first element lies higher.
-    """
+@dataclass(frozen=True)
+class Tensor:
+    """Its *base* is its lowest address. With negative strides, its first element lies higher."""
 
     name: str
+    slot: Slot
     role: Role
     dtype: DType
-    dims: tuple[str, str]  # the case's fields that give `shape`, where any do
-    shape: tuple[int, int]
-    outer: int  # the axis along which `ld` steps
-    ld: int
-    step: int = 1
-    batch: int = 1
-    stride: int = 0  # from one member of the batch to the next
+    dims: tuple[Dim, ...]  # innermost first
     offset: int = 0
-    conjugate: bool = False
+    is_view: bool = False  # its strides may be anything
+    alias: str = ""  # the tensor that plays its part in calls that lack it
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((int(self.slot), self.dtype.code, self.offset, *self.shape, *self.strides))
 
     @property
-    def rows(self) -> int:
-        return self.shape[1 - self.outer]
+    def known_as(self) -> str:
+        """A bug in an output shows in whichever tensor the call writes, so findings have one name for both."""
+        return self.alias or self.name
 
     @property
-    def columns(self) -> int:
-        return self.shape[self.outer]
+    def title(self) -> str:
+        return title(self.name)
 
     @property
-    def strides(self) -> tuple[int, int, int]:
-        """Along the batch, and then along `shape`."""
-        return (self.stride, self.step, self.ld) if self.outer else (self.stride, self.ld, self.step)
+    def offset_field(self) -> str:
+        """Which only operands have."""
+        return f"offset_{self.name}"
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        """Without the batch."""
+        return tuple(dim.length for dim in self.dims if dim.kind != "batch")
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return tuple(dim.stride for dim in self.dims)
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        """The call's sizes that give its shape."""
+        return {dim.size: dim.length for dim in self.dims if dim.size and dim.kind != "batch"}
+
+    @cached_property
     def elements(self) -> int:
-        return self.batch * self.shape[0] * self.shape[1]
+        return math.prod(dim.length for dim in self.dims)
 
-    @property
+    @cached_property
     def span(self) -> int:
-        """The bytes that a target may read: `ld × columns` elements of each member, and what lies between members."""
-        member = member_extent(self.rows, self.columns, self.ld, self.step)
-        return (abs(self.stride) * (self.batch - 1) + member) * self.dtype.size
+        """The bytes that a target may read."""
+        return extent(self.dims) * self.dtype.size
 
-    @property
+    @cached_property
     def origin(self) -> int:
         """The bytes from the base to the first element."""
-        if self.ld >= 0 and self.step >= 0 and self.stride >= 0:
-            return 0
-        return sum((count - 1) * -stride for count, stride in self._directions() if stride < 0) * self.dtype.size
+        return sum((dim.length - 1) * -dim.stride for dim in self._taken if dim.stride < 0) * self.dtype.size
 
     @property
     def alignment(self) -> int:
         """The least that its base must have."""
         return 256 if self.role == "scratch" else self.dtype.size
 
-    @property
-    def overlaps(self) -> bool:
-        """Whether two elements may share an address, other than as members of a batch whose stride is 0."""
-        batch = self.batch if self.stride else 1
-        return overlap((batch, self.stride), (self.columns, self.ld), (self.rows, self.step))
+    @cached_property
+    def is_broadcast(self) -> bool:
+        """Whether the entries of its batch are all one."""
+        return any(dim.kind == "batch" and not dim.stride for dim in self._taken)
 
-    @property
+    @cached_property
+    def overlaps(self) -> bool:
+        """Whether two elements may share an address, other than by a broadcast."""
+        return overlap(dim for dim in self._taken if dim.stride or dim.kind != "batch")
+
+    @cached_property
     def axes(self) -> tuple[Axis, ...]:
-        ld, stride, name = self.ld, self.stride, self.name
-        found = []
-        if name in MATRICES or name == "aux":
-            width = packed_ld(self.rows, self.step)
-            fields = (self.dims[self.outer], self.columns, self.dims[1 - self.outer])
-            found.append(Axis(self, f"ld{name}", abs(ld), *fields, width, -1 if ld < 0 else 1))
-        if self.batch > 1:
-            width = max(member_extent(self.rows, self.columns, ld, self.step), 1)
-            found.append(
-                Axis(self, f"stride_{name}", abs(stride), "batch", self.batch, "", width, -1 if stride < 0 else 1)
+        return tuple(
+            Axis(
+                self, dim.kind, dim.label, abs(dim.stride), dim.size, dim.length,
+                self.dims[index - 1].size if index and dim.kind != "batch" else "",
+                packed(self.dims[:index], dim.kind), -1 if dim.stride < 0 else 1,
             )
-        return tuple(found)
+            for index, dim in enumerate(self.dims)
+            if dim.label and dim.kind != "step" and (dim.kind != "batch" or dim.length > 1)
+        )  # fmt: skip
 
     def runs(self, gap: int) -> Runs:
         """Elements that lie within `gap` bytes of each other count as one run."""
         size = self.dtype.size
         width = size if self.elements else 0
         lattice: list[tuple[int, int]] = []
-        for stride, count in sorted((abs(stride) * size, count) for count, stride in self._directions()):
+        for stride, count in sorted((abs(dim.stride) * size, dim.length) for dim in self._taken):
             if not lattice and stride - width <= gap:
                 width += (count - 1) * stride
             else:
                 lattice.append((count, stride))
         return Runs(width, tuple(lattice))
 
-    def _directions(self) -> list[tuple[int, int]]:
-        directions = ((self.batch, self.stride), (self.columns, self.ld), (self.rows, self.step))
-        return [each for each in directions if each[0] > 1] if self.elements else []
+    @cached_property
+    def _taken(self) -> list[Dim]:
+        """The dimensions whose strides reach another element."""
+        return [dim for dim in self.dims if dim.length > 1] if self.elements else []
 
 
-def packed_ld(rows: int, step: int) -> int:
-    return max(rows * max(abs(step), 1), 1)
+def title(name: str) -> str:
+    """A tensor's name in a sentence. As in BLAS, the vectors x and y stay small."""
+    return name if name in ("x", "y") else name.upper()
 
 
-def member_extent(rows: int, columns: int, ld: int, step: int) -> int:
-    """`ld × columns`. A view may be handed to a BLAS either way round, so it gets the larger of the two."""
-    if step == 1 and ld >= rows:
-        return ld * columns
-    last = abs(ld) * (columns - 1) + abs(step) * (rows - 1) + 1
-    return max(abs(ld) * columns, abs(step) * rows, last) if rows and columns else 0
+def extent(dims: Iterable[Dim]) -> int:
+    """The elements that a target may read: `ld × columns` of a matrix, and up to the last of anything else.
+
+    A view may be handed to a BLAS either way round, so it gets the larger of the two.
+    """
+    reach, whole = 1, 0
+    for _, length, _, stride, kind in dims:
+        if not length:
+            reach = whole = 0
+            continue
+        if kind in ("step", "ld"):
+            whole = max(whole, abs(stride) * length)
+        else:
+            reach, whole = max(reach, whole), 0
+        reach += abs(stride) * (length - 1)
+    return max(reach, whole)
 
 
-def overlap(*directions: tuple[int, int]) -> bool:
-    """False if the (count, stride) pairs nest, each stepping past all that the shorter ones cover."""
+def packed(inner: Sequence[Dim], kind: str) -> int:
+    """The stride that leaves no padding round the inner dimensions."""
+    return max(extent(inner), inner[-1].length if inner and kind == "ld" else 1, 1)
+
+
+def overlap(dims: Iterable[Dim]) -> bool:
+    """False if the dimensions nest, each stepping past all that the shorter ones cover."""
     covered = 1
-    for stride, count in sorted((abs(stride), count) for count, stride in directions if count > 1):
+    for stride, count in sorted((abs(dim.stride), dim.length) for dim in dims if dim.length > 1):
         if stride < covered:
-            return all(count for count, _ in directions)
+            return True
         covered += (count - 1) * stride
     return False

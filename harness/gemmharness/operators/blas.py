@@ -1,101 +1,164 @@
-"""From a case's fields to its operands."""
+"""What the BLAS operators share: their order and scalars, matrices with leading dimensions, and the checks of both."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
 
-from gemmharness.model.dtypes import DTYPES, DType, Types
-from gemmharness.model.tensor import Role, Tensor, member_extent
-from gemmharness.model.units import ceil_div, round_up
+from gemmharness.model import (
+    DTYPES,
+    MAX_INT,
+    BadInput,
+    Call,
+    Changes,
+    Departure,
+    Dim,
+    Fields,
+    Matrix,
+    Parameter,
+    Product,
+    Role,
+    Slot,
+    Types,
+    extent,
+    packed,
+    title,
+)
 
-Fields = Mapping[str, Any]
+ORDERS = ("col", "row")
+TRANSPOSES = ("N", "T", "C")
+MAX_SCALAR = 32  # leaves room for a sum within the 256 that bf16 holds exactly
+_OTHER_SCALARS = (2, 3, -1, *range(4, MAX_SCALAR + 1), *range(-2, -MAX_SCALAR - 1, -1))
 
-EPILOGUES = ("none", "bias", "relu", "relu_bias", "relu_aux", "relu_aux_bias")
-VECTOR = 16  # bytes: each bias vector, each scale and each column of the mask starts on such a boundary
-SCALES = ("a", "b", "d")
-
-_DIMS = {"a": ("m", "k"), "b": ("k", "n"), "c": ("m", "n"), "d": ("m", "n"), "aux": ("", "n")}
-
-
-def outer_axis(fields: Fields, name: str) -> int:
-    """The logical axis along which a matrix's ld steps."""
-    return int(name == "aux" or (fields.get(f"trans{name}", "N") == "N") == (fields["order"] == "col"))
-
-
-def stored_dims(fields: Fields, name: str) -> tuple[str, str]:
-    """The fields that give a matrix's stored rows and columns."""
-    first, second = _DIMS[name]
-    return (first, second) if outer_axis(fields, name) else (second, first)
-
-
-def stored_shape(fields: Fields, name: str) -> tuple[int, int]:
-    rows, columns = stored_dims(fields, name)
-    return fields[rows] if rows else _mask_rows(fields["m"]), fields[columns]
-
-
-def step_of(fields: Fields, name: str) -> int:
-    """The distance between the elements of a stored column, which is 1 unless the matrix is a view."""
-    step: int | None = fields.get(f"step_{name}")
-    return 1 if step is None else step
-
-
-def bias_dimension(fields: Fields) -> str:
-    """A bias runs along the output's stored columns. ReLU's mask makes those lie along m, whatever the order."""
-    return "n" if fields["order"] == "row" and "aux" not in fields["epilogue"] else "m"
-
-
-def bias_ld(fields: Fields, dtype: DType) -> int:
-    return round_up(max(fields[bias_dimension(fields)], 1), VECTOR // dtype.size)
-
-
-def types_of(fields: Fields) -> Types:
-    return Types(*(fields[name] for name in Types._fields))
+ORDER = Parameter(
+    "order", ORDERS, {"row_major": Departure("row-major order", ("row",))}, "layout",
+    drawn=("col", "col", "col", "row"), optional=True, lays_out=True, mirrors=True,
+)  # fmt: skip
+ALPHA = Parameter(
+    "alpha", (1, 2, 0, *_OTHER_SCALARS[1:]),
+    {"alpha_zero": Departure("alpha = 0", (0,), is_a_path=True), "alpha": Departure("alpha ≠ 1", {*_OTHER_SCALARS})},
+    "scalars", drawn=(1, 1, 1, 1, -1, 2, 3, 0),
+)  # fmt: skip
+BETA = Parameter(
+    "beta", (0, 1, *_OTHER_SCALARS),
+    {"beta": Departure("beta ≠ 0", {1, *_OTHER_SCALARS}), "beta_scales": Departure("beta ≠ 1", {*_OTHER_SCALARS})},
+    "scalars", drawn=(0, 0, 0, 1, 1, -1, 2, -3),
+    plain="beta = 0", contrast=(2, 1),  # with 1, leaving the output as it is may be right
+)  # fmt: skip
+NO_SCALARS = {"alpha": (1,), "beta": (0,)}  # what a target takes that has neither
 
 
-def with_an_ld(fields: Fields) -> tuple[str, ...]:
-    """The names of the case's operands that have one."""
-    separate = fields["ldd"] is not None or DTYPES[fields["out_dtype"]].is_fp8
-    return ("a", "b", "c") + ("d",) * separate + ("aux",) * ("aux" in fields["epilogue"])
+def transpose(field: str, name: str) -> Parameter:
+    departures = {f"{name}_transposed": Departure(f"{title(name)} transposed", ("T", "C"))}
+    plain = f"{title(name)} not transposed"
+    return Parameter(field, TRANSPOSES, departures, "layout", lays_out=True, plain=plain, contrast=("T",))
 
 
-def operands(fields: Fields) -> Iterator[Tensor]:
-    """All but the workspace."""
-    types = types_of(fields)
-    separate = fields["ldd"] is not None
-    yield _matrix(fields, "a", "input", DTYPES[types.dtype])
-    yield _matrix(fields, "b", "input", DTYPES[types.dtype_b or types.dtype])
-    yield _matrix(fields, "c", "input" if separate else "output", types.c)
-    if separate:
-        yield _matrix(fields, "d", "output", DTYPES[types.out_dtype])
-    if "bias" in fields["epilogue"]:
-        yield _bias(fields, types.bias)
-    if "aux" in fields["epilogue"]:
-        yield _matrix(fields, "aux", "output", DTYPES["u8"])
-    if DTYPES[types.dtype].is_fp8:
-        yield Tensor("scales", "input", DTYPES["f32"], ("", ""), (1, len(SCALES)), 1, VECTOR // 4)
+@lru_cache(4096)  # so that calls that share a tensor share what has been worked out about it
+def matrix(
+    name: str, slot: Slot, role: Role, dtype: str, dims: tuple[tuple[Any, ...], ...], offset: int = 0, **more: Any
+) -> Matrix:
+    """`dims` are the fields of each `Dim`, with None for a stride that is packed."""
+    built: list[Dim] = []
+    for size, length, label, stride, kind in dims:
+        if stride is None:
+            stride = extent(built) if kind == "batch" else packed(built, kind)
+        built.append(Dim(size, length, label, stride, kind))
+    return Matrix(name, slot, role, DTYPES[dtype], tuple(built), offset, **more)
 
 
-def workspace(size: int) -> tuple[Tensor, ...]:
-    return (Tensor("workspace", "scratch", DTYPES["u8"], ("", ""), (size, 1), 1, size),) if size else ()
+def batch_dim(fields: Fields, name: str) -> tuple[Any, ...]:
+    return "batch", fields["batch"], f"stride_{name}", fields[f"stride_{name}"], "batch"
 
 
-def _mask_rows(m: int) -> int:
-    """The auxiliary output is ReLU's mask: a bit for each output, lowest first, in columns of whole 128-bit words."""
-    return ceil_div(m, 8 * VECTOR) * VECTOR
+def workspace(size: int) -> Matrix:
+    dims = (("", size, "", 1, "step"), ("", 1, "", size, "ld"), ("", 1, "", 0, "batch"))
+    return matrix("workspace", Slot.WORKSPACE, "scratch", "u8", dims)
 
 
-def _bias(fields: Fields, dtype: DType) -> Tensor:
-    ld, stride, along_m = bias_ld(fields, dtype), fields["stride_bias"], bias_dimension(fields) == "m"
-    dims, shape = (("m", ""), (fields["m"], 1)) if along_m else (("", "n"), (1, fields["n"]))
-    stride = ld if stride is None else stride
-    return Tensor("bias", "input", dtype, dims, shape, int(along_m), ld, 1, fields["batch"], stride)
+def scalar_range(types: Types) -> tuple[int, int]:
+    """The values of alpha and beta that leave room for one term and a bias."""
+    most = min(MAX_SCALAR, (types.limit - 1) // 2)
+    return 0 if DTYPES[types.out_dtype].kind == "uint" else -most, most
 
 
-def _matrix(fields: Fields, name: str, role: Role, dtype: DType) -> Tensor:
-    rows, columns = stored_shape(fields, name)
-    outer, ld = outer_axis(fields, name), fields[f"ld{name}"]
-    step, stride = step_of(fields, name), fields[f"stride_{name}"]
-    return Tensor(
-        name, role, dtype, _DIMS[name], (rows, columns) if outer else (columns, rows), outer, ld, step, fields["batch"],
-        member_extent(rows, columns, ld, step) if stride is None else stride, fields.get(f"offset_{name}", 0),
-        dtype.kind == "complex" and fields.get(f"trans{name}") == "C",
-    )  # fmt: skip
+def limit_scalars(fields: Changes) -> None:
+    low, high = scalar_range(Types(fields["dtype"], fields["out_dtype"], fields["compute"]))
+    fields |= {name: min(max(fields[name], low), high) for name in ("alpha", "beta")}
+
+
+class BlasCall(Call):
+    alpha: int
+    beta: int
+    tensors: tuple[Matrix, ...]
+    operands: tuple[Matrix, ...]
+    output: Matrix
+
+    @cached_property
+    def product(self) -> Product:
+        (m, k), (_, n) = (x.shape for x in self.tensors[:2])
+        return Product(self.tensors, m, n, k, self.alpha, self.beta, relu=False)
+
+    if TYPE_CHECKING:
+
+        def tensor(self, name: str) -> Matrix: ...
+
+    def _check(self) -> None:
+        operator, fields = self.operator, self.__dict__
+        for parameter in operator.parameters:
+            if isinstance(parameter.values[0], str):
+                self._check_name(parameter.name, parameter.values)
+        for field in ("alpha", "beta"):
+            self._check_int(field, *scalar_range(self.types), f", so that the result is exact in {self.out_dtype}")
+        for name in operator.names(fields):
+            signed = fields.get(f"step_{name}") is not None
+            for field in operator.layouts[name]:
+                if (value := fields[field]) is None and self.defaults[field] is None:
+                    continue
+                if type(value) is not int or not 0 <= value <= MAX_INT:
+                    is_stride = not field.startswith(("offset", "bytes"))
+                    self._check_int(
+                        field, -MAX_INT if is_stride and (signed or field.startswith(("ld", "inc"))) else 0, MAX_INT
+                    )
+        for x in self.tensors:
+            self._check_strides(x)
+        del fields["tensors"]  # a stride that is never taken is now packed
+
+    def _check_strides(self, x: Matrix) -> None:
+        """A batch stride that is packed, or never taken, is held as None, so that equal calls are equal."""
+        inner, outer, batch = x.dims
+        if outer.label:
+            self._derive(outer.label, outer.stride)
+        if outer.kind == "inc" and not outer.stride:
+            raise BadInput(f"{outer.label} is 0, but an increment must be positive or negative")
+        if outer.label and outer.kind == "ld" and not x.is_view and x.ld < max(x.rows, 1):
+            holds = f"{inner.size} = {x.rows} elements" if inner.size else f"{x.rows} bytes"
+            raise BadInput(
+                f"{outer.label} is {x.ld}, but must be at least {max(x.rows, 1)}: "
+                f"each stored {self._line(x)} of {x.title} holds {holds}"
+            )
+        if x.role == "output" and (x.is_broadcast or x.overlaps):
+            raise BadInput(f"the strides of {x.title} make its elements overlap, which an output's may not")
+        if batch.label and (x.batch == 1 or (outer.label and x.stride == extent((inner, outer)))):
+            self._set(batch.label, None)
+        if (held := self.__dict__.get(f"bytes_{x.name}")) is not None:
+            self._check_buffer(x, held)
+
+    def _check_buffer(self, x: Matrix, held: int) -> None:
+        """A BLAS matrix is `ld × columns`. A view or a bias ends with its last element."""
+        ld, size = x.dims[1].label, x.dtype.size
+        tight = replace(x, dims=tuple(dim._replace(kind="inc") for dim in x.dims)).span if x.elements else 0
+        if held >= (needed := x.offset * size + (x.span if ld and not x.is_view else tight)):
+            return
+        why = f"{ld} = {x.ld:,} × {x.columns:,} {self._line(x)}s" if ld else f"{x.rows:,} elements"
+        why += f" × {size} bytes"
+        if x.batch > 1:
+            why += f", for {x.batch:,} batch entries that lie {x.stride:,} elements apart"
+        if x.offset:
+            why += f", after an offset of {x.offset:,} elements"
+        raise BadInput(
+            f"the buffer of {x.title} holds {held} bytes, but the call needs {needed} ({why}): "
+            "this is the caller's bug, not the library's"
+        )
+
+    def _line(self, x: Matrix) -> str:
+        return "column" if self.order == "col" or x.slot == Slot.AUX else "row"

@@ -1,24 +1,20 @@
-"""A case as a JSON object."""
+"""A call as a JSON object."""
 
 import json
 from typing import Any
 
-from gemmharness.model.call import DIMENSIONS, FIELDS, Case
-from gemmharness.model.dtypes import usual_compute
-from gemmharness.model.errors import BadInput, shown, unknown
-from gemmharness.model.placement import Placement
+from gemmharness.model import BadInput, Call, Operator, Placement, Types, listed, shown, unknown, usual_compute
+from gemmharness.operators import OPERATORS
 
 FORMAT = 1
-
-_ALWAYS_WRITTEN = (*DIMENSIONS, "transa", "transb", "lda", "ldb", "ldc", "batch", "dtype")
-_NAMES = dict.fromkeys(("order", "dtype", "dtype_b", "out_dtype", "compute", "epilogue"), str.lower)
-_NAMES |= {"transa": str.upper, "transb": str.upper}
+_UNNAMED = "gemm"  # the routine of a case that names none
 
 
-def to_json(case: Case) -> dict[str, Any]:
-    defaults = FIELDS | {"out_dtype": case.dtype, "compute": usual_compute(case.dtype, case.out_dtype)}
-    data: dict[str, Any] = {"format": FORMAT}
-    data |= {key: value for key, value in case.fields().items() if key in _ALWAYS_WRITTEN or value != defaults[key]}
+def to_json(case: Call) -> dict[str, Any]:
+    operator = case.operator
+    defaults = case.defaults | {"out_dtype": case.dtype, "compute": usual_compute(case.dtype, case.out_dtype)}
+    data: dict[str, Any] = {"format": FORMAT} | ({} if operator.name == _UNNAMED else {"routine": operator.name})
+    data |= {key: x for key, x in case.fields().items() if key in operator.always_written or x != defaults[key]}
     if case.algo:
         data["algo"] = dict(case.algo)
     if case.placement:
@@ -26,22 +22,26 @@ def to_json(case: Case) -> dict[str, Any]:
     return data
 
 
-def to_line(case: Case) -> str:
+def to_line(case: Call) -> str:
     return json.dumps(to_json(case))
 
 
-def from_line(line: str | bytes) -> Case:
+def from_line(line: str | bytes) -> Call:
     return from_json(json.loads(line))
 
 
-def from_json(data: object) -> Case:
+def from_json(data: object) -> Call:
     if not isinstance(data, dict):
         raise BadInput(f"a case is one JSON object, not {shown(data)}")
     check_format(data)
-    values = {key: _value(key, value) for key, value in data.items() if key != "format"}
-    if missing := [key for key in DIMENSIONS if key not in values]:
-        raise BadInput(f"a case needs m, n and k, and this one lacks {', '.join(missing)}")
-    return Case(**values)
+    routine = str(data.get("routine", _UNNAMED)).strip().lower()
+    if routine not in OPERATORS:
+        raise unknown("routine", data["routine"], OPERATORS)
+    operator = OPERATORS[routine]
+    values = {key: _value(operator, key, value) for key, value in data.items() if key not in ("format", "routine")}
+    if missing := [key for key in operator.sizes if key not in values]:
+        raise BadInput(f"a case needs {listed(operator.sizes)}, and this one lacks {', '.join(missing)}")
+    return operator.call(**values)
 
 
 def check_format(data: dict[str, Any]) -> None:
@@ -50,16 +50,20 @@ def check_format(data: dict[str, Any]) -> None:
         raise BadInput(f"format is {shown(version)}, but this gemmfuzz reads format {FORMAT}")
 
 
-def _value(key: str, value: object) -> Any:
-    if key not in FIELDS:
-        raise unknown("key", key, ("format", *FIELDS))
+def spelt(key: str, text: str) -> str:
+    """A name as a call holds it, in whichever case a user wrote it."""
+    return text.strip().upper() if key.startswith("trans") else text.strip().lower()
+
+
+def _value(operator: Operator, key: str, value: object) -> Any:
+    if key not in operator.call.defaults:
+        raise unknown("key", key, ("format", "routine", *operator.call.defaults))
     if key == "algo" and isinstance(value, dict):
         return {name: _whole(setting) for name, setting in value.items()}
     if key == "placement":
         return _placement(value)
-    if key in _NAMES and isinstance(value, str):
-        return _NAMES[key](value.strip())
-    return _whole(value)
+    is_a_name = key in Types._fields or isinstance(operator.call.defaults[key], str)
+    return spelt(key, value) if is_a_name and isinstance(value, str) else _whole(value)
 
 
 def _whole(value: object) -> object:

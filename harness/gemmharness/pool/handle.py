@@ -8,18 +8,26 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import Any
 
-from gemmharness.model.budget import Budget
-from gemmharness.model.call import Case
-from gemmharness.model.errors import CannotTest, HarnessError
-from gemmharness.model.observation import Fault, Location, Observation, locate
-from gemmharness.model.placement import GUARD_REGION
-from gemmharness.model.units import MIB
-from gemmharness.model.verdict import Verdict, judge
+from gemmharness.model import (
+    GUARD_REGION,
+    MIB,
+    Budget,
+    Call,
+    CannotTest,
+    Fault,
+    HarnessError,
+    Location,
+    Observation,
+    Verdict,
+    judge,
+    locate,
+    requests,
+)
 from gemmharness.process.child import Child, Died
 from gemmharness.process.forkserver import AHEAD
 from gemmharness.process.memfile import memory_file
 from gemmharness.process.status import MAX_BATCH, Status
-from gemmharness.targets import Spec, imported_ahead
+from gemmharness.targets import Spec
 
 _TICK = 0.05
 _START_SECONDS = 180
@@ -37,12 +45,12 @@ class Lost(Exception):
 
 
 class Worker:
-    def __init__(self, spec: Spec, budget: Budget, *, warm: bool = False) -> None:
+    def __init__(self, spec: Spec, budget: Budget, *, warm: bool | None) -> None:
         """Returns at once; the worker loads its target in the background."""
         self._spec, self._budget = spec, budget
         descriptor = memory_file("gemmfuzz-status")
         self._status = Status(descriptor)
-        self.child = Child("gemmharness.worker.service", [descriptor], {AHEAD: " ".join(imported_ahead(spec))})
+        self.child = Child("gemmharness.worker.service", [descriptor], {AHEAD: " ".join(spec.imported_ahead)})
         os.close(descriptor)
         self.child.send((spec, warm))
         self._started = False
@@ -64,19 +72,19 @@ class Worker:
             raise CannotTest(f"{self._spec} did not load within {_START_SECONDS} s") from None
 
     def describe(self) -> Any:
-        self.child.send(("describe",))
+        self.child.send(requests.Describe())
         try:
             return self._await(lambda _: _START_SECONDS)
         except (Died, Lost):
             raise CannotTest(f"the worker was lost while asking {self._spec} for its version") from None
 
-    def send(self, message: str, *arguments: object) -> None:
-        self.fresh &= message not in ("run", "batch", "measure")
+    def send(self, request: object) -> None:
+        self.fresh &= not isinstance(request, requests.Run | requests.RunBatch | requests.Measure)
         self.child.forget_output()
         self._status.clear()
-        self.child.send((message, *arguments))
+        self.child.send(request)
 
-    def answer(self, cases: Sequence[Case], seconds: Callable[[int], float], memory: float) -> Any:
+    def answer(self, cases: Sequence[Call], seconds: Callable[[int], float], memory: float) -> Any:
         """To a message about these cases, each of which has its `seconds` in the target.
 
         Raises Lost if none comes, or the worker grows by `memory` bytes.
@@ -122,7 +130,7 @@ class Worker:
             raise answer
         return answer
 
-    def _post_mortem(self, case: Case) -> Verdict:
+    def _post_mortem(self, case: Call) -> Verdict:
         crash = self._status.crash()
         status = -crash.signal if crash else self.child.exit_status()
         how, output = _ending(status), self.child.last_output()
@@ -133,16 +141,16 @@ class Worker:
         at = self._nearest(case, crash.address) if crash and crash.address else None
         return judge(Observation(fault=Fault(how, crash.access if crash else None, at, output)), fatal=True)
 
-    def _nearest(self, case: Case, address: int) -> Location | None:
-        bases = self._status.addresses(len(case.operands))
-        places = [locate(operand, address - base) for operand, base in zip(case.operands, bases, strict=True)]
+    def _nearest(self, case: Call, address: int) -> Location | None:
+        bases = self._status.addresses(len(case.tensors))
+        places = [locate(operand, address - base) for operand, base in zip(case.tensors, bases, strict=True)]
         nearest = min(places, key=lambda place: 0 if place.region == "inside" else place.distance)
         return nearest if nearest.region == "inside" or nearest.distance <= GUARD_REGION else None
 
 
 def survey(spec: Spec) -> Spec:
     """A user's file as a whole Spec, which takes a worker to import it."""
-    worker = Worker(spec, Budget())
+    worker = Worker(spec, Budget(), warm=None)
     with closing(worker.child):
         whole: Spec = worker.first_answer()
     return whole

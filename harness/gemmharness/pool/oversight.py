@@ -4,12 +4,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from gemmharness.guard.admission import MAX_SECONDS
-from gemmharness.model.algo import NO_ALGO, Algo
-from gemmharness.model.call import Case
-from gemmharness.model.errors import BadInput, Skipped
-from gemmharness.model.verdict import Verdict
+from gemmharness.model import Algo, BadInput, Call, Interface, Skipped, Trace, Verdict, requests
 from gemmharness.pool.ordinary import ordinary
-from gemmharness.pool.pace import Pace, Trace, halvings
+from gemmharness.pool.pace import Pace, halvings
 
 if TYPE_CHECKING:
     from gemmharness.harness import Harness
@@ -18,18 +15,16 @@ _NEAR_THE_LIMIT = 10  # a call is, if it takes this part of it
 
 
 class Oversight:
-    def __init__(self, harness: "Harness", ask: Callable[..., Any]) -> None:
-        self._harness, self._ask = harness, ask
+    def __init__(self, harness: "Harness", ask: Callable[..., Any], interface: Interface) -> None:
+        self._harness, self._ask, self._interface = harness, ask, interface
         self.pace = Pace()
         self.unheld: set[str] = set()  # the autotuners that ran with only their first configuration
 
-    def completed(self, case: Case) -> Case:
+    def completed(self, case: Call) -> Call:
         """With the configuration and the workspace that the function will be given. Raises Skipped."""
-        description = self._harness.description
-        assert description.interface
-        algo = case.algo.without("workspace") or next(iter(description.domain.configs), NO_ALGO)
-        if "workspace" in description.interface.parameters:
-            size = self._ask("workspace", case.configured(algo))
+        algo = case.algo.without("workspace") or self._harness.domain(case).configs[0]
+        if "workspace" in self._interface.parameters:
+            size = self._ask(requests.SizeWorkspace(case.configured(algo)))
             if isinstance(size, Verdict):
                 raise Skipped(f"its workspace could not be sized: {size.reason}")
             algo = Algo.trusted({**algo, "workspace": size}) if size else algo
@@ -37,15 +32,15 @@ class Oversight:
             raise Skipped(f"would take the function about {seconds:,.0f} s, and the limit is {MAX_SECONDS} s")
         return case if algo == case.algo else case.configured(algo)
 
-    def steps(self, case: Case, verdict: Verdict) -> tuple[int, ...]:
+    def steps(self, case: Call, verdict: Verdict) -> tuple[int, ...]:
         """Those from line to line that the function took for a case of the last batch."""
         trace = self._trace(case)
         self.unheld.update(trace.unheld)
-        if verdict.passed and self._harness.spec.device == "cpu":
+        if verdict.passed and self._harness.spec.device.is_host:
             self.pace.note(case, trace)
         return trace.steps
 
-    def excuse(self, case: Case, fatal: Verdict) -> Verdict | None:
+    def excuse(self, case: Call, fatal: Verdict) -> Verdict | None:
         """What a lost worker really shows, if that is no bug."""
         if (fault := fatal.observation.fault) and fault.is_an_assertion and not self._needs_a_boundary(case):
             return Verdict("refused", fault.output or "an assertion failed on the GPU", fatal=True)
@@ -53,31 +48,31 @@ class Oversight:
             return Verdict("skipped", slow, fatal=True)
         return None
 
-    def _needs_a_boundary(self, case: Case) -> bool:
+    def _needs_a_boundary(self, case: Call) -> bool:
         """Whether an assertion fires only past one. It is then an overflow that was caught, and no limit."""
         harness = self._harness
         try:
-            twin = ordinary(case, harness.description.domain)
+            twin = ordinary(case, harness.domain(case))
         except BadInput:
             return True
         if twin == case:
             return False
         if isinstance(placed := harness.place(twin), Verdict):
             return True
-        verdict = self._ask("run", placed, harness.admission.left_for(placed), seconds=harness.time_limit(placed))
+        verdict = self._ask(requests.Run(placed, harness.admission.left_for(placed)), harness.time_limit(placed))
         if verdict.fatal:
             harness.count_loss(is_a_fault=verdict.failed)
         return not ((fault := verdict.observation.fault) and fault.is_an_assertion)
 
-    def _shown_slow(self, case: Case) -> str | None:
+    def _shown_slow(self, case: Call) -> str | None:
         """Tells a slow function from one that hangs: on the way up to the case, its time nears the limit by degrees."""
         harness = self._harness
-        for smaller in halvings(case, harness.description.domain):
+        for smaller in halvings(case, harness.domain(case)):
             if isinstance(placed := harness.place(smaller), Verdict):
                 continue
             limit = harness.time_limit(placed)
             for _ in range(2):  # the first may be slow only for being the first
-                if self._ask("run", placed, harness.admission.left_for(placed), seconds=limit).fatal:
+                if self._ask(requests.Run(placed, harness.admission.left_for(placed)), limit).fatal:
                     harness.count_loss(is_a_fault=True)
                     return None
                 if (seconds := self._trace(placed).seconds) is not None and seconds < limit / _NEAR_THE_LIMIT:
@@ -88,6 +83,6 @@ class Oversight:
                     return f"the function is too slow for it: a smaller case takes {seconds:.2g} s; raise --timeout"
         return None
 
-    def _trace(self, case: Case) -> Trace:
-        trace: Trace | Verdict = self._ask("trace", case)
+    def _trace(self, case: Call) -> Trace:
+        trace: Trace | Verdict = self._ask(requests.LastTrace(case))
         return Trace((), None) if isinstance(trace, Verdict) else trace

@@ -3,51 +3,23 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any
 
-from gemmharness.model.budget import Budget, Stopped
-from gemmharness.model.call import Case
-from gemmharness.model.domain import Description
-from gemmharness.model.errors import BadInput, CannotTest
-from gemmharness.model.verdict import PASS, Verdict
+from gemmharness.model import PASS, BadInput, Budget, Call, CannotTest, Description, Stopped, Verdict
+from gemmharness.model.requests import Answer, Item, Request, RunBatch
+from gemmharness.pool.executor import Bounds, T
 from gemmharness.pool.handle import Lost, Worker
 from gemmharness.process.child import Child
 from gemmharness.process.status import Mark
 from gemmharness.targets import Spec
-from gemmharness.worker.batch import SEEN_ONCE, Item
-
-T = TypeVar("T")
+from gemmharness.worker.batch import SEEN_ONCE
 
 _MARKED: dict[int, Verdict] = {Mark.PASSED: PASS, Mark.FAILED: SEEN_ONCE}
 
 
-class Bounds(NamedTuple):
-    spares: int  # the most workers that may wait warm
-    memory: float  # by which the one in use may grow on the host
-
-
-class Workers(Protocol):
-    """What a harness needs of its workers, which may be on another machine."""
-
-    def describe(self) -> Description: ...
-
-    def is_fresh(self) -> bool:
-        """Whether the next case will be its worker's first."""
-
-    def renew(self, bounds: Bounds) -> None:
-        """Makes that so."""
-
-    def ask(self, message: str, case: Case, arguments: tuple[object, ...], seconds: float, bounds: Bounds) -> Any:
-        """The worker's answer, or a fatal verdict."""
-
-    def beside(self, function: Callable[..., T], *arguments: object) -> T:
-        """Calls a function on the workers' machine, with a budget as its last argument."""
-
-    def close(self) -> None:
-        """Ends them all. The next request starts another."""
-
-
 class WorkerPool:
+    """The executor for workers on this machine."""
+
     def __init__(self, spec: Spec, budget: Budget, guard: str) -> None:
         self._spec, self._budget = spec, budget
         self._start = partial(Worker, spec, budget, warm=guard != "dense")
@@ -66,25 +38,24 @@ class WorkerPool:
         if not self.is_fresh():
             self._replace(bounds)
 
-    def ask(self, message: str, case: Case, arguments: tuple[object, ...], seconds: float, bounds: Bounds) -> Any:
-        worker = self._ready()
-        worker.send(message, case, *arguments)
+    def ask(self, request: Request[Answer], seconds: float, bounds: Bounds) -> Answer | Verdict:
+        self._ready().send(request)
+        answer: Answer | Verdict
         try:
-            answer = self._answer([case], lambda _: seconds, bounds)
+            answer = self._answer([request.case], lambda _: seconds, bounds)
         except Lost as lost:
             answer = lost.verdict
         self._tidy([answer] if isinstance(answer, Verdict) else [], bounds)
         return answer
 
     def submit(self, items: Sequence[Item], bounds: Bounds) -> None:
-        """Starts a batch. Nothing else may be asked until it is collected."""
         while len(self._workers) > 1 + bounds.spares:
             self._dismiss(self._workers.pop())
-        self._ready().send("batch", items)
+        self._ready().send(RunBatch(items))
 
-    def collect(self, cases: Sequence[Case], seconds: Callable[[int], float], bounds: Bounds) -> list[Verdict | None]:
+    def collect(self, cases: Sequence[Call], seconds: Sequence[float], bounds: Bounds) -> list[Verdict | None]:
         try:
-            verdicts: list[Verdict | None] = self._answer(cases, seconds, bounds)
+            verdicts: list[Verdict | None] = self._answer(cases, lambda at: seconds[at % len(cases)], bounds)
         except Lost as lost:
             verdicts = [_MARKED.get(mark) for mark in self._workers[0].marks(len(cases))]
             verdicts[lost.index % len(cases)] = lost.verdict
@@ -107,7 +78,7 @@ class WorkerPool:
         self._workers[0].wait_until_started()
         return self._workers[0]
 
-    def _answer(self, cases: Sequence[Case], seconds: Callable[[int], float], bounds: Bounds) -> Any:
+    def _answer(self, cases: Sequence[Call], seconds: Callable[[int], float], bounds: Bounds) -> Any:
         try:
             return self._workers[0].answer(cases, seconds, bounds.memory)
         except (Stopped, BadInput, CannotTest):  # a worker ends once it has sent an error
@@ -121,10 +92,9 @@ class WorkerPool:
         unless it holds what a user's function has compiled.
         """
         fatal = [each for each in verdicts if each and each.fatal]
-        is_cheap = self._spec.device == "cpu" and not self._spec.is_user
         if any(each.kind != "skipped" for each in fatal):
             self._replace(bounds)
-        elif fatal or (is_cheap and self._workers[0].is_bloated()):
+        elif fatal or (self._spec.is_cheap_to_load and self._workers[0].is_bloated()):
             self._replace(bounds._replace(spares=len(self._workers) - 1))
 
     def _replace(self, bounds: Bounds) -> None:

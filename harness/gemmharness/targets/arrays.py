@@ -9,9 +9,7 @@ from typing import Any
 
 from gemmharness.backends.cpu import memory
 from gemmharness.guard.data import FINITE_POISON
-from gemmharness.model.dtypes import DType
-from gemmharness.model.errors import CannotTest
-from gemmharness.model.tensor import Tensor
+from gemmharness.model import CannotTest, DType, Matrix, Tensor
 
 _CACHED = 1 << 28  # bytes of GPU memory that a framework may keep between cases
 
@@ -26,7 +24,7 @@ class Arrays(ABC):
             raise CannotTest(f"the target needs {self.name} installed: {error}".splitlines()[0]) from None
         self._device = device
 
-    def matrix(self, x: Tensor, pointer: int, *, batched: bool) -> Any:
+    def matrix(self, x: Matrix, pointer: int, *, batched: bool) -> Any:
         first = int(not batched)
         return self.view(x, pointer, (x.batch, *x.shape)[first:], x.strides[first:])
 

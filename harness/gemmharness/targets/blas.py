@@ -5,14 +5,13 @@ import mmap
 import os
 import signal
 from ctypes import byref, c_char_p, c_int64, c_size_t, c_void_p
-from typing import Any
+from typing import Any, NamedTuple
 
 from gemmharness.backends.cpu import memory
 from gemmharness.backends.cpu.backend import HostBackend
-from gemmharness.model.call import MAX_INT, Case
-from gemmharness.model.domain import INT32_MAX, Domain, Form
-from gemmharness.model.dtypes import DTYPES, plain
-from gemmharness.model.errors import BadInput, CannotTest, Refused
+from gemmharness.model import DTYPES, INT32_MAX, MAX_INT, BadInput, CannotTest, Domain, Form, Refused, plain
+from gemmharness.operators.blas import ORDERS
+from gemmharness.operators.gemm import GEMM, Case
 from gemmharness.targets import openblas_library
 from gemmharness.targets.base import Pointers, Target, by_columns, digest, load_library, scalar
 from gemmharness.targets.settings import BLIS, MKL, OPENBLAS, settings
@@ -28,36 +27,47 @@ _VERSION_FUNCTIONS = ("openblas_get_config", "bli_info_get_version_str")
 _EXPERIMENT_SECONDS = 2
 
 
-class Blas(Target):
+class _Key(NamedTuple):
+    routine: str
+    dtype: str
+    batched: bool
+    wide: bool
+
+
+class Blas(Target[Case]):
     def __init__(self, path: str) -> None:
         self.backend = HostBackend()
         self._path, self._library = path, load_library(path)
-        self._symbols: dict[Form, str] = {}
+        self._symbols: dict[_Key, str] = {}
         for dtype, letter in _LETTERS.items():
             for wide in (False, True):
                 single = self._find(wide, f"cblas_{letter}gemm", f"{letter}gemm_")
                 batched = self._find(wide, f"cblas_{letter}gemm_batch_strided")
-                found = {Form(dtype, False, wide): single, Form(dtype, True, wide): single and batched}
+                found = {_Key("gemm", dtype, False, wide): single, _Key("gemm", dtype, True, wide): single and batched}
                 self._symbols |= {form: name for form, name in found.items() if name}
         if not self._symbols:
             raise BadInput(f"{path!r} exports no GEMM: neither cblas_sgemm nor sgemm_, nor their d, c, z or 64_ forms")
 
-    def domain(self) -> Domain:
+    def domains(self) -> list[Domain]:
         dtypes = list(dict.fromkeys(form.dtype for form in self._symbols))
-        narrow, wide = (all(Form(dtype, False, wide) in self._symbols for dtype in dtypes) for wide in (False, True))
+        narrow, wide = (
+            all(_Key("gemm", dtype, False, wide) in self._symbols for dtype in dtypes) for wide in (False, True)
+        )
         largest = MAX_INT if wide or self._reads_64_bits(dtypes[0]) else INT32_MAX
-        return Domain(
+        gemm = Domain(
+            operator=GEMM,
             types=plain(*dtypes),
-            orders=("col", "row") if all("cblas" in name for name in self._symbols.values()) else ("col",),
+            takes={"order": ORDERS} if all("cblas" in name for name in self._symbols.values()) else {},
             max_int=largest,
             max_batch=largest if any(form.batched for form in self._symbols) else 1,
             interleaves=False,
             knobs={"wide": (0, 1)} if narrow and wide else {},
         )
+        return [gemm]
 
     def entry_point(self, form: Form) -> str:
-        form = _widened(form)
-        return self._symbols.get(form) or self._symbols.get(form._replace(wide=not form.wide), "")
+        key = _key(form)
+        return self._symbols.get(key) or self._symbols.get(key._replace(wide=not key.wide), "")
 
     def versions(self) -> dict[str, str]:
         versions = {"library": self._path}
@@ -76,13 +86,13 @@ class Blas(Target):
             versions["version"] = f"BLIS {versions.get('version', '')} with its {kernels} kernels{hint}"
         return versions | digest(self._path) | settings(*OPENBLAS, *BLIS, *MKL)
 
-    def gemm(self, case: Case, pointers: Pointers) -> None:
+    def call(self, case: Case, pointers: Pointers) -> None:
         name = self._symbol(case)
         if "cblas" not in name:
             case, pointers = by_columns(case, pointers)
         # On a little-endian machine a 64-bit integer reads the same to a library that expects 32 bits.
         batched = case.batch > 1
-        a, b, c = ((c_void_p(pointers[x.name]), c_int64(x.ld), *[c_int64(x.stride)] * batched) for x in case.operands)
+        a, b, c = ((c_void_p(pointers[x.name]), c_int64(x.ld), *[c_int64(x.stride)] * batched) for x in case.tensors)
         by_value = _BY_VALUE.get(case.dtype)
         alpha, beta = (by_value(x) if by_value else scalar(x, DTYPES[case.dtype]) for x in (case.alpha, case.beta))
         numbers = (*map(c_int64, (case.m, case.n, case.k)), alpha, *a, *b, beta, *c, *[c_int64(case.batch)] * batched)
@@ -94,8 +104,8 @@ class Blas(Target):
             function(case.transa.encode(), case.transb.encode(), *references, c_size_t(1), c_size_t(1))
 
     def _symbol(self, case: Case) -> str:
-        form = _widened(Form.of(case))
-        if form.wide and form not in self._symbols and form._replace(batched=False) in self._symbols:
+        key = _key(form := Form.of(case))
+        if key.wide and key not in self._symbols and key._replace(batched=False) in self._symbols:
             raise Refused("the library has no strided batch function with 64-bit integers")
         if name := self.entry_point(form):
             return name
@@ -121,17 +131,17 @@ class Blas(Target):
             start = ctypes.addressof(ctypes.c_char.from_buffer(region))
             pointers = {"c": start + page, "b": start + 2 * page, "a": start + 3 * page}
             a, b, c = (
-                memory.view(pointers[x.name], memory.numpy_type(x.dtype), x.shape, x.strides[1:]) for x in case.operands
+                memory.view(pointers[x.name], memory.numpy_type(x.dtype), x.shape, x.strides[1:]) for x in case.tensors
             )
             a[0, 1] = b[1, 0] = 1
-            self.gemm(case, pointers)
+            self.call(case, pointers)
             os._exit(int(c[0, 0] != 1))
         finally:
             os._exit(1)
 
 
-def _widened(form: Form) -> Form:
-    return Form(form.dtype, form.batched, form.wide or form.long_stride)
+def _key(form: Form) -> _Key:
+    return _Key(form.routine, form.types.dtype, form.batched, form.wide or form.long_stride)
 
 
 def openblas(_: str) -> Blas:

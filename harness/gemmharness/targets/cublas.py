@@ -6,9 +6,8 @@ from functools import partial
 from typing import Any
 
 from gemmharness.backends import cuda
-from gemmharness.model.call import MAX_INT, Case
-from gemmharness.model.domain import Domain, Form, Rule
-from gemmharness.model.dtypes import COMPUTES
+from gemmharness.model import COMPUTES, MAX_INT, Domain, Form, Rule
+from gemmharness.operators.gemm import GEMM, MATRICES, Case
 from gemmharness.targets.base import Pointers, Target, by_columns, scalar
 from gemmharness.targets.nvidia import OPERATIONS, USUAL_WORKSPACE, WORKSPACES, Library
 
@@ -31,7 +30,7 @@ def _signatures() -> Iterator[tuple[str, tuple[Any, ...]]]:
             yield _name(batched, wide), (*head, c_void_p, *matrix, *matrix, c_void_p, *matrix, *tail)
 
 
-class Cublas(Target):
+class Cublas(Target[Case]):
     names_kernels = True
 
     def __init__(self, path: str) -> None:
@@ -42,14 +41,16 @@ class Cublas(Target):
         self._library.set_up("SetStream_v2", self._handle, backend.gpu.stream)
         self._usual_workspace = backend.gpu.allocate(USUAL_WORKSPACE)  # so that a captured call allocates nothing
 
-    def domain(self) -> Domain:
-        return Domain(
+    def domains(self) -> list[Domain]:
+        gemm = Domain(
+            operator=GEMM,
             types=tuple(self._library.types()),
             max_int=MAX_INT,
             max_batch=MAX_INT,
-            rules={"i8": Rule(elements=4)},
+            rules=(Rule({"dtype": ("i8",)}, tensors=MATRICES, elements=4),),
             knobs={"wide": (0, 1), "workspace": WORKSPACES},
         )
+        return [gemm]
 
     def entry_point(self, form: Form) -> str:
         return f"cublas{_name(form.batched, form.wide)}"
@@ -57,15 +58,15 @@ class Cublas(Target):
     def versions(self) -> dict[str, str]:
         return self._library.versions()
 
-    def gemm(self, case: Case, pointers: Pointers) -> None:
+    def call(self, case: Case, pointers: Pointers) -> None:
         self.bind(case, pointers)()
 
     def bind(self, case: Case, pointers: Pointers) -> Callable[[], None]:
         case, pointers = by_columns(case, pointers)
-        _, batched, wide, _ = Form.of(case)
+        _, _, batched, wide, _ = Form.of(case)
         workspace = pointers.get("workspace", self._usual_workspace), case.algo.get("workspace", USUAL_WORKSPACE)
         self._library.call("SetWorkspace_v2", self._handle, *workspace)
-        a, b, c = ((pointers[x.name], x.dtype.code, x.ld, *[x.stride] * batched) for x in case.matrices)
+        a, b, c = ((pointers[x.name], x.dtype.code, x.ld, *[x.stride] * batched) for x in case.operands)
         alpha, beta = (scalar(value, case.types.scalar) for value in (case.alpha, case.beta))
         return partial(
             self._library.call, _name(batched, wide), self._handle, OPERATIONS[case.transa], OPERATIONS[case.transb],

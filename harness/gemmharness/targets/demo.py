@@ -11,22 +11,20 @@ from numpy.typing import NDArray
 from gemmharness.backends.cpu import memory
 from gemmharness.backends.cpu.backend import HostBackend
 from gemmharness.backends.cpu.values import blocks
-from gemmharness.model.call import Case
-from gemmharness.model.domain import Domain, Form
-from gemmharness.model.dtypes import Types, plain
-from gemmharness.model.tensor import Tensor
+from gemmharness.model import Domain, Form, Matrix, Types, plain
+from gemmharness.operators.gemm import GEMM, Case
 from gemmharness.targets.base import Pointers, Target, by_columns
 
 _TERMS_AT_ONCE = 1 << 20
 
 
-class Demo(Target):
+class Demo(Target[Case]):
     def __init__(self, _: str) -> None:
         self.backend = HostBackend()
 
-    def domain(self) -> Domain:
+    def domains(self) -> list[Domain]:
         mixed = (Types("f32", "f32", "tf32"), Types("f16", "f32", "f32"), Types("bf16", "f32", "f32"))
-        return Domain(types=(*plain("f32", "f64", "f16", "bf16"), *mixed))
+        return [Domain(operator=GEMM, types=(*plain("f32", "f64", "f16", "bf16"), *mixed))]
 
     def entry_point(self, form: Form) -> str:
         return "demo_gemm"
@@ -34,11 +32,11 @@ class Demo(Target):
     def versions(self) -> dict[str, str]:
         return {"version": "with a planted overflow"}
 
-    def gemm(self, case: Case, pointers: Pointers) -> None:
+    def call(self, case: Case, pointers: Pointers) -> None:
         case, pointers = by_columns(case, pointers)
-        a = case.operand("a")
+        a = case.tensors[0]
         b, c = (
-            memory.view(pointers[x.name], memory.numpy_type(x.dtype), x.shape, x.strides[1:]) for x in case.operands[1:]
+            memory.view(pointers[x.name], memory.numpy_type(x.dtype), x.shape, x.strides[1:]) for x in case.tensors[1:]
         )
         for _, rows, columns in blocks((1, *c.shape)):
             total = np.zeros(c[rows, columns].shape)
@@ -53,7 +51,7 @@ class Demo(Target):
             c[rows, columns] = total
 
 
-def _read(a: Tensor, pointer: int, rows: slice, columns: slice) -> NDArray[Any]:
+def _read(a: Matrix, pointer: int, rows: slice, columns: slice) -> NDArray[Any]:
     """Some stored columns of A, one in each row of the result."""
     size, half = a.dtype.size, 1 << 31
     offsets = (np.arange(columns.start, columns.stop) * a.ld * size).astype(np.int32)  # the planted bug

@@ -1,6 +1,6 @@
 """What an exception from a framework, or from a user's function, stands for."""
 
-from gemmharness.model.errors import Refused, Skipped, TargetFault
+from gemmharness.model import Refused, Skipped, TargetFault
 
 # The target took the call, and then launched a kernel with a grid or arguments that the GPU does not take.
 LAUNCH_FAULTS = (

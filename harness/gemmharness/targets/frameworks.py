@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from gemmharness.model.call import MAX_INT, ORDERS, Case
-from gemmharness.model.domain import Domain, Form
-from gemmharness.model.dtypes import DTYPES, Types, plain
+from gemmharness.model import DTYPES, MAX_INT, Domain, Form, Types, plain
+from gemmharness.operators.blas import NO_SCALARS, ORDERS
+from gemmharness.operators.gemm import GEMM, Case
 from gemmharness.targets import arrays
 from gemmharness.targets.base import Pointers, Target, open_backend
 from gemmharness.targets.exceptions import meaning
@@ -12,10 +12,10 @@ from gemmharness.targets.settings import STEERING, settings
 
 _FLOATS = ("f32", "f64", "f16", "c64", "c128")
 _INTEGERS = tuple(name for name, dtype in DTYPES.items() if dtype.is_integer)
-_ANY_SIZE: dict[str, Any] = {"orders": ORDERS, "max_int": MAX_INT, "max_batch": MAX_INT, "broadcast": True}
+_ANY_SIZE: dict[str, Any] = {"max_int": MAX_INT, "max_batch": MAX_INT, "broadcast": True}
 
 
-class Framework(Target):
+class Framework(Target[Case]):
     compiles = True
     makes = "copies"
 
@@ -24,8 +24,16 @@ class Framework(Target):
         self._arrays = arrays.BY_NAME[name](device)
         self._module = self._arrays.module
 
-    def domain(self) -> Domain:
-        return Domain(types=plain(*_FLOATS, *_INTEGERS), scalars=(), views="any", **_ANY_SIZE)
+    def domains(self) -> list[Domain]:
+        return [
+            Domain(
+                operator=GEMM,
+                types=plain(*_FLOATS, *_INTEGERS),
+                takes={"order": ORDERS, **NO_SCALARS},
+                views="any",
+                **_ANY_SIZE,
+            )
+        ]
 
     def entry_point(self, form: Form) -> str:
         return f"{self._module.__name__}.matmul"
@@ -33,10 +41,10 @@ class Framework(Target):
     def versions(self) -> dict[str, str]:
         return {"version": f"{self._module.__name__} {self._module.__version__}"} | settings(*STEERING)
 
-    def gemm(self, case: Case, pointers: Pointers) -> None:
-        views = [self._arrays.matrix(x, pointers[x.name], batched=case.batch > 1) for x in case.matrices]
+    def call(self, case: Case, pointers: Pointers) -> None:
+        views = [self._arrays.matrix(x, pointers[x.name], batched=case.batch > 1) for x in case.operands]
         try:
-            a, b = (view.conj() if x.conjugate else view for x, view in zip(case.operands[:2], views, strict=False))
+            a, b = (view.conj() if x.conjugate else view for x, view in zip(case.tensors[:2], views, strict=False))
             self._multiply(case, a, b, views[2], views[-1])
         except Exception as error:  # each framework has its own
             message = f"{type(error).__name__}: {error}".splitlines()[0][:200]
@@ -61,13 +69,21 @@ class Torch(Framework):
     def __init__(self, device: str) -> None:
         super().__init__("torch", device)
 
-    def domain(self) -> Domain:
+    def domains(self) -> list[Domain]:
         types = plain(*_FLOATS, "bf16")
         if self._device == "cuda":
             types += (Types("f32", "f32", "tf32"), Types("c64", "c64", "tf32"))
         else:
             types += plain("i8", "u8", "i16", "i32", "i64")
-        return Domain(types=types, separate_d=True, views="forward", **_ANY_SIZE)
+        return [
+            Domain(
+                operator=GEMM,
+                types=types,
+                takes={"order": ORDERS, "separate_d": (False, True)},
+                views="forward",
+                **_ANY_SIZE,
+            )
+        ]
 
     def entry_point(self, form: Form) -> str:
         return "torch.baddbmm" if form.batched else "torch.addmm"

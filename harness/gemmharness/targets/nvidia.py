@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gemmharness.backends import cuda
-from gemmharness.model.dtypes import COMPUTES, DTYPES, Types
-from gemmharness.model.errors import BadInput, CannotTest, HarnessError, Refused, TargetFault
-from gemmharness.model.units import MIB
+from gemmharness.model import COMPUTES, DTYPES, MIB, BadInput, CannotTest, HarnessError, Refused, TargetFault, Types
 from gemmharness.targets.base import load_library
 from gemmharness.targets.settings import CUBLAS, settings
 
@@ -44,11 +42,12 @@ class Library:
         status = self.functions[name](*arguments)
         if status == 0:
             return
-        message = f"{self._prefix}{name} returned {self.functions['GetStatusName'](status).decode()}"
+        code = self.functions["GetStatusName"](status).decode()
+        message = f"{self._prefix}{name} returned {code}"
         if status in _REFUSALS:
             raise Refused(message)
         if status in _FAULTS:
-            raise TargetFault(message, fatal=False)
+            raise TargetFault(code, fatal=False, source=self._prefix + name)
         raise HarnessError(message)  # INVALID_VALUE is our own mistake until shown otherwise
 
     def set_up(self, name: str, *arguments: object) -> None:

@@ -7,14 +7,8 @@ from pathlib import Path
 
 from gemmharness.backends import cuda
 from gemmharness.backends.cpu.backend import HostBackend
-from gemmharness.model.algo import Algo
-from gemmharness.model.call import MAX_INT, Case
-from gemmharness.model.domain import Domain, Form
-from gemmharness.model.dtypes import Types, plain
-from gemmharness.model.errors import Refused
-from gemmharness.model.tensor import OPERANDS
-from gemmharness.model.units import MIB
-from gemmharness.operators.blas import EPILOGUES
+from gemmharness.model import MAX_INT, MIB, Algo, Domain, Form, Refused, Types, plain
+from gemmharness.operators.gemm import EPILOGUES, GEMM, Case
 from gemmharness.targets.base import Pointers, Target, by_columns, digest, load_library
 
 _HEAD, _MATRIX = struct.Struct("11q"), struct.Struct("7q")
@@ -22,6 +16,7 @@ _LEAST_K = (0, 32, 96, 128, 256)  # from which each algorithm is recommended
 _SPLIT_K, _MOST_SPLITS, _SLOT, _MOST_WORKSPACE = 4, 16, 16, 4 * MIB
 
 DOMAIN = Domain(
+    operator=GEMM,
     types=(
         *plain("f32", "f64", "f16", "bf16", "c64", "c128", "i32"),
         *(Types("f32", "f32", "tf32"), Types("f16", "f16", "f16"), Types("f16", "f32", "f32")),
@@ -30,20 +25,19 @@ DOMAIN = Domain(
     max_int=MAX_INT,
     max_batch=MAX_INT,
     broadcast=True,
-    epilogues=EPILOGUES,
-    separate_d=True,
+    takes={"epilogue": EPILOGUES, "separate_d": (False, True)},
     views="any",
     knobs={"id": range(len(_LEAST_K)), "splitk": range(2, _MOST_SPLITS + 1), "workspace": (0,)},
     algorithms=True,
 )
 
 
-class Planted(Target):
+class Planted(Target[Case]):
     def __init__(self, path: str) -> None:
         self._path, self._calls = path, itertools.count()
 
-    def domain(self) -> Domain:
-        return DOMAIN
+    def domains(self) -> list[Domain]:
+        return [DOMAIN]
 
     def entry_point(self, form: Form) -> str:
         return "planted_gemm"
@@ -55,17 +49,17 @@ class Planted(Target):
         ids = [case.algo["id"]] if "id" in case.algo else [id_ for id_, k in enumerate(_LEAST_K) if case.k >= k]
         return [algo for id_ in ids if (algo := _configured(case, id_))]
 
-    def gemm(self, case: Case, pointers: Pointers) -> None:
+    def call(self, case: Case, pointers: Pointers) -> None:
         algo = _configured(case, case.algo.get("id", 0))
         if not algo or algo.get("workspace", 0) > case.algo.get("workspace", 0):
             raise Refused("no such algorithm, or too small a workspace for it")
         case, pointers = by_columns(case, pointers)
-        operands = {"d": case.output} | {x.name: x for x in case.operands}
+        operands = {"d": case.output} | {x.name: x for x in case.tensors}
         matrices = (
             _MATRIX.pack(pointers[x.name], x.dtype.code, 1 - x.outer, x.conjugate, x.ld, x.step, x.stride)
             if (x := operands.get(name))
             else bytes(_MATRIX.size)
-            for name in OPERANDS
+            for name in GEMM.layouts
         )
         head = _HEAD.pack(
             case.m, case.n, case.k, case.batch, case.alpha, case.beta, "relu" in case.epilogue, case.ldd is not None,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gemmharness.backends import sources
 from gemmharness.backends.cpu.build import c_compiler
-from gemmharness.model.errors import CannotTest
+from gemmharness.model import CannotTest
 from gemmharness.targets import Spec
 
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from gemmharness.model.errors import BadInput, Refused, shown
-from gemmharness.model.units import round_up
+from gemmharness.model import BadInput, Refused, round_up, shown
 
 
 class Argument(NamedTuple):

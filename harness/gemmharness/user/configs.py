@@ -4,8 +4,7 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from gemmharness.model.algo import Algo
-from gemmharness.model.errors import BadInput, shown
+from gemmharness.model import Algo, BadInput, shown
 
 MAX_CONFIGS = 10_000
 VARIANT = "variant"  # numbers an autotuner's configurations that differ only in values that are no whole numbers

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from gemmharness.model.errors import BadInput, CannotTest, HarnessError, Refused, TargetFault, shown
+from gemmharness.model import BadInput, CannotTest, HarnessError, Refused, TargetFault, shown
 from gemmharness.user import arguments as block
 from gemmharness.user import nvcc
 

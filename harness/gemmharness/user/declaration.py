@@ -4,13 +4,24 @@ import inspect
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar, overload
+from typing import Any, Literal, NamedTuple, TypeVar, overload
 
-from gemmharness.model.call import DIMENSIONS, MAX_INT, ORDERS, SIZES
-from gemmharness.model.domain import INT32_MAX, SCALARS, Declared, Device, Domain, Interface, Rule
-from gemmharness.model.dtypes import DTYPES, Types, usual_compute
-from gemmharness.model.errors import BadInput, shown, unknown
-from gemmharness.model.units import round_up
+from gemmharness.model import (
+    DTYPES,
+    INT32_MAX,
+    MAX_INT,
+    BadInput,
+    Domain,
+    Interface,
+    Rule,
+    Types,
+    round_up,
+    shown,
+    unknown,
+    usual_compute,
+)
+from gemmharness.operators.blas import NO_SCALARS, ORDERS
+from gemmharness.operators.gemm import DIMENSIONS, GEMM
 from gemmharness.user import configs, tuners
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -20,6 +31,7 @@ ATTRIBUTE = "_gemmfuzz_declaration"
 ARRAYS = ("torch", "cupy", "numpy", "pointers")
 PARAMETERS = ("a", "b", "c", "alpha", "beta", "bias", "workspace", "config", "case")
 
+_SIZES = (*DIMENSIONS, "batch")
 _LAYOUTS = (*ORDERS, "any", "strided")
 _ALIGNMENTS = tuple(1 << bits for bits in range(8))
 _NAMES = {name: dtype.name for dtype in DTYPES.values() for name in (dtype.name, dtype.numpy)}
@@ -77,23 +89,25 @@ def target(
             (INT32_MAX if arrays == "pointers" else MAX_INT) if max_int is None else max_int,
         )
         _check_count("max_int", largest)
-        domain = _laid_out(Domain(types=types, max_int=largest, interleaves=False), _layouts(layout))
+        domain = _laid_out(Domain(operator=GEMM, types=types, max_int=largest, interleaves=False), _layouts(layout))
         tight = tuple(dict.fromkeys((*_packed(packed), *("c",) * ("c" not in names))))
         steps = _steps(
             multiples, _aligned_sizes(domain, [x for x in _packed(packed) if x in (*"ab", *names)], alignment)
         )
-        sizes = _sizes(steps, _by_name("limits", limits or {}, SIZES), largest, batches=batches)
+        sizes = _sizes(steps, _by_name("limits", limits or {}, _SIZES), largest, batches=batches)
         if "bias" in names and any(DTYPES[each.dtype].kind == "complex" for each in types):
             raise BadInput("a bias does not go with a complex dtype")
+        lacks = {name: values for name, values in NO_SCALARS.items() if name not in names}
         domain = replace(
             domain,
             max_batch=sizes["batch"][-1],
-            scalars=tuple(name for name in SCALARS if name in names),
-            epilogues=("bias",) if "bias" in names else ("none",),
-            rules={each.dtype: Rule(bytes=alignment, exempt=tight) for each in types if alignment > 1},
-            declared=Declared(sizes, tight),
+            takes={**domain.takes, **lacks, "epilogue": ("bias",) if "bias" in names else ("none",)},
+            rules=(Rule({}, tensors=[x for x in "abc" if x not in tight], bytes=alignment),),
+            sizes=sizes,
+            packed=tight,
+            shared=("bias",),
         )
-        interface = Interface(_device(arrays, device), arrays, names, bool(batches), largest)
+        interface = Interface(_device(arrays, device), arrays, names, bool(batches), largest, alignment)
         setattr(function, ATTRIBUTE, Declaration(domain, interface, config, workspace))
         return function
 
@@ -138,7 +152,7 @@ def _check_parameters(names: Collection[str], arrays: str, config: object, works
         configs.Configs(config)
 
 
-def _device(arrays: str, device: str | None) -> Device:
+def _device(arrays: str, device: str | None) -> Literal["cpu", "cuda"]:
     if arrays not in ARRAYS:
         raise unknown("kind of arrays", arrays, ARRAYS)
     usual = "cpu" if arrays == "numpy" else "cuda"
@@ -186,7 +200,7 @@ def _laid_out(domain: Domain, layouts: Mapping[str, str]) -> Domain:
     order = "col" if layouts["c"] == "col" else "row"
     a, b = (("N", "T") if layouts[x] not in ORDERS else ("N",) if layouts[x] == order else ("T",) for x in "ab")
     views: Any = "forward" if layouts["a"] == "strided" else "none"
-    return replace(domain, orders=(order,), transa=a, transb=b, views=views)
+    return replace(domain, takes={"order": (order,), "transa": a, "transb": b}, views=views)
 
 
 def _packed(packed: bool | Collection[str]) -> tuple[str, ...]:
@@ -199,10 +213,14 @@ def _aligned_sizes(domain: Domain, packed: Collection[str], alignment: int) -> d
     if alignment not in _ALIGNMENTS:
         raise BadInput(f"alignment is {shown(alignment)}, but must be a power of two up to {_ALIGNMENTS[-1]}")
     steps = dict.fromkeys(DIMENSIONS, 1)
-    for name, dims, ways in (("a", "mk", domain.transa), ("b", "kn", domain.transb), ("c", "mn", ("N",))):
+    for name, dims, ways in (
+        ("a", "mk", domain.takes["transa"]),
+        ("b", "kn", domain.takes["transb"]),
+        ("c", "mn", "N"),
+    ):
         size = min(DTYPES[each.out_dtype if name == "c" else each.dtype].size for each in domain.types)
         for way in ways if name in packed else ():
-            along = dims[(way == "N") == (domain.orders == ("row",))]
+            along = dims[(way == "N") == ("row" in domain.takes["order"])]
             steps[along] = max(steps[along], alignment // size)
     return steps
 
@@ -218,7 +236,7 @@ def _sizes(steps: Mapping[str, int], limits: Mapping[str, Limit], largest: int, 
     if "batch" in limits and not batches:
         raise BadInput("limits has a batch, so batches must be True")
     sizes = {}
-    for name in SIZES:
+    for name in _SIZES:
         limit, step = limits.get(name, largest if batches or name != "batch" else 1), steps.get(name, 1)
         least, most = limit if isinstance(limit, tuple | list) and len(limit) == 2 else (1, limit)
         _check_count(f"the limit of {name}", most)

@@ -2,18 +2,18 @@
 
 import copy
 
-from gemmharness.model.call import Case
-from gemmharness.model.tensor import Tensor
+from gemmharness.model import Matrix
+from gemmharness.operators.gemm import Case
 
 
-def batch_stride(x: Tensor, max_int: int) -> int:
+def batch_stride(x: Matrix, max_int: int) -> int:
     """A batch of one never takes its stride, which must still keep to the declared limit."""
     return x.stride if x.batch > 1 or x.stride <= max_int else 0
 
 
 def strides(case: Case, max_int: int) -> dict[str, int]:
-    steps = {f"step_{x.name}": x.step for x in case.matrices}
-    return steps | {f"stride_{x.name}": batch_stride(x, max_int) for x in case.matrices}
+    steps = {f"step_{x.name}": x.step for x in case.operands}
+    return steps | {f"stride_{x.name}": batch_stride(x, max_int) for x in case.operands}
 
 
 def spelt_out(case: Case, max_int: int) -> Case:

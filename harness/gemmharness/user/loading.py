@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from gemmharness.backends.cache import cache_folders
-from gemmharness.model.errors import BadInput, CannotTest, unknown
+from gemmharness.model import BadInput, CannotTest, unknown
 from gemmharness.user import cuda
 from gemmharness.user.declaration import ATTRIBUTE
 from gemmharness.user.lines import is_a_library

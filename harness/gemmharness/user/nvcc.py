@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gemmharness.backends.cache import cache_folders
-from gemmharness.model.errors import BadInput, CannotTest
+from gemmharness.model import BadInput, CannotTest
 
 # Whatever the exported functions do not reach is dropped, so that a `main` which calls other libraries does no harm.
 _FLAGS = ("-shared", "-O3", "-std=c++17", "-Xcompiler=-fPIC,-ffunction-sections", "-Xlinker=--gc-sections")

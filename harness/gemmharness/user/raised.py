@@ -8,7 +8,7 @@ import sys
 from collections import ChainMap
 from types import ModuleType, TracebackType
 
-from gemmharness.model.errors import CannotTest, Refused, TargetFault
+from gemmharness.model import CannotTest, Refused, TargetFault
 from gemmharness.targets.exceptions import MISFITS, meaning
 from gemmharness.user.lines import is_a_library
 from gemmharness.user.loading import described

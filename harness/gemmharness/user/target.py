@@ -5,15 +5,26 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from gemmharness.model.call import Case
-from gemmharness.model.domain import SCALARS, Domain, Form
-from gemmharness.model.dtypes import DTYPES
-from gemmharness.model.errors import BadInput, CannotTest, HarnessError, Refused, Skipped, TargetFault
+from gemmharness.model import (
+    DEVICES,
+    DTYPES,
+    NO_ALGO,
+    BadInput,
+    CannotTest,
+    Domain,
+    Form,
+    HarnessError,
+    Refused,
+    Skipped,
+    TargetFault,
+    Trace,
+)
 from gemmharness.operators import blas
-from gemmharness.pool.pace import Trace
+from gemmharness.operators.blas import NO_SCALARS
+from gemmharness.operators.gemm import Case
 from gemmharness.process.compiling import CompilerWatch
 from gemmharness.process.status import MAX_BATCH, Status
-from gemmharness.targets import Spec, arrays, gpu_present
+from gemmharness.targets import arrays, gpu_present
 from gemmharness.targets.base import Pointers, Target, digest, open_backend
 from gemmharness.targets.exceptions import meaning
 from gemmharness.targets.settings import STEERING, settings
@@ -23,53 +34,43 @@ from gemmharness.user.given import batch_stride, spelt_out
 from gemmharness.user.lines import traced
 
 _OURS = (BadInput, CannotTest, HarnessError, Refused, Skipped, TargetFault)
-_NO_WORKSPACE = blas.workspace(1)[0]._replace(shape=(0, 1))
-_WRONG_SHAPE = "a result of the wrong shape"
-
-
-def survey(spec: Spec) -> Spec:
-    """With the function's name and device."""
-    name, function = loading.find(spec.argument, spec.function)
-    return spec._replace(function=name, on=getattr(function, ATTRIBUTE).interface.device)
 
 
 def _short_name(dtype: object) -> str:
     return next((each.name for each in DTYPES.values() if each.numpy == str(dtype).removeprefix("torch.")), "f32")
 
 
-class UserTarget(Target):
-    def __init__(self, spec: Spec, status: Status) -> None:
-        self._path, self._name = spec.argument, spec.function
+class UserTarget(Target[Case]):
+    def __init__(self, path: str, name: str, device: str, status: Status) -> None:
+        self._path, self._name = path, name
         _, self._function = loading.find(self._path, self._name)
         self._sources = loading.sources(self._path)
         self._declared: Declaration = getattr(self._function, ATTRIBUTE)
         interface, declared = self._declared.interface, self._declared.config
-        if interface.device != spec.on:
-            raise CannotTest(f"{spec} now asks for {interface.device}, and no longer for {spec.on}")
+        if interface.device != device:
+            raise CannotTest(f"{path}:{name} now asks for {interface.device}, and no longer for {device}")
         if tuner := tuners.autotuner(declared):
             held = {tuners.name_of(tuner): tuner}
         else:
             held = tuners.reached(self._function) if declared is None else {}
         self._configs = configs.Configs(declared, held) if held or declared is not None else None
-        self.interface = self._interface = interface._replace(tuners=tuple(held))
+        self.interface = self._interface = replace(interface, tuners=tuple(held))
         try:
-            self.backend = open_backend(spec.on)
+            self.backend = open_backend(device)
         except CannotTest:
             if gpu_present():
                 raise
-            advice = '; to run it on the host, declare device="cpu"' * (interface.arrays != "cupy")
+            advice = "" if interface.arrays == "cupy" else '; to run it on the host, declare device="cpu"'
             raise CannotTest(f"{self._name} is declared for a GPU, and this machine shows none{advice}") from None
-        self._arrays = None if interface.arrays == "pointers" else arrays.BY_NAME[interface.arrays](spec.on)
+        self._arrays = None if interface.arrays == "pointers" else arrays.BY_NAME[interface.arrays](device)
         self.makes = "nothing" if "c" in interface.parameters else "output"
-        self.term_seconds = 5e-8 if spec.on == "cuda" else 0
+        self.term_seconds = 0 if DEVICES[device].is_host else 5e-8
         self._watch = CompilerWatch(status)
         self._traces: dict[Case, Trace] = {}  # of the latest cases
 
-    def domain(self) -> Domain:
-        domain = self._declared.domain
-        assert domain.declared
-        algos, constants = self._configs.algos if self._configs else (), loading.constants(self._path)
-        return replace(domain, declared=domain.declared._replace(configs=algos, constants=constants))
+    def domains(self) -> list[Domain]:
+        configs = self._configs.algos if self._configs else (NO_ALGO,)
+        return [replace(self._declared.domain, configs=configs, constants=loading.constants(self._path))]
 
     def entry_point(self, form: Form) -> str:
         return self._name
@@ -98,7 +99,7 @@ class UserTarget(Target):
     def trace(self, case: Case) -> Trace:
         return self._traces.get(case, Trace((), None))
 
-    def gemm(self, case: Case, pointers: Pointers) -> None:
+    def call(self, case: Case, pointers: Pointers) -> None:
         given = {name: self._argument(name, case, pointers) for name in self._interface.parameters}
         if not self._arrays:
             self._call(case, given)
@@ -120,15 +121,15 @@ class UserTarget(Target):
             return spelt_out(case, self._interface.max_int)
         if name == "config":
             return self._configs and self._configs.settings(case.algo)
-        if name in SCALARS:
+        if name in NO_SCALARS:
             return (int if case.types.scalar.is_integer else float)(getattr(case, name))
         if not self._arrays:
             return pointers.get(name, 0)
         if name in ("bias", "workspace"):
-            x = case.operand(name) if name in pointers else _NO_WORKSPACE
+            x = case.tensor(name) if name in pointers else blas.workspace(0)
             return self._arrays.view(x, pointers.get(name, pointers["a"]), (x.rows,), (1,))
-        x = case.operand(name)
-        x = x._replace(stride=batch_stride(x, self._interface.max_int))
+        x = case.tensor(name)
+        x = replace(x, dims=(*x.dims[:2], x.dims[2]._replace(stride=batch_stride(x, self._interface.max_int))))
         return self._arrays.matrix(x, pointers[name], batched=self._interface.batched)
 
     def _collect(self, kind: arrays.Arrays, case: Case, pointers: Pointers, given: dict[str, Any]) -> None:
@@ -151,9 +152,9 @@ class UserTarget(Target):
                 f"dtypes=[({case.dtype!r}, {_short_name(result.dtype)!r})]"
             )
         if tuple(result.shape) != tuple(c.shape):
-            raise TargetFault(_WRONG_SHAPE, fatal=False)
+            raise TargetFault(WRONG_SHAPE, fatal=False)
         c[...] = result
-        if not any(0 <= kind.address(result) - pointers[x.name] < x.span for x in case.operands):
+        if not any(0 <= kind.address(result) - pointers[x.name] < x.span for x in case.tensors):
             kind.spoil(result, case.output.dtype)
 
     def _call(self, case: Case, given: dict[str, Any]) -> Any:

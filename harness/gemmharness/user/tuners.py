@@ -7,7 +7,7 @@ from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from gemmharness.model.errors import Refused
+from gemmharness.model import Refused
 from gemmharness.user.lines import is_a_library
 
 _MOST_OBJECTS = 20_000  # to look through

@@ -3,13 +3,12 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any
 
 from gemmharness.backends.base import FastCheck, TracksPages
 from gemmharness.guard import data
-from gemmharness.model.call import Case
-from gemmharness.model.errors import HarnessError, TargetFault
-from gemmharness.model.verdict import PASS, Verdict
+from gemmharness.model import PASS, Call, HarnessError, TargetFault, Verdict
+from gemmharness.model.requests import Item
 from gemmharness.process.status import MAX_BATCH, Mark, Status
 from gemmharness.targets.base import Target
 from gemmharness.worker import trial
@@ -19,18 +18,12 @@ SEEN_ONCE = Verdict("flaky", "it failed in a batch, and never again")
 _AS_EXPECTED = Verdict("wrong-result", "it failed in a batch, as was expected")
 
 
-class Item(NamedTuple):
-    case: Case
-    allowance: int
-    expected_to_fail: bool = False  # so that a failure needs no description
-
-
 class _WorkerLost(Exception):
     pass
 
 
 class Batch:
-    def __init__(self, target: Target, status: Status, check: FastCheck | None, items: Sequence[Item]) -> None:
+    def __init__(self, target: Target[Any], status: Status, check: FastCheck | None, items: Sequence[Item]) -> None:
         self._target, self._status, self._check, self._items = target, status, check, items
         self._verdicts: list[Verdict | None] = [None] * len(items)
         self._bound: tuple[Sequence[int], Callable[[], None]] | None = None  # the last call, and its bases
@@ -125,7 +118,7 @@ class Batch:
             return False
         return True
 
-    def _call(self, check: FastCheck, case: Case, bases: Sequence[int]) -> None:
+    def _call(self, check: FastCheck, case: Call, bases: Sequence[int]) -> None:
         queued = self._target.names_kernels  # and so it works on our stream
         if not queued:
             check.settle()

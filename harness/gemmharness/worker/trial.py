@@ -2,22 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from typing import Any
 
 from gemmharness.backends.base import Trial
-from gemmharness.model.call import Case
-from gemmharness.model.errors import Refused, Skipped, TargetFault
-from gemmharness.model.observation import Fault, Observation
-from gemmharness.model.verdict import Verdict, judge
+from gemmharness.model import Call, Fault, Observation, Refused, Skipped, TargetFault, Verdict, judge
 from gemmharness.process.status import Status
 from gemmharness.targets.base import Pointers, Target
 
-Prepare = Callable[[Case, int], AbstractContextManager[Trial]]
+Prepare = Callable[[Call, int], AbstractContextManager[Trial]]
 
 CUT_SHORT = (Refused, Skipped, MemoryError, TargetFault)
 
 
 def run(
-    target: Target, status: Status, case: Case, allowance: int, *, queued: bool, prepare: Prepare | None = None
+    target: Target[Any], status: Status, case: Call, allowance: int, *, queued: bool, prepare: Prepare | None = None
 ) -> Verdict:
     """The first verdict among the case's repeats that is not a pass. Unless `queued`, it waits after each step."""
     for _ in range(case.repeats):
@@ -27,14 +25,16 @@ def run(
     return verdict
 
 
-def _run_once(target: Target, status: Status, case: Case, allowance: int, queued: bool, prepare: Prepare) -> Verdict:
+def _run_once(
+    target: Target[Any], status: Status, case: Call, allowance: int, queued: bool, prepare: Prepare
+) -> Verdict:
     try:
         with prepare(case, allowance) as trial:
             if not queued:
                 trial.settle()
             with status.target_running(trial.bases):
                 try:
-                    target.gemm(case, pointers(case, trial.bases))
+                    target.call(case, pointers(case, trial.bases))
                     if queued:
                         trial.start_checks()
                 finally:
@@ -46,11 +46,11 @@ def _run_once(target: Target, status: Status, case: Case, allowance: int, queued
 
 def verdict_of(error: Exception) -> Verdict:
     if isinstance(error, TargetFault):
-        return judge(Observation(fault=Fault(str(error), detail=error.detail)), fatal=error.fatal)
+        return judge(Observation(fault=Fault(error.what, detail=error.detail, source=error.source)), fatal=error.fatal)
     if isinstance(error, Refused):
         return Verdict("refused", str(error))
     return Verdict("skipped", str(error) or "out of memory")
 
 
-def pointers(case: Case, bases: Sequence[int]) -> Pointers:
-    return {operand.name: base + operand.origin for operand, base in zip(case.operands, bases, strict=True)}
+def pointers(case: Call, bases: Sequence[int]) -> Pointers:
+    return {operand.name: base + operand.origin for operand, base in zip(case.tensors, bases, strict=True)}

@@ -4,10 +4,7 @@ from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from typing import NamedTuple
 
-from gemmharness.model.budget import Budget
-from gemmharness.model.call import Case
-from gemmharness.model.domain import Domain
-from gemmharness.model.errors import CannotTest, HarnessError
+from gemmharness.model import Budget, Call, CannotTest, Domain, HarnessError
 from gemmharness.process.child import Child, Died
 
 NAMES = ("hypothesis", "atheris")
@@ -50,11 +47,11 @@ class Engine:
         self._child = Child(f"{__name__}.{name}_process")
         self._child.send(brief)
 
-    def next_case(self, budget: Budget) -> Case:
+    def next_case(self, budget: Budget) -> Call:
         while not self._child.ready(0.05):
             budget.check()
         try:
-            case: Case = self._child.receive()
+            case: Call = self._child.receive()
         except Died:
             raise HarnessError(f"the {self._name} engine stopped: {self._child.last_output()}") from None
         return case

@@ -15,8 +15,7 @@ from gemmfuzz.generate.choices import Choices, RandomChoices, one_in
 from gemmfuzz.generate.coverage import Cell, cells, is_a_step
 from gemmfuzz.generate.engines import Brief
 from gemmfuzz.generate.mutate import cross, mutate, nudge
-from gemmharness.model.call import Case
-from gemmharness.model.domain import Domain
+from gemmharness.model import Call, Domain
 from gemmharness.operators import casefile
 from gemmharness.process import child
 
@@ -61,13 +60,13 @@ class Frontier:
         self._met: defaultdict[int, set[Cell]] = defaultdict(set)
         self._features: set[int] = set()
 
-    def record(self, line: bytes, case: Case, features: list[int]) -> None:
+    def record(self, line: bytes, case: Call, features: list[int]) -> None:
         if not self._features.issuperset(features):
             self._features.update(features)
             self._kernels[line] = features[0]
             self._met[features[0]].update(cells(case))
 
-    def mutate(self, choose: Choices, line: bytes, parent: Case, domain: Domain) -> Case:
+    def mutate(self, choose: Choices, line: bytes, parent: Call, domain: Domain) -> Call:
         met = self._met[self._kernels.get(line, -1)]
         for _ in range(_CANDIDATES):
             case = mutate(choose, parent, domain)
@@ -83,23 +82,23 @@ class Branches:
     """
 
     def __init__(self) -> None:
-        self._first: dict[int, Case] = {}
+        self._first: dict[int, Call] = {}
         self._taken = Counter[int]()
 
     def __bool__(self) -> bool:
         return bool(self._first)
 
-    def record(self, case: Case, features: list[int]) -> None:
+    def record(self, case: Call, features: list[int]) -> None:
         for step in filter(is_a_step, features):
             self._first.setdefault(step, case)
             self._taken[step] += 1
 
-    def rare(self, seed: int) -> Case:
+    def rare(self, seed: int) -> Call:
         weights = [self._taken[step] ** -1.5 for step in self._first]
         return random.Random(seed).choices(list(self._first.values()), weights)[0]
 
 
-def _decode(line: bytes) -> Case | None:
+def _decode(line: bytes) -> Call | None:
     """None for the empty input with which libFuzzer starts."""
     return casefile.from_line(line) if line.startswith(b"{") else None
 
@@ -110,9 +109,9 @@ def main() -> None:
     domain, seeds, stubs, frontier = brief.domain, deque(brief.corpus), Stubs(), Frontier()
     branches = Branches()
 
-    made: dict[bytes, Case] = {}  # the last, which need not be read back
+    made: dict[bytes, Call] = {}  # the last, which need not be read back
 
-    def encode(case: Case) -> bytes:
+    def encode(case: Call) -> bytes:
         made.clear()
         made[line := casefile.to_line(case).encode()] = case
         return line

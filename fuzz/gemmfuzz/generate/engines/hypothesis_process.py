@@ -9,7 +9,7 @@ from hypothesis.configuration import set_hypothesis_home_dir
 
 from gemmfuzz.generate.engines import Brief
 from gemmfuzz.generate.engines.strategies import cases
-from gemmharness.model.call import Case
+from gemmharness.model import Call
 from gemmharness.operators import casefile
 from gemmharness.process import child
 
@@ -24,7 +24,7 @@ def main() -> None:
         ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _AHEAD)
     set_hypothesis_home_dir(os.devnull)  # it would leave a cache folder wherever the campaign was started
     stored = iter(brief.corpus)
-    offered: set[Case] = set()  # different choices often give the same case
+    offered: set[Call] = set()  # different choices often give the same case
     for number in itertools.count():
         offered.clear()
 
@@ -38,7 +38,7 @@ def main() -> None:
             suppress_health_check=list(HealthCheck),
         )
         @given(cases(brief.domain))
-        def offer(case: Case) -> None:
+        def offer(case: Call) -> None:
             if case not in offered:
                 for line in itertools.takewhile(bool, stored):
                     connection.send(casefile.from_line(line))

@@ -5,8 +5,7 @@ from functools import lru_cache
 from hypothesis import strategies as st
 
 from gemmfuzz.generate import draw_case
-from gemmharness.model.call import Case
-from gemmharness.model.domain import Domain
+from gemmharness.model import Call, Domain
 
 _integers = lru_cache(1024)(st.integers)
 
@@ -20,5 +19,5 @@ class _Drawn:
 
 
 @st.composite
-def cases(draw: st.DrawFn, domain: Domain) -> Case:
+def cases(draw: st.DrawFn, domain: Domain) -> Call:
     return draw_case(_Drawn(draw), domain)

@@ -13,9 +13,8 @@ from gemmharness.backends.cpu import dirty, fastcheck, guards, memory
 from gemmharness.backends.cpu.buffers import HostBuffers
 from gemmharness.backends.cpu.oracle import HostTrial
 from gemmharness.backends.cpu.space import AddressSpace
-from gemmharness.guard.admission import MAX_HOST_SPAN
-from gemmharness.model.call import Case
-from gemmharness.model.placement import skew
+from gemmharness.guard.host import MAX_HOST_SPAN
+from gemmharness.model import Call, skew
 
 # By which a library chooses its kernels, newest first. A virtual machine may give several processors one name.
 _INSTRUCTIONS = {
@@ -53,14 +52,14 @@ class HostBackend:
     def spare_memory(self) -> int:
         return 0
 
-    def prepare(self, case: Case, allowance: int) -> AbstractContextManager[Trial]:
+    def prepare(self, case: Call, allowance: int) -> AbstractContextManager[Trial]:
         return self._trial(case, tracked=False)
 
-    def prepare_tracked(self, case: Case, allowance: int) -> AbstractContextManager[Trial]:
+    def prepare_tracked(self, case: Call, allowance: int) -> AbstractContextManager[Trial]:
         return self._trial(case, tracked=dirty.works())
 
     @contextmanager
-    def _trial(self, case: Case, *, tracked: bool) -> Iterator[Trial]:
+    def _trial(self, case: Call, *, tracked: bool) -> Iterator[Trial]:
         try:
             library, guarded = fastcheck.compiled(), _place(case, self._space, tracked)
             trial = fastcheck.FastTrial(library, case, guarded) if library else HostTrial(case, guarded)
@@ -72,7 +71,7 @@ class HostBackend:
             self._space.release()
 
     @contextmanager
-    def buffers(self, case: Case, allowance: int) -> Iterator[HostBuffers]:
+    def buffers(self, case: Call, allowance: int) -> Iterator[HostBuffers]:
         try:
             yield HostBuffers(case, _place(case, self._space))
         finally:
@@ -81,19 +80,19 @@ class HostBackend:
     def wait(self) -> None:
         """A host library has finished when it returns."""
 
-    def capture(self, case: Case, launch: Callable[[Sequence[int]], None]) -> tuple[str, ...]:
+    def capture(self, case: Call, launch: Callable[[Sequence[int]], None]) -> tuple[str, ...]:
         return ()
 
-    def stand_ins(self, case: Case) -> list[int]:
-        return [skew(operand) for operand in case.operands]
+    def stand_ins(self, case: Call) -> list[int]:
+        return [skew(operand) for operand in case.tensors]
 
 
-def _place(case: Case, space: AddressSpace, tracked: bool = False) -> list[guards.Guarded]:
+def _place(case: Call, space: AddressSpace, tracked: bool = False) -> list[guards.Guarded]:
     placement = case.placement
     assert placement
     if placement.guard == "dense":
-        guarded = [guards.dense(operand, space) for operand in case.operands]
+        guarded = [guards.dense(operand, space) for operand in case.tensors]
     else:
-        guarded = [guards.fence(x, placement.side(x), space, tracked=tracked) for x in case.operands]
+        guarded = [guards.fence(x, placement.side(x), space, tracked=tracked) for x in case.tensors]
     space.shut_unused()
     return guarded

@@ -6,21 +6,20 @@ from typing import Any
 from numpy.typing import NDArray
 
 from gemmharness.backends.cpu.guards import Guarded
-from gemmharness.backends.cpu.oracle import parts
+from gemmharness.backends.cpu.oracle import views
 from gemmharness.guard import data
-from gemmharness.model.call import Case
-from gemmharness.model.tensor import Tensor
+from gemmharness.model import Call, Matrix
 
 
 class HostBuffers:
-    def __init__(self, case: Case, guarded: Sequence[Guarded]) -> None:
+    def __init__(self, case: Call, guarded: Sequence[Guarded]) -> None:
         self.bases = [each.base for each in guarded]
-        self._views = {each.operand.name: parts(each.operand, each.base) for each in guarded}
+        self._views = views(case, self.bases)
         for each in guarded:
             each.poison(data.poison(case))
 
-    def write(self, operand: Tensor, numbers: NDArray[Any]) -> None:
+    def write(self, operand: Matrix, numbers: NDArray[Any]) -> None:
         self._views[operand.name][...] = numbers
 
-    def read(self, operand: Tensor) -> bytes:
+    def read(self, operand: Matrix) -> bytes:
         return self._views[operand.name].tobytes()

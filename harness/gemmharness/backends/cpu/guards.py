@@ -9,12 +9,9 @@ from gemmharness.backends.cpu import memory
 from gemmharness.backends.cpu.dirty import DirtyPages
 from gemmharness.backends.cpu.memory import PAGE, Extent
 from gemmharness.backends.cpu.space import AddressSpace
-from gemmharness.guard.admission import COLUMN_MARGIN, DENSE_MARGIN, fenced_runs
-from gemmharness.model.errors import Skipped
-from gemmharness.model.observation import Stray, locate
-from gemmharness.model.placement import LINE, back_from_end, past_a_line, skew
-from gemmharness.model.tensor import Runs, Tensor
-from gemmharness.model.units import round_up
+from gemmharness.guard.admission import DENSE_MARGIN
+from gemmharness.guard.host import COLUMN_MARGIN, fenced_runs
+from gemmharness.model import LINE, Runs, Skipped, Stray, Tensor, back_from_end, locate, past_a_line, round_up, skew
 
 _WORTH_TRACKING = 4  # extents
 

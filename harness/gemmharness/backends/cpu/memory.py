@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmharness.model.dtypes import DType
-from gemmharness.model.errors import Skipped
+from gemmharness.model import DType, Skipped
 
 Extent = tuple[int, int]  # the address and size of some whole pages
 

@@ -12,20 +12,18 @@ from gemmharness.backends.cpu.guards import Guarded
 from gemmharness.backends.cpu.reference import Reference
 from gemmharness.backends.cpu.values import Block, blocks
 from gemmharness.guard import data
-from gemmharness.model.call import Case
-from gemmharness.model.observation import BANDS, Mismatch, Observation, Stray, gather
-from gemmharness.model.tensor import Tensor
+from gemmharness.model import BANDS, Call, Matrix, Mismatch, Observation, Slot, Stray, gather
 
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
 class HostTrial:
-    def __init__(self, case: Case, guarded: Sequence[Guarded], *, filled: bool = False) -> None:
+    def __init__(self, case: Call, guarded: Sequence[Guarded], *, filled: bool = False) -> None:
         self._case, self._guarded = case, guarded
         self._reference, self._poison = Reference(case), data.poison(case)
         self.bases = [each.base for each in guarded]
-        self._views = {each.operand.name: parts(each.operand, each.base) for each in guarded}
-        self._checked = [operand for operand in case.operands if operand.role != "scratch"]
+        self._views = views(case, self.bases)
+        self._checked = [operand for operand in case.product.matrices if operand.role != "scratch"]
         if not filled:
             self._fill()
 
@@ -36,7 +34,7 @@ class HostTrial:
             if data.starts_blank(self._case, operand):
                 _bits(self._views[operand.name])[...] = data.blank(self._case, operand.dtype)
             else:
-                self._views[operand.name][...] = self._reference.before[operand.name]
+                self._views[operand.name][...] = self._reference.before[operand.slot]
 
     def settle(self) -> None:
         """Nothing is queued on the host."""
@@ -50,31 +48,31 @@ class HostTrial:
             _bits(view)[...] = int.from_bytes(bytes([self._poison]) * view.itemsize)
         return gather(mismatches, strays(self._case, self._guarded))
 
-    def _differs(self, operand: Tensor) -> bool:
+    def _differs(self, operand: Matrix) -> bool:
         for stored in blocks((operand.batch, operand.columns, operand.rows)):
             members, columns, rows = stored
             if np.count_nonzero(self._compare(operand, (members, rows, columns) if operand.outer else stored)[1]):
                 return True
         return False
 
-    def _initial(self, operand: Tensor, block: Block) -> NDArray[Any]:
+    def _initial(self, operand: Matrix, block: Block) -> NDArray[Any]:
         got = self._views[operand.name][:, *block]
         if data.starts_blank(self._case, operand):
             return np.full_like(_bits(got), data.blank(self._case, operand.dtype)).view(got.dtype)
-        return self._reference.before[operand.name][:, *block].astype(got.dtype)
+        return self._reference.before[operand.slot][:, *block].astype(got.dtype)
 
-    def _compare(self, operand: Tensor, block: Block) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    def _compare(self, operand: Matrix, block: Block) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         """What a block must hold, and where it does not. An input keeps its bits; an output's zero has any sign."""
         got = self._views[operand.name][:, *block]
         if operand.role == "input":
             expected = self._initial(operand, block)
             return expected, _bits(got) != _bits(expected)
-        expected = self._reference.mask(block, got) if operand.name == "aux" else self._reference.output(block)
+        expected = self._reference.mask(block, got) if operand.slot == Slot.AUX else self._reference.output(block)
         return expected, got.astype(np.float64) != expected
 
-    def _describe(self, operand: Tensor) -> Mismatch:
+    def _describe(self, operand: Matrix) -> Mismatch:
         view = self._views[operand.name]
-        limit = 0xFF if operand.name == "aux" else self._reference.recipe.limit
+        limit = 0xFF if operand.slot == Slot.AUX else self._reference.recipe.limit
         count = unwritten = wild = 0
         error_squared = norm_squared = 0.0
         bands = np.zeros((2, BANDS), np.int64)
@@ -118,12 +116,16 @@ class HostTrial:
         )
 
 
-def strays(case: Case, guarded: Sequence[Guarded]) -> list[Stray]:
+def strays(case: Call, guarded: Sequence[Guarded]) -> list[Stray]:
     """Once the elements have been poisoned again."""
     return [stray for each in guarded if (stray := each.strays(data.poison(case)))]
 
 
-def parts(operand: Tensor, base: int) -> NDArray[Any]:
+def views(case: Call, bases: Sequence[int]) -> dict[str, NDArray[Any]]:
+    return {x.name: parts(x, base) for x, base in zip(case.product.matrices, bases, strict=True)}
+
+
+def parts(operand: Matrix, base: int) -> NDArray[Any]:
     """The operand's numbers, indexed by part (real or imaginary), member, row and column."""
     count, (member, i, j) = operand.dtype.parts, operand.strides
     shape, strides = (count, operand.batch, *operand.shape), (1, count * member, count * i, count * j)

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from gemmharness.backends.cpu.values import Block, values
 from gemmharness.guard import data
-from gemmharness.model.call import Case
+from gemmharness.model import Call, Slot
 
 _TERMS_AT_ONCE = 1 << 20
 
@@ -13,13 +13,13 @@ _TERMS_AT_ONCE = 1 << 20
 class Reference:
     """Its arrays are indexed by part (real or imaginary), member, row and column."""
 
-    def __init__(self, case: Case) -> None:
-        self._case, self.recipe = case, data.recipe(case)
-        self.before = {x.name: values(self.recipe, x) for x in case.operands if not data.starts_blank(case, x)}
+    def __init__(self, case: Call) -> None:
+        self._product, self.recipe = case.product, data.recipe(case)
+        self.before = {x.slot: values(self.recipe, x) for x in case.product.matrices if not data.starts_blank(case, x)}
 
     def output(self, block: Block) -> NDArray[np.int32]:
         result = self._before_relu(block)
-        return np.maximum(result, 0) if "relu" in self._case.epilogue else result
+        return np.maximum(result, 0) if self._product.relu else result
 
     def mask(self, block: Block, got: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """A block of ReLU's mask. The bit of a zero, or of a row past m, may be either, so it is taken from `got`."""
@@ -30,22 +30,21 @@ class Reference:
         return np.packbits(bits, axis=2, bitorder="little")
 
     def _before_relu(self, block: Block) -> NDArray[np.int32]:
-        case, (members, rows, columns) = self._case, block
-        a, b = self.before["a"][:, members, rows], self.before["b"][:, members, :, columns]
+        product, doubled, (members, rows, columns) = self._product, self.recipe.doubled, block
+        a, b = self.before[Slot.A][:, members, rows], self.before[Slot.B][:, members, :, columns]
         result = _product(a[0], b[0])[None]
         if len(a) == 2:
-            sign_a, sign_b = (-1 if operand.conjugate else 1 for operand in case.operands[:2])
+            sign_a, sign_b = (-1 if operand.conjugate else 1 for operand in product.matrices[:2])
             real = result[0] - sign_a * sign_b * _product(a[1], b[1])
             result = np.stack([real, sign_b * _product(a[0], b[1]) + sign_a * _product(a[1], b[0])])
-        if (factor := case.alpha * self.recipe.scale) != 1:
-            result *= factor
-        if case.beta:
-            result += np.multiply(self.before["c"][:, *block], case.beta, dtype=np.int32)
-        if "bias" in self.before:
-            bias = self.before["bias"]
-            result += bias[:, members, rows] if case.operand("bias").outer else bias[:, members, :, columns]
-        if self.recipe.output_scale != 1:
-            result *= self.recipe.output_scale
+        result *= product.alpha * (2 if doubled in (0, 1) else 1)
+        if product.beta:
+            result += np.multiply(self.before[Slot.C][:, *block], product.beta, dtype=np.int32)
+        if vector := product.find(Slot.BIAS):
+            bias = self.before[Slot.BIAS]
+            result += bias[:, members, rows] if vector.outer else bias[:, members, :, columns]
+        if doubled == 2:
+            result *= 2
         return result
 
 

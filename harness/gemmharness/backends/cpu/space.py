@@ -5,9 +5,7 @@ from numpy.typing import NDArray
 
 from gemmharness.backends.cpu import memory
 from gemmharness.backends.cpu.memory import PAGE, Extent
-from gemmharness.model.errors import Skipped
-from gemmharness.model.placement import GUARD_REGION, LINE
-from gemmharness.model.units import MIB, round_up
+from gemmharness.model import GUARD_REGION, LINE, MIB, Skipped, round_up
 
 _WINDOWS = 4
 _WINDOW_SIZE = 2 * MIB  # together they must fit in an idle worker's memory

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gemmharness.guard import data
 from gemmharness.guard.data import POSITION, Recipe
-from gemmharness.model.tensor import OPERANDS, Tensor
+from gemmharness.model import Matrix, Slot
 
 Block = tuple[slice, slice, slice]  # members, rows and columns
 
@@ -42,17 +42,17 @@ def blocks(shape: tuple[int, ...], size: int = _BLOCK) -> Iterable[Block]:
     )
 
 
-def values(recipe: Recipe, operand: Tensor) -> NDArray[np.int8]:
+def values(recipe: Recipe, operand: Matrix) -> NDArray[np.int8]:
     """What the operand holds before the call, indexed by part (real or imaginary), member, row and column.
 
     They lie in the operand's own order, so that copying and comparing them runs along its stored columns.
     """
     stored = np.empty((operand.dtype.parts, operand.batch, operand.columns, operand.rows), np.int8)
     result = stored.swapaxes(2, 3) if operand.outer else stored
-    if operand.name == "scales":
+    if operand.slot == Slot.SCALES:
         result[...] = 1 + (np.arange(operand.columns) == recipe.doubled)
         return result
-    stream, (member, i, j) = OPERANDS.index(operand.name), data.weights(operand)
+    stream, (member, i, j) = operand.slot, data.weights(operand)
     weights = (member, j, i) if operand.outer else (member, i, j)
     count, choices = _choices(recipe.amplitude, recipe.positive)
     for block in blocks(stored.shape[1:], _HASH_BLOCK):
@@ -78,10 +78,10 @@ def _thin(recipe: Recipe, head: NDArray[np.int8]) -> None:
         head[:, :, lines, terms] *= survivors.view(np.int64).take(number - windows.start, 1) == term - number * window
 
 
-def fractions(salt: int, operand: Tensor, block: Block, part: int) -> NDArray[np.float64]:
+def fractions(salt: int, operand: Matrix, block: Block, part: int) -> NDArray[np.float64]:
     """Numbers from 0 to 1, each with all the digits of a float64."""
     key = _keys(data.weights(operand), block, 0)
-    offset = _U(_offset(salt, OPERANDS.index(operand.name) + part * _IMAGINARY))
+    offset = _U(_offset(salt, operand.slot + part * _IMAGINARY))
     return (_mix(key + offset) + _mix(~key + offset) * 2.0**-32) * 2.0**-32
 
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from gemmharness.model.errors import CannotTest
+from gemmharness.model import CannotTest
 
 if TYPE_CHECKING:
     from gemmharness.backends.cuda.backend import GpuBackend

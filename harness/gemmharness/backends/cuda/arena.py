@@ -4,9 +4,7 @@ from cuda.bindings import driver
 
 from gemmharness.backends.cuda.gpu import call
 from gemmharness.backends.cuda.window import Window
-from gemmharness.model.errors import Skipped
-from gemmharness.model.placement import LINE
-from gemmharness.model.units import ceil_div, round_up
+from gemmharness.model import LINE, Skipped, ceil_div, round_up
 
 
 def _properties() -> "driver.CUmemAllocationProp":

@@ -10,8 +10,7 @@ from gemmharness.backends.cuda.fastcheck import GpuFastCheck
 from gemmharness.backends.cuda.gpu import Gpu, driver_version
 from gemmharness.backends.cuda.guards import Guards, misalignment
 from gemmharness.backends.cuda.oracle import GpuTrial, Oracle
-from gemmharness.model.call import Case
-from gemmharness.model.placement import PAGE_ALIGNMENT
+from gemmharness.model import PAGE_ALIGNMENT, Call
 from gemmharness.process.status import MARKER_AT, Status
 
 
@@ -38,12 +37,12 @@ class GpuBackend:
         return self._guards.spare
 
     @contextmanager
-    def prepare(self, case: Case, allowance: int) -> Iterator[GpuTrial]:
+    def prepare(self, case: Call, allowance: int) -> Iterator[GpuTrial]:
         with ExitStack() as cleanup:
             yield GpuTrial(self._oracle, case, self._guards.place(case, allowance, cleanup))
 
     @contextmanager
-    def buffers(self, case: Case, allowance: int) -> Iterator[GpuBuffers]:
+    def buffers(self, case: Call, allowance: int) -> Iterator[GpuBuffers]:
         with ExitStack() as cleanup:
             guarded = self._guards.place(case, allowance, cleanup)
             for arena in filter(None, (each.arena for each in guarded)):
@@ -57,14 +56,14 @@ class GpuBackend:
     def wait(self) -> None:
         self.gpu.wait_for_target()
 
-    def capture(self, case: Case, launch: Callable[[Sequence[int]], None]) -> tuple[str, ...]:
+    def capture(self, case: Call, launch: Callable[[Sequence[int]], None]) -> tuple[str, ...]:
         return capture.kernels(self.gpu.stream, lambda: launch(self.stand_ins(case)))
 
-    def stand_ins(self, case: Case) -> list[int]:
+    def stand_ins(self, case: Call) -> list[int]:
         placement = case.placement
         return [
             self._stand_in
             + index * PAGE_ALIGNMENT
             + misalignment(operand, placement.side(operand) if placement else None)
-            for index, operand in enumerate(case.operands)
+            for index, operand in enumerate(case.tensors)
         ]

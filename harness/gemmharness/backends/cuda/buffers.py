@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from gemmharness.backends.cuda.gpu import Gpu
 from gemmharness.guard import data
 from gemmharness.guard.rings import CLEARANCE
-from gemmharness.model.call import Case
-from gemmharness.model.tensor import Tensor
+from gemmharness.model import Call, Matrix
 
 
 class Staged(NamedTuple):
@@ -22,21 +21,21 @@ class Staged(NamedTuple):
 
 
 class GpuBuffers:
-    def __init__(self, gpu: Gpu, case: Case, bases: Sequence[int]) -> None:
+    def __init__(self, gpu: Gpu, case: Call, bases: Sequence[int]) -> None:
         self._gpu, self.bases = gpu, bases
         self._staged = {
             operand.name: _stage(operand, base, data.poison(case))
-            for operand, base in zip(case.operands, bases, strict=True)
+            for operand, base in zip(case.product.matrices, bases, strict=True)
             if operand.role != "scratch" and operand.elements
         }
 
-    def write(self, operand: Tensor, numbers: NDArray[Any]) -> None:
+    def write(self, operand: Matrix, numbers: NDArray[Any]) -> None:
         if operand.elements:
             bits, places, copies = self._staged[operand.name]
             bits[places] = numbers.view(bits.dtype)
             self._gpu.upload(copies)
 
-    def read(self, operand: Tensor) -> bytes:
+    def read(self, operand: Matrix) -> bytes:
         if not operand.elements:
             return b""
         bits, places, copies = self._staged[operand.name]
@@ -44,7 +43,7 @@ class GpuBuffers:
         return bits[places].tobytes()
 
 
-def _stage(operand: Tensor, base: int, poison: int) -> Staged:
+def _stage(operand: Matrix, base: int, poison: int) -> Staged:
     """A copy spans only gaps that a ring keeps clear: under a fold, a longer one may be another column's bytes."""
     parts, size = operand.dtype.parts, operand.dtype.part.size
     part, *indices = np.indices((parts, operand.batch, *operand.shape), np.int64, sparse=True)

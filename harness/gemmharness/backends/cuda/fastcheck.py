@@ -12,7 +12,7 @@ from gemmharness.backends.cuda.guards import Guards
 from gemmharness.backends.cuda.job import DeviceJob
 from gemmharness.backends.cuda.oracle import Oracle
 from gemmharness.guard import data
-from gemmharness.model.call import Case
+from gemmharness.model import Call
 from gemmharness.process.status import MAX_BATCH
 
 _RING = struct.Struct("2qQq")
@@ -28,11 +28,11 @@ class GpuFastCheck:
         self._rounds = itertools.count(MAX_BATCH, MAX_BATCH)
         self._used: set[Arena] = set()
         self._unscanned: dict[Arena, int] = {}  # with an address at which each is mapped
-        self._last: tuple[Case, int, DeviceJob, list[int]] | None = None  # with its poison and its bases
+        self._last: tuple[Call, int, DeviceJob, list[int]] | None = None  # with its poison and its bases
         self._packed = b""
         guards.before_loss = self._scan
 
-    def enter(self, index: int, case: Case, allowance: int) -> Sequence[int]:
+    def enter(self, index: int, case: Call, allowance: int) -> Sequence[int]:
         poison, last = data.poison(case), self._last
         if not last or last[1] != poison or not case.same_call(last[0]):
             self._last = None

@@ -10,7 +10,7 @@ from cuda.bindings import driver
 from numpy.typing import NDArray
 
 from gemmharness.backends import sources
-from gemmharness.model.errors import HarnessError, Skipped, TargetFault
+from gemmharness.model import HarnessError, Skipped, TargetFault
 
 _THREADS = 256
 _STRUCTURE_BYTES = 2048

@@ -12,10 +12,18 @@ from gemmharness.backends.cuda.window import WIDEST, widest_window
 from gemmharness.guard import data
 from gemmharness.guard.admission import DENSE_MARGIN
 from gemmharness.guard.rings import RING_GRANULES, Ring, rings_for
-from gemmharness.model.call import Case
-from gemmharness.model.placement import KEPT_ALIGNMENT, PAGE_ALIGNMENT, back_from_end, past_a_line, skew
-from gemmharness.model.tensor import Tensor
-from gemmharness.model.units import MIB, round_up
+from gemmharness.model import (
+    KEPT_ALIGNMENT,
+    MIB,
+    PAGE_ALIGNMENT,
+    Call,
+    Slot,
+    Tensor,
+    back_from_end,
+    past_a_line,
+    round_up,
+    skew,
+)
 
 
 class Placed(NamedTuple):
@@ -45,7 +53,7 @@ class Guards:
         self._gpu = gpu
         self.window = widest_window()
         self.granule = granule() if self.window else 2 * MIB
-        self._arenas: dict[tuple[str, int], Arena] = {}  # by operand and ring size
+        self._arenas: dict[tuple[Slot, int], Arena] = {}  # by slot and ring size
         self._held = 0  # bytes in all of them
         self._allowance = 0  # for rings, beside the last case's other memory
         self.before_loss: Callable[[Arena], None] = lambda _: None  # of what a ring holds: a batch must scan it first
@@ -56,31 +64,31 @@ class Guards:
 
     def warm_up(self) -> None:
         """Maps the guard regions that nearly every case needs, while this worker is still a spare."""
-        for name in "abc" if self.window else "":
-            arena = self._arena(name, RING_GRANULES[0] * self.granule)
+        for slot in (Slot.A, Slot.B, Slot.C) if self.window else ():
+            arena = self._arena(slot, RING_GRANULES[0] * self.granule)
             arena.map_up_to(arena.start + 2 * arena.guard_region + 2 * arena.ring)
 
-    def place(self, case: Case, allowance: int, cleanup: ExitStack) -> list[Placed]:
+    def place(self, case: Call, allowance: int, cleanup: ExitStack) -> list[Placed]:
         assert case.placement
         poison = data.poison(case)
         if case.placement.guard == "dense":
-            sizes = [round_up(skew(operand) + operand.span + 2 * DENSE_MARGIN, 16) for operand in case.operands]
+            sizes = [round_up(skew(operand) + operand.span + 2 * DENSE_MARGIN, 16) for operand in case.tensors]
             self._allowance = allowance - sum(sizes)
             self._make_room(self._allowance, keep=[])
-            return [self._dense(op, size, poison, cleanup) for op, size in zip(case.operands, sizes, strict=True)]
+            return [self._dense(op, size, poison, cleanup) for op, size in zip(case.tensors, sizes, strict=True)]
         self._allowance = allowance
-        rings = list(zip(case.operands, rings_for(case.operands, self.granule, allowance), strict=True))
-        self._make_room(allowance - sum(ring.size for _, ring in rings), [(x.name, ring.size) for x, ring in rings])
+        rings = list(zip(case.tensors, rings_for(case.tensors, self.granule, allowance), strict=True))
+        self._make_room(allowance - sum(ring.size for _, ring in rings), [(x.slot, ring.size) for x, ring in rings])
         return [self._fold(x, ring, case.placement.side(x), poison) for x, ring in rings]
 
-    def _arena(self, name: str, ring: int) -> Arena:
+    def _arena(self, slot: Slot, ring: int) -> Arena:
         assert self.window
-        if (name, ring) not in self._arenas:
-            self._arenas[name, ring] = Arena(ring, self.window)
+        if (slot, ring) not in self._arenas:
+            self._arenas[slot, ring] = Arena(ring, self.window)
             self._held += ring
-        return self._arenas[name, ring]
+        return self._arenas[slot, ring]
 
-    def _make_room(self, spare: int, keep: list[tuple[str, int]]) -> None:
+    def _make_room(self, spare: int, keep: list[tuple[Slot, int]]) -> None:
         """Closes idle rings, largest first, while they take too much memory or too many addresses."""
         if not self.window or (self._held <= spare and self.window == WIDEST):
             return
@@ -93,7 +101,7 @@ class Guards:
             self._held -= arena.ring
 
     def _fold(self, operand: Tensor, ring: Ring, side: str | None, poison: int) -> Placed:
-        arena = self._arena(operand.name, ring.size)
+        arena = self._arena(operand.slot, ring.size)
         if side == "end":
             base = arena.end - back_from_end(operand, KEPT_ALIGNMENT)
             arena.map_down_to(base - self.granule)

@@ -6,8 +6,7 @@ from functools import lru_cache
 
 from gemmharness.backends.cuda.guards import Placed
 from gemmharness.guard import data
-from gemmharness.model.call import Case
-from gemmharness.model.tensor import OPERANDS, Tensor
+from gemmharness.model import Call, Matrix, Slot
 
 _RUN, _CALL = struct.Struct("12q"), struct.Struct("7qQ2q")
 _ADDRESS, _FORM, _REGION = struct.Struct("q"), struct.Struct("14q4Q"), struct.Struct("2q")
@@ -17,31 +16,31 @@ _NO_BATCH = (0, 0, 0, 0)
 class DeviceJob:
     """All but the data, so that it serves each seed with the same poison."""
 
-    def __init__(self, case: Case, guarded: Sequence[Placed], tallies: int, shadow: int) -> None:
+    def __init__(self, case: Call, guarded: Sequence[Placed], tallies: int, shadow: int) -> None:
         self.rows = len(guarded)
         self.items, self.shared = 0, False
-        self._periodic = [x.name for x, each in zip(case.operands, guarded, strict=True) if each.periodic]
-        bias = len(case.matrices) if "bias" in case.epilogue else -1
-        numbers = (case.m, case.n, case.k, case.alpha, case.beta, "relu" in case.epilogue, bias)
+        self._periodic = [x.name for x, each in zip(case.product.matrices, guarded, strict=True) if each.periodic]
+        matrices, *numbers = case.product
+        numbers.append(next((at for at, x in enumerate(matrices) if x.slot == Slot.BIAS), -1))
         words = [_CALL.pack(*numbers, data.poison_word(data.poison(case)), tallies, shadow * data.shadow_fits(case))]
-        for x, each in zip(case.operands, guarded, strict=True):
+        for x, each in zip(case.product.matrices, guarded, strict=True):
             period = each.size // x.dtype.size * each.periodic
             form, items, shared = _form(x, data.starts_blank(case, x), data.blank(case, x.dtype), period)
             words += (_ADDRESS.pack(each.base + x.origin), form, _REGION.pack(each.start, each.size))
             self.items, self.shared = max(self.items, items), self.shared or shared
         self._call = b"".join(words)
 
-    def packed(self, case: Case, batch: tuple[int, int, int, int] = _NO_BATCH) -> bytes:
+    def packed(self, case: Call, batch: tuple[int, int, int, int] = _NO_BATCH) -> bytes:
         """Raises Skipped if no data keeps the case exact."""
         return _RUN.pack(*batch, *data.recipe(case, self._periodic)) + self._call
 
 
 @lru_cache(4096)
-def _form(x: Tensor, starts_blank: bool, blank: int, period: int) -> tuple[bytes, int, bool]:
+def _form(x: Matrix, starts_blank: bool, blank: int, period: int) -> tuple[bytes, int, bool]:
     """The operand's fields but for its addresses; the threads that it can use; and whether its elements meet."""
-    scratch, shared = x.role == "scratch", x.overlaps or (x.batch > 1 and not x.stride)
+    scratch, shared = x.role == "scratch", x.overlaps or x.is_broadcast
     form = _FORM.pack(
-        OPERANDS.index(x.name), x.role == "output", starts_blank, x.conjugate, x.dtype.code, 0 if scratch else x.rows,
+        x.slot, x.role == "output", starts_blank, x.conjugate, x.dtype.code, 0 if scratch else x.rows,
         x.columns, x.batch, x.step, x.ld, x.stride, x.outer, shared, period, blank,
         *(x.strides if period else data.weights(x)),
     )  # fmt: skip

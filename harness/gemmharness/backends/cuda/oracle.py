@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from gemmharness import operators
 from gemmharness.backends import sources
 from gemmharness.backends.cuda.gpu import Gpu
 from gemmharness.backends.cuda.guards import Placed
 from gemmharness.backends.cuda.job import DeviceJob
 from gemmharness.guard import data
-from gemmharness.model.call import Case
-from gemmharness.model.observation import BANDS, Mismatch, Observation, Stray, gather, locate
-from gemmharness.model.tensor import OPERANDS, Tensor
+from gemmharness.model import BANDS, Call, Matrix, Mismatch, Observation, Slot, Stray, gather, locate
 
 _TALLY = np.dtype(
     [(name, np.uint64) for name in ("bad", "first_bad", "unwritten", "wild", "imaginary")]
@@ -26,14 +25,14 @@ _TALLY = np.dtype(
 class Oracle:
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
-        kernel = gpu.compile(sources.source("data.h", "elements.h", "oracle.cu", "batch.cu"))
+        kernel = gpu.compile(operators.header() + sources.source("data.h", "elements.h", "oracle.cu", "batch.cu"))
         self.fill, self.check, self.wipe, self.scan = map(kernel, ("fill", "check", "wipe", "scan"))
         self.describe, self.enter, self.leave, self.sweep = map(kernel, ("describe", "enter", "leave", "sweep"))
         self.before_shared, self.after_shared = map(kernel, ("before_shared", "after_shared"))
-        self._tallies = gpu.allocate(len(OPERANDS) * _TALLY.itemsize)
+        self._tallies = gpu.allocate(len(Slot) * _TALLY.itemsize)
         self._shadow = gpu.allocate(data.SHADOW_BYTES)
 
-    def job(self, case: Case, guarded: Sequence[Placed]) -> DeviceJob:
+    def job(self, case: Call, guarded: Sequence[Placed]) -> DeviceJob:
         return DeviceJob(case, guarded, self._tallies, self._shadow)
 
     def tallies(self, count: int) -> Any:
@@ -41,7 +40,7 @@ class Oracle:
 
 
 class GpuTrial:
-    def __init__(self, oracle: Oracle, case: Case, guarded: Sequence[Placed]) -> None:
+    def __init__(self, oracle: Oracle, case: Call, guarded: Sequence[Placed]) -> None:
         self._oracle, self._case, self._guarded = oracle, case, guarded
         self.bases = [each.base for each in guarded]
         job = oracle.job(case, guarded)
@@ -57,8 +56,8 @@ class GpuTrial:
 
     def start_checks(self) -> None:
         case = self._case
-        if case.operands[-1].role == "scratch":
-            self._oracle.gpu.fill(self.bases[-1], case.operands[-1].span, data.poison(case))
+        if case.tensors[-1].role == "scratch":
+            self._oracle.gpu.fill(self.bases[-1], case.product.matrices[-1].span, data.poison(case))
         self._launch(self._oracle.check, self._elements)
         self._wipe_and_scan()
         self._checks_started = True
@@ -71,7 +70,7 @@ class GpuTrial:
         mismatches = []
         if tallies["bad"].any():
             self._launch(oracle.describe, self._elements)
-            described = zip(case.operands, self._tallies(), strict=True)
+            described = zip(case.product.matrices, self._tallies(), strict=True)
             mismatches = [(operand, _mismatch(case, operand, tally)) for operand, tally in described if tally["bad"]]
             self._launch(oracle.fill, self._elements)  # which also clears the tallies
             self._wipe_and_scan()
@@ -79,7 +78,7 @@ class GpuTrial:
         strays = []
         for index, (each, count) in enumerate(zip(self._guarded, tallies["strays"].tolist(), strict=True)):
             if count:
-                strays.append(_stray(case.operands[index], each, tallies[index]))
+                strays.append(_stray(case.product.matrices[index], each, tallies[index]))
             elif each.arena:
                 each.arena.poison = poison
         return gather(mismatches, strays)
@@ -95,7 +94,7 @@ class GpuTrial:
         self._oracle.gpu.launch(kernel, items, len(self._guarded), self._job)
 
 
-def _mismatch(case: Case, operand: Tensor, tally: Any) -> Mismatch:
+def _mismatch(case: Call, operand: Matrix, tally: Any) -> Mismatch:
     line, row = divmod(int(tally["first_bad"]), operand.rows)
     member, column = divmod(line, operand.columns)
     return Mismatch(
@@ -115,7 +114,7 @@ def _mismatch(case: Case, operand: Tensor, tally: Any) -> Mismatch:
     )
 
 
-def _stray(operand: Tensor, guarded: Placed, tally: Any) -> Stray:
+def _stray(operand: Matrix, guarded: Placed, tally: Any) -> Stray:
     offset = guarded.start + int(tally["first_stray"]) - guarded.base
     ring = guarded.arena.ring if guarded.arena else None
     if ring:  # of all the addresses that alias this byte, take the one nearest the operand's first ring of bytes

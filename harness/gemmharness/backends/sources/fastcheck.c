@@ -1,4 +1,5 @@
-/* The host's fast check: fills a placed case, and later says only whether anything is amiss. Follows data.h and elements.h.
+/* The host's fast check: fills a placed case, and later says only whether anything is amiss.
+ * Follows product.h, data.h and elements.h.
  *
  * All work goes a line at a time, along an axis that is long enough for the compiler's vectors. */
 #define SPECIALISED static inline __attribute__((always_inline))
@@ -17,7 +18,9 @@ struct operand {
     signed char *shadow; /* our own copy of its numbers, a byte each, unless it starts blank */
 };
 struct job {
-    i64 operand_count, extent_count, factor, beta, output_scale, doubled, relu, poison;
+    i64 operand_count, extent_count;
+    struct formula formula;
+    i64 poison;
     struct operand operands[];
 };
 
@@ -117,7 +120,7 @@ static void thin(struct recipe r, const struct operand *x, const struct shadow *
 static void cast_shadow(const struct job *job, struct recipe r, const struct operand *x) {
     const struct shadow shadow = shadow_of(job, x);
     if (x->which == SCALES) {
-        EACH(index, elements(x)) shadow.first[index] = index == job->doubled ? 2 : 1;
+        EACH(index, elements(x)) shadow.first[index] = index == job->formula.doubled ? 2 : 1;
         return;
     }
     EACH_LINE(line, x, shadow.axis) EACH_PART(part, x) {
@@ -167,17 +170,16 @@ static void compute(int *restrict want, const struct job *job, const struct fact
                     int part) {
     const struct operand *a = job->operands + A, *b = job->operands + B;
     const i64 count = line->count;
-    const int factor = job->factor, scale = job->output_scale;
-    EACH(index, count) want[index] = 0;
+    const struct formula formula = job->formula;
+    int old[LONGEST_LINE], bias[LONGEST_LINE];
+    EACH(index, count) want[index] = old[index] = bias[index] = 0;
     EACH_PART(part_a, a) {
         const int part_b = part ^ part_a;
-        const int negated = (part_a & a->conjugate) ^ (part_b & b->conjugate) ^ (part_a & part_b);
-        add_product(want, f, line, part_a, part_b, negated ? -1 : 1);
+        add_product(want, f, line, part_a, part_b, sign_of(part_a, a->conjugate, part_b, b->conjugate));
     }
-    if (factor != 1) EACH(index, count) want[index] *= factor;
-    if (job->beta) add_multiple(want, count, numbers_at(&f->c, part, line->at), f->c.strides[line->axis], job->beta);
-    if (f->bias.first) add_multiple(want, count, numbers_at(&f->bias, 0, line->at), f->bias.strides[line->axis], 1);
-    if (scale != 1) EACH(index, count) want[index] *= scale;
+    if (formula.beta) add_multiple(old, count, numbers_at(&f->c, part, line->at), f->c.strides[line->axis], 1);
+    if (f->bias.first) add_multiple(bias, count, numbers_at(&f->bias, 0, line->at), f->bias.strides[line->axis], 1);
+    EACH(index, count) want[index] = linear(formula, want[index], old[index], bias[index]);
 }
 
 /* Elements in guarded memory */
@@ -241,11 +243,12 @@ static int input_differs(const struct job *job, const struct operand *x) {
     return x->starts_blank ? apply_bits(EXPECT_BITS, x, x->blank) : apply_shadow(EXPECT_NUMBERS, job, x);
 }
 
-/* The bit of a zero, or of a row past m, may be either. */
+/* The bit of a row past m may be either. */
 static int mask_differs(const struct operand *mask, struct line line, const int *want) {
     for (i64 index = 0; index < line.count; index++, line.at[line.axis]++) {
         const char byte = mask->first[dot((i64[]){line.at[MEMBER], line.at[ROW] / 8, line.at[COLUMN]}, mask->strides)];
-        if (want[index] && (byte >> line.at[ROW] % 8 & 1) != (want[index] > 0)) return 1;
+        const int written = byte >> line.at[ROW] % 8 & 1;
+        if (written != mask_bit(want[index], written)) return 1;
     }
     return 0;
 }
@@ -259,7 +262,7 @@ static int result_differs(const struct job *job) {
     EACH_LINE(line, x, long_axis(x)) EACH_PART(part, x) {
         compute(want, job, &f, &line, part);
         if (mask && mask_differs(mask, line, want)) return 1;
-        if (job->relu) EACH(index, line.count) want[index] = want[index] < 0 ? 0 : want[index];
+        EACH(index, line.count) want[index] = activated(job->formula, want[index]);
         if (apply(EXPECT_RESULTS, x, &line, part, (struct source){.step = 1, .results = want})) return 1;
     }
     return 0;

@@ -1,4 +1,4 @@
-/* The GPU oracle. Each kernel covers all operands: blockIdx.y picks one. Follows data.h and elements.h. */
+/* The GPU oracle. Each kernel covers all operands: blockIdx.y picks one. Follows product.h, data.h and elements.h. */
 enum { A, B, C, D, BIAS, AUX, SCALES, WORKSPACE, OPERANDS, BANDS = 8 };
 
 /* These three mirror the layouts in cuda/job.py and cuda/oracle.py. `which` is one of the names above. */
@@ -19,7 +19,7 @@ struct job {
     volatile i64 *marker; /* these four are for batch.cu */
     i64 ticket, *wrong, *dirty;
     recipe data;
-    i64 doubled, limit, m, n, k, alpha, beta, relu, bias;
+    i64 doubled, limit, m, n, k, alpha, beta, relu, bias; /* `bias` is the index of that operand, or -1 */
     u64 poison;
     tally *tallies;
     int4 *shadow; /* our own copy of op(A) and op(B), a byte for each number, if they fit */
@@ -60,9 +60,10 @@ ANYWHERE u64 initial_bits(const job &job, const operand &x, element e, int part)
 ANYWHERE void add_term(const job &job, i64 member, i64 i, i64 j, i64 l, int &real, int &imaginary) {
     const operand &a = job.operands[A], &b = job.operands[B];
     const number x = stored(job, a, member, i, l), y = stored(job, b, member, l, j);
-    const int xi = a.conjugate ? -x.imaginary : x.imaginary, yi = b.conjugate ? -y.imaginary : y.imaginary;
-    real += (int)x.real * (int)y.real - xi * yi;
-    imaginary += (int)x.real * yi + xi * (int)y.real;
+    EACH_PART(part_a, a) EACH_PART(part_b, b) {
+        const int sign = sign_of(part_a, a.conjugate, part_b, b.conjugate);
+        (part_a ^ part_b ? imaginary : real) += sign * (int)part_of(x, part_a) * (int)part_of(y, part_b);
+    }
 }
 
 ANYWHERE number hashed_product(const job &job, i64 member, i64 i, i64 j) {
@@ -116,28 +117,29 @@ ANYWHERE number shadow_product(const job &job, i64 member, i64 i, i64 j) {
     const int count = parts(job.operands[A].dtype);
     number sum = {0, 0};
     for (int pair = 0; pair < count * count; pair++) {
-        const int a = pair % 2, b = pair / 2, negated = (a & job.operands[A].conjugate) ^ (b & job.operands[B].conjugate) ^ (a & b);
-        (a == b ? sum.real : sum.imaginary) += (negated ? -1 : 1) * shadow_dot(job, a, b, member, i, j);
+        const int a = pair % 2, b = pair / 2, sign = sign_of(a, job.operands[A].conjugate, b, job.operands[B].conjugate);
+        (a ^ b ? sum.imaginary : sum.real) += sign * shadow_dot(job, a, b, member, i, j);
     }
     return sum;
 }
 
+ANYWHERE formula formula_of(const job &job) { return {job.alpha, job.beta, job.relu, job.doubled}; }
+
 /* The result before ReLU. It never depends on memory that the target was given. */
 ANYWHERE number result(const job &job, i64 member, i64 i, i64 j) {
     const number sum = job.shadow ? shadow_product(job, member, i, j) : hashed_product(job, member, i, j);
-    const i64 alpha = job.alpha * (job.doubled == 0 || job.doubled == 1 ? 2 : 1), scale = job.doubled == 2 ? 2 : 1;
     const operand &vector = job.operands[job.bias < 0 ? 0 : job.bias];
     const i64 bias = job.bias < 0 ? 0 : stored(job, vector, member, vector.outer ? i : 0, vector.outer ? 0 : j).real;
     const number old = stored(job, job.operands[C], member, i, j);
-    return {scale * (alpha * sum.real + job.beta * old.real + bias), alpha * sum.imaginary + job.beta * old.imaginary};
+    return {linear(formula_of(job), sum.real, old.real, bias), linear(formula_of(job), sum.imaginary, old.imaginary, 0)};
 }
 
-/* A byte of ReLU's mask. The bit of a zero, or of a row past m, may be either. */
+/* A byte of ReLU's mask. The bit of a row past m may be either. */
 ANYWHERE i64 mask_byte(const job &job, element e) {
     i64 byte = *(const unsigned char *)e.at;
     for (i64 bit = 0, i = e.i * 8; bit < 8 && i < job.m; bit++, i++) {
-        const i64 x = result(job, e.member, i, e.j).real;
-        if (x) byte = (byte & ~(1 << bit)) | (x > 0) << bit;
+        const int wanted = mask_bit(result(job, e.member, i, e.j).real, byte >> bit & 1);
+        byte = (byte & ~(1 << bit)) | wanted << bit;
     }
     return byte;
 }
@@ -147,7 +149,7 @@ ANYWHERE number expected(const job &job, const operand &x, element e) {
     if (!x.output) return stored(job, x, e.member, e.i, e.j);
     if (x.which == AUX) return {mask_byte(job, e), 0};
     const number want = result(job, e.member, e.i, e.j);
-    return job.relu && want.real < 0 ? number{0, 0} : want;
+    return {activated(formula_of(job), want.real), want.imaginary};
 }
 
 /* The first part that is wrong, or -1. An input must keep its very bits; an output may give either zero. */

@@ -1,15 +1,13 @@
 """cuBLASLt, through `cublasLtMatmul` with a stated configuration."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from ctypes import byref, c_void_p
+from typing import Any
 
 from gemmharness.backends import cuda
-from gemmharness.model.algo import Algo
-from gemmharness.model.call import MAX_INT, ORDERS, Case
-from gemmharness.model.domain import INT32_MAX, Domain, Form, Rule
-from gemmharness.model.dtypes import Types
-from gemmharness.model.errors import Refused, TargetFault
-from gemmharness.operators.blas import EPILOGUES
+from gemmharness.model import INT32_MAX, MAX_INT, Algo, Domain, Form, Refused, Rule, TargetFault, Types
+from gemmharness.operators.blas import ORDERS
+from gemmharness.operators.gemm import EPILOGUES, GEMM, MATRICES, Case
 from gemmharness.targets.base import Pointers, Target, scalar
 from gemmharness.targets.cublaslt.api import CLUSTER_SHAPES, SIGNATURES
 from gemmharness.targets.cublaslt.pool import Pool
@@ -17,9 +15,14 @@ from gemmharness.targets.cublaslt.problem import Problems
 from gemmharness.targets.cublaslt.space import Space
 from gemmharness.targets.nvidia import USUAL_WORKSPACE, WORKSPACES, Library
 
-_FP8 = Rule(bytes=16, whole_rows=True, tn_only=True)
-_INT8 = Rule(elements=4, whole_rows=True, tn_only=True, binary_scalars=True, no_epilogue=("i32", "f32"))
-RULES = {"i8": _INT8, "e4m3": _FP8, "e5m2": _FP8}
+_TN: dict[str, Collection[Any]] = {"order": ("col",), "transa": ("T",), "transb": ("N",)}
+RULES = (
+    Rule({"dtype": ("e4m3", "e5m2")}, _TN, MATRICES, bytes=16, whole_rows=True),
+    Rule({"dtype": ("i8",)}, _TN | {"alpha": (0, 1), "beta": (0, 1)}, MATRICES, elements=4, whole_rows=True),
+    Rule({"dtype": ("i8",), "out_dtype": ("i32", "f32")}, {"epilogue": ("none",)}),
+    Rule({"order": ("row",)}, {"epilogue": ("none", "relu")}),
+)
+TAKES: dict[str, Sequence[Any]] = {"order": ORDERS, "epilogue": EPILOGUES, "separate_d": (False, True)}
 _INNER_SHAPES = 5
 _ANY = range(1 << 10)  # an index into whatever the algorithm offers
 
@@ -31,7 +34,7 @@ def _own_types() -> Iterator[Types]:
             yield Types(dtype, out_dtype, "f32", dtype_b)
 
 
-class CublasLt(Target):
+class CublasLt(Target[Case]):
     names_kernels = True
 
     def __init__(self, path: str) -> None:
@@ -42,15 +45,14 @@ class CublasLt(Target):
         self._space, self._problems = Space(self._library, self._handle), Problems(self._library)
         self._pool = Pool()
 
-    def domain(self) -> Domain:
-        return Domain(
+    def domains(self) -> list[Domain]:
+        gemm = Domain(
+            operator=GEMM,
             types=(*self._library.types(), *_own_types()),
-            orders=ORDERS,
+            takes=TAKES,
             max_int=MAX_INT,
             max_batch=INT32_MAX,
             broadcast=True,
-            epilogues=EPILOGUES,
-            separate_d=True,
             rules=RULES,
             knobs=dict.fromkeys(("id", "tile", "stages", "reduction", "swizzle", "custom"), _ANY)
             | {
@@ -62,6 +64,7 @@ class CublasLt(Target):
             },
             algorithms=True,
         )
+        return [gemm]
 
     def entry_point(self, form: Form) -> str:
         return "cublasLtMatmul"
@@ -86,7 +89,7 @@ class CublasLt(Target):
         problem = self._problems.get(case, pointers)
         return self._space.recommends(problem, case.algo, self._space.build(problem, case.algo)[1])
 
-    def gemm(self, case: Case, pointers: Pointers) -> None:
+    def call(self, case: Case, pointers: Pointers) -> None:
         held, problem = case.algo.get("workspace", 0), self._problems.get(case, pointers)
         configs = [case.algo] if "id" in case.algo else self._space.recommended(problem, held)
         if not configs:

@@ -7,8 +7,8 @@ a case in hand takes one check, and brings its kernel to another shape and bound
 import random
 from collections.abc import Hashable
 
-from gemmharness.model.algo import Algo
-from gemmharness.model.call import Case
+from gemmharness.model import Algo
+from gemmharness.operators.gemm import Case
 from gemmharness.targets.cublaslt.problem import Descriptors
 
 _TRIED = 12  # on each case

@@ -6,13 +6,8 @@ from contextlib import ExitStack
 from ctypes import byref, c_int32, c_int64, c_uint32, c_void_p, sizeof
 from typing import Any
 
-from gemmharness.model.algo import Algo
-from gemmharness.model.call import Case
-from gemmharness.model.domain import INT32_MAX
-from gemmharness.model.dtypes import COMPUTES
-from gemmharness.model.errors import Refused
-from gemmharness.model.tensor import Tensor
-from gemmharness.operators.blas import SCALES, VECTOR
+from gemmharness.model import COMPUTES, INT32_MAX, Algo, Matrix, Refused
+from gemmharness.operators.gemm import SCALES, VECTOR, Case
 from gemmharness.targets.base import Pointers
 from gemmharness.targets.cublaslt.api import EPILOGUES, ROW_ORDER, Desc, LayoutAttribute, Pref
 from gemmharness.targets.nvidia import OPERATIONS, Library
@@ -28,27 +23,25 @@ class Descriptors(ExitStack):
     def __init__(self, library: Library, case: Case, pointers: Pointers) -> None:
         super().__init__()
         self._library, self.case = library, case
-        self.matrices = (*case.operands[:3], case.output)  # A, B, C and D
+        self.operands = (*case.tensors[:3], case.output)  # A, B, C and D
         self.scalar = case.types.scalar
         self.built: dict[tuple[int | None, ...], tuple[Any, int]] = {}  # these two hold what `Space` has learnt of it
         self.recommended: dict[int, list[Algo]] = {}
         self.launched: set[Algo] = set()
-        self.codes = (COMPUTES[case.compute].code, self.scalar.code, *(x.dtype.code for x in self.matrices))
+        self.codes = (COMPUTES[case.compute].code, self.scalar.code, *(x.dtype.code for x in self.operands))
         self.alignments = [
-            math.gcd(pointers[x.name], x.stride * x.dtype.size * (x.batch > 1), _BEST_ALIGNMENT) for x in self.matrices
+            math.gcd(pointers[x.name], x.stride * x.dtype.size * (x.batch > 1), _BEST_ALIGNMENT) for x in self.operands
         ]  # of every member of the batch
-        self.least_alignment = math.gcd(*self.alignments, *(x.ld * x.dtype.size for x in self.matrices))
+        self.least_alignment = math.gcd(*self.alignments, *(x.ld * x.dtype.size for x in self.operands))
         if max(case.m, case.n, case.k) > INT32_MAX:
             raise Refused("cuBLASLt takes no dimension past 2^31 - 1")
-        if case.order == "row" and case.epilogue not in ("none", "relu"):
-            raise Refused("cuBLASLt takes no bias or auxiliary output with row-major matrices")
         try:
             self.operation = self._operation(pointers)
-            layouts = {x.name: self._layout(x) for x in case.matrices}
+            layouts = {x.name: self._layout(x) for x in case.operands}
         except BaseException:
             self.close()
             raise
-        self.layouts = [layouts[x.name] for x in self.matrices]
+        self.layouts = [layouts[x.name] for x in self.operands]
 
     def point_at(self, pointers: Pointers) -> None:
         """Sets the addresses that the operation's descriptor holds."""
@@ -63,7 +56,7 @@ class Descriptors(ExitStack):
         settings |= dict(enumerate(map(c_uint32, self.alignments), Pref.MIN_ALIGNMENT_A_BYTES))
         return self._create("MatmulPreference", (), settings)
 
-    def _layout(self, x: Tensor) -> c_void_p:
+    def _layout(self, x: Matrix) -> c_void_p:
         settings: dict[int, Any] = {}
         if x.batch > 1:
             settings = {
@@ -84,9 +77,9 @@ class Descriptors(ExitStack):
         }
         wide: dict[int, int] = {}
         if "bias" in pointers:
-            wide[Desc.BIAS_BATCH_STRIDE] = case.operand("bias").stride * (case.batch > 1)
+            wide[Desc.BIAS_BATCH_STRIDE] = case.tensor("bias").stride * (case.batch > 1)
         if "aux" in pointers:
-            aux = case.operand("aux")  # whose ld and stride cuBLASLt counts in bits
+            aux = case.tensor("aux")  # whose ld and stride cuBLASLt counts in bits
             wide |= {Desc.AUX_LD: 8 * aux.ld, Desc.AUX_BATCH_STRIDE: 8 * aux.stride * (case.batch > 1)}
         return self._create("MatmulDesc", self.codes[:2], settings | {key: c_int64(x) for key, x in wide.items()})
 
@@ -110,7 +103,8 @@ class Problems:
         self._kept: OrderedDict[tuple[Any, ...], Descriptors] = OrderedDict()
 
     def get(self, case: Case, pointers: Pointers) -> Descriptors:
-        key = (case.layout, *(address % _BEST_ALIGNMENT for name, address in pointers.items() if name != "workspace"))
+        tensors = ((x, pointers[x.name] % _BEST_ALIGNMENT) for x in case.tensors if x.role != "scratch")
+        key = (case.compute, case.order, case.transa, case.transb, case.epilogue, *tensors)
         if (problem := self._kept.get(key)) is None:
             problem = self._kept[key] = Descriptors(self._library, case, pointers)
             if len(self._kept) > _KEPT:

@@ -10,8 +10,7 @@ from contextlib import suppress
 from ctypes import byref, c_int, c_size_t, c_uint32, c_void_p, sizeof
 from typing import Any, NamedTuple
 
-from gemmharness.model.algo import Algo
-from gemmharness.model.errors import Refused
+from gemmharness.model import Algo, Refused
 from gemmharness.targets.cublaslt.api import CLUSTER_SHAPES, CONFIG, EPILOGUES, AlgoStruct, Cap, HeuristicResult
 from gemmharness.targets.cublaslt.problem import Descriptors
 from gemmharness.targets.nvidia import USUAL_WORKSPACE, WORKSPACES, Library
@@ -42,7 +41,7 @@ class Capabilities(NamedTuple):
 
     def suits(self, problem: Descriptors) -> bool:
         case, epilogue = problem.case, EPILOGUES[problem.case.epilogue]
-        pairs = zip(problem.matrices, problem.alignments, self.alignments, strict=True)
+        pairs = zip(problem.operands, problem.alignments, self.alignments, strict=True)
         return (
             (self.batches or case.batch == 1)
             and (self.separate_d or case.ldd is None)

@@ -1,0 +1,74 @@
+"""What was seen of a bug, and the runs that its cause rests on."""
+
+Dense = Literal["fails", "passes", "not run"]
+_MISSED = 0.01  # the chance that a failing case passes all its repeats, if its rate is half of what was measured
+_ALWAYS_WRITTEN = ("reason", "kernels", "observation", "dense", "plain", "steps")
+
+
+class Rate(Struct, frozen=True):
+    failures: int
+    runs: int
+
+    def __str__(self) -> str:
+        return f"{self.failures:,} of {self.runs:,} runs failed"
+
+    @property
+    def recurs(self) -> bool:
+        """One failure more could be what the first left behind."""
+        return self.failures > 1
+
+    @property
+    def repeats(self) -> int:
+        if self.failures == self.runs:
+            return 1
+        return min(math.ceil(math.log(_MISSED) / math.log1p(-self.failures / self.runs / 2)), MAX_REPEATS)
+
+
+class Spread(Struct, frozen=True):
+    """How far a bug reaches among the algorithms for its case."""
+
+    affected: int
+    tried: int
+    offered: int  # the recommended ones, and the case's own
+    recommended: bool  # whether the library itself would offer the case's own
+
+    def __str__(self) -> str:
+        untried = f" ({self.offered - self.tried:,} more were not)" if self.offered > self.tried else ""
+        standing = "the library's heuristic recommends it" if self.recommended else "accepted, but not recommended"
+        return f"{standing}; {self.affected:,} of the {self.tried:,} tried are affected{untried}"
+
+
+@dataclass(frozen=True)
+class Evidence:
+    reason: str = ""
+    kernels: tuple[str, ...] = ()
+    observation: Observation = field(default_factory=Observation)
+    dense: Dense = "not run"  # in plain allocations
+    plain: tuple[str, ...] = ()  # the parameters whose simplest value it needs
+    steps: int = 0  # of shrinking
+    rate: Rate | None = None  # of a failure that does not show in every run
+    algorithms: Spread | None = None
+    workspace_limit: int = 0  # under which the library recommends its configuration
+    folder: str = ""  # from which a user's file is imported
+    history: Literal["", "fixed", "regression"] = ""  # since it was made or marked: seen to pass, and to fail again
+
+    def to_json(self) -> dict[str, Any]:
+        data = _strict(msgspec.to_builtins(self))
+        data["observation"] = {key: value for key, value in data["observation"].items() if value}
+        return {key: value for key, value in data.items() if value or key in _ALWAYS_WRITTEN}
+
+
+@dataclass(frozen=True)
+class Experiment:
+    shows: str
+    case: Call
+    verdict: str
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no NaN, no infinity and no tuples."""
+    if isinstance(value, dict):
+        return {key: _strict(each) for key, each in value.items()}
+    if isinstance(value, tuple | list):
+        return [_strict(each) for each in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,25 @@
+"""Seeing a failure again, alone in a fresh worker."""
+
+_TRIES = 3
+_HANG_PATIENCE = 3
+
+
+def confirm(harness: Harness, failure: Failure) -> Failure | None:
+    """The failure as it recurs alone in a fresh worker, under the same placement."""
+    for attempt in range(_TRIES):
+        verdict = harness.run(failure.case, fresh=attempt == 0, patience=_HANG_PATIENCE)
+        if verdict.kind == "hang" and not _anything_finishes(harness, failure.case):
+            return None
+        if verdict.failed:
+            return failure._replace(verdict=verdict)
+    return None
+
+
+def _anything_finishes(harness: Harness, case: Call) -> bool:
+    """Tells a hang from a machine that has stalled."""
+    for size in (1, 8, 64):
+        fields = dict.fromkeys(case.operator.sizes, size) | case.types._asdict()
+        small = change(least_call(case.operator), fields | {"placement": harness.admission.plainest})
+        if harness.run(fit(small, harness.domain(case))).passed:
+            return True
+    return False

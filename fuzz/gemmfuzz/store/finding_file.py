@@ -1,0 +1,78 @@
+"""A finding as the JSON object of its file."""
+
+from dataclasses import fields
+
+from gemmfuzz.store import format1
+from gemmharness.user import declaration
+
+FORMAT = 2
+_ID = re.compile(r"[A-Za-z0-9][\w.+-]{0,99}", re.ASCII)
+_KEYS = {"format", *(each.name for each in fields(Finding))} - {"others"}
+
+
+def to_json(finding: Finding) -> dict[str, Any]:
+    data = {each.name: _plain(getattr(finding, each.name)) for each in fields(finding)}
+    others = data.pop("others")
+    data["evidence"] |= others.pop("evidence", {})
+    if not finding.interface:
+        del data["interface"]
+    return {"format": FORMAT, **data, **others}
+
+
+def from_json(data: dict[str, Any]) -> Finding:
+    if version(data, FORMAT) == 1:
+        data = format1.finding(data)
+    own = {key: value for key, value in data.items() if key in _KEYS}
+    given = {"target": {"name": data.get("target")}, "conditions": []}
+    try:
+        # It is not strict, since JSON has NaN only as text.
+        finding = msgspec.convert(own | given, Finding, strict=False, dec_hook=lambda _, x: casefile.from_json(x))
+        conditions = map(Conditions.from_json, msgspec.convert(data.get("conditions", []), list))
+    except msgspec.ValidationError as error:
+        why = str(error).replace("$.target.name", "target").replace("$.", "")
+        raise BadInput(f"cannot be read as a finding: {why}") from None
+    if finding.kind not in FAILURES:
+        raise unknown("kind", finding.kind, FAILURES)
+    if not _ID.fullmatch(finding.id):
+        raise BadInput(f"id is {shown(finding.id)}, but must be a plain file name")
+    others = {key: value for key, value in data.items() if key not in _KEYS}
+    if within := {key: value for key, value in data["evidence"].items() if key not in Evidence.__annotations__}:
+        others["evidence"] = within
+    target = _target(data["target"], finding.interface)
+    return replace(finding, target=target, conditions=tuple(filter(None, conditions)), others=others)
+
+
+def version(data: dict[str, Any], newest: int) -> int:
+    number = data.get("format", 1)
+    if type(number) is not int or not 1 <= number <= newest:
+        raise BadInput(f"format is {shown(number)}, but this gemmfuzz reads formats up to {newest}")
+    return number
+
+
+def _target(text: str, interface: Interface | None) -> Spec:
+    name, _, argument = text.partition(":")
+    if name in KINDS and not interface:
+        return Spec(name, argument)
+    if not (spec := user_file(text)):
+        raise unknown("target", name, KINDS)
+    names = {*interface.parameters} if interface else {""}
+    if not interface or interface.arrays not in ARRAYS or not {"a", "b"} <= names <= {*declaration.PARAMETERS}:
+        raise BadInput(f"a finding's interface needs a device, arrays and parameters, not {shown(interface)}")
+    return replace(spec, on=interface.device)
+
+
+def _plain(value: Any) -> Any:
+    match value:
+        case Call():
+            return casefile.to_json(value)
+        case Spec():
+            return str(value)
+        case Evidence() | Conditions():
+            return value.to_json()
+        case Experiment() | Instance():
+            return _plain(vars(value))
+        case tuple():
+            return [_plain(each) for each in value]
+        case dict():
+            return {key: _plain(each) for key, each in value.items()}
+    return msgspec.to_builtins(value)

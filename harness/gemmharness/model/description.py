@@ -1,0 +1,64 @@
+"""What a worker says about its target and device, as data."""
+
+import itertools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+from gemmharness.model.call import MAX_INT, Call
+from gemmharness.model.device import Device
+from gemmharness.model.domain import INT32_MAX, Domain
+from gemmharness.model.dtypes import Types
+
+Makes = Literal["nothing", "output", "copies"]  # what a target allocates, outside the guards
+
+
+@dataclass(frozen=True)
+class Interface:
+    """How a user's function is called."""
+
+    device: Literal["cpu", "cuda"]
+    arrays: str
+    parameters: tuple[str, ...]
+    batched: bool = False  # its arrays have three dimensions
+    max_int: int = MAX_INT
+    alignment: int = 1  # bytes
+    tuners: tuple[str, ...] = ()  # the Triton kernels whose autotuners take its configurations
+
+
+class Form(NamedTuple):
+    """What picks the function that a target calls."""
+
+    routine: str
+    types: Types
+    batched: bool
+    wide: bool  # with 64-bit integers, because a size or an ld needs them or `algo` asks for them
+    long_stride: bool = False  # a batch stride needs them, which matters only where it has the type of an ld
+
+    @classmethod
+    def of(cls, case: Call) -> Self:
+        largest = max(*case.sizes.values(), *(axis.stride for axis in case.axes if not axis.is_batch))
+        long_stride = case.batch > 1 and any(axis.stride > INT32_MAX for axis in case.axes)
+        wide = largest > INT32_MAX or bool(case.algo.get("wide"))
+        return cls(case.operator.name, case.types, case.batch > 1, wide, long_stride)
+
+
+def entry_points(domains: Iterable[Domain], name: Callable[[Form], str]) -> dict[Form, str]:
+    flags = list(itertools.product((False, True), repeat=3))
+    forms = (Form(domain.operator.name, types, *each) for domain in domains for types in domain.types for each in flags)
+    return {form: name(form) for form in forms}
+
+
+@dataclass(frozen=True)
+class Description:
+    device: Device
+    domains: tuple[Domain, ...]  # one for each operator that it has
+    page: int  # the unit in which the device maps memory
+    free_memory: int
+    names_kernels: bool  # whether `probe` can answer
+    term_seconds: float  # what each term of a sum adds to a call, however few sums there are
+    makes: Makes
+    entry_points: dict[Form, str]  # the function called
+    versions: dict[str, str]  # of the device, the driver and the library, and settings that change the numerics
+    interface: Interface | None  # of a user's function
+    max_span: int  # of a tensor under `fold` or `fence`; 0 where there is only `dense`

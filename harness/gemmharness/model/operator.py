@@ -1,0 +1,79 @@
+"""What the search needs to know of an operator. Each one in `operators/` fills this in."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from gemmharness.model.dtypes import Types
+from gemmharness.model.parameter import Parameter, Rule
+from gemmharness.model.tensor import Tensor, overlap, packed
+
+if TYPE_CHECKING:
+    from gemmharness.model.call import Call
+
+Fields = Mapping[str, Any]
+Changes = dict[str, Any]
+
+
+class Restatement(NamedTuple):
+    """Plainer calls that do the same, likeliest first."""
+
+    calls: Sequence["Call"]
+    renamed: Mapping[str, str] = {}  # the strides that have other names in them
+
+
+class Operator(ABC):
+    name: str  # in small letters. Its module holds the one instance, under this name in capitals
+    call: type["Call"]
+    sizes: tuple[str, ...]  # besides the batch
+    least_size = 0
+    parameters: tuple[Parameter, ...]
+    layouts: Mapping[str, Fields]  # for each tensor that it may have: its fields, with the values that pack it
+    always_written: tuple[str, ...]  # in a call's JSON, even at their defaults
+    rules: tuple[Rule, ...] = ()  # that hold on every target
+    share = 1  # of a campaign's cases, beside a target's other operators
+
+    def __reduce__(self) -> str:
+        return self.name.upper()
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @abstractmethod
+    def names(self, fields: Fields) -> tuple[str, ...]:
+        """The tensors that such a call has, by slot."""
+
+    @abstractmethod
+    def tensor(self, fields: Fields, name: str) -> Tensor:
+        """As the fields lay it out, legally or not. A stride that is None is packed."""
+
+    def repair(self, fields: Changes) -> None:
+        """Makes the fields those of a legal call, by the least change."""
+        for name, layout in self.layouts.items():
+            if name not in self.names(fields):
+                fields |= {field: self.call.defaults[field] for field in layout}
+            elif layout:
+                self._repair_strides(fields, name)
+
+    def mirrored(self, call: "Call") -> "Call":
+        """The same memory read in the other order, or the call itself if it has no such form."""
+        return call
+
+    def restatements(self, call: "Call", types: Sequence[Types]) -> Iterator[Restatement]:
+        """`types` are those that the target takes, simplest first."""
+        return iter(())
+
+    def _repair_strides(self, fields: Changes, name: str) -> None:
+        x = self.tensor(fields, name)
+        for index in range(len(x.dims)):
+            dim, inner = x.dims[index], x.dims[:index]
+            if not dim.label or fields[dim.label] is None:
+                continue
+            sign = -1 if dim.stride < 0 and (x.is_view or dim.kind == "inc") else 1
+            stride, width = abs(dim.stride), packed(inner, dim.kind)
+            too_short = stride < width and not x.is_view and dim.kind != "batch"
+            if too_short or (x.role == "output" and x.elements and overlap((*inner, dim))):
+                stride = width
+            if sign * stride != dim.stride:
+                fields[dim.label] = sign * stride
+                x = self.tensor(fields, name)

@@ -1,0 +1,73 @@
+"""A call as the exact oracle sees it: D = relu(alpha × A × B + beta × C + bias), for each entry of a batch."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from gemmharness.model.tensor import Slot, Tensor
+
+
+@dataclass(frozen=True)
+class Matrix(Tensor):
+    """A batch of matrices. A *column* is a stored one: `rows` elements `step` apart, `ld` away from the next column."""
+
+    outer: int = 1  # the index of `shape` along which `ld` steps
+    conjugate: bool = False
+
+    __hash__ = Tensor.__hash__
+
+    @property
+    def rows(self) -> int:
+        return self.dims[0].length
+
+    @property
+    def columns(self) -> int:
+        return self.dims[1].length
+
+    @property
+    def batch(self) -> int:
+        return self.dims[2].length
+
+    @property
+    def step(self) -> int:
+        return self.dims[0].stride
+
+    @property
+    def ld(self) -> int:
+        return self.dims[1].stride
+
+    @property
+    def stride(self) -> int:
+        return self.dims[2].stride
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        """As the product has it: A is m × k however it is stored."""
+        return (self.rows, self.columns) if self.outer else (self.columns, self.rows)
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        """In the order of `shape`."""
+        return {dim.size: dim.length for dim in self.dims[:2][:: 1 if self.outer else -1] if dim.size}
+
+    @cached_property
+    def strides(self) -> tuple[int, int, int]:
+        """Along the batch, and then along `shape`."""
+        return (self.stride, self.step, self.ld) if self.outer else (self.stride, self.ld, self.step)
+
+
+class Product(NamedTuple):
+    matrices: tuple[Matrix, ...]  # all the call's tensors, by slot
+    m: int
+    n: int
+    k: int
+    alpha: int
+    beta: int
+    relu: bool
+
+    def find(self, slot: Slot) -> Matrix | None:
+        return next((x for x in self.matrices if x.slot == slot), None)
+
+    @property
+    def output(self) -> Matrix:
+        return self.find(Slot.D) or self.matrices[Slot.C]

@@ -1,0 +1,72 @@
+"""What a worker can be asked, each with the type of its answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+from gemmharness.model.algo import Algo
+from gemmharness.model.call import Call
+from gemmharness.model.measurement import Measurement
+from gemmharness.model.observation import Trace
+from gemmharness.model.verdict import Verdict
+
+Answer = TypeVar("Answer")
+
+
+@dataclass(frozen=True)
+class Request(Generic[Answer]):
+    """About one placed case."""
+
+    case: Call
+
+
+@dataclass(frozen=True)
+class Run(Request[Verdict]):
+    allowance: int  # the memory for its guards
+
+
+@dataclass(frozen=True)
+class Measure(Request[Measurement]):
+    """Runs it on real-valued data, once for each of its repeats."""
+
+    allowance: int
+
+
+class Probe(Request[tuple[str, ...]]):
+    """The kernels that it would launch."""
+
+
+@dataclass(frozen=True)
+class ListAlgorithms(Request[list[tuple[Algo, tuple[str, ...]]]]):
+    """Those of `Target.algorithms`, each with its kernels."""
+
+    exactly: bool
+
+
+class Recommends(Request[int | None]):
+    """See `Target.recommends`."""
+
+
+class SizeWorkspace(Request[int]):
+    """The bytes that a user's function asks for."""
+
+
+class LastTrace(Request[Trace]):
+    """Of the last call of a user's function with it."""
+
+
+class Item(NamedTuple):
+    case: Call
+    allowance: int
+    expected_to_fail: bool = False  # so that a failure needs no description
+
+
+@dataclass(frozen=True)
+class RunBatch:
+    """Its answer is a verdict for each, or None for those that the worker did not live to judge."""
+
+    items: Sequence[Item]
+
+
+class Describe:
+    """Its answer is a Description."""

@@ -1,0 +1,22 @@
+/* What a matrix product means, for the GPU's oracle, the host's and C reproducers. They supply only the dot products.
+ * Every number is whole and small. A part is 0 for real and 1 for imaginary. */
+struct formula {
+    long long alpha, beta, relu;
+    long long doubled; /* which fp8 scale is 2 and not 1: 0 for A's, 1 for B's, 2 for the output's, -1 for none */
+};
+
+/* A part of A times a part of B goes, with this sign, to the part `part_a ^ part_b` of the sum. */
+ANYWHERE int sign_of(int part_a, int conjugate_a, int part_b, int conjugate_b) {
+    return (part_a & conjugate_a) ^ (part_b & conjugate_b) ^ (part_a & part_b) ? -1 : 1;
+}
+
+/* One part of an output, before ReLU. */
+ANYWHERE int linear(struct formula f, int sum, int old, int bias) {
+    const int alpha = (int)f.alpha * (f.doubled == 0 || f.doubled == 1 ? 2 : 1), scale = f.doubled == 2 ? 2 : 1;
+    return scale * (alpha * sum + (int)f.beta * old + bias);
+}
+
+ANYWHERE int activated(struct formula f, int x) { return f.relu && x < 0 ? 0 : x; }
+
+/* The bit that ReLU's mask must hold for an output. That of a zero may be whichever the target wrote. */
+ANYWHERE int mask_bit(int x, int written) { return x ? x > 0 : written; }
