@@ -17,7 +17,7 @@ WRAPS = Case(m=1, n=1, k=2, lda=1 << 29)
 
 
 def reserved(harness):
-    status = Path(f"/proc/{harness.workers._workers[0].child.pid}/statm").read_text()
+    status = Path(f"/proc/{harness.executor._workers[0].child.pid}/statm").read_text()
     return int(status.split()[0]) * 4096
 
 
@@ -68,4 +68,4 @@ def test_a_driver_without_kernel_names_is_not_asked_for_them(tmp_path, monkeypat
     with Harness(kernels.build("correct", tmp_path, "cuda"), Options(memory=2 * GIB)) as harness:
         case = harness.place(Case(m=3, n=2, k=2))
         assert (harness.probe(case), harness.algorithms(case)[0][1], harness.run(case).kind) == ((), (), "pass")
-        assert (harness.description.names_kernels, harness.lost, harness.workers._dismissed) == (False, [], 0)
+        assert (harness.description.names_kernels, harness.lost, harness.executor._dismissed) == (False, [], 0)

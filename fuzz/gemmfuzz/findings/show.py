@@ -12,7 +12,7 @@ def describe(case: Call, interface: Interface | None = None) -> str:
     if interface and interface.arrays != "pointers":
         return _as_arrays(case, interface)
     written = casefile.to_json(case)
-    turns = {x.name: getattr(case, x.name) for x in case.operator.parameters if x.lays_out and not x.mirrors}
+    turns = {name: getattr(case, name) for name in case.operator.flags}
     shown = [key for key in written if key not in (*_IN_WORDS, *turns) and (key, written[key]) != ("batch", 1)]
     words = [written.get("routine"), str(case.types), "".join(turns.values()), case.order == "row" and "row-major"]
     words += [*(_field(key, written[key]) for key in shown), "id" not in case.algo and str(case.algo)]

@@ -1,4 +1,4 @@
-"""What a corpus holds, gathered by target. Call files are counted, and never opened."""
+"""What a corpus holds, gathered by target. Case files are counted, and never opened."""
 
 from collections import Counter
 from collections.abc import Iterator

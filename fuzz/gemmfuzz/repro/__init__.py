@@ -9,7 +9,7 @@ def beyond_the_call(finding: Finding) -> list[str]:
     needs = {
         "its placement in memory": bool(case.placement and case.placement.flush),
         "a check of the memory round the output": finding.kind in ("stray-write", "input-changed"),
-        "NaN in memory that is not used": "NaN" in finding.title,
+        "NaN in memory that is not used": finding.needs_nan,
         "many runs": case.repeats > 1,
     }
     return [what for what, needed in needs.items() if needed]

@@ -30,11 +30,11 @@ def sendable(finding: Finding) -> Finding:
         finding,
         title=cut(finding.title),
         cause=cut(finding.cause),
-        target=finding.target._replace(argument=nearby(finding.target.argument)),
-        evidence=finding.evidence | {"reason": cut(finding.evidence.reason)},
+        target=replace(finding.target, argument=nearby(finding.target.argument)),
+        evidence=replace(finding.evidence, reason=cut(finding.evidence.reason)),
         versions=public(finding.versions),
-        instances=tuple(each._replace(cause=cut(each.cause)) for each in finding.instances),
-        reproducers={form: each._replace(outcome=cut(each.outcome)) for form, each in finding.reproducers.items()},
+        instances=tuple(replace(each, cause=cut(each.cause)) for each in finding.instances),
+        reproducers={form: replace(each, outcome=cut(each.outcome)) for form, each in finding.reproducers.items()},
     )
 
 

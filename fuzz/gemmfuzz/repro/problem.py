@@ -7,7 +7,6 @@ from gemmharness.guard.data import Recipe
 from gemmharness.model import DTYPES, Call, Tensor, past_a_line, skew
 from gemmharness.operators.gemm import MATRICES
 
-_ALWAYS_SHOWN = ("m", "n", "k", "lda", "ldb", "ldc")
 _FEW_OUTPUTS, _TRIALS = 1 << 16, 4
 
 
@@ -24,7 +23,9 @@ class Numbers:
         self._case, self._mapped = case, mapped
         cases = {"control": control, "failing": case} if control and _same_program(control, case) else {"failing": case}
         self.batched = any(each.batch > 1 for each in cases.values())
-        self.views = [x.name for x in case.tensors if any(_is_view(each, x.name) for each in cases.values())]
+        # Those for which `ld × columns` and a hash of the position will not do.
+        tensors = [x for each in cases.values() for x in each.tensors]
+        self.views = {x.name for x in tensors if x.is_view or x.overlaps or x.dims[1].kind == "inc"}
         self.runs = {name: Row(each, self._numbers(each), data.recipe(each)) for name, each in cases.items()}
         self.thinned = any(run.recipe.head for run in self.runs.values())
         self.names = list(self.runs["failing"].numbers)
@@ -32,7 +33,8 @@ class Numbers:
     @property
     def shown(self) -> list[str]:
         varied = (name for name in self.names if len({run.numbers[name] for run in self.runs.values()}) > 1)
-        return list(dict.fromkeys((*_ALWAYS_SHOWN, *varied)))
+        strides = (x.dims[1].label for x in self._case.tensors[:3])
+        return list(dict.fromkeys((*self._case.operator.sizes, *strides, *varied)))
 
     @property
     def values(self) -> list[int]:
@@ -55,32 +57,55 @@ class Numbers:
     def low_bits(self, operand: Tensor) -> int:
         return past_a_line(operand) if self.side(operand) == "line" else skew(operand)
 
-    def arguments(self, x: Tensor) -> list[str]:
+    def arguments(self, x: Matrix) -> list[str]:
         """For C: rows, columns, whether it is stored turned, ld, any batch and stride, and the offset."""
-        name, by_rows = x.name, self._case.order == "row"
-        shapes = {"bias": ("p.m", "1"), "aux": ("(p.m + 127) / 128 * 16", "p.n"), "workspace": ("p.workspace", "1")}
-        shape = tuple(f"p.{each}" for each in x.dims) if name in MATRICES else shapes.get(name, map(str, x.shape))
-        turned = f"p.trans{name} {'==' if by_rows else '!='} 'N'" if name in ("a", "b") else str(1 - x.outer)
-        ld = "p.workspace" if name == "workspace" else self.number(f"ld{name}", x.ld)
-        batch = ["p.batch", f"p.stride_{name}"] if f"stride_{name}" in self.names else ["1", "0"] * self.batched
-        return [*shape, turned, ld, *batch, self.number(f"offset_{name}", 0)]
+        name, outer = x.name, self._outer(x)
+        shape = [self.either(x.slot, partial(_length, index=index)) for index in range(2)]
+        ld = "p.workspace" if x.role == "scratch" else self.number(outer, x.ld)
+        batch = ["p.batch", f"p.stride_{name}"] if f"stride_{name}" in self.names else ["1", "0"]
+        turned = self.either(x.slot, lambda each: 1 - each.outer)
+        return [*shape, turned, ld, *(batch if self.batched else ()), self.number(x.offset_field, 0)]
+
+    def either(self, slot: int, of: Callable[[Matrix], object]) -> str:
+        """In C: something about one tensor, which a transpose may make differ between the control and the case."""
+        own, other = self._case, next(iter(self.runs.values())).case
+        tensors = [x for each in (own, other) for x in each.product.matrices if x.slot == slot]
+        ours, theirs = of(tensors[0]), of(tensors[-1])
+        flags = [flag for flag in own.operator.flags if getattr(own, flag) != getattr(other, flag)]
+        if ours == theirs or not flags:
+            return str(ours)
+        return f"(p.{flags[0]} == '{getattr(own, flags[0])}' ? {ours} : {theirs})"
+
+    def pointer(self, x: Matrix) -> str:
+        """In C. A BLAS takes a vector by its lowest address, whatever the sign of its increment."""
+        return f"(char *){x.name} - p.origin_{x.name}" if x.dims[1].kind == "inc" else x.name
+
+    def terms(self) -> str:
+        """In C: how many each sum has."""
+        return self.either(Slot.A, partial(_length, index=1))
+
+    def conjugated(self, slot: int) -> str:
+        return self.either(slot, lambda x: int(x.conjugate))
+
+    @staticmethod
+    def _outer(x: Matrix) -> str:
+        return x.dims[1].label or f"ld{x.name}"
 
     def _numbers(self, case: Call) -> dict[str, int | str]:
-        names = ("m", "n", "k", *["batch"] * self.batched, "transa", "transb", "alpha", "beta")
+        names = (*case.operator.sizes, *(["batch"] if self.batched else []), *case.operator.flags, "alpha", "beta")
         numbers: dict[str, int | str] = {name: getattr(case, name) for name in names}
-        own = {x.name: x for x in case.tensors}
-        for model in self._case.tensors:
+        own = {x.name: x for x in case.product.matrices}
+        for model in self._case.product.matrices:
             x = own.get(model.name, model)
             name = x.name
-            if name not in ("scales", "workspace"):
-                numbers |= {f"ld{name}": x.ld} | ({f"stride_{name}": x.stride} if self.batched else {})
+            if x.slot < Slot.SCALES:
+                numbers |= {self._outer(x): x.ld} | ({f"stride_{name}": x.stride} if self.batched else {})
             if self.side(x) == "line" or model.offset:
-                numbers[f"offset_{name}"] = past_a_line(x) if self.side(x) == "line" else x.offset
+                numbers[x.offset_field] = past_a_line(x) if self.side(x) == "line" else x.offset
             if name in self.views:
                 view = {"step": x.step, "span": x.span, "origin": x.origin, "aliased": int(x.overlaps)}
                 numbers |= {f"{key}_{name}": value for key, value in view.items()}
-        parts = (part for part in ("bias", "relu", "aux") if part in self._case.epilogue)
-        numbers |= {part: int(part in case.epilogue) for part in parts}
+        numbers |= {part: int(part in _extras(case)) for part in _extras(self._case)}
         if "scales" in own:
             numbers["doubled"] = data.recipe(case).doubled
         if "workspace" in self._case.algo:
@@ -88,19 +113,28 @@ class Numbers:
         return numbers
 
 
-def _is_view(case: Call, name: str) -> bool:
-    """Whether `ld × columns` and a hash of the position will not do for it."""
-    overlaps = any(x.name == name and x.overlaps for x in case.tensors)
-    return overlaps or getattr(case, f"step_{name}", None) is not None
+
+
+def _length(x: Matrix, index: int) -> str:
+    """In C: one of `x.shape`."""
+    size = x.dims[index if x.outer else 1 - index].size
+    unnamed = {Slot.AUX: "(p.m + 127) / 128 * 16", Slot.WORKSPACE: "p.workspace"} if index == 0 else {}
+    return f"p.{size}" if size else unnamed.get(x.slot, str(x.shape[index]))
+
+
+def _extras(case: Call) -> list[str]:
+    product = case.product
+    parts = {"bias": product.find(Slot.BIAS), "relu": product.relu, "aux": product.find(Slot.AUX)}
+    return list(filter(parts.get, parts))
 
 
 def _same_program(control: Call, case: Call) -> bool:
     def fixed(each: Call) -> tuple[object, ...]:
-        return each.types, each.order, each.ldd is None, each.algo.without("workspace"), "workspace" in each.algo
+        return each.types, each.order, len(each.operands), each.algo.without("workspace"), "workspace" in each.algo
 
     offsets = zip(control.operands, case.operands, strict=False)
     return (
         fixed(control) == fixed(case)
-        and set(control.epilogue.split("_")) <= {"none", *case.epilogue.split("_")}
+        and {*_extras(control)} <= {*_extras(case)}
         and all(own.offset or not other.offset for other, own in offsets)
     )

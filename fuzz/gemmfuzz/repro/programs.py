@@ -45,16 +45,16 @@ _TEMPLATES = {
     "numpy": {"python": "numpy"},
     "cupy": {"python": "numpy"},
     "torch": {"python": "torch"},
-    USER: {"python": "own"},
+    "python": {"python": "own"},
     "planted-cpu": {"c": "planted"},
     "planted-cuda": {"c": "planted"},
 }
-_ENTRY_POINT = re.compile(r"\w*gemm\w*", re.ASCII | re.IGNORECASE)
+NOT_RUN = "it has not been run"
+_ENTRY_POINT = re.compile(rf"\w*({'|'.join(OPERATORS)})\w*", re.ASCII | re.IGNORECASE)
 _HERE_TOO = 'LD_LIBRARY_PATH=".:$LD_LIBRARY_PATH"'
 _SONAME = re.compile(r"libcublas(Lt)?\.so\.\d+")
 _PLAIN_NAME = re.compile(r"[\w.+-]+", re.ASCII)
 _SLIPS = ("IndexError", "ZeroDivisionError", "NameError", "UnboundLocalError", "AttributeError")
-_EXCEPTION = re.compile(r"(\w+) in ")
 _CUDA_FAULTS = ("illegal", "ILLEGAL", "isaligned", "MISALIGNED", "launch failure", "LAUNCH_FAILED")
 _MAX_MALLOC = 16 * GIB  # Linux refuses a plain allocation beyond the machine's memory, even one never touched
 _CHECKED_AT_ONCE = 1 << 22  # outputs, in Python, unless one row has more
@@ -78,7 +78,7 @@ class Program(NamedTuple):
 
     @property
     def on_gpu(self) -> bool:
-        return self.finding.target.device == "cuda"
+        return not self.finding.target.device.is_host
 
     @property
     def file(self) -> str:
@@ -86,7 +86,7 @@ class Program(NamedTuple):
 
     @property
     def record(self) -> Reproducer:
-        return self.finding.reproducers.get(self.form, Reproducer(self.mapped, NOT_RUN))
+        return self.finding.reproducers.get(self.form, Reproducer(self.mapped, NOT_RUN, tried=False))
 
     @property
     def touched(self) -> int:
@@ -102,9 +102,9 @@ class Program(NamedTuple):
     def held(self) -> int:
         """Roughly what it takes besides: in Python, a copy of each matrix and the outputs that are being checked."""
         case = self.finding.case
-        at_once = min(max(_CHECKED_AT_ONCE, case.batch * case.n), case.output.elements)
+        at_once = min(max(_CHECKED_AT_ONCE, case.batch * case.product.n), case.output.elements)
         copies = sum(x.elements * (x.dtype.size + 1) for x in case.operands)
-        return (_BYTES_TO_CHECK * at_once + copies) * (self.form == "python")
+        return _BYTES_TO_CHECK * at_once + copies if self.form == "python" else 0
 
     @property
     def memory(self) -> str:
@@ -122,9 +122,9 @@ class Program(NamedTuple):
         steering = public(self.finding.versions).items()
         settings = [f"{key}={shlex.quote(printable(value))}" for key, value in steering if key in STEERING]
         if self.form == "python":
-            settings += [_HERE_TOO] * (target.name == "blas")
+            settings += [_HERE_TOO] if target.name == "blas" else []
             return " ".join([*settings, shlex.quote(python), shlex.quote(os.path.join(within, self.file))])
-        driver = " -lcuda" * bool(self.mapped)
+        driver = " -lcuda" if self.mapped else ""
         if target.name == "planted-cuda":
             qualifiers = shlex.quote(f"-DANYWHERE={sources.ON_GPU.split(maxsplit=2)[2].strip()}")
             build = f"nvcc -c {qualifiers} {shlex.quote(self._library)} -o planted.o && nvcc repro.cu planted.o"
@@ -140,7 +140,7 @@ class Program(NamedTuple):
         elif name:
             build = f"cc -O1 repro.c -o repro -L. {linked}"
             # Without the preload, the loader would look for its soname, which may be another file.
-            settings += [_HERE_TOO, *[f"LD_PRELOAD={name}"] * bool(_PLAIN_NAME.fullmatch(name))]
+            settings += [_HERE_TOO, f"LD_PRELOAD={name}"] if _PLAIN_NAME.fullmatch(name) else [_HERE_TOO]
         else:
             build = "cc -O1 repro.c -o repro"
         return " ".join([build, "&&", *settings, "./repro"])
@@ -149,7 +149,7 @@ class Program(NamedTuple):
     def search_paths(self) -> str:
         """The shell command that lets `command` find the very target that the finding was made with, if one must."""
         target, folder = self.finding.target, os.path.dirname(self._library)
-        if target.is_user:
+        if target.folder:
             paths = {"PYTHONPATH": str(module_name(Path(target.argument))[0])}
         elif not folder or target.name in ("openblas", "planted-cuda"):
             return ""
@@ -181,14 +181,14 @@ class Program(NamedTuple):
         """Where it looks for a library or a file of the user's."""
         target = self.finding.target
         name = os.path.basename(target.argument)
-        if target.is_user:
+        if target.folder:
             return f"Run it in the project that holds {name}, or with that on PYTHONPATH."
         return f"Put {name} beside it, or in LIBRARY_PATH and LD_LIBRARY_PATH." if target.name == "blas" else ""
 
     def source(self) -> str:
         finding, template = self.finding, _TEMPLATES[self.finding.target.name][self.form]
         if template in ("blas", "cublas") and not _ENTRY_POINT.fullmatch(finding.entry_point):
-            raise BadInput("the finding's entry_point is not the name of a GEMM function")
+            raise BadInput("the finding's entry_point is not the name of a BLAS function")
         by_rows = template in ("cublaslt", "numpy", "torch", "own") or "cblas" in finding.entry_point
         case, control = (each and (each if by_rows else column_major(each)) for each in (finding.case, finding.control))
         assert case
@@ -208,10 +208,11 @@ class Program(NamedTuple):
             c_types=" ".join(each.c_type for each in dtypes),
             compute=COMPUTES[case.compute],
             poison=data.poison(case),
-            streams=OPERANDS,
+            streams=list(case.operator.layouts),
+            meaning=_meaning(case),
             source=lambda name: sources.source(name).strip(),
             faults=self._faults,
-            own=_own(finding) if finding.target.is_user else None,
+            own=_own(finding, finding.target) if isinstance(finding.target, UserSpec) else None,
             tuned=lambda algo: by_tuner(algo, finding.interface.tuners if finding.interface else ()),
             checked_at_once=_CHECKED_AT_ONCE,
             hang_seconds=self._hang_seconds(template),
@@ -225,10 +226,10 @@ class Program(NamedTuple):
     @property
     def _faults(self) -> tuple[str, ...]:
         """Texts that make an exception the bug, and no refusal."""
-        fault = _seen(self.finding, "fault")
-        seen = _EXCEPTION.match(str(fault.get("what"))) if isinstance(fault, dict) else None
-        slips = (*(f"{name}: " for name in dict.fromkeys((*_SLIPS, *(seen.groups() if seen else ())))), *MISFITS)
-        return (*LAUNCH_FAULTS, *_CUDA_FAULTS) * self.on_gpu + slips * self.finding.target.is_user
+        fault, is_users = self.finding.evidence.observation.fault, self.finding.target.folder
+        raised = dict.fromkeys((*_SLIPS, *([fault.what] if fault and fault.source else [])))
+        slips = (*(f"{name}: " for name in raised), *MISFITS) if is_users else ()
+        return (*LAUNCH_FAULTS, *_CUDA_FAULTS, *slips) if self.on_gpu else slips
 
     @property
     def _library(self) -> str:
@@ -237,39 +238,39 @@ class Program(NamedTuple):
         if os.path.isabs(library):
             return library
         # A finding that is shared need not say where its library lay.
-        return openblas_library() if finding.target.name == "openblas" else library * bool(_SONAME.fullmatch(library))
+        return openblas_library() if finding.target.name == "openblas" else library if _SONAME.fullmatch(library) else ""
 
     def _header(self, problem: Numbers) -> list[str]:
         finding = sendable(self.finding)
         versions = "; ".join(value for key, value in finding.versions.items() if key not in STEERING)
-        control = "the control is right and " * ("control" in problem.runs)
+        control = "the control is right and " if "control" in problem.runs else ""
         return [
             f"Seen: {finding.evidence.reason}",
-            *[f"With: {versions}"] * bool(versions),
-            *filter(None, [self.algorithm]),
+            *filter(None, [versions and f"With: {versions}", self.algorithm]),
             f"Exits 1 if {control}the failing case fails, 0 if that is right, and otherwise 2. {self.memory}",
             *filter(None, [self.needs]),
         ]
 
     def _hang_seconds(self, template: str) -> int:
         """A library's GPU kernel that is wrong with one content of its workspace may never end with another."""
-        seen, is_nvidia = _seen(self.finding, "hung_for"), template in ("cublas", "cublaslt")
-        if self.finding.kind != "hang" or not isinstance(seen, int | float) or not 0 < seen < 1e6:
-            seen = (_USUAL_CALL + SLOWEST_TARGET["cuda"] * estimate_seconds(self.finding.case, "cuda")) * is_nvidia
-        return math.ceil(seen) + _START_SECONDS * (self.on_gpu and template != "planted") if seen else 0
+        seen = self.finding.evidence.observation.hung_for
+        if self.finding.kind != "hang" or not seen or not 0 < seen < 1e6:
+            if template not in ("cublas", "cublaslt"):
+                return 0
+            seen = _USUAL_CALL + GPU.slowest * GpuAdmission.estimate(self.finding.case)
+        return math.ceil(seen) + (_START_SECONDS if self.on_gpu and template != "planted" else 0)
 
 
 def forms(finding: Finding) -> list[str]:
     return list(_TEMPLATES[finding.target.name])
 
 
-def _own(finding: Finding) -> dict[str, object]:
-    if not finding.target.function.isidentifier():
+def _own(finding: Finding, target: UserSpec) -> dict[str, object]:
+    if not target.function.isidentifier():
         raise BadInput("the finding's target does not name a Python function")
     folder, module = module_name(path := Path(finding.target.argument))
     place = {"file": str(path.relative_to(folder)), "module": module, "in_package": folder != path.parent}
-    below = str(finding.evidence.get("folder", "."))
-    return {**place, "folder": below, "function": finding.target.function, "strides": strides}
+    return {**place, "folder": finding.evidence.folder or ".", "function": target.function, "strides": strides}
 
 
 def why_mapped(finding: Finding) -> str:
@@ -281,14 +282,11 @@ def why_mapped(finding: Finding) -> str:
         return "an operand must lie across a 4 GiB address line"
     if dense == "passes" or (placement and placement.flush):
         return "the stray access does no visible harm in a plain allocation"
-    if finding.target.device == "cuda" or finding.case.span > _MAX_MALLOC:
+    if not finding.target.device.is_host or finding.case.span > _MAX_MALLOC:
         return f"plain allocations of {show_bytes(finding.case.span)} may not fit"
     return ""
 
 
-def _seen(finding: Finding, key: str) -> object:
-    observation = finding.evidence.observation
-    return observation.get(key) if isinstance(observation, dict) else None
 
 
 def _kept_alignment(case: Call, *, on_gpu: bool) -> str:
@@ -296,3 +294,10 @@ def _kept_alignment(case: Call, *, on_gpu: bool) -> str:
     kept = str(KEPT_ALIGNMENT) if on_gpu else "x->size"
     scratch = case.tensors[-1]
     return f"x->name == WORKSPACE ? {scratch.alignment} : {kept}" if scratch.role == "scratch" else kept
+
+
+def _meaning(case: Call) -> str:
+    """The oracles' own header, less the functions that the case has no use for."""
+    used = {"sign_of": case.output.dtype.parts == 2, "activated": case.product.relu, "mask_bit": case.product.find(Slot.AUX)}
+    parts = operators.header().strip().split("\n\n")
+    return "\n\n".join(part for part in parts if all(used[name] for name in used if f" {name}(" in part))

@@ -45,12 +45,13 @@ def verify(harness: Harness, finding: Finding) -> Finding:
     for form in forms(finding):
         for mapped in [first] if first else ["", "the bug did not show in plain allocations"]:
             program = Program(finding, form, mapped)
-            outcome = _why_not(harness, program) or _attempt(harness, program)
+            if why := _why_not(harness, program):
+                reproducers[form] = Reproducer(mapped, f"{NOT_RUN}, as {why}", tried=False)
+                break
+            outcome = _attempt(harness, program)
             reproducers[form] = Reproducer(mapped, outcome, "" if outcome else _digest(program))
             if not outcome:
                 return replace(finding, reproducers=reproducers)
-            if outcome.startswith(NOT_RUN):
-                break
     return replace(finding, reproducers=reproducers)
 
 
@@ -62,9 +63,8 @@ def run(program: Program, budget: Budget) -> str:
     with TemporaryDirectory(prefix="gemmfuzz-") as folder, Path(folder, "output").open("w+b") as output:
         Path(folder, program.file).write_text(program.source(), encoding="utf-8")
         with closing(Child("gemmharness.process.shell", [output.fileno()])) as shell:
-            is_user = program.finding.target.is_user
-            command = f"{program.search_paths}\n{program.command(sys.executable, folder * is_user)}"
-            shell.send((command, os.getcwd() if is_user else folder))
+            within, cwd = (folder, os.getcwd()) if program.finding.target.folder else ("", folder)
+            shell.send((f"{program.search_paths}\n{program.command(sys.executable, within)}", cwd))
             if not _wait(shell, budget):
                 return f"it did not end within {_SECONDS} s"
         output.seek(max(output.seek(0, os.SEEK_END) - (1 << 16), 0))
@@ -86,12 +86,12 @@ def _wait(shell: Child, budget: Budget) -> bool:
 
 def _why_not(harness: Harness, program: Program) -> str:
     compiler = "nvcc" if program.on_gpu else "cc"
-    if program.form == "c" and not harness.workers.beside(_is_on_path, compiler):
-        return f"{NOT_RUN}, as there is no {compiler} on PATH"
+    if program.form == "c" and not harness.executor.beside(_is_on_path, compiler):
+        return f"there is no {compiler} on PATH"
     if harness.out_of_faults:
-        return f"{NOT_RUN}, as --max-faults was reached"
-    if program.touched + program.held + WORKER_MEMORY[harness.spec.device] > harness.admission.memory:
-        return f"{NOT_RUN}, as it needs more than --memory"
+        return "--max-faults was reached"
+    if program.touched + program.held + harness.spec.device.worker_memory > harness.admission.memory:
+        return "it needs more than --memory"
     return ""
 
 
@@ -104,7 +104,7 @@ def _attempt(harness: Harness, program: Program) -> str:
     if program.on_gpu:
         harness.close()  # its workers' memory is needed; the next case starts another
         harness.budget.faults += 1  # as it may, since the guard regions that a fold fills are unmapped here
-    said = harness.workers.beside(run, program)
+    said = harness.executor.beside(run, program)
     return "" if said == SHOWS else "it ran, but the bug did not show" if said == CLEAN else f"it failed: {said}"
 
 

@@ -54,7 +54,7 @@ class Hunt(NamedTuple):
         if not finding.cause.startswith(start) or not all(each in finding.cause for each in more):
             return f"its cause is not the true one: {finding.cause}"
         if not verify.is_verified(program):
-            return None if program.record.outcome.startswith(NOT_RUN) else verify.status(program)
+            return verify.status(program) if program.record.tried else None
         return (
             None
             if self.on_the_twin == verify.CLEAN

@@ -55,7 +55,7 @@ def failure(target: Target, given: Call | str | os.PathLike[str], corpus: str | 
     elif isinstance(given, str | os.PathLike):
         results = [(x, replay.run_entry(harness, x)) for x in replay.collect([Path(given)], harness.spec, "replay")]
     else:
-        raise BadInput(f"{shown(given)} is neither a gemmfuzz.Call nor a path")
+        raise BadInput(f"{shown(given)} is neither a gemmfuzz.Case nor a path")
     meanings = [outcome.of_recheck(result, is_a_finding=entry.finding is not None) for entry, result in results]
     meaning = outcome.worst(meanings)
     entry, result = results[meanings.index(meaning)]

@@ -39,6 +39,11 @@ class Operator(ABC):
     def __repr__(self) -> str:
         return self.name
 
+    @property
+    def flags(self) -> list[str]:
+        """The parameters that say how each tensor is turned."""
+        return [each.name for each in self.parameters if each.lays_out and not each.mirrors]
+
     @abstractmethod
     def names(self, fields: Fields) -> tuple[str, ...]:
         """The tensors that such a call has, by slot."""

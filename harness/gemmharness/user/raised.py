@@ -33,8 +33,8 @@ def outcome(error: BaseException, path: str, *, on_gpu: bool) -> Exception:
     meant = meaning(error, message, launches=on_gpu)
     if not isinstance(meant, Refused) or _is_deliberate(cause):
         return meant
-    what = f"{type(error).__name__} in {os.path.basename(path)}"
-    return TargetFault(what, fatal=False, detail=message.partition(": ")[2])
+    detail = message.partition(": ")[2]
+    return TargetFault(type(error).__name__, fatal=False, detail=detail, source=os.path.basename(path))
 
 
 def _unwrapped(error: BaseException) -> BaseException:
