@@ -9,8 +9,7 @@ from gemmfuzz.campaign import Campaign
 from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
-from gemmharness import targets
-from gemmharness.harness import Harness
+from gemmharness.harness import Harness, find_target
 
 _NESTED = Path(__file__).parents[1] / "tests" / "data" / "user" / "nested.py"
 
@@ -30,7 +29,7 @@ def cases_to_find(harness: Harness, seed: int, most: int, *, feedback: bool) -> 
 @click.option("--cases", default=10_000)
 @click.option("--seeds", default=10)
 def main(target: str, cases: int, seeds: int) -> None:
-    with Harness(targets.parse(target)) as harness:
+    with Harness(find_target(target)) as harness:
         for seed in range(seeds):
             on, off = (cases_to_find(harness, seed, cases, feedback=each) or "missed" for each in (True, False))
             print(f"seed {seed}: on {on}, off {off}", flush=True)

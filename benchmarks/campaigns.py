@@ -20,7 +20,7 @@ from gemmfuzz.space import only
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness import targets
-from gemmharness.harness import Options
+from gemmharness.harness import Options, find_target
 from gemmharness.model import DEFAULT_MAX_FAULTS, Budget
 
 _WINDOW = 10
@@ -86,7 +86,7 @@ def main(
     timeout: float, max_faults: int, clauses: tuple[str, ...], seed: int,
 ) -> None:  # fmt: skip
     options, budget = Options(memory=memory, timeout=timeout), Budget(deadline, max_faults)
-    measured = rate(targets.parse(target), corpus, workers, seconds, options, budget, clauses, seed)
+    measured = rate(find_target(target), corpus, workers, seconds, options, budget, clauses, seed)
     print(f"{measured:,.0f} distinct checked launches a second")
 
 

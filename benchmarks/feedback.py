@@ -21,8 +21,7 @@ from gemmfuzz.generate.coverage import is_at_a_boundary
 from gemmfuzz.generate.engines import Engine
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
-from gemmharness import targets
-from gemmharness.harness import Harness
+from gemmharness.harness import Harness, find_target
 from gemmharness.model import PASS, Verdict
 from gemmharness.operators.gemm import Case
 
@@ -39,7 +38,7 @@ class Unlaunched(Harness):
 
 def reach(target: str, cases: int, seed: int, mode: str) -> tuple[int, int]:
     credit, numbers = Engine.credit, itertools.count()
-    with TemporaryDirectory() as folder, Unlaunched(targets.parse(target)) as harness:
+    with TemporaryDirectory() as folder, Unlaunched(find_target(target)) as harness:
         corpus = Corpus(Path(folder))
         plan = Plan(harness.description.domain, ("atheris",), seed, cases=cases, feedback=mode != "off")
         campaign = Campaign(harness, corpus, Triage(harness, corpus, print), plan)

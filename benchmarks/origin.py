@@ -18,7 +18,7 @@ import numpy as np
 from gemmharness import targets
 from gemmharness.backends.cpu.values import values
 from gemmharness.guard import data
-from gemmharness.harness import Harness
+from gemmharness.harness import Harness, find_target
 from gemmharness.operators.gemm import Case
 from gemmharness.targets.base import Target
 
@@ -110,4 +110,4 @@ def batched(harness: Harness, batches: int, *, varied: bool = False) -> float:
 
 
 if __name__ == "__main__":
-    print(bare(targets.load(targets.parse(sys.argv[1])), True, 200))
+    print(bare(targets.load(find_target(sys.argv[1])), True, 200))

@@ -13,7 +13,7 @@ import origin
 
 from gemmfuzz.cli.options import PATH, SIZE
 from gemmharness import targets
-from gemmharness.harness import Harness, Options
+from gemmharness.harness import Harness, Options, find_target
 from gemmharness.model import Budget, show_bytes
 
 _REPEATS = {"fold": 1000, "fence": 1000, "dense": 10}
@@ -59,7 +59,7 @@ def main(corpus: Path | None, workers: int, memory: int | None, whole: bool) -> 
     name, clauses = ("cublaslt", ()) if spec.device == "cuda" else ("openblas", ("dtype=f32,f64",))
     if whole:
         options = Options(memory=memory, timeout=2)
-        rate = campaigns.rate(targets.parse(name), corpus, workers, 35, options, Budget(), clauses)
+        rate = campaigns.rate(find_target(name), corpus, workers, 35, options, Budget(), clauses)
         print(f"a campaign on {name} checks {rate:,.0f} distinct launches a second")
 
 

@@ -1,7 +1,7 @@
 """The harness as its callers see it: cases go in, verdicts come out, and lost workers are replaced."""
 
 import math
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -9,11 +9,13 @@ from typing import Any, Self
 from gemmharness import targets
 from gemmharness.guard import ADMISSIONS
 from gemmharness.model import (
+    ONLY_TARGET,
     Algo,
     Budget,
     Call,
     Domain,
     Measurement,
+    Side,
     Skipped,
     Stopped,
     Verdict,
@@ -78,6 +80,21 @@ class Harness:
     def confine(self, memory: int) -> None:
         """Sets the memory for its workers."""
         self.admission, self._last_placed = replace(self.admission, memory=memory), None
+
+    def focused(self, side: Side) -> "Harness":
+        """The harness with which to look into a failure of that side. Only a pair of targets has another."""
+        return self
+
+    def side_of(self, case: Call) -> Side:
+        return ONLY_TARGET
+
+    def drain(self) -> list[Any]:
+        """What it has noted besides its verdicts, for the harness that reports on the work to `absorb`."""
+        lost, self.lost = self.lost, []
+        return lost
+
+    def absorb(self, notes: Iterable[Any]) -> None:
+        self.lost += notes
 
     def domain(self, case: Call) -> Domain:
         """Of the operator of a case that the target has taken."""

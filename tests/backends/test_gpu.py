@@ -11,8 +11,7 @@ from gemmfuzz.repro import verify
 from gemmfuzz.rerun import algorithms
 from gemmfuzz.selftest.kernels import KERNELS
 from gemmfuzz.store import files
-from gemmharness import targets
-from gemmharness.harness import Harness, Options
+from gemmharness.harness import Harness, Options, find_target
 from gemmharness.model import GIB, Budget, Form, Placement, change
 from gemmharness.operators.gemm import EPILOGUES, Case
 from gemmharness.targets import Spec
@@ -36,7 +35,7 @@ def test_a_campaign_finds_the_origin_fault():
 
 @pytest.mark.parametrize("name", ["cublas", "cublaslt", "cupy", "torch:cuda"])
 def test_each_type_of_each_target_is_checked(name):
-    with Harness(targets.parse(name), Options(memory=2 * GIB)) as harness:
+    with Harness(find_target(name), Options(memory=2 * GIB)) as harness:
         domain = harness.description.domain
         base = Case(m=64, n=48, k=80, transa="T", lda=96, batch=2, stride_b=1 << 20, beta=int(bool(domain.scalars)))
         kinds = {
@@ -106,7 +105,7 @@ def test_the_starter_corpora_pass_on_cublas(cli):
     ],
 )  # fmt: skip
 def test_a_reproducer_is_quiet_on_a_sound_case(name, fields, mapped):
-    with Harness(targets.parse(name), Options(memory=2 * GIB)) as harness:
+    with Harness(find_target(name), Options(memory=2 * GIB)) as harness:
         case, description = harness.place(Case(**ODD | fields)), harness.description
         case = next((each.case for each in algorithms.recommended(harness, case)), case)
     finding = on(harness.spec, case, description.entry_points[Form.of(case)], **description.versions)

@@ -31,7 +31,6 @@ from gemmfuzz.shrink.threshold import Threshold
 from gemmfuzz.space.region import Region
 from gemmfuzz.store import files
 from gemmfuzz.store.corpus import Corpus
-from gemmfuzz.store.record import load_records
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
 from gemmharness.model import MIB, Verdict

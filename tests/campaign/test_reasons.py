@@ -1,7 +1,6 @@
 from gemmfuzz.campaign.reasons import Reasons
 from gemmfuzz.campaign.tally import Tally
-from gemmfuzz.diff.offers import Offer
-from gemmfuzz.diff.tally import Tally as DiffTally
+from gemmfuzz.campaign.tally import Tally as DiffTally
 from gemmharness.model import Verdict
 from gemmharness.operators.gemm import Case
 

@@ -10,11 +10,11 @@ import pytest
 
 import kernels
 from cause.test_cause import examined
+from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.cli import diff_junit
 from gemmfuzz.diff import common, distance
 from gemmfuzz.diff.bits import Bits
-from gemmfuzz.diff.comparison import Comparison, Plan
-from gemmfuzz.diff.offers import drawn
+from gemmfuzz.diff.comparison import Comparison
 from gemmfuzz.results.junit import Suite
 from gemmfuzz.store import files
 from gemmfuzz.store.corpus import Corpus

@@ -14,10 +14,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kernels
-from gemmfuzz.diff.offers import drawn
 from gemmfuzz.findings import finding as stored
+from gemmfuzz.findings.evidence import Experiment
 from gemmfuzz.findings.failure import Failure
-from gemmfuzz.findings.finding import Experiment, Finding
+from gemmfuzz.findings.finding import Finding
 from gemmfuzz.report import contents, grid, page
 from gemmfuzz.report.elements import element_map
 from gemmfuzz.repro import markdown, verify

@@ -14,12 +14,12 @@ import pytest
 
 import kernels
 from conftest import ROOT
-from gemmfuzz.findings.finding import Experiment, Finding, Instance, Reproducer
+from gemmfuzz.findings.evidence import Experiment
+from gemmfuzz.findings.finding import Finding, Instance, Reproducer
 from gemmfuzz.repro import markdown, verify
 from gemmfuzz.repro.programs import Program
 from gemmfuzz.repro.verify import CLEAN, SHOWS
-from gemmharness import targets
-from gemmharness.harness import Harness
+from gemmharness.harness import Harness, find_target
 from gemmharness.model import BadInput, Budget, Form, Placement
 from gemmharness.operators.gemm import Case
 from gemmharness.targets import Spec, planted_build
@@ -128,7 +128,7 @@ def test_a_framework_s_reproducer(tmp_path, monkeypatch, target, mapped):
         subprocess.run(["c++", "-shared", "-fPIC", "-x", "c++", TOOLKIT / "cuda.h", "-o", tmp_path / "libcuda.so.1"])
     fields = {"step_a": 2, "lda": 15, "ldd": 6} if module == "torch" else {"alpha": 1, "beta": 0}
     case = Case(**ODD | VIEWS | fields | {"dtype": "c64", "transa": "C"}, placement=ALL_ENDS)
-    program = Program(on(targets.parse(target), case), "python", mapped)
+    program = Program(on(find_target(target), case), "python", mapped)
     assert verify.run(program, Budget()) == CLEAN
     source = program.source()
     assert ("gemmfuzz" in source, "numpy" in source) == (False, target == "numpy")

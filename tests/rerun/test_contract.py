@@ -33,7 +33,11 @@ def test_a_failure_that_is_not_promised_is_listed_apart(tmp_path):
 def test_an_overflow_counts_in_any_configuration_that_is_right_at_a_small_stride(tmp_path):
     spec = faulty("g.splits == 7 && g.b.ld >= 1 << 28", tmp_path)
     finding = shrunk(spec, tmp_path, algo=SEVEN_SPLITS, n=2, ldb=1 << 29)
-    assert (finding.case.ldb, finding.case.algo["splitk"], finding.evidence.algorithms.recommended) == (1 << 28, 7, False)
+    assert (finding.case.ldb, finding.case.algo["splitk"], finding.evidence.algorithms.recommended) == (
+        1 << 28,
+        7,
+        False,
+    )
 
 
 @pytest.mark.parametrize(("algorithm", "least_k"), [(2, 96), (4, 256)])

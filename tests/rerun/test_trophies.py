@@ -9,7 +9,7 @@ import pytest
 
 from campaign.test_campaign import BLIS
 from conftest import ROOT
-from gemmfuzz.findings.finding import identify
+from gemmfuzz.findings.keys import identify
 from gemmfuzz.repro import markdown, verify
 from gemmfuzz.repro.programs import Program, forms
 from gemmfuzz.store import files

@@ -8,7 +8,7 @@ import pytest
 
 from gemmfuzz.space import only
 from gemmfuzz.store import files
-from gemmfuzz.store.record import MAX_SAMPLES, Record, load_records
+from gemmfuzz.store.record import MAX_SAMPLES, Record
 from gemmharness.model import BadInput, Description
 from gemmharness.targets import Spec
 from gemmharness.targets.planted import DOMAIN

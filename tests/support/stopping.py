@@ -9,7 +9,6 @@ from pathlib import Path
 import kernels
 from gemmfuzz.repro.programs import Program, forms
 from gemmfuzz.store.corpus import DEFAULT, Corpus
-from gemmfuzz.store.record import load_records
 from processes import wait_until
 
 THREE_BUGS = """

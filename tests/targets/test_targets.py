@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 import kernels
-from gemmharness import targets
-from gemmharness.harness import Harness, Options
+from gemmharness.harness import Harness, Options, find_target
 from gemmharness.model import Form, change
 from gemmharness.operators.gemm import Case
 from gemmharness.targets import Spec
@@ -63,7 +62,7 @@ def test_openblas_takes_complex_types_both_orders_and_batches():
 @pytest.mark.parametrize("name", ["numpy", pytest.param("torch:cpu", marks=needs_torch)])
 def test_a_framework_gets_views_of_every_type(name):
     views = {"step_a": 2, "lda": 1 << 32, "batch": 3, "stride_b": 0, "step_c": 3, "ldc": 20, "transb": "C"}
-    with Harness(targets.parse(name)) as harness:
+    with Harness(find_target(name)) as harness:
         cases = [change(Case(m=5, n=4, k=3), views | types._asdict()) for types in harness.description.domain.types]
         assert [harness.run(case).kind for case in cases] == ["pass"] * len(cases)
         backwards = harness.run(change(cases[0], {"step_a": -1, "lda": -(1 << 31)}))

@@ -4,8 +4,7 @@ import pytest
 
 from data.user.raising import ENDINGS
 from gemmfuzz.space.bands import case_bands
-from gemmharness import targets
-from gemmharness.harness import Harness
+from gemmharness.harness import Harness, find_target
 from gemmharness.model import Domain, plain
 from gemmharness.operators.gemm import Case
 from gemmharness.pool.ordinary import ordinary
@@ -37,13 +36,13 @@ def test_a_declared_type_that_is_only_refused_is_untested(cli):
 
 
 def test_what_each_exception_means():
-    with Harness(targets.parse(f"{FILE}:by_rows")) as harness:
+    with Harness(find_target(f"{FILE}:by_rows")) as harness:
         kinds = {name: harness.run(row(m)).kind for m, name in enumerate(ENDINGS, 1)}
     assert kinds == {name: kind for name, (kind, _) in ENDINGS.items()}
 
 
 def test_an_assertion_in_c_is_a_failure_if_it_needs_a_boundary():
-    with Harness(targets.parse(f"{FILE}:asserts_in_c")) as harness:
+    with Harness(find_target(f"{FILE}:asserts_in_c")) as harness:
         kinds = [harness.run(row(2, k=k, lda=lda)).kind for k in (4, 5) for lda in (8, 1 << 29)]
     assert kinds == ["pass", "fault", "refused", "refused"]
 

@@ -23,9 +23,8 @@ from gemmfuzz.generate.mutate import mutate
 from gemmfuzz.space.bands import case_bands
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
-from gemmharness import targets
 from gemmharness.guard.admission import Admission
-from gemmharness.harness import Harness, Options
+from gemmharness.harness import Harness, Options, find_target
 from gemmharness.model import GIB, BadInput, Placement, Refused, Skipped
 from gemmharness.operators.gemm import Case
 from gemmharness.pool.pace import halvings
@@ -41,7 +40,7 @@ def row(m=1, n=1, k=1, **fields):
 
 
 def harness_of(name, **options):
-    return Harness(targets.parse(f"{HOST}:{name}"), Options(**options))
+    return Harness(find_target(f"{HOST}:{name}"), Options(**options))
 
 
 def campaign(harness, folder, cases, seed=0, **plan):
@@ -171,7 +170,7 @@ def test_no_placement_undoes_a_declared_alignment(device, page):
 @pytest.mark.slow
 def test_lines_lead_atheris_to_a_bug_that_it_misses_without_them(tmp_path):
     pytest.importorskip("atheris")
-    with Harness(targets.parse(str(USER / "nested.py"))) as harness:
+    with Harness(find_target(str(USER / "nested.py"))) as harness:
         plan = {"engines": ("atheris",), "max_findings": 1, "seed": 1}
         guided, found = campaign(harness, tmp_path / "on", 4000, **plan)
         assert [bug.finding.case.dtype for bug in found.bugs] == ["f64"]

@@ -11,8 +11,7 @@ import pytest
 
 import kernels
 from conftest import ROOT
-from gemmharness import targets
-from gemmharness.harness import Harness, Options
+from gemmharness.harness import Harness, Options, find_target
 from gemmharness.model import MIB, BadInput, Placement
 from gemmharness.operators.gemm import Case
 from gemmharness.user import nvcc
@@ -109,7 +108,7 @@ def test_a_cuda_kernel_is_checked_launched_and_waited_for(compiler, monkeypatch)
         without = (each for each in os.environ["PATH"].split(":") if not shutil.which("nvcc", path=each))
         monkeypatch.setenv("PATH", ":".join(without))
         monkeypatch.setenv("CUDA_HOME", "/nowhere")
-    with Harness(targets.parse(f"{GPU}:by_size"), Options(memory=2048 * MIB)) as harness:
+    with Harness(find_target(f"{GPU}:by_size"), Options(memory=2048 * MIB)) as harness:
         assert [harness.run(row(m)).kind for m in (1, 2, 6, 5)] == ["pass", "pass", "fault", "refused"]
         for m, why in ((3, "argument 2 .* is 104 bytes, but .* Problem of 96"), (4, "is 8 bytes, but .* c_int of 4")):
             with pytest.raises(BadInput, match=why):
@@ -119,14 +118,14 @@ def test_a_cuda_kernel_is_checked_launched_and_waited_for(compiler, monkeypatch)
 
 @gpu
 def test_a_result_is_waited_for_and_seen_to_be_unwritten():
-    with Harness(targets.parse(f"{GPU}:returned"), Options(memory=2048 * MIB)) as harness:
+    with Harness(find_target(f"{GPU}:returned"), Options(memory=2048 * MIB)) as harness:
         assert harness.run(row(8)).passed
         assert harness.run(row(7)).observation.wrong.unwritten == 21
 
 
 @gpu
 def test_cupy_calls_stay_in_order_with_a_kernels_launches():
-    with Harness(targets.parse(f"{GPU}:staged"), Options(memory=2048 * MIB)) as harness:
+    with Harness(find_target(f"{GPU}:staged"), Options(memory=2048 * MIB)) as harness:
         assert harness.run(row(8)).passed
 
 

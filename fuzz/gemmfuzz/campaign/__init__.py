@@ -5,10 +5,10 @@ A thread for each node takes tasks from `Schedule`, and the main thread saves wh
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from gemmfuzz.campaign.minimiser import Minimiser
-from gemmfuzz.campaign.nodes import Here, Node, Slot
+from gemmfuzz.campaign.nodes import Here, Node, Rig, Slot
 from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.campaign.schedule import Schedule
 from gemmfuzz.campaign.state import Progress, State
@@ -17,7 +17,7 @@ from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.store.record import Record
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
-from gemmharness.model import CannotTest, OutOfReach
+from gemmharness.model import Call, CannotTest, OutOfReach
 
 __all__ = ["Campaign", "Plan", "Progress"]
 
@@ -28,20 +28,24 @@ _MOST_LOSSES = 3  # of one node in a row, with no work done between
 
 class Campaign:
     def __init__(
-        self, harness: Harness, corpus: Corpus, triage: Triage, plan: Plan, nodes: Sequence[Node] = ()
-    ) -> None:
-        """Without nodes it searches through `harness`. With them, that harness only describes the target."""
+        self, harness: Harness, corpus: Corpus, triage: Triage, plan: Plan, nodes: Sequence[Node] = (),
+        *, given: Iterable[Call] = (), aside: Rig | None = None,
+    ) -> None:  # fmt: skip
+        """Without nodes it searches through `harness`. With them, that harness only describes the target.
+
+        The `given` cases come first. With a rig to set up `aside`, a lone search goes on during triage.
+        """
         self._harness, self._corpus, self._nodes = harness, corpus, nodes or [Here(harness)]
-        self._record = Record.begin(harness.spec, harness.description, plan.domain, plan.seed)
+        self._record = Record.begin(harness.spec, harness.description, plan.domains, plan.seed)
         self._minimiser = Minimiser(corpus, harness)
-        self._state = State(harness, corpus, triage, plan, self._minimiser)
+        self._state = State(harness, corpus, triage, plan, self._minimiser, given)
         # With one search and a count of cases, a run must be the same each time, so the search waits for triage.
-        aside = not nodes and plan.cases == float("inf")
-        self._schedule = Schedule(self._state, len(self._nodes), examines_aside=aside)
+        aside = aside if not nodes and plan.cases == float("inf") else None
+        self._schedule = Schedule(self._state, len(self._nodes), aside)
         self._sharing = Counter(each.device for each in self._nodes)
         self._memory = {harness.description.versions.get("device", ""): harness.admission.memory}  # by model
         self.tally, self.imported, self.cover = self._state.tally, self._state.imported, self._minimiser.cover
-        self.kernels = self._minimiser.kernels
+        self.kernels, self.rerun, self.given = self._minimiser.kernels, self._state.backlog.rerun, self._state.given
         self.lost_nodes: list[str] = []
 
     def run(self, tick: Callable[[Progress], None] = lambda _: None) -> None:
@@ -71,7 +75,7 @@ class Campaign:
                 self._schedule.work(slot)
             except OutOfReach as error:
                 why, losses = f"{node.name}: {error}", 1 if slot and slot.steps else losses + 1
-                self.lost_nodes += [why] * bool(slot or losses == _MOST_LOSSES)
+                self.lost_nodes += [why] if slot or losses == _MOST_LOSSES else []
                 time.sleep(_TICK)
             self._harness.budget.check()
         self._schedule.retire(why)
@@ -79,7 +83,7 @@ class Campaign:
     def _open(self, number: int, node: Node) -> Slot:
         harness, search = node.open()
         ours, theirs = (each.description.versions for each in (self._harness, harness))
-        same_domain = harness.description.domain == self._harness.description.domain
+        same_domain = harness.description.domains == self._harness.description.domains
         if not same_domain or ours.get("version") != theirs.get("version"):
             raise CannotTest(f"{node.name} has {theirs.get('version')}, but the first has {ours.get('version')}")
         whole = self._memory.setdefault(theirs.get("device", ""), harness.admission.memory)

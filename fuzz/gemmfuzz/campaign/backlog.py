@@ -8,13 +8,14 @@ from gemmfuzz.campaign.messages import Met, Suspect
 from gemmfuzz.findings.conditions import Conditions
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.rerun.algorithms import Variant
+from gemmfuzz.rerun.stored import Ran, run_again, worst
 from gemmfuzz.space.bands import case_bands
 from gemmfuzz.space.family import family
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
-from gemmharness.model import Call
+from gemmharness.model import Call, Device, Verdict
 
-_FIRST_GPU_SAMPLE = 1024  # avoided cases; each later look waits for four times as many
+_FIRST_GPU_SAMPLE = 1024  # avoided cases; each later sample waits for four times as many
 
 
 class Job(NamedTuple):
@@ -35,8 +36,9 @@ class Job(NamedTuple):
 
 
 class Backlog:
-    def __init__(self, triage: Triage, *, on_gpu: bool) -> None:
-        self._triage, self._on_gpu = triage, on_gpu
+    def __init__(self, triage: Triage, device: Device) -> None:
+        self._triage, self._faults_cost = triage, device.costly_faults
+        self.rerun: dict[Call, Ran] = {}  # what came of each case that was pending
         self._jobs: deque[Job] = deque()
         self._alike = Counter[Hashable]()
         self._avoided, self._next_sample = 0, _FIRST_GPU_SAMPLE
@@ -66,9 +68,9 @@ class Backlog:
         self._jobs.append(Job(case, None, ""))
 
     def add_hits(self, known: Conditions, hits: int, sample: Variant, device: str) -> None:
-        """A look at a GPU crash costs several faults, so all such bugs share one allowance."""
-        rationed = self._on_gpu and known.fatal
-        self._avoided += hits * rationed
+        """A sample of a GPU crash costs several faults, so all such bugs share one allowance."""
+        rationed = self._faults_cost and known.fatal
+        self._avoided += hits if rationed else 0
         if rationed and self._avoided < self._next_sample:
             known.hits += hits
         elif known.is_due_for_a_sample(hits):
@@ -85,7 +87,7 @@ class Backlog:
         def turn(job: Job) -> tuple[bool, bool]:
             return job.failure is None or _sort_of(job.case, job.failure.kernels) in found, not job.is_crash
 
-        for job in [] if self.in_hand else sorted(self._jobs, key=turn) if self._on_gpu else list(self._jobs):
+        for job in [] if self.in_hand else sorted(self._jobs, key=turn) if self._faults_cost else list(self._jobs):
             if suits(job):
                 self._remove(job)
                 if not self._is_explained(job):
@@ -136,19 +138,22 @@ class Backlog:
         return True
 
     def _run(self, job: Job, harness: Harness) -> Failure | None:
-        if not isinstance(placed := harness.place(job.case, exactly=True), Call):
-            return None
-        kernels = harness.probe(placed) if job.kernels is None else job.kernels
-        if not job.is_sample and any(each.avoids(placed, family(kernels)) for each in self._triage.conditions):
+        def run(placed: Call) -> Verdict:
+            name = family(harness.probe(placed))
+            if job.is_sample or not any(each.avoids(placed, name) for each in self._triage.conditions):
+                return harness.run(placed)
             self._triage.settle(job.case)
-            return None
-        verdict = harness.run(placed)
-        return Failure(placed, verdict, kernels) if verdict.failed else None
+            return Verdict("avoided")
+
+        ran = worst(run_again(harness, job.case, job.kernels or (), run=run))
+        if not job.is_sample:
+            self.rerun[job.case] = ran
+        return Failure(*ran) if ran.verdict.failed else None
 
 
 def _sort_of(case: Call, kernels: tuple[str, ...]) -> Hashable:
-    return family(kernels), bool(case_bands(case))
+    return case.operator.name, family(kernels), bool(case_bands(case))
 
 
 def _kind(failure: Failure) -> Hashable:
-    return _sort_of(failure.case, failure.kernels), failure.symptom
+    return _sort_of(failure.case, failure.kernels), failure.symptom, failure.side

@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.campaign.tally import Tally
 from gemmfuzz.findings.conditions import Conditions
 from gemmfuzz.findings.failure import Failure
+from gemmfuzz.generate.stretch import Shape
 from gemmfuzz.rerun.algorithms import Variant
 from gemmfuzz.rerun.contract import Group
+from gemmfuzz.space.bands import Band
 from gemmharness.model import Call
 
 
@@ -25,9 +27,9 @@ class Suspect(NamedTuple):
     """A crash that is not yet understood."""
 
     family: str
-    bands: frozenset[str]
+    bands: frozenset[Band]
 
-    def resembles(self, family: str, bands: set[str]) -> bool:
+    def resembles(self, family: str, bands: set[Band]) -> bool:
         if family != self.family:
             return False
         return bool(bands or not self.bands) if family else not self.bands.isdisjoint(bands)
@@ -72,8 +74,8 @@ class StepResult:
     hits: dict[int, tuple[int, Variant]] = field(default_factory=dict)  # by conditions: how many met them, and one
     flaky: list[Call] = field(default_factory=list)
     errors: list[Call] = field(default_factory=list)
-    lost: list[str] = field(default_factory=list)  # how each worker ended whose death no case accounts for
-    shapes: set[tuple[int, int, int]] = field(default_factory=set)  # imported ones that were checked
+    notes: list[Any] = field(default_factory=list)  # that its harness was drained of
+    shapes: set[Shape] = field(default_factory=set)  # imported ones that were checked
     stretched: int = 0
 
 

@@ -1,11 +1,27 @@
 """A place where a campaign works: a harness, and the search that uses it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from gemmfuzz.campaign.messages import Search
 from gemmfuzz.campaign.searcher import Searcher
-from gemmharness.harness import Harness
+from gemmharness.harness import Harness, Options
+from gemmharness.model import Budget
+from gemmharness.pool.executor import Executor
+from gemmharness.targets import Spec
+
+
+@dataclass(frozen=True)
+class Rig:
+    """How to set up the harness of a campaign, in any process."""
+
+    specs: tuple[Spec, ...]
+    options: Options
+
+    def build(self, budget: Budget, executors: Sequence[Executor] = ()) -> Harness:
+        """With an executor for each target, or else workers of its own."""
+        return Harness(self.specs[0], self.options, budget, *executors)
 
 
 class Node(Protocol):

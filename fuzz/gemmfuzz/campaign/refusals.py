@@ -43,7 +43,7 @@ class Refusals:
         """`declared` are the types that a user has said that the target takes."""
         declared, refused = list(declared), self.ordinary.total()
         if refused > self.ordinary_judged and refused >= _FEW:
-            advice = "; if that is a limit of the kernel, declare it in @gemmfuzz.target" * bool(declared)
+            advice = "; if that is a limit of the kernel, declare it in @gemmfuzz.target" if declared else ""
             total = refused + self.ordinary_judged
             yield f"most ordinary cases were refused, {refused:,} of {total:,}, mostly for: {self.reasons['']}{advice}"
         for types in declared if self.judged_types else ():

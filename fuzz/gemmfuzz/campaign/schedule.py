@@ -13,7 +13,7 @@ from functools import partial
 
 from gemmfuzz.campaign.backlog import Job
 from gemmfuzz.campaign.messages import StepRequest
-from gemmfuzz.campaign.nodes import Slot
+from gemmfuzz.campaign.nodes import Rig, Slot
 from gemmfuzz.campaign.state import Progress, State
 from gemmharness.harness import Harness
 from gemmharness.model import CannotTest, OutOfReach, Skipped, Stopped
@@ -28,9 +28,9 @@ _WAIT = 0.1
 
 
 class Schedule:
-    def __init__(self, state: State, nodes: int, *, examines_aside: bool) -> None:
-        """With `examines_aside`, a lone search lends half its memory to triage, and goes on."""
-        self._state, self._nodes, self._examines_aside = state, nodes, examines_aside
+    def __init__(self, state: State, nodes: int, aside: Rig | None) -> None:
+        """With a rig to set up `aside`, a lone search lends half its memory to triage, and goes on."""
+        self._state, self._nodes, self._aside_rig = state, nodes, aside
         self._budget, self._backlog = state.harness.budget, state.backlog
         self.lock = threading.Condition()
         self._threads: list[threading.Thread] = []
@@ -76,7 +76,7 @@ class Schedule:
             pass
         state = self._state
         state.tally.stop_reason, self._budget.halted = self._budget.halted, ""
-        state.harness.lost += state.lost
+        state.harness.absorb(state.notes)
         self._backlog.abandon()
         if self._error:
             raise self._error
@@ -106,7 +106,7 @@ class Schedule:
             with self.lock:
                 self._slots.remove(slot)
                 self._state.tally.avoided += slot.parked
-                self._state.lost += slot.harness.lost if slot.harness is not self._state.harness else ()
+                self._state.notes += slot.harness.drain()
             slot.search.end()
 
     def _halt(self, reason: str) -> None:
@@ -155,11 +155,11 @@ class Schedule:
         if over:
             self._backlog.drop_samples()
         if not self._aside and (job := self._backlog.take(partial(self._suits, slot))):
-            if over or not self._examines_aside or not _fits(slot.harness, job, slot.memory // 2):
+            if over or not self._aside_rig or not _fits(slot.harness, job, slot.memory // 2):
                 slot.harness.confine(slot.memory)
                 return partial(self._examine, job, slot.harness, alone=len(self._slots) == 1)
             self._aside = True
-            self.start_thread(self._examine_aside, job, slot.memory // 2)
+            self.start_thread(self._examine_aside, job, self._aside_rig, slot.memory // 2)
         if over and not self._stepping and not self._backlog and not self._aside:
             raise Stopped(over)
         share = max(state.cases_left / len(self._slots), 1)
@@ -186,7 +186,7 @@ class Schedule:
 
     def _may_fault(self) -> bool:
         """A step ends at its first fault."""
-        if self._state.harness.spec.device != "cuda":
+        if not self._state.harness.spec.device.costly_faults:
             return True
         under_way = len(self._stepping) + (self._backlog.in_hand is not None)
         room = self._budget.faults + under_way < self._budget.max_faults
@@ -219,22 +219,20 @@ class Schedule:
         finally:
             with self.lock:
                 self._backlog.finish(again=again)
-                if len(state.triage.bugs) > found and (alone or (job.is_crash and harness.spec.device == "cuda")):
+                if len(state.triage.bugs) > found and (alone or (job.is_crash and harness.spec.device.costly_faults)):
                     state.end += time.monotonic() - started
                 if state.triage.failing and job.failure:
                     state.tally.first_found = state.tally.first_found or job.number
         self._check_findings()
 
-    def _examine_aside(self, job: Job | None, memory: int) -> None:
-        lender = self._state.harness
+    def _examine_aside(self, job: Job | None, rig: Rig, memory: int) -> None:
         try:
-            with Harness(lender.spec, replace(lender.options, memory=memory), self._budget) as harness:
+            with replace(rig, options=replace(rig.options, memory=memory)).build(self._budget) as harness:
                 while job:
                     current, job = job, None
                     self._examine(current, harness, alone=False)
                     with self.lock:
-                        self._state.lost += harness.lost
-                        harness.lost = []
+                        self._state.notes += harness.drain()
                         job = self._backlog.take(lambda each: _fits(harness, each, memory))
         finally:
             with self.lock:

@@ -16,13 +16,13 @@ from gemmfuzz.space.bands import case_bands
 from gemmfuzz.space.family import family
 from gemmfuzz.triage.blame import Blame, Doubt
 from gemmharness.harness import Harness
-from gemmharness.model import Call, Stopped, Verdict
+from gemmharness.model import Call, Stopped, Verdict, objection
 from gemmharness.operators import casefile
 
-_LARGEST_BATCH = {"cpu": 64, "cuda": 512}
 _SMALLEST_BATCH = 4  # at the start and after a crash, which makes the rest of its batch wait
 _BATCH_SECONDS = 0.5  # estimated
 _MOST_OFFERS = 1000  # in one step
+_GRACE_SECONDS = 1  # past a deadline, to tell whether a failure is a bug that is already found
 _MOST_PARKED = 4096
 
 
@@ -38,7 +38,6 @@ class Searcher:
         self._known: dict[str, list[tuple[int, Conditions]]] = {}  # by family, each with its place in the request
         self._overflowing: set[str] = set()  # the families that have failed at a boundary
         self._request = StepRequest(0, 0, 0, 0, 0, (), frozenset(), frozenset(), ())
-        self._traced = False
 
     def recall(self, lines: Sequence[str], plan: Plan, memory: int) -> list[Reach]:
         self._harness.confine(memory)
@@ -46,13 +45,13 @@ class Searcher:
         for line in lines:
             self._harness.budget.check()
             case = casefile.from_line(line)
-            if plan.domain.generates(case) and isinstance(placed := self._harness.place(case), Call):
+            if not objection(plan.domains, case) and isinstance(placed := self._harness.place(case), Call):
                 kernels = self._harness.probe(placed)
                 reached.append(Reach(line, coverage.features(case, kernels), kernels))
         return reached
 
     def begin(self, config: SearchConfig) -> None:
-        self._supply, self._traced = Supply(self._harness, config), config.plan.traced
+        self._supply = Supply(self._harness, config)
 
     def end(self) -> None:
         if self._supply:
@@ -67,7 +66,8 @@ class Searcher:
         if launches:
             collect = harness.batch([each.case for each in launches], expected, request.spares)
             try:
-                if not (description.names_kernels or description.domain.algorithms or description.interface):
+                has_algorithms = any(domain.algorithms for domain in description.domains)
+                if not (description.names_kernels or has_algorithms or description.interface):
                     self._fill(result)  # meanwhile, since that asks the worker nothing
             finally:
                 verdicts = collect()  # or its answer would be taken for that of the next request
@@ -79,7 +79,7 @@ class Searcher:
             self._supply.settle(steps)
         result.tally.unheld |= harness.oversight.unheld if harness.oversight else set()
         result.parked = self._suspected
-        result.lost, harness.lost = harness.lost, []
+        result.notes = harness.drain()
         return result
 
     def _hear(self, request: StepRequest) -> None:
@@ -167,18 +167,17 @@ class Searcher:
         tally, imported = result.tally, self._supply.imported
         self._queue.extendleft(reversed([x for x, verdict in zip(launches, verdicts, strict=True) if not verdict]))
         crashed = any(verdict and verdict.fatal for verdict in verdicts)
-        self._size = _SMALLEST_BATCH if crashed else min(2 * self._size, _LARGEST_BATCH[self._harness.spec.device])
+        self._size = _SMALLEST_BATCH if crashed else min(2 * self._size, self._harness.spec.device.batch)
         for launch, verdict in zip(launches, verdicts, strict=True):
             if verdict is None:
                 continue
             case, before = launch.case, tally.cases
             tally.count(case, verdict)
-            tally.refusals.count(case, verdict)
+            if verdict.side.name != "OLD":
+                tally.refusals.count(case, verdict)
             if tally.cases > before and imported.cases and imported.holds(case):
                 result.shapes.add(shape(case))
                 result.stretched += launch.stretched
-            if tally.cases > before and self._traced:
-                tally.digests.append(_digest(case))
             if verdict.passed:
                 self._keep(launch._replace(features=launch.features + steps.get(launch.offer, [])), result)
             elif verdict.failed:
@@ -197,9 +196,10 @@ class Searcher:
         self._overflowing.update([failure.family] if case_bands(failure.case) else [])
         conditions = self._request.conditions
         try:
-            culprit = Blame(self._harness, conditions).culprit(failure)
+            with self._harness.budget.grace(_GRACE_SECONDS):
+                culprit = Blame(self._harness.focused(failure.side), conditions).culprit(failure)
         except Stopped:  # the next step meets the same stop, and this one's other failures must not be lost
-            culprit = next((each for each in conditions if each.explains(failure)), None)
+            culprit = next((each for each in conditions if each.explains(failure) and not each.marked), None)
         if isinstance(culprit, Doubt):
             result.failures.append(Met(result.tally.cases, culprit.survivor, doubted=True))
         elif culprit is None or (verdict.fatal and not culprit.fatal):
@@ -212,9 +212,3 @@ class Searcher:
 
 def _hit(result: StepResult, index: int, launch: Launch) -> None:
     result.hits[index] = (result.hits.get(index, (0,))[0] + 1, Variant(launch.case, launch.kernels))
-
-
-def _digest(case: Call) -> int:
-    """Of whole numbers alone, since only their hashes are the same in every process."""
-    strides = (axis.stride for axis in case.axes)
-    return hash((case.m, case.n, case.k, case.batch, case.seed, case.output.dtype.code, *strides, *case.algo.values()))

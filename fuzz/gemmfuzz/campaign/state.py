@@ -2,9 +2,9 @@
 
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gemmfuzz.campaign.backlog import Backlog
 from gemmfuzz.campaign.messages import SearchConfig, StepResult
@@ -17,6 +17,7 @@ from gemmfuzz.generate.imported import Imported
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
+from gemmharness.model import Call, objection
 from gemmharness.operators import casefile
 
 _MAX_IDLE = 20_000  # offers in a row of which none could be checked
@@ -43,14 +44,16 @@ class Progress(NamedTuple):
 
 
 class State:
-    def __init__(self, harness: Harness, corpus: Corpus, triage: Triage, plan: Plan, minimiser: Minimiser) -> None:
+    def __init__(
+        self, harness: Harness, corpus: Corpus, triage: Triage, plan: Plan, minimiser: Minimiser, cases: Iterable[Call]
+    ) -> None:
         self.harness, self.triage, self.plan, self.minimiser = harness, triage, plan, minimiser
-        self.tally, self.backlog = Tally(), Backlog(triage, on_gpu=harness.spec.device == "cuda")
-        self.imported = Imported(corpus.imported, plan.domain, plan.seed)
+        self.tally, self.backlog = Tally(), Backlog(triage, harness.spec.device)
+        self.imported = Imported(corpus.imported, plan.domains, plan.seed)
         self.started, self.end = time.monotonic(), float("inf")
-        self.lost: list[str] = []
+        self.notes: list[Any] = []  # of other harnesses than the campaign's own
         self._idle, self._searches = 0, 0
-        given = []
+        given = list(cases)
         for path, case in corpus.pending.items():
             if path == corpus.pending_path(harness.spec, case):
                 self.backlog.add_pending(case)
@@ -58,7 +61,7 @@ class State:
                 given.append(case)
         given += [each.case for finding in triage.strangers for each in finding.every_instance]
         given += [*self.imported.cases, *map(casefile.from_line, minimiser.given)]
-        self._given = [casefile.to_line(case) for case in dict.fromkeys(given) if plan.domain.generates(case)]
+        self.given = [casefile.to_line(case) for case in dict.fromkeys(given) if not objection(plan.domains, case)]
         self.recalled: list[str] = []
 
     def config(self, slot: Slot, nodes: int) -> SearchConfig:
@@ -69,8 +72,8 @@ class State:
         own, foreign = (sorted(lines)[slot.number :: nodes] for lines in (self.recalled, self.minimiser.foreign))
         kept = random.Random(seed).sample(own + foreign, min(len(own) + len(foreign), _MOST_SEEDS))
         theirs = set(foreign)
-        kept = [line for line in kept if line not in theirs or plan.domain.generates(casefile.from_line(line))]
-        return SearchConfig(replace(plan, seed=seed), self._given[slot.number :: nodes], kept, self.imported.cases)
+        kept = [line for line in kept if line not in theirs or not objection(plan.domains, casefile.from_line(line))]
+        return SearchConfig(replace(plan, seed=seed), self.given[slot.number :: nodes], kept, self.imported.cases)
 
     def absorb(self, slot: Slot, result: StepResult, conditions: Sequence[Conditions]) -> list[int]:
         """Gives the features that are new to the campaign."""
@@ -86,7 +89,7 @@ class State:
             self.triage.set_aside(case)
         self.tally.add(result.tally)
         self.imported.checked(result.shapes, result.stretched)
-        self.lost += result.lost
+        self.notes += result.notes
         self._idle = 0 if result.tally.cases or self.backlog else self._idle + result.offers
         slot.parked = result.parked
         return [feature for reach in result.reached for feature in self.minimiser.add(reach)]

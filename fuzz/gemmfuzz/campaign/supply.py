@@ -11,7 +11,7 @@ from gemmfuzz.campaign.tally import Tally
 from gemmfuzz.generate import coverage, engines
 from gemmfuzz.generate.imported import Imported
 from gemmfuzz.generate.timeshare import TimeShare, is_novel
-from gemmfuzz.space.bands import case_bands
+from gemmfuzz.space.bands import Band, case_bands
 from gemmharness.harness import Harness
 from gemmharness.model import NO_ALGO, Algo, Call, Verdict
 from gemmharness.operators import casefile
@@ -36,12 +36,12 @@ class Supply(ExitStack):
     def __init__(self, harness: Harness, config: SearchConfig) -> None:
         super().__init__()
         self._harness, self._plan, self._given = harness, config.plan, set(config.given)
-        self.imported = Imported(config.imported, self._plan.domain, self._plan.seed)
+        self.imported = Imported(config.imported, self._plan.domains, self._plan.seed)
         # Each feature is built on by the engine that met it first. None stands for one of another search.
         self.owners: dict[int, engines.Engine | None] = {}
-        self._timeshare, self._admitted = TimeShare.of(harness.description), Counter[str]()
+        self._timeshare, self._admitted = TimeShare.of(harness.description), Counter[Band]()
         stored = [*config.given, *(line for each in config.kept for line in (each, ""))]
-        brief = engines.Brief(self._plan.domain, self._plan.seed, stored)
+        brief = engines.Brief(self._plan.domains, self._plan.seed, stored)
         copies = _COPIES if harness.description.names_kernels else 1
         started = [self.enter_context(closing(each)) for each in engines.start(self._plan.engines, brief, copies)]
         guided = [each for each in started if each.is_guided] * _GUIDED_TURNS
@@ -55,8 +55,11 @@ class Supply(ExitStack):
         engine = None if is_imported else next(self._turns)
         offer = engine.next_case(self._harness.budget) if engine else self.imported.next_case()
         launches = self._launches(offer, tally, seconds_left, not engine and self.imported.is_stretch(offer))
+        if self._given and (line := casefile.to_line(offer)) in self._given:
+            self._given.remove(line)
+            tally.given += 1
         if engine and engine.is_guided:
-            reached = [number for each in launches for number in each.features] if self._plan.feedback else []
+            reached = [number for each in launches for number in each.features]
             credited = reached[:1] + [x for x in reached[1:] if self.owners.setdefault(x, engine) is engine]
             if launches and self._harness.description.interface:
                 self._owed = (engine, launches[0].offer, credited)
@@ -73,7 +76,7 @@ class Supply(ExitStack):
         """Takes the features of the lines of each offer that has run since."""
         if self._owed:
             (engine, offer, credited), self._owed = self._owed, None
-            engine.credit(credited + steps.get(offer, []) * self._plan.feedback)
+            engine.credit(credited + steps.get(offer, []))
 
     def _launches(self, offer: Call, tally: Tally, seconds_left: float, stretched: bool) -> list[Launch]:
         harness, placed = self._harness, self._place(offer, tally)
@@ -85,7 +88,7 @@ class Supply(ExitStack):
         if not in_share and not self._runs_anyway(offer, seconds <= seconds_left):
             tally.put_off(offer)
             return []
-        found = harness.algorithms(placed) if self._plan.domain.algorithms else []
+        found = harness.algorithms(placed) if harness.domain(placed).algorithms else []
         if not found and "id" in offer.algo:
             return self._launches(offer.configured(NO_ALGO), tally, seconds_left, stretched)
         found = found or [(placed.algo, harness.probe(placed))]  # if it has none, the run gives the reason

@@ -5,15 +5,20 @@ from dataclasses import dataclass, field
 
 from gemmfuzz.campaign.reasons import Reasons
 from gemmfuzz.campaign.refusals import Refusals
-from gemmfuzz.space.bands import SMALL, bands, case_bands
+from gemmfuzz.space.bands import SMALL, Band, bands, case_bands, place_of
 from gemmfuzz.store.record import Grid
 from gemmharness.model import Algo, Call, Verdict
 
-Places = tuple[tuple[str, str], ...]  # each operand with each of its bands
+Places = tuple[tuple[str, Band], ...]  # each tensor with each of its bands
 
 
 def places_of(case: Call) -> Places:
-    return tuple((x.name, band) for x in case.tensors if x.role != "scratch" for band in bands(x) or [SMALL])
+    return tuple(
+        (place_of(case.operator, x.name), band)
+        for x in case.tensors
+        if x.role != "scratch"
+        for band in bands(x) or [SMALL]
+    )
 
 
 @dataclass
@@ -27,9 +32,9 @@ class Tally:
     refusals: Refusals = field(default_factory=Refusals)  # of cases that were launched
     configs: set[Algo] = field(default_factory=set)  # a user's, that have been checked
     unheld: set[str] = field(default_factory=set)  # autotuners that ran with only their first configuration
-    skipped_bands: Counter[str] = field(default_factory=Counter)
+    skipped_bands: Counter[Band] = field(default_factory=Counter)
     grid: Grid = field(default_factory=Counter)
-    digests: list[int] = field(default_factory=list)
+    given: int = 0  # of the cases that come first, those that have had their turn
     stop_reason: str = "error"
 
     def count(self, case: Call, verdict: Verdict) -> None:
@@ -39,6 +44,8 @@ class Tally:
             self.boundary_cases += any(band != SMALL for _, band in places)
             self.configs.update([case.algo.without("workspace")] if case.algo and "id" not in case.algo else [])
             outcome = "pass" if verdict.passed else "failed"
+        elif outcome == "avoided":
+            self.avoided += 1
         else:
             self.unchecked[outcome] += 1
             self.reasons.count(outcome, verdict.reason)
@@ -64,7 +71,7 @@ class Tally:
         self.configs |= other.configs
         self.unheld |= other.unheld
         self.grid.update(other.grid)
-        self.digests += other.digests
+        self.given += other.given
 
     @property
     def cells(self) -> int:
@@ -76,7 +83,7 @@ class Tally:
         """Boundaries that cases were made for, none of which was checked. The most often skipped come first."""
         checked = {band for _, band, _, outcome in self.grid if outcome in ("pass", "failed")}
         never = {band for _, band, _, outcome in self.grid if outcome != "avoided"} - checked - {SMALL}
-        return sorted(never, key=lambda band: (-self.skipped_bands[band], band))
+        return [str(band) for band in sorted(never, key=lambda band: (-self.skipped_bands[band], str(band)))]
 
     def _mark(self, places: Places, dtype: str, outcome: str) -> None:
         for operand, band in places:

@@ -1,23 +1,29 @@
 """Saying why a shrunk case fails, claiming no more than experiments show."""
 
+from collections.abc import Collection
 from typing import NamedTuple
+
+from msgspec import structs
 
 from gemmfuzz.cause.formula import SOME_COLUMN, Formula, stride_name
 from gemmfuzz.cause.lab import Lab
 from gemmfuzz.cause.narrow import Narrowed, narrow
 from gemmfuzz.cause.needs import needs
-from gemmfuzz.cause.signature import Symptom, in_family
+from gemmfuzz.cause.signature import Showing, origin
 from gemmfuzz.cause.tails import measured
 from gemmfuzz.cause.where import where
+from gemmfuzz.findings.evidence import Experiment
 from gemmfuzz.findings.failure import Failure
-from gemmfuzz.findings.finding import Experiment
-from gemmfuzz.findings.triggers import Trigger, derive
+from gemmfuzz.findings.keys import Key, Onset, Verbatim, in_family
+from gemmfuzz.findings.symptom import Symptom
+from gemmfuzz.findings.triggers import Stored, Trigger, derive
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.shrink.threshold import Threshold
 from gemmfuzz.space import boundaries
 from gemmfuzz.space.bands import case_bands
 from gemmfuzz.space.region import Region
-from gemmharness.model import Call
+from gemmharness.model import Call, listed, title
+from gemmharness.operators import casefile
 
 _MOST_FORMULAS = 5
 

@@ -4,10 +4,12 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from gemmfuzz.findings.keys import Limit
 from gemmfuzz.space import boundaries
+from gemmfuzz.space.bands import width_factor
 from gemmfuzz.space.boundaries import EDGES, Edge, Quantity
 from gemmfuzz.space.region import Region
-from gemmharness.model import Axis, Call
+from gemmharness.model import Axis, Call, count
 
 _MAX_MULTIPLIER = 1024
 _COUNTS = {"ld": "columns", "inc": "length", "batch": "batch"}

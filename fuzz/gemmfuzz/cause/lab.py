@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from gemmfuzz.findings.finding import Experiment
+from gemmfuzz.findings.evidence import Experiment
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.space.edit import with_other_data
 from gemmharness.model import Call, Verdict

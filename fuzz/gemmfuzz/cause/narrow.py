@@ -10,7 +10,7 @@ from gemmfuzz.shrink.threshold import Threshold
 from gemmfuzz.space import boundaries
 from gemmfuzz.space.bands import case_bands
 from gemmfuzz.space.edit import move, reshape, retype, value_of
-from gemmharness.model import Axis, Call, Placement, type_rank
+from gemmharness.model import Axis, Call, Placement, title, type_rank
 
 _SIGNED, _UNSIGNED = 1 << 31, 1 << 32
 
@@ -23,7 +23,11 @@ class Narrowed:
 
 def narrow(lab: Lab, control: Call, threshold: Threshold | None) -> Narrowed:
     case, large = lab.case, lab.shrinker.large
-    moved = large[0] if large else next((each for each in lab.case.sizes if getattr(control, each) < getattr(case, each)), None)
+    moved = (
+        large[0]
+        if large
+        else next((each for each in lab.case.sizes if getattr(control, each) < getattr(case, each)), None)
+    )
     if moved is None or not (large or case_bands(case)):
         return Narrowed([])
     narrowed = Narrowed([each for each in fitting(control, case) if not large or each.field == moved])

@@ -12,7 +12,6 @@ from gemmfuzz.space.edit import relax, reshape, retype, value_of, with_other_dat
 from gemmfuzz.space.resets import resets
 from gemmfuzz.space.traits import TAIL, told_apart, traits
 from gemmharness.model import Algo, Call, ceil_div, change, column_major, listed, round_up, type_rank
-from gemmharness.operators.gemm import DIMENSIONS
 
 _LEAST_TILE, _WHOLE_TILE = 8, 64
 _TILES = tuple(1 << bits for bits in range(3, 11))
@@ -79,7 +78,12 @@ def _size(lab: Lab, field: str) -> Need | None:
         tail = "a tail such as " if below % 4 == larger % 4 == 0 != size % 4 else ""
         return Need(f"{tail}{field} = {size:,} ({below:,} and {larger:,} pass)", (control, above.case))
     need = Need(f"{field} ≥ {size:,}", (control, above.case))
-    if field in case.output.sizes and field not in _large_counts(lab) and below % _LEAST_TILE == 0 and size - below < below:
+    if (
+        field in case.output.sizes
+        and field not in _large_counts(lab)
+        and below % _LEAST_TILE == 0
+        and size - below < below
+    ):
         return _second_workgroup(lab, field, below, need.cases)
     across = _across(case, field)
     if across and getattr(case, across) == 1 and not lab.shrinker.large:
@@ -183,7 +187,9 @@ def _plain(lab: Lab) -> Iterator[Need]:
 
 def _ones(lab: Lab) -> Iterator[Need]:
     """A size of 1 is the plainest, but it is a tail too, and may select a kernel for vectors."""
-    for field in (each for each in (*reversed(lab.case.output.sizes), *lab.case.summed) if getattr(lab.case, each) == 1):
+    for field in (
+        each for each in (*reversed(lab.case.output.sizes), *lab.case.summed) if getattr(lab.case, each) == 1
+    ):
         if whole := _passing(lab, reshape(lab.case, {field: _WHOLE_TILE})):
             two = lab.run(reshape(lab.case, {field: 2}))
             if two.state == "passes":

@@ -1,5 +1,22 @@
 """Giving a failure the keys of its bug."""
 
+import math
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from msgspec import structs
+
+from gemmfuzz.cause.formula import stride_name
+from gemmfuzz.findings.failure import Failure
+from gemmfuzz.findings.keys import Behaviour, Key, Reach
+from gemmfuzz.findings.symptom import BAD_VALUES, POISONED, WRONG, Symptom
+from gemmfuzz.shrink.shrinker import Shrinker
+from gemmfuzz.shrink.threshold import Threshold
+from gemmfuzz.space.boundaries import MAX_BLOCKS
+from gemmfuzz.space.traits import TAIL, Trait, told_apart, traits
+from gemmharness.guard import data
+from gemmharness.model import DTYPES
+
 _TYPE_KINDS = {"complex": Trait("complex"), "int": Trait("integer"), "uint": Trait("integer")}
 
 

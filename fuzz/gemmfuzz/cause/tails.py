@@ -1,7 +1,7 @@
 """At which sizes a tail fails. Another bug in a tail along the same size differs in that alone."""
 
 from gemmfuzz.cause.lab import Lab
-from gemmfuzz.findings.triggers import Tail, Trigger, with_period
+from gemmfuzz.findings.triggers import Stored, Tail, with_period
 from gemmfuzz.rerun.rate import is_cheap
 from gemmfuzz.space.edit import reshape
 

@@ -10,7 +10,9 @@ def where(failure: Failure) -> list[str]:
     if seen.fault and seen.fault.at:
         sentences.append(f"A stray {seen.fault.access or 'access'} lands {seen.fault.at}.")
     for stray in seen.strays:
-        sentences.append(f"A stray write lands {stray.first}{', or a whole number of rings away' if stray.ring else ''}.")
+        sentences.append(
+            f"A stray write lands {stray.first}{', or a whole number of rings away' if stray.ring else ''}."
+        )
     return sentences
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.devices import choose
 from gemmfuzz.cli.options import (
@@ -16,14 +17,17 @@ from gemmfuzz.cli.options import (
     harness_options,
     interruptible,
     junit_option,
+    workers_option,
 )
-from gemmfuzz.diff import common
+from gemmfuzz.cli.status import showing
+from gemmfuzz.generate import engines
+from gemmfuzz.generate.stretch import shape
+from gemmfuzz.remote import open_nodes
 from gemmfuzz.results.junit import Suite
 from gemmfuzz.results.outcome import Exit
 from gemmfuzz.space import only
 from gemmfuzz.store.corpus import Corpus
-from gemmharness import targets
-from gemmharness.harness import Options
+from gemmharness.harness import Options, find_target
 from gemmharness.model import Budget, count, show_bytes
 
 
@@ -35,13 +39,14 @@ from gemmharness.model import Budget, count, show_bytes
 @click.option("--exact", is_flag=True, help="A changed bit fails too.")
 @click.option("--seed", type=SEED, metavar="N", help="Default: random, and printed.")
 @click.option("--only", "clauses", multiple=True, metavar="KEY=VALUES", help="Narrow the cases, as in dtype=f16,bf16.")
+@workers_option
 @corpus_option
 @harness_options
 @junit_option
 def diff(
     old_target: str, new_target: str, seconds: float | None, cases: int | None, exact: bool, seed: int | None,
     clauses: tuple[str, ...], folder: Path, memory: int | None, timeout: float, max_faults: int, guard: str,
-    as_json: bool, devices: str | None, suite: Suite,
+    as_json: bool, workers: int | None, devices: str | None, suite: Suite,
 ) -> None:  # fmt: skip
     """Show what a fix or an upgrade changed: bugs fixed, bugs new, and bits.
 
@@ -49,25 +54,30 @@ def diff(
     """
     from gemmfuzz.cli import diff_junit  # these import NumPy, which no other verb waits for
     from gemmfuzz.cli import diff_summary as summary
-    from gemmfuzz.diff.comparison import Comparison, Plan
+    from gemmfuzz.diff.comparison import Comparison, stored_cases
+    from gemmfuzz.diff.pair import Pair, PairRig
 
     console, started = Console(as_json), time.monotonic()
     budget = interruptible(Budget(max_faults=max_faults))
-    before, after = targets.parse(old_target), targets.parse(new_target)
-    choose(devices, before, after)
-    narrowing, corpus = only.parse(clauses), Corpus(folder)
-    seed = secrets.randbelow(1 << 31) if seed is None else seed
-    with common.harnesses(before, after, Options(guard, memory, timeout), budget) as (old, new):
-        domain = only.narrow(common.domain(old.description.domain, new.description.domain), narrowing)
-        plan = Plan(domain, seed, seconds or (math.inf if cases else DEFAULT_SECONDS), cases or math.inf, narrowing)
-        summary.targets(console, old, new)
-        console.say(
-            f"Comparing with seed {seed}, within {show_bytes(new.admission.memory)} for each target; corpus {folder} "
-            f"({count(len(corpus.findings), 'finding')}, {count(len(corpus), 'case')})"
+    before, after = find_target(old_target), find_target(new_target)
+    gpus, narrowing, corpus = choose(devices, before, after), only.parse(clauses), Corpus(folder)
+    seed, stored = secrets.randbelow(1 << 31) if seed is None else seed, stored_cases(corpus, narrowing)
+    rig = PairRig((after, before), Options(guard, memory, timeout), frozenset(map(shape, stored)))
+    with open_nodes(rig, budget, workers, gpus, None) as (pair, nodes):
+        assert isinstance(pair, Pair)
+        seconds = seconds or (math.inf if cases else DEFAULT_SECONDS)
+        plan = Plan(
+            only.narrow(pair.description.domains, narrowing), engines.select("both"), seed, seconds, cases or math.inf
         )
-        comparison = Comparison(old, new, corpus, plan, partial(summary.entry, console))
+        summary.targets(console, pair.old, pair.new)
+        console.say(
+            f"Comparing with seed {seed}, within {show_bytes(pair.new.admission.memory)} for each target; "
+            f"corpus {folder} ({count(len(corpus.findings), 'finding')}, {count(len(corpus), 'case')})"
+        )
+        comparison = Comparison(pair, corpus, plan, stored, partial(summary.entry, console))
         try:
-            comparison.run(summary.ticker(console, comparison, started))
+            with showing(console) as show:
+                comparison.run(nodes, show)
         finally:
             took = time.monotonic() - started
             summary.summarise(console, comparison, seed, took)

@@ -6,16 +6,15 @@ from collections.abc import Iterator
 from statistics import median
 from typing import Any
 
-from gemmfuzz.diff.bits import Bits, Change
-from gemmfuzz.diff.ledger import NEW
+from gemmfuzz.diff.bits import NEW, OLD, Change, Compared
 from gemmfuzz.findings.show import describe
 from gemmharness.model import count
 from gemmharness.operators import casefile
 
 
-def lines(bits: Bits) -> Iterator[str]:
+def lines(bits: Compared) -> Iterator[str]:
     ratio = f"; NEW ÷ OLD time {bits.time_ratio:.2f}" if bits.time_ratio else ""
-    yield f"Bits: {len(bits.changes):,} of {count(bits.compared, 'case')} changed on real-valued data{ratio}"
+    yield f"Bits: {len(bits.changes):,} of {count(bits.cases, 'case')} changed on real-valued data{ratio}"
     if bits.changes and not bits.confirmed:
         yield "  work stopped before the changes were confirmed in fresh workers"
     by_types = defaultdict(list)
@@ -23,8 +22,8 @@ def lines(bits: Bits) -> Iterator[str]:
         by_types[str(change.cases[NEW].types)].append(change)
     for types, changes in sorted(by_types.items()):
         yield from _of_one_type(types, changes)
-    for side, cases in bits.unsteady.items():
-        if cases:
+    for side in (OLD, NEW):
+        if cases := [case for name, case in bits.unsteady if name == side]:
             yield f"  {side} differs from itself in {count(len(cases), 'other case')}; the first: {describe(cases[0])}"
     for side, case, verdict in bits.failures:
         yield f"  {verdict.kind} on {side}, with real-valued data only: {describe(case)}: {verdict.reason}"
@@ -44,10 +43,10 @@ def _of_one_type(types: str, changes: list[Change]) -> Iterator[str]:
     )
 
 
-def to_json(bits: Bits) -> dict[str, Any]:
+def to_json(bits: Compared) -> dict[str, Any]:
     return {
-        "compared": bits.compared,
-        "unsteady": {side.lower(): len(cases) for side, cases in bits.unsteady.items()},
+        "compared": bits.cases,
+        "unsteady": {side.lower(): sum(name == side for name, _ in bits.unsteady) for side in (OLD, NEW)},
         "time_ratio": bits.time_ratio,
         "changed": [
             {"case": casefile.to_json(change.cases[NEW])}

@@ -1,21 +1,20 @@
 """What `diff` prints."""
 
-import math
-import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from gemmfuzz.cli import diff_bits
 from gemmfuzz.cli.console import Console
+from gemmfuzz.diff.bits import NEW, OLD
 from gemmfuzz.diff.comparison import Comparison
-from gemmfuzz.diff.ledger import CHANGES, FIXED, NEW, NEWLY_FAILING, OLD, UNDECIDED, Entry
+from gemmfuzz.diff.ledger import CHANGES, FIXED, NEWLY_FAILING, UNDECIDED, Entry
 from gemmfuzz.findings.show import describe
+from gemmfuzz.store import finding_file
 from gemmharness.harness import Harness
 from gemmharness.model import count
 from gemmharness.operators import casefile
 
-_PROGRESS_SECONDS = 10
 _OF_A_FINDING = ("id", "title", "kind", "case", "control", "cause")
 
 
@@ -24,7 +23,8 @@ def targets(console: Console, old: Harness, new: Harness) -> None:
         versions = harness.description.versions
         named = ": ".join(filter(None, (str(harness.spec), versions.get("version"))))
         console.say(f"{side} is {named}, on {versions['device']}")
-    if dropped := [each for each in old.description.domain.types if each not in new.description.domain.types]:
+    taken = {each for domain in new.description.domains for each in domain.types}
+    if dropped := [each for each in old.description.domains[0].types if each not in taken]:
         console.say(f"Only OLD takes {', '.join(map(str, dropped))}")
 
 
@@ -43,27 +43,14 @@ def entry(console: Console, entry: Entry) -> None:
     console.say("", f"{heading} {finding.id}: {finding.title}", *(f"  {k:8} {v}" for k, v in rows.items() if v), "")
 
 
-def ticker(console: Console, comparison: Comparison, started: float) -> Callable[[], None]:
-    shown = 0
-
-    def tick() -> None:
-        nonlocal shown
-        if (periods := math.floor((seconds := time.monotonic() - started) / _PROGRESS_SECONDS)) > shown:
-            shown = periods
-            found = f"{count(len(comparison.ledger.entries), 'bug')}, {len(comparison.bits.changes):,} with other bits"
-            console.progress(f"{seconds:6.0f} s  {comparison.tally.cases:,} cases, {found}")
-
-    return tick
-
-
 def lines(comparison: Comparison, seconds: float) -> list[str]:
-    tally, entries, faults = comparison.tally, comparison.ledger.entries, comparison.new.budget.faults
+    tally, entries, faults = comparison.tally, comparison.ledger.entries, comparison.pair.new.budget.faults
     lost = f", {count(faults, 'GPU fault')}" if faults else ""
     changes = Counter(each.change for each in entries)
     bugs = (f"{changes[x]:,} {x.replace('-', ' ')}" for x in CHANGES if changes[x] or x != UNDECIDED)
     return [
         f"Bugs: {', '.join(bugs)}, from {count(tally.cases, 'case')} ({tally.boundary_cases:,} at a boundary) "
-        f"in {seconds:.1f} s{lost}; stopped on {tally.stop_reason}",
+        f"in {seconds:.1f} s{lost}; {ending(tally.stop_reason)}",
         *(f"  {note}" for note in _notes(comparison)),
         *diff_bits.lines(comparison.bits),
     ]
@@ -74,16 +61,18 @@ def summarise(console: Console, comparison: Comparison, seed: int, seconds: floa
     console.say(*lines(comparison, seconds))
     console.result(
         {
-            "old": str(comparison.old.spec),
-            "new": str(comparison.new.spec),
+            "old": str(comparison.pair.old.spec),
+            "new": str(comparison.pair.new.spec),
             "cases": tally.cases,
             "boundary_cases": tally.boundary_cases,
-            "refused": tally.uncompared["refused"],
-            "skipped": tally.uncompared["skipped"],
-            "errors": tally.uncompared["error"],
+            "refused": tally.unchecked["refused"],
+            "skipped": tally.unchecked["skipped"],
+            "errors": tally.unchecked["error"],
             "avoided": tally.avoided,
-            "newly_refused": [{"case": casefile.to_json(case), "reason": why} for case, why in tally.newly_refused],
-            "pending": sorted(map(str, set(tally.pending))),
+            "newly_refused": [
+                {"case": casefile.to_json(case), "reason": why} for case, why in comparison.pair.notes.newly_refused
+            ],
+            "pending": sorted(map(str, set(comparison.pending))),
             "seconds": round(seconds, 3),
             "stop_reason": tally.stop_reason,
             "seed": seed,
@@ -97,23 +86,23 @@ def _notes(comparison: Comparison) -> Iterator[str]:
     tally = comparison.tally
     if not tally.cases:
         yield "no case was judged on both targets, so this says nothing about them"
-    for kind, number in tally.uncompared.items():
+    for kind, number in tally.unchecked.items():
         yield f"{number:,} {kind}; the commonest reason, {tally.reasons[kind]}"
-    if tally.newly_refused:
-        case, why = tally.newly_refused[0]
-        yield f"NEW refuses {count(len(tally.newly_refused), 'case')} that OLD computes; the first: {describe(case)}"
+    if comparison.pair.notes.newly_refused:
+        case, why = comparison.pair.notes.newly_refused[0]
+        yield f"NEW refuses {count(len(comparison.pair.notes.newly_refused), 'case')} that OLD computes; the first: {describe(case)}"
         yield f"  {why}"
     if tally.avoided:
         yield f"{tally.avoided:,} not run on both, to spare a target a crash that is already a finding"
-    for path, why in tally.skipped_findings.items():
+    for path, why in comparison.skipped_findings.items():
         yield f"{path.parent} was skipped {why}"
-    if tally.unreached:
-        yield f"{count(tally.unreached, 'case')} of the corpus not reached"
-    if pending := set(tally.pending):
+    if comparison.unreached:
+        yield f"{count(comparison.unreached, 'case')} of the corpus not reached"
+    if pending := set(comparison.pending):
         yield f"{count(len(pending), 'failure')} on NEW not confirmed or not examined; kept in {pending.pop().parent}"
-    for side, harness in ((OLD, comparison.old), (NEW, comparison.new)):
-        if harness.lost:
-            yield f"{side} lost {count(len(harness.lost), 'worker')} with no case to blame, first as {harness.lost[0]}"
+    for side in (OLD, NEW):
+        if lost := [why for name, why in comparison.pair.notes.lost if name == side]:
+            yield f"{side} lost {count(len(lost), 'worker')} with no case to blame, first as {lost[0]}"
 
 
 def _other(entry: Entry) -> str:
@@ -121,7 +110,7 @@ def _other(entry: Entry) -> str:
 
 
 def _finding(entry: Entry) -> dict[str, Any]:
-    written = entry.bug.finding.to_json()
+    written = finding_file.to_json(entry.bug.finding)
     return {key: written[key] for key in _OF_A_FINDING} | {
         "status": "fixed" if entry.change == FIXED else entry.bug.status,
         "path": entry.path and str(entry.path),

@@ -114,3 +114,8 @@ def interruptible(budget: Budget) -> Budget:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: budget.interrupt())
     return budget
+
+
+workers_option = click.option(
+    "--workers", type=click.IntRange(1, 1024), help="Searches side by side. Default: one a device."
+)

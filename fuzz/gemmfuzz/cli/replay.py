@@ -12,7 +12,7 @@ from gemmfuzz.rerun.recheck import Recheck
 from gemmfuzz.results import outcome
 from gemmfuzz.results.junit import Suite
 from gemmharness import targets
-from gemmharness.harness import Options
+from gemmharness.harness import Options, find_target
 from gemmharness.model import Budget
 
 
@@ -27,7 +27,7 @@ def replay(
 ) -> None:  # fmt: skip
     """Run cases and findings again. Each PATH is a file, or a folder of them."""
     console, budget = Console(as_json), interruptible(Budget(max_faults=max_faults))
-    entries = stored.collect(paths, None if target is None else targets.parse(target), "replay")
+    entries = stored.collect(paths, None if target is None else find_target(target), "replay")
     default, why = targets.default()
     choose(devices, *(entry.target or default for entry in entries))
     if any(entry.target is None for entry in entries):

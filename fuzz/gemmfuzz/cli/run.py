@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from gemmfuzz.campaign import Campaign
+from gemmfuzz.campaign.nodes import Rig
 from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.devices import choose
@@ -18,6 +19,7 @@ from gemmfuzz.cli.options import (
     harness_options,
     interruptible,
     junit_option,
+    workers_option,
 )
 from gemmfuzz.cli.status import showing
 from gemmfuzz.cli.summary import Summary
@@ -31,10 +33,8 @@ from gemmfuzz.space import only
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness import targets
-from gemmharness.harness import Options
+from gemmharness.harness import Options, find_target
 from gemmharness.model import BadInput, Budget, count, listed, show_bytes
-
-_MOST_WORKERS = 1024
 
 
 @click.command()
@@ -48,7 +48,7 @@ _MOST_WORKERS = 1024
 @click.option("--engine", type=click.Choice(("both", *engines.NAMES)), default="both", show_default=True)
 @click.option("--only", "clauses", multiple=True, metavar="KEY=VALUES", help="Narrow the search, as in dtype=f16,bf16.")
 @click.option("--max-findings", type=click.IntRange(1), help="Stop at this many findings.")
-@click.option("--workers", type=click.IntRange(1, _MOST_WORKERS), help="Searches side by side. Default: one a device.")
+@workers_option
 @click.option("--ray", metavar="ADDRESS", help="Search on this Ray cluster: HOST:PORT, or auto.")
 @corpus_option
 @harness_options
@@ -66,15 +66,15 @@ def run(
     """
     console, started = Console(as_json), time.monotonic()
     budget = interruptible(Budget(deadline, max_faults))
-    spec, why = targets.default() if target is None else (targets.parse(target), "")
+    spec, why = targets.default() if target is None else (find_target(target), "")
     narrowing, names, corpus = only.parse(clauses), engines.select(engine), Corpus(folder)
     seed = secrets.randbelow(1 << 31) if seed is None else seed
     if ray is not None and (devices is not None or target is None):
         raise BadInput("with --ray, name the target, and leave out --devices: Ray gives each actor its GPU")
-    options, gpus = Options(guard, memory, timeout), choose(devices, spec)
-    with open_nodes(spec, options, budget, workers, gpus, ray) as (harness, nodes):
+    rig, gpus = Rig((spec,), Options(guard, memory, timeout)), choose(devices, spec)
+    with open_nodes(rig, budget, workers, gpus, ray) as (harness, nodes):
         plan = Plan(
-            only.narrow(harness.description.domain, narrowing),
+            only.narrow(harness.description.domains, narrowing),
             names,
             seed,
             seconds=seconds or (math.inf if cases or deadline else DEFAULT_SECONDS),
@@ -84,13 +84,13 @@ def run(
         console.target(harness, why)
         console.say(
             f"Searching with {' and '.join(names)}, seed {seed}, within {show_bytes(harness.admission.memory)}; "
-            + f"{len(nodes)} workers; " * (len(nodes) > 1)
+            + (f"{len(nodes)} workers; " if len(nodes) > 1 else "")
             + f"corpus {folder} ({count(len(corpus), 'case')})"
         )
         if engine == "both" and "atheris" not in names:
             console.say(f"{engines.NO_ATHERIS}, so only Hypothesis runs")
         triage = Triage(harness, corpus, console.bug)
-        campaign = Campaign(harness, corpus, triage, plan, nodes)
+        campaign = Campaign(harness, corpus, triage, plan, nodes, aside=rig)
         _introduce(console, campaign.imported)
         try:
             with showing(console) as show:
@@ -106,7 +106,7 @@ def run(
 
 
 def _notes(campaign: Campaign, plan: Plan) -> Iterator[str]:
-    if configs := plan.domain.configs:
+    if configs := [each for domain in plan.domains for each in domain.configs if each]:
         left = [each for each in configs if each not in campaign.tally.configs]
         checked = f"{len(configs) - len(left):,} of {count(len(configs), 'configuration')} checked"
         yield checked + (f"; the first that was not: {left[0]}" if left else "")

@@ -2,17 +2,19 @@
 
 import hashlib
 import math
+import operator
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, field
 from statistics import median
 from typing import NamedTuple
 
 from gemmfuzz.diff import distance
-from gemmfuzz.diff.ledger import NEW, OLD
 from gemmfuzz.generate.timeshare import TimeShare
+from gemmharness.guard.host import HostAdmission
 from gemmharness.harness import Harness
-from gemmharness.model import Call, Measurement, Verdict, is_small, rounds
+from gemmharness.model import HOST, Call, Measurement, Verdict, is_small, rounds
 
+OLD, NEW = "OLD", "NEW"
 _RUNS = 4  # one to warm up, and the best of the rest
 _MORE_RUNS = 8  # in which each side must still agree with itself, before a difference counts
 _FRESH_WORKERS, _SAMPLE = 3, 16  # and in which it must too, for this many of the changes
@@ -26,78 +28,86 @@ class Change(NamedTuple):
     time_ratio: float
 
 
-class Bits:
-    def __init__(self, old: Harness, new: Harness) -> None:
-        self._harnesses = {OLD: old, NEW: new}
-        self._timeshare = TimeShare("cpu")  # the host does most of the work, whatever the device
-        self._seconds: list[tuple[float, float]] = []  # OLD's and NEW's, for each case
-        self.compared = 0  # cases on which each side agrees with itself
-        self.changes: list[Change] = []
-        self.confirmed = False  # whether the changes have held in fresh workers
-        self.unsteady: dict[str, list[Call]] = {OLD: [], NEW: []}  # cases on which that side differs from itself
-        self.failures: list[tuple[str, Call, Verdict]] = []
-        self.left_out: Counter[str] = Counter()
+@dataclass
+class Compared:
+    cases: int = 0  # on which each side agrees with itself
+    changes: list[Change] = field(default_factory=list)
+    confirmed: bool = False  # whether the changes have held in fresh workers
+    unsteady: list[tuple[str, Call]] = field(default_factory=list)  # a side, and a case on which it differs from itself
+    failures: list[tuple[str, Call, Verdict]] = field(default_factory=list)
+    left_out: Counter[str] = field(default_factory=Counter)
+    seconds: list[tuple[float, float]] = field(default_factory=list)  # OLD's and NEW's, for each case
+
+    def add(self, other: "Compared") -> None:
+        for name in ("cases", "changes", "unsteady", "failures", "left_out", "seconds"):
+            setattr(self, name, operator.iadd(getattr(self, name), getattr(other, name)))
 
     @property
     def time_ratio(self) -> float | None:
         """NEW ÷ OLD: the median of the slowest quarter, as the quickest calls are mostly our own overhead."""
-        slowest = sorted(self._seconds, key=math.prod)[3 * len(self._seconds) // 4 :]
+        slowest = sorted(self.seconds, key=math.prod)[3 * len(self.seconds) // 4 :]
         return median(new / old for old, new in slowest) if slowest else None
 
-    def compare(self, old: Call, new: Call, *, may_wait: bool = False) -> None:
+
+class Bits:
+    def __init__(self, old: Harness, new: Harness) -> None:
+        self._harnesses = {OLD: old, NEW: new}
+        self._timeshare = TimeShare(HOST)  # which does most of the work, whatever the device
+        self._failures = 0
+
+    def compare(self, old: Call, new: Call, into: Compared, *, may_wait: bool = False) -> None:
         """For a case that passes on both. One that `may_wait` is left out if it would take more than its share."""
         cases = {OLD: old, NEW: new}
-        if not rounds(new) or not self._admit(new, may_wait) or not (seen := self._measure(cases, _RUNS)):
+        if not rounds(new) or not self._admit(new, may_wait, into) or not (seen := self._measure(cases, _RUNS, into)):
             return
         differ = seen[OLD].output != seen[NEW].output
         if differ and all(each.steady for each in seen.values()):
-            if not (again := self._measure(cases, _MORE_RUNS)):
+            if not (again := self._measure(cases, _MORE_RUNS, into)):
                 return
             seen = {side: _merged(seen[side], again[side]) for side in seen}
-        self._seconds.append((seen[OLD].seconds, seen[NEW].seconds))
-        for side, each in seen.items():
-            self.unsteady[side] += [cases[side]] * (not each.steady)
+        into.seconds.append((seen[OLD].seconds, seen[NEW].seconds))
+        into.unsteady += ((side, cases[side]) for side, each in seen.items() if not each.steady)
         if all(each.steady for each in seen.values()):
-            self.compared += 1
+            into.cases += 1
             if differ:
                 digests = {side: _digest(each) for side, each in seen.items()}
                 apart = distance.between(new, seen[OLD].output, seen[NEW].output)
-                self.changes.append(Change(cases, digests, apart, seen[NEW].seconds / seen[OLD].seconds))
+                into.changes.append(Change(cases, digests, apart, seen[NEW].seconds / seen[OLD].seconds))
 
-    def confirm(self) -> None:
+    def confirm(self, into: Compared) -> None:
         """A library may settle on its kernels once in each process, and so agree with itself only within one."""
         for side in [OLD, NEW] * _FRESH_WORKERS:
-            sample = self.changes[:: max(len(self.changes) // _SAMPLE, 1)]
+            sample = into.changes[:: max(len(into.changes) // _SAMPLE, 1)]
             if not all(self._holds(side, change, fresh=not index) for index, change in enumerate(sample)):
-                self._sift(side)
-        self.confirmed = True
+                self._sift(side, into)
+        into.confirmed = True
 
-    def _sift(self, side: str) -> None:
+    def _sift(self, side: str, into: Compared) -> None:
         held: list[Change] = []
-        for change in self.changes:
+        for change in into.changes:
             if self._holds(side, change, fresh=False):
                 held.append(change)
             else:
-                self.unsteady[side].append(change.cases[side])
-                self.compared -= 1
-        self.changes = held
+                into.unsteady.append((side, change.cases[side]))
+                into.cases -= 1
+        into.changes = held
 
     def _holds(self, side: str, change: Change, *, fresh: bool) -> bool:
-        answer = self._harnesses[side].measure(replace(change.cases[side], repeats=1), fresh=fresh)
+        answer = self._harnesses[side].measure(change.cases[side].but(repeats=1), fresh=fresh)
         return isinstance(answer, Measurement) and _digest(answer) == change.digests[side]
 
-    def _admit(self, case: Call, may_wait: bool) -> bool:
-        seconds = estimate_seconds(case, "cpu")
-        if len(self.failures) >= _MOST_FAILURES:
-            self.left_out["after those failures"] += 1
+    def _admit(self, case: Call, may_wait: bool, into: Compared) -> bool:
+        seconds = HostAdmission.estimate(case)
+        if self._failures >= _MOST_FAILURES:
+            into.left_out["after those failures"] += 1
         elif not is_small(case) or (may_wait and not self._timeshare.allows(seconds, False)):
-            self.left_out["for their size"] += 1
+            into.left_out["for their size"] += 1
         else:
             self._timeshare.charge(seconds, False, int(may_wait))
             return True
         return False
 
-    def _measure(self, cases: dict[str, Call], runs: int) -> dict[str, Measurement] | None:
+    def _measure(self, cases: dict[str, Call], runs: int, into: Compared) -> dict[str, Measurement] | None:
         seen = {}
         for side, case in cases.items():
             answer = self._harnesses[side].measure(case.but(repeats=runs))
@@ -105,9 +115,10 @@ class Bits:
                 seen[side] = answer
                 continue
             if answer.failed or answer.kind == "error":
-                self.failures.append((side, case, answer))
+                self._failures += 1
+                into.failures.append((side, case, answer))
             else:
-                self.left_out[f"as {answer.kind} on {side}"] += 1
+                into.left_out[f"as {answer.kind} on {side}"] += 1
             return None
         return seen
 

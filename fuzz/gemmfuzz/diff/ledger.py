@@ -6,16 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from gemmfuzz.diff.replays import replay
-from gemmfuzz.diff.side import Side
-from gemmfuzz.findings.finding import Finding, Instance, identify
+from gemmfuzz.diff.bits import NEW, OLD
+from gemmfuzz.diff.focus import Focus
+from gemmfuzz.findings.finding import Finding
+from gemmfuzz.findings.keys import Verbatim, identify
 from gemmfuzz.repro.verify import verify
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.bugs import Bug
-from gemmharness.model import MAX_REPEATS, Form, Stopped, Verdict
+from gemmharness.model import MAX_REPEATS, Call, Form, Side, Stopped, Verdict
 from gemmharness.operators import casefile
 
-OLD, NEW = "OLD", "NEW"
 NEWLY_FAILING, FIXED, STILL_FAILING, UNDECIDED = CHANGES = ("newly-failing", "fixed", "still-failing", "undecided")
 
 _RUNS, _SECONDS = 64, 1  # that the other side must pass, as far as they fit: a bug may show only now and then
@@ -33,64 +33,44 @@ class Ledger:
     def __init__(self, corpus: Corpus, announce: Callable[[Entry], None]) -> None:
         self._corpus, self._announce = corpus, announce
         self._stored = {finding.id: finding for finding in corpus.findings}
-        self._judged: dict[int, Bug] = {}  # by identity
         self.entries: list[Entry] = []
-        self.masked: set[str] = set()  # the sides with a bug behind which one of that side alone could hide
 
-    @property
-    def judged(self) -> int:
-        return len(self._judged)
-
-    def update(self, side: Side) -> None:
-        """Enters the side's latest bugs. Once work has stopped, they are undecided."""
-        for triage in (side.triage, side.alone):
-            latest = [bug for bug in triage.failing if id(bug) not in self._judged]
-            for bug in sorted(latest, key=lambda bug: bug.finding.target != side.harness.spec):
-                self._judged[id(bug)] = bug
-                other = _on_the_other_side(side, bug.instance)
-                if not other.passed:
-                    self.masked.add(side.name)
-                if triage is side.triage or not other.failed:  # or else the other side had passed it by luck
-                    self._enter(side, Entry(bug, _change(side, other), side.name, other))
-
-    def _enter(self, side: Side, entry: Entry) -> None:
-        finding = entry.bug.finding
+    def enter(self, bug: Bug, side: Focus) -> None:
+        """Once work has stopped, it is undecided."""
+        finding, other = bug.finding, _on_the_other_side(side, bug.instance.case)
+        entry = Entry(bug, _change(bug.side, other), bug.side.name, other)
         if any(each.change == entry.change and _alike(each.bug.finding, finding) for each in self.entries):
             return
         stored = self._stored.get(finding.id)
         is_stored = stored is not None and (stored.target, stored.case) == (finding.target, finding.case)
-        of_another_build = finding.target != side.harness.spec
-        needs_its_own = entry.change == NEWLY_FAILING and of_another_build and entry.bug.status == "new"
-        if side.name == NEW and (needs_its_own or not is_stored):
+        needs_its_own = entry.change == NEWLY_FAILING and finding.target != side.spec and bug.status == "new"
+        if entry.side == NEW and (needs_its_own or not is_stored):
             finding, is_stored = self._save(side, finding), True
         if is_stored:
             path = self._corpus.path(finding)
-            entry = entry._replace(bug=replace(entry.bug, finding=finding, path=path), path=path)
+            entry = entry._replace(bug=replace(bug, finding=finding, path=path), path=path)
         self.entries.append(entry)
         self._announce(entry)
 
-    def _save(self, side: Side, finding: Finding) -> Finding:
+    def _save(self, side: Focus, finding: Finding) -> Finding:
         """As a finding of this build, so that its reproducer loads this library. No stored one is written over."""
-        spec, description = side.harness.spec, side.harness.description
+        spec, description = side.spec, side.description
         entry_point = description.entry_points[Form.of(finding.case)]
         finding = replace(finding, target=spec, versions=description.versions, entry_point=entry_point)
         while finding.id in self._stored:
-            finding = replace(finding, id=identify(spec, f"{finding.id} {casefile.to_line(finding.case)}"))
+            finding = replace(finding, id=identify(spec, Verbatim(f"{finding.id} {casefile.to_line(finding.case)}")))
         self._corpus.add_finding(finding)
         with suppress(Stopped):  # the next case meets the same stop
-            finding = self._corpus.add_reproducers(verify(side.harness, finding))
+            finding = self._corpus.add_reproducers(verify(side, finding))
         self._stored[finding.id] = finding
         return finding
 
 
-def _on_the_other_side(side: Side, instance: Instance) -> Verdict:
-    case = instance.case
+def _on_the_other_side(side: Focus, case: Call) -> Verdict:
     affordable = min(_RUNS, int(_SECONDS / side.other.estimate(case)))
     repeats = min(max(affordable, 1 if case.repeats == 1 else 2 * case.repeats), MAX_REPEATS)
     try:
-        # A stored finding whose kernels are gone may have failed here under any algorithm.
-        kernels = instance.kernels if side.harness.probe(case) == instance.kernels else ()
-        return replay(side.other, case.but(repeats=repeats), kernels, fresh=True)
+        return side.on_the_other(case.but(repeats=repeats), fresh=True)
     except Stopped as stop:
         return Verdict("skipped", f"work stopped first ({stop})")
 

@@ -1,16 +1,18 @@
 """Telling, without an experiment, which cases may meet a bug that is already found."""
 
-from collections.abc import Callable
-from dataclasses import fields, dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
 from typing import Any
 
-from gemmfuzz.findings.failure import BAD_VALUES, Failure
-from gemmfuzz.findings.triggers import Edges, Overflow, Setting, Trigger, from_json
-from gemmfuzz.shrink.threshold import Threshold
+import msgspec
+
+from gemmfuzz.findings.failure import Failure
+from gemmfuzz.findings.symptom import BAD_VALUES, Symptom
+from gemmfuzz.findings.triggers import Edges, Overflow, Setting, Stored, Trigger
 from gemmfuzz.space.region import Region
-from gemmfuzz.space.traits import traits
-from gemmharness.model import Call, Placement, column_major
+from gemmfuzz.space.traits import Trait, traits
+from gemmharness.model import ONLY_TARGET, Call, Placement, Side, change, column_major, least_call
+from gemmharness.operators import OPERATORS, PARAMETERS
 
 
 @dataclass
@@ -33,6 +35,7 @@ class Conditions:
     order: str = "col"  # a column-major bug is also met by the row-major form of its cases
     triggers: tuple[Stored, ...] | None = None  # None if they were not stored
     # The rest is not stored.
+    side: Side = field(default=ONLY_TARGET, compare=False)
     marked: bool = field(default=False, compare=False)  # its bug is, so that what they account for fails no run
     failures: int = field(default=0, compare=False)  # that they have accounted for
     hits: int = field(default=0, compare=False)
@@ -98,12 +101,18 @@ class Conditions:
 
     def explains(self, failure: Failure) -> bool:
         alike = failure.may_become(self.symptom) or {failure.symptom, self.symptom} <= set(BAD_VALUES)
-        return (alike or self.region is not None) and self.met_by(failure.case, failure.family)
+        is_ours = failure.side == self.side and (alike or self.region is not None)
+        return is_ours and self.met_by(failure.case, failure.family)
 
     @property
     def worth_avoiding(self) -> bool:
-        """Only conditions that leave most of the space open, or the search would stop testing anything."""
-        return self.fatal and bool(self.region or self.edges or (self.family and self.needs))
+        """Only conditions that leave most of the space open, or the search would stop testing anything.
+
+        A crash of OLD is no reason to leave NEW untested.
+        """
+        return (
+            self.fatal and self.side.name != "OLD" and bool(self.region or self.edges or (self.family and self.needs))
+        )
 
     def avoids(self, case: Call, family: str) -> bool:
         return self.worth_avoiding and self.met_by(case, family)
@@ -112,23 +121,22 @@ class Conditions:
         """For a case that meets them: the same without the placement that shows the bug, if that is enough."""
         return case.placed(Placement(case.placement.guard)) if self.edges and case.placement else None
 
-
-
     def is_due_for_a_sample(self, hits: int = 1) -> bool:
         """Counts hits. Ever more rarely, one is examined in full, in case another bug hides behind this one."""
         self.hits += hits
         # Least often where a sample costs workers or repeats; most often where the conditions say least.
         spacing = 16 if self.fatal or self.intermittent else 4 if self.region else 2
+        spacing = 1 if self.fatal and self.side == Side("NEW") else spacing  # a crash that both have may have grown
         if self.hits < spacing * self.last_sample:
             return False
         self.last_sample = self.hits
         return True
 
 
-
-
 _turned = lru_cache(16)(column_major)
 
 
 def edges(case: Call) -> frozenset[tuple[str, str]]:
-    return frozenset((case.tensor(name).known_as, side) for name, side in (case.placement.flush if case.placement else ()))
+    return frozenset(
+        (case.tensor(name).known_as, side) for name, side in (case.placement.flush if case.placement else ())
+    )

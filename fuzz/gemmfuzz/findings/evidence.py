@@ -1,5 +1,14 @@
 """What was seen of a bug, and the runs that its cause rests on."""
 
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from gemmharness.model import MAX_REPEATS, Call, Observation
+
 Dense = Literal["fails", "passes", "not run"]
 _MISSED = 0.01  # the chance that a failing case passes all its repeats, if its rate is half of what was measured
 _ALWAYS_WRITTEN = ("reason", "kernels", "observation", "dense", "plain", "steps")

@@ -2,14 +2,10 @@
 
 from typing import NamedTuple
 
-from gemmfuzz.generate.stretch import adapt
+from gemmfuzz.findings.symptom import BAD_VALUES, HANG, POISONED, WRONG, Symptom
 from gemmfuzz.space.boundaries import MAX_TILE
 from gemmfuzz.space.family import family
-from gemmfuzz.space.traits import shown_name
-from gemmharness.harness import Harness
-from gemmharness.model import MIB, Call, Location, Verdict
-from gemmharness.operators.gemm import Case
-
+from gemmharness.model import MIB, Call, Location, Side, Verdict
 
 
 class Failure(NamedTuple):
@@ -20,6 +16,10 @@ class Failure(NamedTuple):
     @property
     def family(self) -> str:
         return family(self.kernels)
+
+    @property
+    def side(self) -> Side:
+        return self.verdict.side
 
     @property
     def stray(self) -> Location | None:
@@ -65,7 +65,3 @@ class Failure(NamedTuple):
         # A store that misses its place is both a stray write and a wrong result, and only the second once C is packed.
         misplaced = bool(self.stray and self.verdict.observation.wrong) and later in BAD_VALUES
         return later in (symptom, becomes.get(symptom)) or misplaced
-
-
-
-

@@ -1,5 +1,15 @@
 """A finding: one confirmed bug."""
 
+from dataclasses import dataclass, field
+from typing import Any
+
+from gemmfuzz.findings.conditions import Conditions
+from gemmfuzz.findings.evidence import Evidence, Experiment
+from gemmfuzz.findings.keys import Behaviour, Key
+from gemmharness.model import Call, Interface
+from gemmharness.targets import Spec
+from gemmharness.targets.nvidia import USUAL_WORKSPACE
+
 
 @dataclass(frozen=True)
 class Instance:

@@ -1,5 +1,19 @@
 """The records by which two failures are known to be one bug. An id hashes one, and a title is rendered from it."""
 
+import hashlib
+import json
+import re
+
+import msgspec
+from msgspec import Struct
+
+from gemmfuzz.findings.symptom import Symptom
+from gemmfuzz.space.boundaries import Edge
+from gemmfuzz.space.traits import TAIL, Trait
+from gemmharness.model import listed
+from gemmharness.operators.gemm import GEMM
+from gemmharness.targets import Spec
+
 _TYPE_KINDS = ("complex", "integer", "fp8")
 
 

@@ -1,6 +1,6 @@
 """Cases in words, for the terminal and for reports."""
 
-from gemmfuzz.findings.terms import in_own_terms, layout_of
+from gemmfuzz.findings.terms import in_own_terms, layout_of, operands_of
 from gemmharness.model import Call, Interface, Placement, Types, show_bytes
 from gemmharness.operators import casefile
 

@@ -1,5 +1,10 @@
 """What went wrong, coarsely enough that it stays the same while one bug's case shrinks."""
 
+from msgspec import Struct
+
+from gemmfuzz.space.traits import shown_name
+from gemmharness.model import fault_words
+
 _WORDS = {
     "wrong": "wrong result",
     "poisoned": "poison in the result",

@@ -2,7 +2,7 @@
 
 import re
 
-from gemmharness.model import Call, Interface, Tensor
+from gemmharness.model import Call, Interface, Matrix
 
 _MATRIX = re.compile(r"(?<![\w=])([ABC])\b(?! stray)")
 

@@ -4,19 +4,17 @@ Each trigger rests on a passing case one change away from the bug's shrunk one. 
 them, as k = 1 has a tail. Shrinking another bug's failure would run into those, and has to be kept off them.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
-from typing import Any
 
-from gemmfuzz.findings.finding import Experiment
+from msgspec import Struct, structs
+
+from gemmfuzz.findings.evidence import Experiment
 from gemmfuzz.space.boundaries import TILES
 from gemmfuzz.space.edit import congruent, is_large, reshape
 from gemmfuzz.space.region import Region
 from gemmharness.model import BadInput, Call, Changes, Placement, Types, change, column_major, round_up
-from gemmharness.operators.gemm import SWAPPED, Case
-
+from gemmharness.operators import PARAMETERS
 
 
 class Trigger(Struct, frozen=True, tag_field="kind", tag=str.lower):
@@ -42,7 +40,6 @@ class Trigger(Struct, frozen=True, tag_field="kind", tag=str.lower):
                 cure = self._apply(view, changes)
                 cured.append(cure if view is case else case.operator.mirrored(cure))
         return list(dict.fromkeys(cured))
-
 
     def _view(self, case: Call) -> Call:
         return column_major(case) if self.order == "col" else case
@@ -251,7 +248,3 @@ def with_period(tail: Tail, case: Call, fails: Sequence[bool]) -> Tail:
     period = next(periods, 0 if any(fails[len(fails) // 2 :]) else len(fails) // 2)
     remainders = sorted((tail.failing + step) % period for step in range(period) if fails[step])
     return structs.replace(tail, period=period, remainders=tuple(remainders), dtype=case.dtype) if period else tail
-
-
-
-

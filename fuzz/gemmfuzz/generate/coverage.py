@@ -7,8 +7,8 @@ import hashlib
 from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
 
-from gemmfuzz.space.bands import SMALL, bands
-from gemmharness.model import Call, Tensor
+from gemmfuzz.space.bands import SMALL, Band, bands, place_of
+from gemmharness.model import Call, Operator, Parameter, Tensor
 
 Cell = tuple[str, Band, str]
 

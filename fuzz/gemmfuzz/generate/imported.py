@@ -4,9 +4,9 @@ import itertools
 from collections.abc import Iterable
 
 from gemmfuzz.generate.choices import RandomChoices
-from gemmfuzz.generate.stretch import adapt, shape, stretch
+from gemmfuzz.generate.stretch import Shape, adapt, shape, stretch
 from gemmfuzz.space.bands import case_bands
-from gemmharness.model import Call, Domain
+from gemmharness.model import Call, Domains, objection
 
 # Real shapes are large, and would hardly ever fit the shares of `TimeShare`. These are in estimated seconds.
 _HEAD_START = 5
@@ -14,20 +14,21 @@ _SHARE = 0.5  # of the time of all other cases
 
 
 class Imported:
-    def __init__(self, cases: Iterable[Call], domain: Domain, seed: int) -> None:
+    def __init__(self, cases: Iterable[Call], domains: Domains, seed: int) -> None:
         self.changed: list[tuple[Call, str]] = []  # each with the reason
         self.left_out: list[tuple[Call, str]] = []
         taken: dict[Call, None] = {}
         for case in cases:
-            adapted = adapt(case, domain)
-            if not domain.generates(adapted):
-                self.left_out.append((case, _why_not(adapted, domain)))
+            adapted = adapt(case, domains) or case
+            if why := objection(domains, adapted):
+                self.left_out.append((case, why))
                 continue
             if adapted is not case:
-                self.changed.append((case, _why_not(case, domain)))
+                self.changed.append((case, str(objection(domains, case))))
             taken[adapted] = None
         self.cases = list(taken)
-        self._domain, self._choose, self._turns = domain, RandomChoices(seed), itertools.cycle(self.cases)
+        self._domains = {each.operator: each for each in domains}
+        self._choose, self._turns = RandomChoices(seed), itertools.cycle(self.cases)
         self._replayed = dict.fromkeys(self.cases, False)
         self._unchecked = {shape(case): case for case in self.cases}
         self._shapes = set(self._unchecked)
@@ -38,7 +39,7 @@ class Imported:
         """Each in turn, stretched; or as it is, half the time, until it has had the time to run so."""
         case = next(self._turns)
         as_it_is = not self._replayed[case] and self._choose.integer(0, 1)
-        return case if as_it_is else stretch(self._choose, case, self._domain)
+        return case if as_it_is else stretch(self._choose, case, self._domains[case.operator])
 
     def holds(self, case: Call) -> bool:
         """Whether it has an imported shape. Stretched cases that the corpus has kept count too."""
@@ -59,7 +60,7 @@ class Imported:
         """Whether a case that `next_case` gave is at a boundary to which it was moved."""
         return case not in self._replayed and bool(case_bands(case))
 
-    def checked(self, shapes: Iterable[tuple[int, int, int]], stretched: int) -> None:
+    def checked(self, shapes: Iterable[Shape], stretched: int) -> None:
         for each in shapes:
             self._unchecked.pop(each, None)
         self._stretched += stretched
@@ -77,7 +78,3 @@ class Imported:
             "unchecked": len(self._unchecked),
             "stretched": self._stretched,
         }
-
-
-def _why_not(case: Call, domain: Domain) -> str:
-    return domain.objection(case) or "the search leaves out its order or transposes"

@@ -1,13 +1,14 @@
 """Changing a case a little, for the coverage-guided engine. A mutation is a plain function."""
 
 from collections.abc import Callable
+from functools import partial
 
 from gemmfuzz.generate import draw_case, parts
 from gemmfuzz.generate.aim import aim, alignment_of
 from gemmfuzz.generate.choices import Choices, one_in, pick
 from gemmfuzz.space.edit import is_large, large_strides, move, relax, reshape, retype
 from gemmfuzz.space.fit import fit
-from gemmharness.model import Call, Changes, Domain, change, round_up
+from gemmharness.model import Call, Changes, Domain, Domains, change, domain_of, round_up
 
 Mutation = Callable[[Choices, Call, Domain], Call]
 
@@ -71,8 +72,6 @@ def _redraw(part: Callable[[Choices, Domain], Changes]) -> Mutation:
     return lambda choose, case, domain: reshape(case, part(choose, domain))
 
 
-
-
 def _mutations(domain: Domain) -> list[Mutation]:
     groups = dict.fromkeys(each.group for each in domain.operator.parameters if domain.values(each)[1:])
     weights: dict[Mutation, int] = {
@@ -97,8 +96,10 @@ def mutate(choose: Choices, case: Call, domains: Domains) -> Call:
     return _finished(choose, case, domain)
 
 
-def nudge(choose: Choices, case: Call, domain: Domain) -> Call:
+def nudge(choose: Choices, case: Call, domains: Domains) -> Call:
     """One change, of those that a wrapper's branches most often turn on, so that the rest stay as they were taken."""
+    if not (domain := domain_of(domains, case)):
+        return draw_case(choose, domains)
     sizes = [_new_dimension, _step_dimension, *([_to_a_constant] * 2 if domain.constants else [])]
     mutation = pick(choose, sizes if one_in(choose, 2) else _mutations(domain))
     return _finished(choose, mutation(choose, case, domain), domain)
@@ -109,8 +110,10 @@ def _finished(choose: Choices, case: Call, domain: Domain) -> Call:
     return fit(case.reseeded(drawn["seed"], drawn["repeats"]), domain)
 
 
-def cross(choose: Choices, first: Call, second: Call, domain: Domain) -> Call:
+def cross(choose: Choices, first: Call, second: Call, domains: Domains) -> Call:
     """The types and strides of one case, with some sizes of another."""
+    if not (domain := domain_of(domains, first)):
+        return draw_case(choose, domains)
     shared = [size for size in first.operator.sizes if second.sizes.get(size, -1) >= first.operator.least_size]
     sizes = [size for size in shared if one_in(choose, 2)] or (shared and [pick(choose, shared)])
     return fit(reshape(first, {size: second.sizes[size] for size in sizes} | parts.seed_and_repeats(choose)), domain)

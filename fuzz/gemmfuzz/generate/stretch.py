@@ -4,10 +4,11 @@ from gemmfuzz.generate import parts
 from gemmfuzz.generate.aim import aim, alignment_of
 from gemmfuzz.generate.choices import Choices, one_in, pick
 from gemmfuzz.space.bands import case_bands
-from gemmfuzz.space.edit import large_strides, relax
+from gemmfuzz.space.edit import large_strides, relax, with_fewer_operands
 from gemmfuzz.space.fit import fit
 from gemmharness.model import DTYPES, NO_ALGO, Call, Changes, Domain, Domains, Types, change, domain_of, type_rank
 
+Shape = tuple[object, ...]  # the routine and its sizes
 _ATTEMPTS = 24  # with the batch kept too, and as many again with any
 
 
@@ -21,9 +22,8 @@ def adapt(case: Call, domains: Domains) -> Call | None:
         changes |= {x.dims[0].label: None for x in case.operands if x.is_view}
     case = change(case, changes)
     fitted = fit(case, domain)
-    if len(fitted.operands) < len(case.operands):  # the output keeps its own layout
-        plainer = case.operator.restatements(case, ())
-        case = next((x for each in plainer for x in each.calls if len(x.operands) < len(case.operands)), case)
+    if len(fitted.operands) < len(case.operands):
+        case = with_fewer_operands(case) or case
     case = change(case, {x.name: getattr(fitted, x.name) for x in case.operator.parameters if not x.lays_out})
     if any(x.mirrors and case.order != domain.values(x)[0] for x in case.operator.parameters):
         case = case.operator.mirrored(case)
@@ -44,8 +44,8 @@ def stretch(choose: Choices, case: Call, domain: Domain) -> Call:
     return start
 
 
-def shape(case: Call) -> list[int]:
-    return [getattr(case, size) for size in case.operator.sizes]
+def shape(case: Call) -> Shape:
+    return case.operator.name, *(getattr(case, size) for size in case.operator.sizes)
 
 
 def _distance(wanted: Types, types: Types) -> tuple[object, ...]:

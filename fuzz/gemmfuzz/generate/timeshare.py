@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
+from gemmfuzz.space.bands import Band
 from gemmharness.model import Description, Device
 
 _TIER = 4  # each class of heavier cases costs up to this many times the last

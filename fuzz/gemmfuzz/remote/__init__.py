@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 
-from gemmfuzz.campaign.nodes import Node
+from gemmfuzz.campaign.nodes import Node, Rig
 from gemmfuzz.remote import cluster
 from gemmfuzz.remote.node import RemoteNode
 from gemmfuzz.remote.process import ProcessNode
@@ -18,7 +18,7 @@ _TRIES = 3
 
 @contextmanager
 def open_nodes(
-    spec: Spec, options: Options, budget: Budget, workers: int | None, devices: Sequence[str], ray: str | None
+    rig: Rig, budget: Budget, workers: int | None, devices: Sequence[str], ray: str | None
 ) -> Iterator[tuple[Harness, Sequence[Node]]]:
     """A harness for the target, and the nodes, of which there are none if the harness is all it takes."""
     if workers and workers < len(devices):
@@ -26,12 +26,12 @@ def open_nodes(
     with ExitStack() as stack:
         nodes: Sequence[RemoteNode]
         if ray is not None:
-            nodes = stack.enter_context(cluster.nodes(ray, spec, options, budget, workers))
+            nodes = stack.enter_context(cluster.nodes(ray, rig, budget, workers))
         elif (count := workers or len(devices)) > 1:
             places = devices or [""]
-            nodes = [ProcessNode(at, places[at % len(places)], spec, options, budget) for at in range(count)]
+            nodes = [ProcessNode(at, places[at % len(places)], rig, budget) for at in range(count)]
         else:
-            yield stack.enter_context(Harness(spec, options, budget)), ()
+            yield stack.enter_context(rig.build(budget)), ()
             return
         for node in nodes:
             stack.enter_context(closing(node))

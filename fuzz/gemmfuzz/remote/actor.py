@@ -7,11 +7,10 @@ import socket
 import tempfile
 from pathlib import Path
 
+from gemmfuzz.campaign.nodes import Rig
 from gemmfuzz.cli.checks import version
 from gemmfuzz.remote.host import Host
-from gemmharness.harness import Options
 from gemmharness.process.memfile import memory_file
-from gemmharness.targets import Spec
 
 
 class Actor:
@@ -19,12 +18,12 @@ class Actor:
         """Its node, its version, and the digest of the file that it has at that path."""
         return socket.gethostname(), version("gemmfuzz"), digest(path)
 
-    def load(self, spec: Spec, options: Options, contents: bytes | None) -> None:
-        self._host = Host(spec, options, "" if contents is None else _store(Path(spec.argument).name, contents))
+    def load(self, rig: Rig, contents: bytes | None) -> None:
+        self._host = Host(rig, "" if contents is None else _store(Path(rig.specs[0].argument).name, contents))
 
     def answer(self, request: bytes) -> bytes:
         """Pickled, so that the relay need not look inside."""
-        return pickle.dumps(self._host.answer(*pickle.loads(request)))
+        return pickle.dumps(self._host.answer(pickle.loads(request)))
 
 
 def digest(path: str) -> str:

@@ -9,12 +9,11 @@ from importlib.util import find_spec
 from multiprocessing.connection import Connection
 from typing import Any
 
-from gemmfuzz.remote.host import Answer
+from gemmfuzz.campaign.nodes import Rig
+from gemmfuzz.remote.host import Answer, Message
 from gemmfuzz.remote.node import TICK, RemoteNode
-from gemmharness.harness import Options
 from gemmharness.model import BadInput, Budget, CannotTest, OutOfReach, shown
 from gemmharness.process.child import Child, Died
-from gemmharness.targets import Spec
 
 _CONNECT_SECONDS = 5
 _JOIN_SECONDS = 60
@@ -22,21 +21,22 @@ _CLUSTER_LOST = "the Ray cluster's head, or this machine's node, is gone"
 
 
 @contextmanager
-def nodes(address: str, spec: Spec, options: Options, budget: Budget, workers: int | None) -> Iterator[list["RayNode"]]:
+def nodes(address: str, rig: Rig, budget: Budget, workers: int | None) -> Iterator[list["RayNode"]]:
     """Ray kills the actors when the relay ends, however that comes about."""
     _check(address)
     door, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
         relay = Child("gemmfuzz.remote.relay", [theirs.fileno()], {"RAY_USAGE_STATS_ENABLED": "0"})
     with door, closing(relay):
-        relay.send((address, spec, options))
-        resource = "GPU" if spec.device == "cuda" else "CPU"
+        relay.send((address, rig))
+        (spec,) = rig.specs
+        resource = "CPU" if spec.device.is_host else "GPU"
         if not (slots := int(_join(relay, address, budget).get(resource, 0))):
             raise CannotTest(f"{spec} needs a {resource}, and the Ray cluster at {address} has none")
         count = workers or slots
         if count > slots and count % slots:  # Ray does not say beforehand which actors will share one
             raise BadInput(f"--workers {count} does not divide evenly among the cluster's {slots} {resource}s")
-        yield [RayNode(door, number, max(count // slots, 1), spec, options, budget) for number in range(count)]
+        yield [RayNode(door, number, max(count // slots, 1), rig, budget) for number in range(count)]
 
 
 def _check(address: str) -> None:
@@ -70,13 +70,12 @@ def _join(relay: Child, address: str, budget: Budget) -> dict[str, float]:
 class RayNode(RemoteNode):
     may_return = True
 
-    def __init__(
-        self, door: socket.socket, number: int, sharing: int, spec: Spec, options: Options, budget: Budget
-    ) -> None:
+    def __init__(self, door: socket.socket, number: int, sharing: int, rig: Rig, budget: Budget) -> None:
         """`sharing` actors take one GPU or CPU."""
-        super().__init__(f"actor {number + 1}", str(number // sharing), spec, options, budget)
+        super().__init__(f"actor {number + 1}", str(number // sharing), rig, budget)
         self._door, self._number = door, number
-        self._needs = {"num_gpus": 1 / sharing, "num_cpus": 0} if spec.device == "cuda" else {"num_cpus": 1 / sharing}
+        on_host = rig.specs[0].device.is_host
+        self._needs = {"num_cpus": 1 / sharing} if on_host else {"num_gpus": 1 / sharing, "num_cpus": 0}
         self._connection: Connection | None = None
 
     def _start(self) -> None:
@@ -90,8 +89,8 @@ class RayNode(RemoteNode):
         if self._connection:
             self._connection.close()
 
-    def _exchange(self, method: str, arguments: tuple[object, ...]) -> Answer:
-        answer: Answer = self._ask((method, arguments))
+    def _exchange(self, message: Message) -> Answer:
+        answer: Answer = self._ask(message)
         return answer
 
     def _ask(self, message: object) -> Any:

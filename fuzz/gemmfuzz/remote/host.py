@@ -1,13 +1,14 @@
 """The far end of a node: its workers, which triage may borrow, and the search that uses them."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from gemmfuzz.campaign.nodes import Rig
 from gemmfuzz.campaign.searcher import Searcher
 from gemmfuzz.repro.programs import Program
-from gemmharness.harness import Harness, Options
 from gemmharness.model import BadInput, Budget, CannotTest, Description, HarnessError
 from gemmharness.pool.workers import WorkerPool
 from gemmharness.targets import Spec
@@ -18,22 +19,31 @@ class Answer(NamedTuple):
     faults: int  # that the search has caused since the last answer
 
 
+class Message(NamedTuple):
+    """A call of a method of `Searcher`, or of the `WorkerPool` of one of the rig's targets."""
+
+    method: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    target: int | None = None
+
+
 class Host:
-    def __init__(self, spec: Spec, options: Options, copy: str = "") -> None:
+    def __init__(self, rig: Rig, copy: str = "") -> None:
         """`copy` is where this machine holds the target's file, if not at the campaign's path."""
-        self._named, self._options = spec, options
-        self._spec = spec._replace(argument=copy) if copy else spec
+        self._named = rig.specs[0]
+        self._spec = replace(self._named, argument=copy) if copy else self._named
+        self._rig = replace(rig, specs=(self._spec, *rig.specs[1:]))
         self._budget = Budget(max_faults=sys.maxsize)  # the campaign keeps the limits
-        self._pool = WorkerPool(self._spec, self._budget, options.guard)
+        self._pools = [WorkerPool(spec, self._budget, rig.options.guard) for spec in self._rig.specs]
 
     @cached_property
     def _searcher(self) -> Searcher:
-        return Searcher(Harness(self._spec, self._options, self._budget, self._pool))
+        return Searcher(self._rig.build(self._budget, self._pools))
 
-    def answer(self, method: str, arguments: tuple[Any, ...]) -> Answer:
+    def answer(self, message: Message) -> Answer:
         try:
-            function = getattr(self._pool if hasattr(WorkerPool, method) else self._searcher, method)
-            result = function(*map(self._here, arguments))
+            receiver = self._searcher if message.target is None else self._pools[message.target]
+            result = message.method(receiver, *map(self._here, message.arguments))
         except (BadInput, CannotTest, HarnessError) as error:
             result = error
         except OSError as error:

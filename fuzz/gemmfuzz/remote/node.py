@@ -1,18 +1,17 @@
 """The near end of a node: the same methods as its workers and its search have, each a call to its `Host`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any, cast
 
-from gemmfuzz.campaign.messages import Reach, Search, SearchConfig, StepRequest, StepResult
-from gemmfuzz.campaign.plan import Plan
-from gemmfuzz.remote.host import Answer
-from gemmharness.harness import Harness, Options
-from gemmharness.model import Budget, Call, OutOfReach, Stopped
-from gemmharness.pool.executor import Bounds
-from gemmharness.targets import Spec
-
-T = TypeVar("T")
+from gemmfuzz.campaign.messages import Search
+from gemmfuzz.campaign.nodes import Rig
+from gemmfuzz.campaign.searcher import Searcher
+from gemmfuzz.remote.host import Answer, Message
+from gemmharness.harness import Harness
+from gemmharness.model import Budget, OutOfReach, Stopped
+from gemmharness.pool.executor import Executor
+from gemmharness.pool.workers import WorkerPool
 
 TICK = 0.05
 
@@ -20,9 +19,9 @@ TICK = 0.05
 class RemoteNode(ABC):
     may_return = False  # whether it is worth waiting for as long as other nodes work
 
-    def __init__(self, name: str, device: str, spec: Spec, options: Options, budget: Budget) -> None:
+    def __init__(self, name: str, device: str, rig: Rig, budget: Budget) -> None:
         self.name, self.device = name, device
-        self._spec, self._options, self._budget = spec, options, budget
+        self._rig, self._budget = rig, budget
         self._started = False
 
     @abstractmethod
@@ -33,7 +32,7 @@ class RemoteNode(ABC):
         """Ends its process at once, and with it the workers and the engines."""
 
     @abstractmethod
-    def _exchange(self, method: str, arguments: tuple[object, ...]) -> Answer:
+    def _exchange(self, message: Message) -> Answer:
         """Raises OutOfReach if the host is gone, and Stopped if the budget is spent while it waits."""
 
     def open(self) -> tuple[Harness, Search]:
@@ -44,22 +43,22 @@ class RemoteNode(ABC):
             except BaseException:
                 self.close()
                 raise
-        link = _Link(self.call)
-        return Harness(self._spec, self._options, self._budget, link), link
+        executors = [cast(Executor, _Link(self, WorkerPool, at)) for at in range(len(self._rig.specs))]
+        return self._rig.build(self._budget, executors), cast(Search, _Link(self, Searcher))
 
     def close(self) -> None:
         if self._started:
             self._started = False
             self._stop()
 
-    def call(self, method: str, *arguments: object) -> Any:
+    def call(self, message: Message) -> Any:
         if not self._started:
-            if method == "close":
+            if message.method is WorkerPool.close:
                 return None
             self._budget.check()
             raise OutOfReach(f"{self.name} is not running")
         try:
-            result, faults = self._exchange(method, arguments)
+            result, faults = self._exchange(message)
         except (OutOfReach, Stopped):
             self.close()
             raise
@@ -70,37 +69,13 @@ class RemoteNode(ABC):
 
 
 class _Link:
-    def __init__(self, call: Callable[..., Any]) -> None:
-        self._call = call
+    """Stands for an object of the host's: each of its methods sends a message."""
 
-    def describe(self) -> Any:
-        return self._call("describe")
+    def __init__(self, node: RemoteNode, kind: type, target: int | None = None) -> None:
+        self._node, self._kind, self._target = node, kind, target
 
-    def is_fresh(self) -> bool:
-        return bool(self._call("is_fresh"))
-
-    def renew(self, bounds: Bounds) -> None:
-        self._call("renew", bounds)
-
-    def ask(self, message: str, case: Call, arguments: tuple[object, ...], seconds: float, bounds: Bounds) -> Any:
-        return self._call("ask", message, case, arguments, seconds, bounds)
-
-    def beside(self, function: Callable[..., T], *arguments: object) -> T:
-        result: T = self._call("beside", function, *arguments)
-        return result
-
-    def close(self) -> None:
-        self._call("close")
-
-    def recall(self, lines: Sequence[str], plan: Plan, memory: int) -> list[Reach]:
-        return list(self._call("recall", lines, plan, memory))
-
-    def begin(self, config: SearchConfig) -> None:
-        self._call("begin", config)
-
-    def step(self, request: StepRequest) -> StepResult:
-        report: StepResult = self._call("step", request)
-        return report
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return lambda *arguments: self._node.call(Message(getattr(self._kind, name), arguments, self._target))
 
     def end(self) -> None:
         """The engines end with the host's process."""

@@ -3,30 +3,29 @@
 import os
 from contextlib import suppress
 
-from gemmfuzz.remote.host import Answer, Host
+from gemmfuzz.campaign.nodes import Rig
+from gemmfuzz.remote.host import Answer, Host, Message
 from gemmfuzz.remote.node import TICK, RemoteNode
-from gemmharness.harness import Options
 from gemmharness.model import Budget, OutOfReach
 from gemmharness.process import child
 from gemmharness.process.child import Child, Died
-from gemmharness.targets import Spec
 
 
 class ProcessNode(RemoteNode):
-    def __init__(self, number: int, device: str, spec: Spec, options: Options, budget: Budget) -> None:
+    def __init__(self, number: int, device: str, rig: Rig, budget: Budget) -> None:
         """`device` is a GPU as CUDA_VISIBLE_DEVICES names it, or empty to leave that alone."""
-        super().__init__(f"search {number + 1}" + f" on GPU {device}" * bool(device), device, spec, options, budget)
+        super().__init__(f"search {number + 1}" + (f" on GPU {device}" if device else ""), device, rig, budget)
 
     def _start(self) -> None:
         self._child = Child(__name__, environment={"CUDA_VISIBLE_DEVICES": self.device} if self.device else {})
-        self._child.send((self._spec, self._options))
+        self._child.send(self._rig)
 
     def _stop(self) -> None:
         if started := self.__dict__.pop("_child", None):
             started.close()
 
-    def _exchange(self, method: str, arguments: tuple[object, ...]) -> Answer:
-        self._child.send((method, arguments))
+    def _exchange(self, message: Message) -> Answer:
+        self._child.send(message)
         while not self._child.ready(TICK, spinning=False):
             self._budget.check()
         try:
@@ -40,7 +39,7 @@ class ProcessNode(RemoteNode):
 def main() -> None:
     connection, _ = child.connect()
     with suppress(EOFError):
-        host = Host(*connection.recv())
+        host = Host(connection.recv())
         while True:
-            connection.send(host.answer(*connection.recv()))
+            connection.send(host.answer(connection.recv()))
     os._exit(0)

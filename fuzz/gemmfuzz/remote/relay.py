@@ -15,23 +15,22 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from gemmfuzz.campaign.nodes import Rig
 from gemmfuzz.cli.checks import version
 from gemmfuzz.remote.actor import Actor, digest
-from gemmharness.harness import Options
 from gemmharness.model import CannotTest, OutOfReach
 from gemmharness.process import child
-from gemmharness.targets import Spec
 
 _START_SECONDS = 120
 _TICK = 0.25
 
 
 class Relay:
-    def __init__(self, address: str, spec: Spec, options: Options) -> None:
+    def __init__(self, address: str, rig: Rig) -> None:
         import ray  # after the fork
 
         self._ray: Any = ray
-        self._spec, self._options = spec, options
+        self._rig, (spec,) = rig, rig.specs
         self._path = spec.argument if spec.names_a_file else ""
         self._digest = digest(self._path)
         self._ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
@@ -65,7 +64,7 @@ class Relay:
         if theirs != version("gemmfuzz"):
             raise CannotTest(f"{node} has gemmfuzz {theirs}, and this is {version('gemmfuzz')}")
         contents = None if held == self._digest else self._contents
-        self._get(actor.load.remote(self._spec, self._options, contents), node)
+        self._get(actor.load.remote(self._rig, contents), node)
         return str(node)
 
     def _get(self, reference: Any, node: Connection, seconds: float = float("inf")) -> Any:

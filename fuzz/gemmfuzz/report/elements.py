@@ -1,8 +1,9 @@
 """A map of an operand's bad elements. Only the totals of row bands and of column bands are stored."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from gemmharness.model import BANDS, Tensor, ceil_div
+from gemmharness.model import BANDS, Mismatch, Tensor, ceil_div
 
 
 class Stripe(NamedTuple):
@@ -42,8 +43,6 @@ def _bands(counts: Sequence[int], size: int, across: int) -> list[Stripe]:
     bands = [Stripe(*each) for each in zip(lines, counts, strict=True)]
     fits = all(0 <= each.bad <= len(each.lines) * across for each in bands)
     return [each for each in bands if each.lines] if fits else []
-
-
 
 
 def _block(

@@ -3,14 +3,15 @@
 import re
 import shlex
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gemmfuzz.findings.facts import Facts
 from gemmfuzz.findings.finding import Finding
 from gemmfuzz.report.elements import ElementMap, element_map
-from gemmfuzz.report.landing import Landing, landing
+from gemmfuzz.report.landing import Landing
 from gemmfuzz.repro import markdown, verify
 from gemmfuzz.repro.private import nearby, sendable
+from gemmharness.model import Location
 
 _WEB_LINK = re.compile(r"(?i:https?)://[^\s/]\S*")
 

@@ -1,14 +1,13 @@
 """Operand × boundary × dtype: what was tested, and what never was."""
 
-import re
 from collections import Counter, defaultdict
-from functools import cache
 from typing import NamedTuple
 
-from gemmfuzz.space.bands import SMALL
+from gemmfuzz.space.bands import Band, place_of
 from gemmfuzz.space.boundaries import EDGES, MAX_BLOCKS, Edge
 from gemmfuzz.store.record import Grid, Scope
 from gemmharness.model import DTYPES
+from gemmharness.operators import OPERATORS
 
 NEVER, NOT_APPLICABLE = "never", "none"
 _BY_WEIGHT = ("failed", "pass", "avoided", "skipped", "refused")  # a cell shows the first that it has
@@ -87,7 +86,10 @@ def tested(grid: Grid, takes: Scope) -> Tested:
     for (operand, band, dtype, outcome), number in grid.items():
         counts[operand, boundary(band), dtype][outcome] += number
     dtypes = _in_order(set(takes.sizes), list(DTYPES))
-    operands = _in_order({name for each in takes.sizes.values() for name in each}, [place_of(op, name) for op in OPERATORS.values() for name in op.layouts])
+    operands = _in_order(
+        {name for each in takes.sizes.values() for name in each},
+        [place_of(op, name) for op in OPERATORS.values() for name in op.layouts],
+    )
 
     def cell(operand: str, at: Boundary, dtype: str) -> GridCell:
         sizes = takes.sizes[dtype].get(operand, [])

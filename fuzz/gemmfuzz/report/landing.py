@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from gemmharness.model import MAX_INT, Location, Tensor
+from gemmharness.model import Location, Matrix
 
 START, END = 30, 70  # of the operand, in percent of the drawing
 _MARGIN = 27  # the percent that stands for 2^40 bytes outside it
@@ -33,7 +33,3 @@ class Landing(NamedTuple):
             return None
         column, row = divmod(self.at.distance // operand.dtype.size, operand.ld)
         return column if row >= operand.rows and not operand.overlaps else None
-
-
-
-

@@ -1,11 +1,12 @@
 """A failing case and its control as the numbers that a reproducer holds."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from gemmharness.guard import data
 from gemmharness.guard.data import Recipe
-from gemmharness.model import DTYPES, Call, Tensor, past_a_line, skew
-from gemmharness.operators.gemm import MATRICES
+from gemmharness.model import DTYPES, Call, Matrix, Slot, Tensor, past_a_line, skew
 
 _FEW_OUTPUTS, _TRIALS = 1 << 16, 4
 
@@ -111,8 +112,6 @@ class Numbers:
         if "workspace" in self._case.algo:
             numbers["workspace"] = case.algo["workspace"]
         return numbers
-
-
 
 
 def _length(x: Matrix, index: int) -> str:

@@ -8,25 +8,30 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
-from gemmfuzz.findings.finding import NOT_RUN, Finding, Reproducer
+from gemmfuzz.findings.finding import Finding, Reproducer
 from gemmfuzz.repro.private import public, sendable
 from gemmfuzz.repro.problem import Numbers
 from gemmfuzz.repro.text import render
+from gemmharness import operators
 from gemmharness.backends import sources
 from gemmharness.guard import data
 from gemmharness.guard.admission import DENSE_MARGIN
+from gemmharness.guard.gpu import GpuAdmission
 from gemmharness.model import (
     COMPUTES,
     GIB,
+    GPU,
     GUARD_REGION,
     KEPT_ALIGNMENT,
     MIB,
     BadInput,
     Call,
+    Slot,
     column_major,
     printable,
     show_bytes,
 )
+from gemmharness.operators import OPERATORS
 from gemmharness.targets import openblas_library
 from gemmharness.targets.exceptions import LAUNCH_FAULTS, MISFITS
 from gemmharness.targets.nvidia import USUAL_WORKSPACE
@@ -34,6 +39,7 @@ from gemmharness.targets.settings import STEERING
 from gemmharness.user.configs import by_tuner
 from gemmharness.user.given import strides
 from gemmharness.user.loading import module_name
+from gemmharness.user.spec import UserSpec
 
 # For each target, the template of each form. The first is the one to send.
 _TEMPLATES = {
@@ -238,7 +244,9 @@ class Program(NamedTuple):
         if os.path.isabs(library):
             return library
         # A finding that is shared need not say where its library lay.
-        return openblas_library() if finding.target.name == "openblas" else library if _SONAME.fullmatch(library) else ""
+        return (
+            openblas_library() if finding.target.name == "openblas" else library if _SONAME.fullmatch(library) else ""
+        )
 
     def _header(self, problem: Numbers) -> list[str]:
         finding = sendable(self.finding)
@@ -287,8 +295,6 @@ def why_mapped(finding: Finding) -> str:
     return ""
 
 
-
-
 def _kept_alignment(case: Call, *, on_gpu: bool) -> str:
     """In C: what an operand's base keeps when its end is put against unmapped memory."""
     kept = str(KEPT_ALIGNMENT) if on_gpu else "x->size"
@@ -298,6 +304,10 @@ def _kept_alignment(case: Call, *, on_gpu: bool) -> str:
 
 def _meaning(case: Call) -> str:
     """The oracles' own header, less the functions that the case has no use for."""
-    used = {"sign_of": case.output.dtype.parts == 2, "activated": case.product.relu, "mask_bit": case.product.find(Slot.AUX)}
+    used = {
+        "sign_of": case.output.dtype.parts == 2,
+        "activated": case.product.relu,
+        "mask_bit": case.product.find(Slot.AUX),
+    }
     parts = operators.header().strip().split("\n\n")
     return "\n\n".join(part for part in parts if all(used[name] for name in used if f" {name}(" in part))

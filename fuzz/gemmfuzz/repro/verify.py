@@ -10,9 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gemmfuzz.findings.finding import NOT_RUN, Finding, Reproducer
+from gemmfuzz.findings.finding import Finding, Reproducer
 from gemmfuzz.repro.private import sendable
-from gemmfuzz.repro.programs import Program, forms, why_mapped
+from gemmfuzz.repro.programs import NOT_RUN, Program, forms, why_mapped
 from gemmharness.harness import Harness
 from gemmharness.model import Budget
 from gemmharness.process.child import Child

@@ -1,12 +1,10 @@
 """Running one case under several of a target's algorithms."""
 
-from collections.abc import Iterable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
+from gemmfuzz.findings.evidence import Spread
 from gemmharness.harness import Harness
-from gemmharness.model import NO_ALGO, Call, Verdict
-
-T = TypeVar("T")
+from gemmharness.model import NO_ALGO, Call
 
 _MOST_LOST_WORKERS = 2
 
@@ -14,8 +12,6 @@ _MOST_LOST_WORKERS = 2
 class Variant(NamedTuple):
     case: Call
     kernels: tuple[str, ...]
-
-
 
 
 def refit(harness: Harness, placed: Call) -> Variant | None:
@@ -41,25 +37,6 @@ def is_recommended(harness: Harness, placed: Call) -> bool:
     """A case that names no algorithm gets the library's own choice."""
     names_one = harness.domain(placed).algorithms and "id" in placed.algo
     return not names_one or harness.recommends(placed) is not None
-
-
-def to_replay(harness: Harness, placed: Call, kernels: tuple[str, ...]) -> list[Call]:
-    """A stored configuration stands alone only while it gives the `kernels` stored with it, if any were."""
-    own = refit(harness, placed) if "id" in placed.algo else None
-    if own and (not kernels or own.kernels == kernels):
-        return [own.case]
-    cases = [each.case for each in (own, *recommended(harness, placed)) if each]
-    return list(dict.fromkeys(cases)) or [placed]
-
-
-def worst(results: Iterable[tuple[T, Verdict]]) -> tuple[T, Verdict]:
-    """The first failure, which ends the runs. Without one, a case that went unchecked outranks a pass."""
-    seen = []
-    for case, verdict in results:
-        if verdict.failed:
-            return case, verdict
-        seen.append((case, verdict))
-    return min(seen, key=lambda result: ("error", "skipped", "pass", "refused").index(result[1].kind))
 
 
 def spread(harness: Harness, failing: Call, patience: float) -> Spread:

@@ -1,5 +1,10 @@
 """Seeing a failure again, alone in a fresh worker."""
 
+from gemmfuzz.findings.failure import Failure
+from gemmfuzz.space.fit import fit
+from gemmharness.harness import Harness
+from gemmharness.model import Call, change, least_call
+
 _TRIES = 3
 _HANG_PATIENCE = 3
 

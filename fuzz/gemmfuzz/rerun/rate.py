@@ -1,16 +1,12 @@
 """How often a case fails."""
 
-import math
-from typing import NamedTuple
-
+from gemmfuzz.findings.evidence import Rate
 from gemmharness.harness import Harness
-from gemmharness.model import MAX_REPEATS, Call, Verdict
+from gemmharness.model import Call, Verdict
 
 _STEADY = 8  # failures in a row from the first run
 _MOST_RUNS, _MOST_SECONDS = 800, 5
 _MOST_LOST_WORKERS = 2
-
-
 
 
 def measure_rate(harness: Harness, placed: Call, *, thorough: bool = False) -> Rate:

@@ -6,10 +6,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from gemmfuzz.findings.failure import Failure, confirm
+from gemmfuzz.findings.failure import Failure
 from gemmfuzz.findings.finding import Finding, Instance
-from gemmfuzz.rerun import algorithms
+from gemmfuzz.rerun.confirm import confirm
 from gemmfuzz.rerun.contract import UNPROMISED, within_contract
+from gemmfuzz.rerun.stored import Ran, run_again, worst
 from gemmfuzz.space.edit import large_strides
 from gemmharness.harness import Harness
 from gemmharness.model import MAX_REPEATS, Call, Stopped, Verdict
@@ -36,22 +37,18 @@ class Rechecker:
         self._harness, self._in_a_campaign = harness, in_a_campaign
 
     def case(self, stored: Call, kernels: tuple[str, ...] = ()) -> Recheck:
-        harness = self._harness
-        placed = harness.place(stored, exactly=self._in_a_campaign)
-        if isinstance(placed, Verdict):
-            return Recheck(stored, placed)
-        results: list[tuple[Call, Verdict]] = []
-        unpromised = None
-        for case in algorithms.to_replay(harness, placed, kernels):
-            verdict = self._run(case, is_first=not results)
-            if not verdict.failed:
-                results.append((case, verdict))
-            elif failure := self._held_against_it(case, verdict):
-                other = f"; with algo {failure.case.algo}" if failure.case.algo != placed.algo else ""
+        runs, unpromised = list[Ran](), None
+        run = lambda case: self._run(case, is_first=not runs)  # noqa: E731
+        for ran in run_again(self._harness, stored, kernels, exactly=self._in_a_campaign, run=run):
+            if not ran.verdict.failed:
+                runs.append(ran)
+            elif failure := within_contract(self._harness, Failure(*ran)):
+                is_another = "id" in failure.case.algo and failure.case.algo != stored.algo
+                other = f"; with algo {failure.case.algo}" if is_another else ""
                 return Recheck(failure.case, replace(failure.verdict, reason=failure.verdict.reason + other))
             else:
-                unpromised = Recheck(case, verdict, "unpromised", UNPROMISED)
-        return unpromised or Recheck(*algorithms.worst(results))
+                unpromised = Recheck(ran.case, ran.verdict, "unpromised", UNPROMISED)
+        return unpromised or Recheck(*worst(runs)[:2])
 
     def finding(self, finding: Finding) -> Recheck:
         """It is fixed only when every instance is."""
@@ -71,10 +68,6 @@ class Rechecker:
             if doubts := list(self._doubts(finding, instance, result.case)):
                 return result._replace(status="undecided", note=f"it passes, but {'; '.join(doubts)}")
         return passes[0][1]._replace(status="fixed")
-
-    def _held_against_it(self, case: Call, verdict: Verdict) -> Failure | None:
-        failure = Failure(case, verdict, self._harness.probe(case) if "id" in case.algo else ())
-        return within_contract(self._harness, failure)
 
     def _while_it_fails(self, finding: Finding, instance: Instance, result: Recheck) -> Recheck:
         """A mark excuses the bug that was marked, and not whatever else makes its case fail."""

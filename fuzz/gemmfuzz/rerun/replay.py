@@ -8,10 +8,11 @@ from typing import NamedTuple
 from gemmfuzz.findings.command import command
 from gemmfuzz.findings.finding import Finding
 from gemmfuzz.rerun.recheck import Recheck, Rechecker
+from gemmfuzz.space.edit import with_fewer_operands
+from gemmfuzz.space.fit import fit
 from gemmfuzz.store import files
-from gemmharness import targets
-from gemmharness.harness import Harness, Options
-from gemmharness.model import BadInput, Budget, Call, Stopped, Verdict
+from gemmharness.harness import Harness, Options, find_target
+from gemmharness.model import BadInput, Budget, Call, Stopped, Verdict, domain_of
 from gemmharness.targets import Spec
 
 STOPPED = "work stopped before this case and those after it"
@@ -46,7 +47,7 @@ def _own_target(finding: Finding, path: Path, verb: str) -> Spec:
     if finding.target.names_a_file:
         again = command(verb, path, "--target", finding.target)
         raise BadInput(f"{path} names a file of code, which is loaded only if you name it too: {again}")
-    return targets.parse(str(finding.target))
+    return find_target(str(finding.target))
 
 
 def replay(
@@ -69,8 +70,10 @@ def run_entry(harness: Harness, entry: Entry) -> Recheck:
     rechecker = Rechecker(harness, in_a_campaign=False)
     if entry.finding:
         return rechecker.finding(entry.finding)
-    if entry.case.ldd is None or harness.description.domain.separate_d:
-        return rechecker.case(entry.case, entry.kernels)
-    result = rechecker.case(d_as_c(entry.case))  # as hipBLASLt's calls have a D unless told otherwise
-    reason = "; ".join(filter(None, (result.verdict.reason, "with D merged into C")))
-    return result._replace(verdict=replace(result.verdict, reason=reason))
+    case, domain = entry.case, domain_of(harness.description.domains, entry.case)
+    # hipBLASLt's calls have a D unless told otherwise, and most targets take none.
+    if domain and len(fit(case, domain).operands) < len(case.operands) and (merged := with_fewer_operands(case)):
+        result = rechecker.case(merged)
+        reason = "; ".join(filter(None, (result.verdict.reason, "with D merged into C")))
+        return result._replace(verdict=replace(result.verdict, reason=reason))
+    return rechecker.case(case, entry.kernels)

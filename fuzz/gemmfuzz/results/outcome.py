@@ -109,19 +109,19 @@ def of_diff(comparison: "Comparison", *, exact: bool) -> list[Problem]:
     """Why the comparison cannot vouch for NEW."""
     tally, bits, entries = comparison.tally, comparison.bits, comparison.ledger.entries
     others = [*(each.other for each in entries), *(each[2] for each in bits.failures)]
-    errors = [tally.reasons["error"]] if tally.uncompared["error"] else []
+    errors = [tally.reasons["error"]] if tally.unchecked["error"] else []
     errors += [verdict.reason for verdict in others if verdict.kind == "error"]
     unknown = (each for each in entries if each.side == "NEW" and each.bug.status == "new")
     doubts = {
         "no case was judged on both targets": not tally.cases,
-        "a failure on NEW was not confirmed or not examined": tally.pending,
-        "NEW lost a worker with no case to blame": comparison.new.lost,
+        "a failure on NEW was not confirmed or not examined": comparison.pending,
+        "NEW lost a worker with no case to blame": any(side == "NEW" for side, _ in comparison.pair.notes.lost),
         "OLD skipped the case of a bug of NEW": any(each.other.kind == "skipped" for each in unknown),
         "a target failed on real-valued data": any(exact or side == "NEW" for side, _, _ in bits.failures),
         "work stopped before the changed bits were confirmed": exact and bits.changes and not bits.confirmed,
-        "no bits were compared": exact and not bits.compared,
+        "no bits were compared": exact and not bits.cases,
     }
-    gaps = [f"on NEW, {gap}" for gap in tally.refusals.gaps(_declared(comparison.new))]
+    gaps = [f"on NEW, {gap}" for gap in tally.refusals.gaps(_declared(comparison.pair.new))]
     return [*(Problem(Outcome.OWN_ERROR, x) for x in errors), *_untested([*filter(doubts.get, doubts), *gaps])]
 
 
@@ -144,8 +144,7 @@ def _loose_ends(harness: "Harness", triage: "Triage") -> Iterator[str]:
 
 def _declared(harness: "Harness") -> tuple[Types, ...]:
     """A library's types are those of its manual, and a given GPU may lack some."""
-    domain = harness.description.domain
-    return domain.types if domain.declared else ()
+    return harness.description.domains[0].types if harness.description.interface else ()
 
 
 def _untested(reasons: Iterable[str]) -> list[Problem]:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from gemmfuzz.campaign import Campaign
 from gemmfuzz.campaign.plan import Plan
-from gemmfuzz.findings.finding import NOT_RUN, Finding
+from gemmfuzz.findings.finding import Finding
 from gemmfuzz.generate import engines
 from gemmfuzz.repro import verify
+from gemmfuzz.repro.programs import NOT_RUN
 from gemmfuzz.selftest.kernels import PlantedKernel
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
@@ -75,7 +76,7 @@ def hunt(
     ):
         corpus = Corpus(Path(folder))
         triage = Triage(harness, corpus, lambda bug: None)
-        plan = Plan(harness.description.domain, engines.select(engine), seed, cases=cases, cases_after_finding=after)
+        plan = Plan(harness.description.domains, engines.select(engine), seed, cases=cases, cases_after_finding=after)
         campaign = Campaign(harness, corpus, triage, plan)
         campaign.run()
     tally = campaign.tally

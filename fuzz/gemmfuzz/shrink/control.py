@@ -9,7 +9,6 @@ from gemmfuzz.space.family import family
 from gemmfuzz.space.fit import as_declared
 from gemmfuzz.space.resets import resets
 from gemmharness.model import Algo, Call, change
-from gemmharness.operators.gemm import DIMENSIONS
 
 STEPS = (1, 2, 4, 8, 16, 32, 64)
 _NEARBY = 4  # configurations
@@ -35,7 +34,11 @@ def steps_down(case: Call, field: str) -> list[Call]:
     """The case with one large stride a step lower, for each alignment that a kernel might need."""
     axis = case.axis(field)
     assert axis
-    return [move(case, field, axis.stride - step) for step in STEPS if step < axis.stride and (axis.stride % step == 0 or step <= 16)]
+    return [
+        move(case, field, axis.stride - step)
+        for step in STEPS
+        if step < axis.stride and (axis.stride % step == 0 or step <= 16)
+    ]
 
 
 def nearby_configs(case: Call, configs: Sequence[Algo]) -> list[Algo]:

@@ -1,17 +1,16 @@
 """The passes that find out just enough to recognise a bug: its placement, the stride at fault, and its threshold."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from functools import reduce
 from itertools import combinations
 
-from gemmfuzz.findings.failure import BAD_VALUES, Failure
+from gemmfuzz.findings.failure import Failure
+from gemmfuzz.findings.symptom import BAD_VALUES, Symptom
 from gemmfuzz.shrink.control import nearby_configs, steps_down
 from gemmfuzz.shrink.descend import descend
 from gemmfuzz.shrink.shrinker import Shrinker
-from gemmfuzz.space.edit import large_strides, move, relax, reshape, retype
+from gemmfuzz.space.edit import large_strides, move, relax, reshape
 from gemmfuzz.space.resets import pack
-from gemmharness.model import Call, Placement, change, column_major, type_rank
-from gemmharness.operators.gemm import SWAPPED
+from gemmharness.model import Call, Placement, Restatement, change, type_rank
 
 
 def locate(shrinker: Shrinker) -> None:
@@ -87,7 +86,9 @@ def isolate(shrinker: Shrinker) -> None:
 def _expose_far_store(shrinker: Shrinker, close: Call) -> None:
     """A store far from its place can land on another element of a long output, and then is only a wrong result."""
     admitted = shrinker.admit(close) if shrinker.best.symptom in BAD_VALUES else None
-    if admitted and Failure(admitted.case, shrinker.run(admitted.case), ()).symptom == Symptom("far", close.output.known_as):
+    if admitted and Failure(admitted.case, shrinker.run(admitted.case), ()).symptom == Symptom(
+        "far", close.output.known_as
+    ):
         shrinker.adopt(admitted, any_symptom=True)
 
 

@@ -14,7 +14,6 @@ from gemmfuzz.space.fit import fit
 from gemmfuzz.space.order import ROOMY, simplicity
 from gemmfuzz.space.resets import resets
 from gemmharness.model import Call, Placement, ceil_div, change, type_rank
-from gemmharness.operators.gemm import DIMENSIONS
 
 _SMALL_VALUES = 17
 _POWERS = tuple(sorted({(1 << bits) + extra for bits in range(13) for extra in (0, 1)}))
@@ -137,9 +136,7 @@ def lower_the_rest(shrinker: Shrinker) -> None:
         lower_stride(shrinker, field)
     for x in shrinker.case.operands:
         case = shrinker.case
-        shrinker.adopt_first(
-            change(case, {x.offset_field: offset}) for offset in range(min(x.offset, _SMALL_VALUES))
-        )
+        shrinker.adopt_first(change(case, {x.offset_field: offset}) for offset in range(min(x.offset, _SMALL_VALUES)))
         if x.is_view:
             shrinker.adopt_first(reshape(shrinker.case, {x.dims[0].label: step}) for step in (1, -1, 2))
         for axis in shrinker.case.tensor(x.name).axes:

@@ -7,7 +7,8 @@ the first that fails ends the pass.
 import time
 from collections.abc import Collection, Iterable, Iterator
 
-from gemmfuzz.findings.failure import BAD_VALUES, Failure
+from gemmfuzz.findings.failure import Failure
+from gemmfuzz.findings.symptom import BAD_VALUES, HANG
 from gemmfuzz.findings.triggers import Trigger
 from gemmfuzz.rerun.algorithms import Variant, admit, is_recommended, recommended
 from gemmfuzz.rerun.contract import is_right_at_a_small_stride
@@ -63,7 +64,9 @@ class Shrinker:
     def adopt_first(self, candidates: Iterable[Call], *, any_symptom: bool = False) -> bool:
         """Moves to the first candidate that is simpler and shows the same bug."""
         bar = simplicity(self.case)
-        for candidate in (each for given in candidates for each in self._with_other_data(as_declared(given, self.domain))):
+        for candidate in (
+            each for given in candidates for each in self._with_other_data(as_declared(given, self.domain))
+        ):
             if self.gave_up:
                 break
             options = self._configured(candidate) if simplicity(candidate) < bar else []

@@ -78,3 +78,9 @@ def relax(case: Call, fields: Collection[str]) -> Call:
 def _width(x: Tensor, axis: Axis) -> int:
     index = next(at for at, dim in enumerate(x.dims) if dim.label == axis.field)
     return packed(x.dims[:index], axis.kind)
+
+
+def with_fewer_operands(case: Call) -> Call | None:
+    """The same call with its result written over an input, which takes the output's layout."""
+    plainer = (each for restated in case.operator.restatements(case, ()) for each in restated.calls)
+    return next((each for each in plainer if len(each.operands) < len(case.operands)), None)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from gemmfuzz.findings.finding import Finding
+from gemmfuzz.store import finding_file
 from gemmharness.model import MIB, BadInput, Call, show_bytes, shown
 from gemmharness.operators import casefile
 

@@ -1,9 +1,21 @@
 """A finding as the JSON object of its file."""
 
-from dataclasses import fields
+import re
+from dataclasses import fields, replace
+from typing import Any
 
+import msgspec
+
+from gemmfuzz.findings.conditions import Conditions
+from gemmfuzz.findings.evidence import Evidence, Experiment
+from gemmfuzz.findings.finding import Finding, Instance
 from gemmfuzz.store import format1
+from gemmharness.model import FAILURES, BadInput, Call, Interface, shown, unknown
+from gemmharness.operators import casefile
+from gemmharness.targets import Spec
 from gemmharness.user import declaration
+from gemmharness.user.declaration import ARRAYS
+from gemmharness.user.spec import user_file
 
 FORMAT = 2
 _ID = re.compile(r"[A-Za-z0-9][\w.+-]{0,99}", re.ASCII)

@@ -3,6 +3,19 @@
 The wording here is that format's, and so must never follow the product's.
 """
 
+import re
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from gemmfuzz.findings.keys import Behaviour, Key, Limit, Onset, Reach, Verbatim
+from gemmfuzz.findings.symptom import Symptom
+from gemmfuzz.space.bands import SMALL, Band
+from gemmfuzz.space.boundaries import Edge
+from gemmfuzz.space.traits import Trait
+from gemmharness.model import WRONG_SHAPE, BadInput, shown
+
 _NAME = r"([A-D]|the auxiliary output|the \w+)"
 _TRAITS = {
     rf"the start of {_NAME} against unmapped memory": "start", rf"the end of {_NAME} against unmapped memory": "end",

@@ -6,15 +6,27 @@ import re
 import secrets
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from gemmfuzz.store import files
-from gemmharness.model import DTYPES, MAX_INT, BadInput, Description, Domain, Types, shown, unknown
-from gemmharness.operators import casefile
+import msgspec
+from msgspec import Struct
+
+from gemmfuzz.space.bands import Band, place_of
+from gemmfuzz.store import files, format1
+from gemmharness.model import (
+    MAX_INT,
+    BadInput,
+    Call,
+    Description,
+    Domain,
+    Domains,
+    change,
+    least_call,
+)
 from gemmharness.targets import Spec
 
 FOLDER, SUFFIX = "campaigns", ".record"  # not `.json`, which `replay` would take for a case
@@ -117,8 +129,6 @@ def thin(history: list[Sample], parts: int) -> list[Sample]:
     return [*(next(part) for _, part in groupby(earlier, lambda each: each.seconds // width)), last]
 
 
-
-
 def each_record(root: Path) -> Iterator[Record]:
     """One at a time, since the grids of thousands would fill the memory."""
     try:
@@ -139,8 +149,6 @@ def read(path: Path) -> Record:
         raise BadInput(f"{path}: cannot be read as a campaign's record: {error}") from None
 
 
-
-
 def _with_every_tensor(domain: Domain) -> Iterator[Call]:
     optional = [{x.name: value} for x in domain.operator.parameters if x.optional for value in domain.values(x)]
     for types in domain.types:
@@ -158,13 +166,3 @@ def _from_json(name: str, data: dict[str, Any]) -> Record:
     grid = Counter({(x.tensor, x.band, x.dtype, x.outcome): x.number for x in cells})
     started = record.started.astimezone(UTC) if record.started.tzinfo else record.started.replace(tzinfo=UTC)
     return replace(record, started=started, grid=grid)
-
-
-
-
-
-
-
-
-
-

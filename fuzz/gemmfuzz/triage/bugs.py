@@ -6,14 +6,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gemmfuzz.findings.conditions import Conditions
-from gemmfuzz.findings.finding import NOT_RUN, Finding, Instance, identify
-from gemmfuzz.findings.triggers import Trigger, derive
+from gemmfuzz.findings.finding import Finding, Instance
+from gemmfuzz.findings.keys import Key, Verbatim, identify
+from gemmfuzz.findings.triggers import Stored, derive
 from gemmfuzz.repro import verify
 from gemmfuzz.rerun.recheck import Recheck
 from gemmfuzz.space.edit import is_large
 from gemmfuzz.store.corpus import Corpus
 from gemmharness.harness import Harness
-from gemmharness.model import Axis, Call
+from gemmharness.model import ONLY_TARGET, Axis, Call, Side
 from gemmharness.operators import casefile
 
 _MOST_INSTANCES = 7
@@ -31,6 +32,7 @@ class Bug:
     conditions: list[Conditions] = field(default_factory=list)
     failing_index: int = 0  # among its instances, of which the earlier ones have been fixed
     note: str = ""  # why that is its status
+    side: Side = ONLY_TARGET
     examined: int = 0  # failures that were shrunk until they proved to be this bug
 
     @property
@@ -62,7 +64,8 @@ class Bug:
         return [need for need in needs if all(need.is_in(each.case) for each in finding.instances)]
 
     def learn(self, conditions: Conditions) -> None:
-        self.conditions.append(replace(conditions, marked=self.status == "known", failures=0, hits=0, last_sample=1))
+        own = replace(conditions, side=self.side, marked=self.status == "known")
+        self.conditions.append(replace(own, failures=0, hits=0, last_sample=1))
 
     def reaches(self, axis: Axis) -> bool:
         """Whether it has been seen to overflow in that operand, and by that kind of stride."""
@@ -73,12 +76,13 @@ class Bug:
 
 
 class Register:
-    def __init__(self, harness: Harness, corpus: Corpus, announce: Callable[[Bug], None], verifies: bool) -> None:
-        self.harness, self._corpus, self._announce, self._verifies = harness, corpus, announce, verifies
-        self.stored = [each for each in corpus.findings if self._is_ours(each)]
+    def __init__(self, harness: Harness, corpus: Corpus, announce: Callable[[Bug], None], borrows: bool) -> None:
+        self.side = ONLY_TARGET  # of the failure in hand
+        self.harness, self._corpus, self._announce, self._verifies = harness, corpus, announce, not borrows
+        self.stored = [each for each in corpus.findings if borrows or belongs_to(each, harness)]
         # Those of a library or function by another name, which may be this one renamed and rebuilt.
         alike = (each for each in corpus.findings if each.target.name == harness.spec.name)
-        self.strangers = [each for each in alike if each.target.names_a_file and not self._is_ours(each)]
+        self.strangers = [each for each in alike if each.target.names_a_file and each not in self.stored]
         self.bugs: list[Bug] = []
 
     def add(self, finding: Finding, found_as: Call, *, verifying: bool) -> Bug:
@@ -88,7 +92,7 @@ class Register:
             finding, name = replace(finding, id=identify(finding.target, Verbatim(name))), f"{name}+"
         for earlier in self._taken_up(found_as):  # the user's mark outlasts shrinking
             finding = replace(finding, known=earlier.known, link=earlier.link)
-        bug = Bug(finding, self._corpus.path(finding), finding.status, set(finding.signatures))
+        bug = Bug(finding, self._corpus.path(finding), finding.status, set(finding.signatures), side=self.side)
         return self._report(bug, saving=True, verifying=verifying)
 
     def add_stored(self, finding: Finding, result: Recheck) -> None:
@@ -98,7 +102,9 @@ class Register:
             evidence = replace(finding.evidence, history="fixed" if result.status == "fixed" else "regression")
             with suppress(OSError):  # a corpus that cannot be written must not hide the result
                 finding = self._corpus.amend(finding, known=False, evidence=evidence)
-        bug = Bug(finding, self._corpus.path(finding), result.status, set(), [], result.instance, result.note)
+        bug = Bug(
+            finding, self._corpus.path(finding), result.status, set(), [], result.instance, result.note, self.side
+        )
         if result.status == finding.status:  # or else it no longer stands for what fails
             bug.names.update(finding.signatures)
             stored = () if result.instance else finding.conditions  # once any of it is fixed, they claim too much
@@ -130,12 +136,6 @@ class Register:
         stale = {bug.finding.id for bug in self.bugs if bug.note}
         return [x for x in self.stored if not x.shrunk and x.case == found_as and x.id not in stale]
 
-    def _is_ours(self, finding: Finding) -> bool:
-        """By its name, or by its contents if it has only been renamed."""
-        spec, digest = self.harness.spec, self.harness.description.versions.get("digest")
-        is_the_same = digest and (digest, spec.short) == (finding.versions.get("digest"), finding.target.short)
-        return finding.target.label == spec.label or bool(is_the_same)
-
     def _may_verify(self, stored: Finding) -> bool:
         """Only with the very library in hand: a file may name no other to load, and no other function to call."""
         description = self.harness.description
@@ -163,3 +163,10 @@ class Register:
 
 def _triggers(finding: Finding) -> tuple[Stored, ...]:
     return derive(finding.case, finding.control, finding.experiments)
+
+
+def belongs_to(finding: Finding, harness: Harness) -> bool:
+    """By its name, or by its contents if it has only been renamed."""
+    spec, digest = harness.spec, harness.description.versions.get("digest")
+    is_the_same = digest and (digest, spec.short) == (finding.versions.get("digest"), finding.target.short)
+    return finding.target.label == spec.label or bool(is_the_same)

@@ -6,12 +6,16 @@ from pathlib import Path
 
 from gemmfuzz import cause
 from gemmfuzz.cause.formula import fitting
-from gemmfuzz.cause.signature import Symptom, threshold_keys
-from gemmfuzz.findings.failure import Failure, confirm
-from gemmfuzz.findings.finding import Finding, Instance, evidence, identify
+from gemmfuzz.cause.signature import Showing, threshold_keys
+from gemmfuzz.findings.evidence import Dense, Evidence
+from gemmfuzz.findings.failure import Failure
+from gemmfuzz.findings.finding import Finding, Instance
+from gemmfuzz.findings.keys import Key, identify
+from gemmfuzz.findings.symptom import HANG
 from gemmfuzz.findings.terms import in_own_terms
-from gemmfuzz.findings.triggers import Trigger
+from gemmfuzz.findings.triggers import Stored
 from gemmfuzz.rerun import algorithms
+from gemmfuzz.rerun.confirm import confirm
 from gemmfuzz.rerun.rate import measure_rate
 from gemmfuzz.shrink import passes
 from gemmfuzz.shrink.control import controls
@@ -22,7 +26,6 @@ from gemmfuzz.space.region import Region
 from gemmfuzz.triage.blame import Doubt
 from gemmharness.harness import Harness
 from gemmharness.model import Call, Form, Placement
-from gemmharness.operators import casefile
 from gemmharness.targets import Spec
 from gemmharness.user.loading import module_name
 
@@ -170,7 +173,9 @@ class Investigation:
         verdict = self._shrinker.run(case.but(placement=Placement("dense")))
         return "fails" if verdict.failed else "passes" if verdict.passed else "not run"
 
-    def _finding(self, failure: Failure, explanation: cause.Explanation, names: tuple[Key, ...], dense: Dense) -> Finding:
+    def _finding(
+        self, failure: Failure, explanation: cause.Explanation, names: tuple[Key, ...], dense: Dense
+    ) -> Finding:
         description, reason = self._harness.description, self._said(failure.verdict.reason, failure.case)
         return Finding(
             id=identify(self._harness.spec, names[0]),
@@ -184,7 +189,9 @@ class Investigation:
             original=self._original.case,
             shrunk=False,
             signatures=names,
-            evidence=Evidence(reason, failure.kernels, failure.verdict.observation, dense, folder=_folder(self._harness.spec)),
+            evidence=Evidence(
+                reason, failure.kernels, failure.verdict.observation, dense, folder=_folder(self._harness.spec)
+            ),
             versions=description.versions,
             experiments=tuple(
                 replace(each, shows=self._said(each.shows, failure.case)) for each in explanation.experiments

@@ -2,7 +2,7 @@
 
 from gemmfuzz.findings.conditions import Conditions
 from gemmfuzz.findings.failure import Failure
-from gemmfuzz.findings.triggers import Trigger
+from gemmfuzz.findings.triggers import Stored
 from gemmfuzz.triage.blame import Blame, Doubt
 from gemmfuzz.triage.bugs import Bug
 from gemmfuzz.triage.investigate import Investigation

@@ -1,13 +1,13 @@
 """Acting on failures: one finding for each bug, however often it is hit."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 from gemmfuzz.cause.signature import threshold_keys
 from gemmfuzz.findings.conditions import Conditions
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.findings.finding import Finding
+from gemmfuzz.findings.keys import Key
 from gemmfuzz.rerun.contract import Unpromised, within_contract
 from gemmfuzz.rerun.recheck import Rechecker
 from gemmfuzz.space.family import family
@@ -17,15 +17,16 @@ from gemmfuzz.triage.blame import Blame, Doubt
 from gemmfuzz.triage.bugs import Bug, Register
 from gemmfuzz.triage.investigate import Investigation
 from gemmharness.harness import Harness
-from gemmharness.model import Call, OutOfReach, Stopped
+from gemmharness.model import Call, OutOfReach, Side, Stopped
 
 
 class Triage:
     def __init__(
-        self, harness: Harness, corpus: Corpus, announce: Callable[[Bug], None], *, verifies: bool = True
+        self, harness: Harness, corpus: Corpus, announce: Callable[[Bug], None], *, borrows: bool = False
     ) -> None:
-        self._harness, self._corpus = harness, corpus
-        self._register = Register(harness, corpus, announce, verifies)
+        """One that `borrows` works in a copy of some findings. It takes all for its own, and runs no reproducer."""
+        self._whole, self._corpus = harness, corpus
+        self._register = Register(harness, corpus, announce, borrows)
         self._unchecked = sorted(self._register.stored, key=lambda finding: not finding.shrunk)
         self.bugs = self._register.bugs
         self.flaky: list[Path] = []  # failures that did not recur
@@ -38,7 +39,15 @@ class Triage:
 
     def use(self, harness: Harness) -> None:
         """From now on, other workers of the same target."""
-        self._harness = self._register.harness = harness
+        self._whole = self._register.harness = harness
+
+    @property
+    def harness(self) -> Harness:
+        """For the failure in hand."""
+        return self._register.harness
+
+    def _focus(self, side: Side) -> None:
+        self._register.side, self._register.harness = side, self._whole.focused(side)
 
     @property
     def failing(self) -> list[Bug]:
@@ -57,30 +66,12 @@ class Triage:
         while self._unchecked:
             self._recheck(self._unchecked[0])
 
-    def steer(self, case: Call, kernels: tuple[str, ...]) -> Call | None:
-        """Keeps a case from losing a worker to a bug that is already found: by its placement, or by not running it."""
-        for known in self.conditions:
-            if known.avoids(case, family(kernels)) and not known.is_due_for_a_sample():
-                if (spared := known.spare(case)) is None:
-                    return None
-                case = spared
-        return case
-
-    def handle(self, failure: Failure) -> None:
-        """For one that `steer` let through."""
-        known = self.explanation(failure)
-        is_due = known is not None and (
-            known.worth_avoiding or known.is_due_for_a_sample()
-        )  # the first ran as a sample
-        self.examine(failure, in_full=is_due)
-        self.note(failure)
-
     def explanation(self, failure: Failure) -> Conditions | None:
         return next((each for each in self.conditions if each.explains(failure)), None)
 
     def note(self, failure: Failure) -> None:
         """Learns that a bug which gave wrong results can also cost a worker, unless a fold would prevent that."""
-        could_fold = self._harness.admission.could_fold(failure.case)
+        could_fold = self._whole.admission.could_fold(failure.case)
         for bug in self.bugs if failure.verdict.fatal else ():
             for known in (each for each in bug.conditions if not each.fatal and each.explains(failure)):
                 if not (could_fold and known.region):
@@ -90,7 +81,7 @@ class Triage:
     def set_aside(self, case: Call, among: list[Path] | None = None) -> None:
         """Writes a failure to `pending`. A full disk must not keep it from being examined, or from being shown."""
         try:
-            path = self._corpus.add_pending(self._harness.spec, case)
+            path = self._corpus.add_pending(self._whole.spec, case)
         except OSError:
             self.unsaved += [case] * (among is not None)
         else:
@@ -98,7 +89,7 @@ class Triage:
                 among.append(path)
 
     def settle(self, case: Call) -> None:
-        self._corpus.drop_pending(self._harness.spec, case)
+        self._corpus.drop_pending(self._whole.spec, case)
 
     def examine(self, failure: Failure, *, in_full: bool = False, is_a_sample: bool = False) -> None:
         """Takes a failure as far as it needs: until it is recognised, proves flaky, or is a new finding.
@@ -107,6 +98,7 @@ class Triage:
         already counted, and leaves no doubt if it comes to nothing.
         """
         self.set_aside(failure.case)
+        self._focus(failure.side)
         investigation = None
         try:
             start = self._first_checks(failure, in_full=in_full or is_a_sample)
@@ -141,7 +133,7 @@ class Triage:
         outcome.examined += not is_a_sample
         self._learn(outcome, investigation)
         self._register.supersede(failure.case, outcome)
-        if self._corpus.pending_path(self._harness.spec, failure.case) not in self.unexamined:
+        if self._corpus.pending_path(self._whole.spec, failure.case) not in self.unexamined:
             self.settle(failure.case)
 
     def recognise(self, failure: Failure, *, shrinking: bool) -> Bug | None:
@@ -166,17 +158,17 @@ class Triage:
             culprit.failures += 1
             return self.owner(culprit)
         failure = culprit.survivor if isinstance(culprit, Doubt) else failure
-        if not (promised := within_contract(self._harness, failure)):
+        if not (promised := within_contract(self.harness, failure)):
             self.unpromised.add(failure)
             return None
-        investigation = Investigation(self._harness, promised, wary=any(x.intermittent for x in self.conditions))
+        investigation = Investigation(self.harness, promised, wary=any(x.intermittent for x in self.conditions))
         if isinstance(culprit, Doubt) and culprit.trigger.is_plain:
             investigation.hold(culprit._replace(survivor=promised))
         return investigation
 
     @property
     def _blame(self) -> Blame:
-        return Blame(self._harness, self.conditions)
+        return Blame(self.harness, self.conditions)
 
     def _identify(self, investigation: Investigation) -> Bug | Finding | None:
         """A bug already found, a new finding, or None if the failure does not recur."""
@@ -209,20 +201,24 @@ class Triage:
     def _by_title(self, investigation: Investigation) -> Bug | None:
         """One title may cover other operands, tiles and tails. A mark covers only those that it was given for."""
         for bug in self._named(investigation.explain()):
-            if bug.status == "new" or sameness.is_covered(self._harness, self._blame, bug, investigation):
+            if bug.status == "new" or sameness.is_covered(self.harness, self._blame, bug, investigation):
                 self._register.extend(bug, investigation.as_instance(), investigation.names)
                 return bug
         return None
 
     def _relative(self, failure: Failure) -> Bug | None:
-        alike = (bug for bug in self.failing if bug.finding.case.operator is failure.case.operator)
+        alike = (bug for bug in self._of_this_side if bug.finding.case.operator is failure.case.operator)
         return next((bug for bug in alike if family(bug.finding.kernels) == failure.family), None)
 
     def _named(self, names: tuple[Key, ...]) -> list[Bug]:
         """Only a finding whose own case fails can stand for a failure."""
         for finding in [each for each in self._unchecked if each.shrunk and set(each.signatures) & set(names)]:
             self._recheck(finding)
-        return [bug for bug in self.failing if not bug.names.isdisjoint(names)]
+        return [bug for bug in self._of_this_side if not bug.names.isdisjoint(names)]
+
+    @property
+    def _of_this_side(self) -> list[Bug]:
+        return [bug for bug in self.failing if bug.side == self._register.side]
 
     def _learn(self, bug: Bug, investigation: Investigation) -> None:
         located, threshold = investigation.located
@@ -247,7 +243,8 @@ class Triage:
     def _recheck(self, finding: Finding) -> None:
         path = self._corpus.path(finding)
         self.not_rechecked[path] = "work stopped first"
-        result = Rechecker(self._harness, in_a_campaign=True).finding(finding)
+        self._focus(self._whole.side_of(finding.case))
+        result = Rechecker(self.harness, in_a_campaign=True).finding(finding)
         self._unchecked.remove(finding)
         if result.status is None or (result.status == "undecided" and not (finding.known and result.verdict.passed)):
             self.not_rechecked[path] = result.note or result.verdict.reason
@@ -257,7 +254,7 @@ class Triage:
         elif result.verdict.failed and not finding.shrunk and finding.case.placement and not result.note:
             try:
                 case = result.case.but(repeats=finding.case.repeats)
-                self.examine(Failure(case, result.verdict, self._harness.probe(case)), in_full=True)
+                self.examine(Failure(case, result.verdict, self.harness.probe(case)), in_full=True)
             except OutOfReach:
                 self._unchecked.insert(0, finding)
                 raise

@@ -20,7 +20,19 @@ from gemmharness.model.errors import (
     unknown,
 )
 from gemmharness.model.measurement import Measurement, is_small, rounds
-from gemmharness.model.observation import BANDS, Fault, Location, Mismatch, Observation, Stray, Trace, gather, locate
+from gemmharness.model.observation import (
+    BANDS,
+    WRONG_SHAPE,
+    Fault,
+    Location,
+    Mismatch,
+    Observation,
+    Stray,
+    Trace,
+    fault_words,
+    gather,
+    locate,
+)
 from gemmharness.model.operator import Changes, Fields, Operator, Restatement
 from gemmharness.model.parameter import Departure, Parameter, Rule
 from gemmharness.model.placement import (
@@ -38,7 +50,7 @@ from gemmharness.model.placement import (
 from gemmharness.model.product import Matrix, Product
 from gemmharness.model.tensor import Axis, Dim, Role, Runs, Slot, Tensor, extent, packed, title
 from gemmharness.model.units import GIB, KIB, MIB, TIB, ceil_div, round_up, show_bytes
-from gemmharness.model.verdict import FAILURES, PASS, Verdict, judge
+from gemmharness.model.verdict import FAILURES, ONLY_TARGET, PASS, Side, Verdict, judge
 from gemmharness.model.words import count, listed
 
 __all__ = [  # noqa: RUF022
@@ -46,10 +58,11 @@ __all__ = [  # noqa: RUF022
     "DERIVED", "DEVICES", "DTYPES", "DType", "Departure", "Description", "Device", "Dim", "Domain", "Domains",
     "FAILURES", "Fault", "Fields", "Form", "GIB", "GPU", "GUARDS", "GUARD_REGION", "HOST", "HarnessError", "INT32_MAX",
     "Interface", "KEPT_ALIGNMENT", "KIB", "LINE", "Location", "MAX_INT", "MAX_REPEATS", "MIB", "Makes", "Matrix",
-    "Measurement", "Mismatch", "NO_ALGO", "Observation", "Operator", "OutOfReach", "PAGE_ALIGNMENT", "PASS",
-    "Parameter", "Placement", "Product", "Refused", "Restatement", "Role", "Rule", "Runs", "SIDES", "Skipped", "Slot",
-    "Stopped", "Stray", "TIB", "TargetFault", "Tensor", "Trace", "Types", "Verdict", "back_from_end", "ceil_div",
-    "change", "column_major", "count", "domain_of", "entry_points", "extent", "gather", "is_packed", "is_small",
-    "judge", "least_call", "listed", "locate", "objection", "packed", "past_a_line", "plain", "printable", "round_up",
-    "rounds", "show_bytes", "shown", "skew", "title", "type_rank", "unknown", "usual_compute",
+    "Measurement", "Mismatch", "NO_ALGO", "ONLY_TARGET", "Observation", "Operator", "OutOfReach", "PAGE_ALIGNMENT",
+    "PASS", "Parameter", "Placement", "Product", "Refused", "Restatement", "Role", "Rule", "Runs", "SIDES", "Side",
+    "Skipped", "Slot", "Stopped", "Stray", "TIB", "TargetFault", "Tensor", "Trace", "Types", "Verdict", "WRONG_SHAPE",
+    "back_from_end", "ceil_div", "change", "column_major", "count", "domain_of", "entry_points", "extent",
+    "fault_words", "gather", "is_packed", "is_small", "judge", "least_call", "listed", "locate", "objection", "packed",
+    "past_a_line", "plain", "printable", "round_up", "rounds", "show_bytes", "shown", "skew", "title", "type_rank",
+    "unknown", "usual_compute",
 ]  # fmt: skip

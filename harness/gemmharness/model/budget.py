@@ -1,7 +1,10 @@
 """The limits that end all work: the deadline, the GPU faults allowed, and an interruption."""
 
 import math
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 DEFAULT_MAX_FAULTS = 100
 
@@ -17,6 +20,7 @@ class Budget:
         self.halted = ""  # the reason, while one thread of a campaign tells the others to stop
         self.max_faults = max_faults
         self.faults = 0
+        self._grace = threading.local()
 
     def interrupt(self) -> None:
         self._interrupted = True
@@ -25,7 +29,18 @@ class Budget:
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
+    @contextmanager
+    def grace(self, seconds: float) -> Iterator[None]:
+        """Lets this thread finish something short, even if work is stopped meanwhile."""
+        self._grace.until = time.monotonic() + seconds
+        try:
+            yield
+        finally:
+            self._grace.until = 0
+
     def check(self) -> None:
+        if time.monotonic() < getattr(self._grace, "until", 0):
+            return
         if self._interrupted:
             raise Stopped("interrupted")
         if self.halted:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gemmharness.model.tensor import Tensor, title
 from gemmharness.model.units import show_bytes

@@ -1,18 +1,30 @@
 """Judging an observation."""
 
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from gemmharness.model.observation import Observation
 
 FAILURES = ("wrong-result", "stray-write", "input-changed", "fault", "hang")
 
 
+class Side(NamedTuple):
+    """Which of two compared targets a verdict is about. With one target, it has no name."""
+
+    name: Literal["", "OLD", "NEW"] = ""
+    alone: bool = False  # the other passes the case
+
+
+ONLY_TARGET = Side()
+
+
 @dataclass(frozen=True)
 class Verdict:
-    kind: str  # one of FAILURES, or "pass", "refused", "skipped", "error", or in a batch "flaky"
+    kind: str  # one of FAILURES, or "pass", "refused", "skipped", "error", or in a batch "flaky" and "avoided"
     reason: str = ""
     observation: Observation = field(default_factory=Observation)
     fatal: bool = False  # it cost the worker
+    side: Side = ONLY_TARGET
 
     @property
     def failed(self) -> bool:

@@ -9,6 +9,7 @@ from gemmharness.model import (
     DEVICES,
     DTYPES,
     NO_ALGO,
+    WRONG_SHAPE,
     BadInput,
     CannotTest,
     Domain,

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from typing import NamedTuple
 
-from gemmharness.model import Budget, Call, CannotTest, Domain, HarnessError
+from gemmharness.model import Budget, Call, CannotTest, Domain, Domains, HarnessError
 from gemmharness.process.child import Child, Died
 
 NAMES = ("hypothesis", "atheris")
@@ -14,7 +14,7 @@ NO_ATHERIS = "atheris is not installed (`pip install atheris` works on x86-64 wi
 class Brief(NamedTuple):
     """What an engine's process is told."""
 
-    domain: Domain
+    domains: Domains
     seed: int
     corpus: Sequence[str]  # case lines, to offer first; at each empty one, the engine offers a case of its own
 
@@ -37,7 +37,7 @@ def start(names: tuple[str, ...], brief: Brief, copies: int) -> Iterator["Engine
         count = copies if name == "atheris" else 1
         for number in range(count):
             corpus = brief.corpus[number::count] if name == names[-1] else ()
-            yield Engine(name, Brief(brief.domain, brief.seed + (number << 24), corpus))
+            yield Engine(name, Brief(brief.domains, brief.seed + (number << 24), corpus))
 
 
 class Engine:

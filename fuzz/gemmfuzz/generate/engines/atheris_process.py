@@ -15,7 +15,7 @@ from gemmfuzz.generate.choices import Choices, RandomChoices, one_in
 from gemmfuzz.generate.coverage import Cell, cells, is_a_step
 from gemmfuzz.generate.engines import Brief
 from gemmfuzz.generate.mutate import cross, mutate, nudge
-from gemmharness.model import Call, Domain
+from gemmharness.model import Call, Domains
 from gemmharness.operators import casefile
 from gemmharness.process import child
 
@@ -66,10 +66,10 @@ class Frontier:
             self._kernels[line] = features[0]
             self._met[features[0]].update(cells(case))
 
-    def mutate(self, choose: Choices, line: bytes, parent: Call, domain: Domain) -> Call:
+    def mutate(self, choose: Choices, line: bytes, parent: Call, domains: Domains) -> Call:
         met = self._met[self._kernels.get(line, -1)]
         for _ in range(_CANDIDATES):
-            case = mutate(choose, parent, domain)
+            case = mutate(choose, parent, domains)
             if not met.issuperset(cells(case)):
                 break
         return case
@@ -106,7 +106,7 @@ def _decode(line: bytes) -> Call | None:
 def main() -> None:
     connection, _ = child.connect()
     brief: Brief = connection.recv()
-    domain, seeds, stubs, frontier = brief.domain, deque(brief.corpus), Stubs(), Frontier()
+    domains, seeds, stubs, frontier = brief.domains, deque(brief.corpus), Stubs(), Frontier()
     branches = Branches()
 
     made: dict[bytes, Call] = {}  # the last, which need not be read back
@@ -121,13 +121,13 @@ def main() -> None:
             return stored.encode()
         choose, parent = RandomChoices(seed), _decode(line)
         if branches and one_in(choose, 2):
-            return encode(nudge(choose, branches.rare(seed + 1), domain))
-        return encode(frontier.mutate(choose, bytes(line), parent, domain) if parent else draw_case(choose, domain))
+            return encode(nudge(choose, branches.rare(seed + 1), domains))
+        return encode(frontier.mutate(choose, bytes(line), parent, domains) if parent else draw_case(choose, domains))
 
     def crossed(line: bytes, other: bytes, max_size: int, seed: int) -> bytes:
         choose = RandomChoices(seed)  # libFuzzer asks for a cross every other time
         if not seeds and one_in(choose, 8) and (first := _decode(line)) and (second := _decode(other)):
-            return encode(cross(choose, first, second, domain))
+            return encode(cross(choose, first, second, domains))
         return changed(line, max_size, seed)
 
     def run(line: bytes) -> None:

@@ -37,7 +37,7 @@ def main() -> None:
             deadline=None,
             suppress_health_check=list(HealthCheck),
         )
-        @given(cases(brief.domain))
+        @given(cases(brief.domains))
         def offer(case: Call) -> None:
             if case not in offered:
                 for line in itertools.takewhile(bool, stored):

@@ -5,7 +5,7 @@ from functools import lru_cache
 from hypothesis import strategies as st
 
 from gemmfuzz.generate import draw_case
-from gemmharness.model import Call, Domain
+from gemmharness.model import Call, Domains
 
 _integers = lru_cache(1024)(st.integers)
 
@@ -19,5 +19,5 @@ class _Drawn:
 
 
 @st.composite
-def cases(draw: st.DrawFn, domain: Domain) -> Call:
-    return draw_case(_Drawn(draw), domain)
+def cases(draw: st.DrawFn, domains: Domains) -> Call:
+    return draw_case(_Drawn(draw), domains)

@@ -1,0 +1,51 @@
+"""One target of a pair, as triage sees it."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from gemmfuzz.rerun.stored import run_again, worst
+from gemmharness.harness import Harness
+from gemmharness.model import NO_ALGO, Call, Side, Verdict, objection
+
+if TYPE_CHECKING:
+    _Base = Harness
+else:
+    _Base = object
+
+
+class StandIn(_Base):
+    """A harness in all that it does not say otherwise."""
+
+    def __init__(self, own: Harness) -> None:
+        self.own = own
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.own, name)
+
+
+class Focus(StandIn):
+    """For a bug of this side alone, only what the other side passes can fail, so shrinking cannot slide out of it."""
+
+    def __init__(self, own: Harness, other: Harness, side: Side) -> None:
+        super().__init__(own)
+        self.other, self._side = other, side
+
+    def run(self, case: Call, *, fresh: bool = False, patience: float = 1) -> Verdict:
+        verdict = self.own.run(case, fresh=fresh, patience=patience)
+        if verdict.failed and self._side.alone and not self.on_the_other(case, patience=patience).passed:
+            return Verdict("skipped", "the other target does not pass it")
+        return replace(verdict, side=self._side)
+
+    def on_the_other(self, case: Call, *, fresh: bool = False, patience: float = 1) -> Verdict:
+        """Only kernel names show that an algorithm is the same one. Without them, every recommended one must pass."""
+        placed = self.own.place(case, exactly=True)
+        kernels = self.own.probe(placed) if isinstance(placed, Call) and "id" in case.algo else ()
+        case = suited(self.other, placed if isinstance(placed, Call) else case)
+        run = partial(self.other.run, fresh=fresh, patience=patience)
+        return worst(run_again(self.other, case, kernels or ("",), run=run)).verdict
+
+
+def suited(harness: Harness, case: Call) -> Call:
+    """A target that lacks the case's settings is asked for the same product without them."""
+    return case.but(algo=NO_ALGO) if case.algo and objection(harness.description.domains, case) else case
