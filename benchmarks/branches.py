@@ -2,11 +2,13 @@
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest import mock
 
 import click
 
 from gemmfuzz.campaign import Campaign
 from gemmfuzz.campaign.plan import Plan
+from gemmfuzz.generate.engines import Engine
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, find_target
@@ -16,11 +18,13 @@ _NESTED = Path(__file__).parents[1] / "tests" / "data" / "user" / "nested.py"
 
 def cases_to_find(harness: Harness, seed: int, most: int, *, feedback: bool) -> int | None:
     with TemporaryDirectory() as folder:
-        corpus, domain = Corpus(Path(folder)), harness.description.domain
-        triage = Triage(harness, corpus, lambda _: None, verifies=False)
-        plan = Plan(domain, ("atheris",), seed, cases=most, max_findings=1, feedback=feedback)
+        corpus, domain = Corpus(Path(folder)), harness.description.domains
+        triage = Triage(harness, corpus, lambda _: None, borrows=True)
+        plan = Plan(domain, ("atheris",), seed, cases=most, max_findings=1)
         campaign = Campaign(harness, corpus, triage, plan)
-        campaign.run()
+        credit = Engine.credit
+        with mock.patch.object(Engine, "credit", lambda engine, reached: credit(engine, reached if feedback else [])):
+            campaign.run()
     return campaign.tally.cases if triage.bugs else None
 
 

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 import click
 
 from gemmfuzz.campaign import Campaign
+from gemmfuzz.campaign.nodes import Rig
 from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.campaign.state import Progress
 from gemmfuzz.cli.options import DURATION, PATH, SIZE
@@ -46,19 +47,16 @@ def rate(
 
     with (
         TemporaryDirectory() as scratch,
-        open_nodes(spec, options, budget, workers, (), None) as (harness, nodes),
+        open_nodes(Rig((spec,), options), budget, workers, (), None) as (harness, nodes),
     ):
-        corpus, domain = Corpus(folder or Path(scratch)), only.narrow(harness.description.domain, only.parse(clauses))
-        triage = Triage(
-            harness, corpus, lambda x: print(f"  {x.status}: {x.finding.title}", flush=True), verifies=False
-        )
-        plan = Plan(domain, engines.select("both"), seed, seconds=seconds, traced=True)
-        campaign = Campaign(harness, corpus, triage, plan, nodes)
+        corpus, domain = Corpus(folder or Path(scratch)), only.narrow(harness.description.domains, only.parse(clauses))
+        triage = Triage(harness, corpus, lambda x: print(f"  {x.status}: {x.finding.title}", flush=True), borrows=True)
+        plan = Plan(domain, engines.select("both"), seed, seconds=seconds)
+        campaign = Campaign(harness, corpus, triage, plan, nodes, aside=Rig((spec,), options))
         campaign.run(tick)
     tally = campaign.tally
-    distinct = len(set(tally.digests))
     print(
-        f"  {tally.cases:,} cases, {distinct:,} of them distinct; not checked: {dict(tally.unchecked)}; "
+        f"  {tally.cases:,} cases; not checked: {dict(tally.unchecked)}; "
         f"{len(triage.flaky)} not confirmed; stopped on {tally.stop_reason}"
     )
     if len(marks) < 3:

@@ -16,6 +16,7 @@ from gemmfuzz.cli.options import SIZE
 from gemmfuzz.generate import engines
 from gemmfuzz.selftest.kernels import KERNELS, PlantedKernel
 from gemmfuzz.store.corpus import Corpus
+from gemmfuzz.store.format1 import finding
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
 from gemmharness.model import Budget
@@ -32,8 +33,8 @@ def search(
         Harness(build(kernel.function, device, Path(folder)), Options(memory=memory), Budget(max_faults=5)) as harness,
     ):
         corpus = Corpus(Path(folder))
-        triage = Triage(harness, corpus, lambda bug: print(bug.finding.to_json()))
-        plan = Plan(harness.description.domain, engines.select("both"), seed, seconds=seconds, cases=cases)
+        triage = Triage(harness, corpus, lambda bug: print(bug.finding_file.to_json(finding)))
+        plan = Plan(harness.description.domains, engines.select("both"), seed, seconds=seconds, cases=cases)
         campaign = Campaign(harness, corpus, triage, plan)
         campaign.run()
         for path in (*triage.flaky, *triage.unexamined):

@@ -22,15 +22,14 @@ from gemmfuzz.generate.engines import Engine
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, find_target
-from gemmharness.model import PASS, Verdict
-from gemmharness.operators.gemm import Case
+from gemmharness.model import PASS, Call, Verdict
 
 MODES = ("on", "off", "blind")
 
 
 class Unlaunched(Harness):
     def batch(
-        self, cases: Sequence[Case], expected_to_fail: Container[int] = (), spares: int = 1
+        self, cases: Sequence[Call], expected_to_fail: Container[int] = (), spares: int = 1
     ) -> Callable[[], list[Verdict | None]]:
         refused = Verdict("refused", "it has no kernel")
         return lambda: [refused if self.description.names_kernels and not self.probe(x) else PASS for x in cases]
@@ -40,10 +39,12 @@ def reach(target: str, cases: int, seed: int, mode: str) -> tuple[int, int]:
     credit, numbers = Engine.credit, itertools.count()
     with TemporaryDirectory() as folder, Unlaunched(find_target(target)) as harness:
         corpus = Corpus(Path(folder))
-        plan = Plan(harness.description.domain, ("atheris",), seed, cases=cases, feedback=mode != "off")
+        plan = Plan(harness.description.domains, ("atheris",), seed, cases=cases)
         campaign = Campaign(harness, corpus, Triage(harness, corpus, print), plan)
-        blind = mock.patch.object(Engine, "credit", lambda engine, _: credit(engine, [next(numbers)]))
-        with blind if mode == "blind" else nullcontext():
+        blind = mock.patch.object(
+            Engine, "credit", lambda engine, _: credit(engine, [] if mode == "off" else [next(numbers)])
+        )
+        with nullcontext() if mode == "on" else blind:
             campaign.run()
     if campaign.tally.cases != cases:
         raise click.ClickException(f"the campaign stopped on {campaign.tally.stop_reason}")

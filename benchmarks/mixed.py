@@ -17,7 +17,7 @@ from gemmfuzz.generate import draw_case
 from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.generate.timeshare import TimeShare, is_novel
 from gemmfuzz.space import only
-from gemmfuzz.space.bands import case_bands
+from gemmfuzz.space.bands import Band, case_bands
 from gemmharness import targets
 from gemmharness.harness import Harness
 from gemmharness.operators.gemm import Case
@@ -28,8 +28,8 @@ BATCH = 64  # as in a campaign on the CPU
 
 def mixed_cases(harness: Harness, seed: int) -> Iterator[Case]:
     """Drawn, placed and given their share of time as in a campaign with `--only dtype=f32,f64`."""
-    domain = only.narrow(harness.description.domain, {"dtype": ["f32", "f64"]})
-    choose, timeshare, checked = RandomChoices(seed), TimeShare(harness.spec.device), Counter[str]()
+    domain = only.narrow(harness.description.domains, {"dtype": ["f32", "f64"]})
+    choose, timeshare, checked = RandomChoices(seed), TimeShare(harness.spec.device), Counter[Band]()
     while True:
         case = harness.place(draw_case(choose, domain))
         if isinstance(case, Case):
@@ -63,7 +63,7 @@ def main(cases: int, seed: int, dense: bool) -> None:
     rate = cases_per_second(cases, seed)
     print(f"{rate:,.0f} mixed cases a second")
     if dense:
-        target = targets.load(OPENBLAS)
+        target = OPENBLAS.load()
         baseline = statistics.median(milliseconds(lambda seed: host_filled(target, False, seed), 3)) / 1e3
         print(f"the dense method takes {baseline:.2f} s on the origin case: {rate * baseline:,.0f} times as long")
 

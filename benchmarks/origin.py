@@ -35,7 +35,7 @@ def milliseconds(work: Callable[[int], None], repeats: int) -> list[float]:
     return times
 
 
-def host_filled(target: Target, on_gpu: bool, seed: int) -> None:
+def host_filled(target: Target[Any], on_gpu: bool, seed: int) -> None:
     """The usual test: poison and fill whole buffers on the host, upload them, run, and compare C."""
     case = replace(ORIGIN, seed=seed)
     a, b = (values(data.recipe(case), operand)[0, 0] for operand in case.tensors[:2])
@@ -46,14 +46,14 @@ def host_filled(target: Target, on_gpu: bool, seed: int) -> None:
 
         buffers = [cupy.asarray(buffer) for buffer in buffers]
     addresses = (buffer.data.ptr if on_gpu else buffer.ctypes.data for buffer in buffers)
-    target.gemm(case, dict(zip("abc", addresses, strict=True)))
+    target.call(case, dict(zip("abc", addresses, strict=True)))
     target.backend.wait()
     result = buffers[2].get() if on_gpu else buffers[2]
     if not np.array_equal(result.T, a.astype(np.int32) @ b.astype(np.int32)):
         sys.exit("the host-filled method got a wrong result")
 
 
-def bare(target: Target, on_gpu: bool, repeats: int) -> float:
+def bare(target: Target[Any], on_gpu: bool, repeats: int) -> float:
     """The call, with its arguments made ready beforehand, and a wait. Nothing is filled or checked."""
     arrays: Any = __import__("cupy") if on_gpu else np
     buffers = [arrays.zeros(each.span, np.uint8) for each in ORIGIN.tensors]
@@ -110,4 +110,4 @@ def batched(harness: Harness, batches: int, *, varied: bool = False) -> float:
 
 
 if __name__ == "__main__":
-    print(bare(targets.load(find_target(sys.argv[1])), True, 200))
+    print(bare(find_target(sys.argv[1]).load(), True, 200))

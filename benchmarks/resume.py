@@ -29,7 +29,7 @@ def fill(folder: Path, entries: int) -> None:
     choose, calls = RandomChoices(0), list[dict[str, object]]()
     with Harness(TARGET) as harness:
         while len(calls) < min(entries, CALLS):
-            if isinstance(harness.place(case := draw_case(choose, harness.description.domain)), Case):
+            if isinstance(harness.place(case := draw_case(choose, harness.description.domains)), Case):
                 calls.append(casefile.to_json(case))
     for number in range(entries):
         line = json.dumps(calls[number % CALLS] | {"seed": number + 1})

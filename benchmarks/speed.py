@@ -21,7 +21,7 @@ _REPEATS = {"fold": 1000, "fence": 1000, "dense": 10}
 
 def origin_case(spec: targets.Spec) -> float:
     """Prints the times, and gives that of the dense method in seconds."""
-    target, on_gpu = targets.load(spec), spec.device == "cuda"
+    target, on_gpu = spec.load(), not spec.device.is_host
     print(target.backend.versions() | target.versions())
     bare = origin.bare(target, on_gpu, 5000)
     dense = statistics.median(origin.milliseconds(lambda seed: origin.host_filled(target, on_gpu, seed), 3))
@@ -53,10 +53,10 @@ def origin_case(spec: targets.Spec) -> float:
 def main(corpus: Path | None, workers: int, memory: int | None, whole: bool) -> None:
     spec, _ = targets.default()
     dense = origin_case(spec)
-    if spec.device == "cpu":
+    if spec.device.is_host:
         rate = mixed.cases_per_second()
         print(f"one worker checks {rate:,.0f} mixed cases a second: {rate * dense:,.0f} in the time of one filled")
-    name, clauses = ("cublaslt", ()) if spec.device == "cuda" else ("openblas", ("dtype=f32,f64",))
+    name, clauses = ("cublaslt", ()) if not spec.device.is_host else ("openblas", ("dtype=f32,f64",))
     if whole:
         options = Options(memory=memory, timeout=2)
         rate = campaigns.rate(find_target(name), corpus, workers, 35, options, Budget(), clauses)

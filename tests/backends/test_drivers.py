@@ -33,7 +33,7 @@ def test_few_addresses_give_a_smaller_window_that_still_shows_an_overflow(tmp_pa
         assert harness.run(WRAPS).kind == "wrong-result"
         assert "no ring holds A" in harness.run(Case(m=1, n=1, k=30, lda=1 << 29)).reason
         choose = RandomChoices(0)
-        drawn = [draw_case(choose, harness.description.domain) for _ in range(100)]
+        drawn = [draw_case(choose, harness.description.domains) for _ in range(100)]
     assert span / 2 < max(x.span for case in drawn for x in case.operands if x.columns > 1) <= span
 
 

@@ -36,7 +36,7 @@ def test_a_campaign_finds_the_origin_fault():
 @pytest.mark.parametrize("name", ["cublas", "cublaslt", "cupy", "torch:cuda"])
 def test_each_type_of_each_target_is_checked(name):
     with Harness(find_target(name), Options(memory=2 * GIB)) as harness:
-        domain = harness.description.domain
+        domain = harness.description.domains[0]
         base = Case(m=64, n=48, k=80, transa="T", lda=96, batch=2, stride_b=1 << 20, beta=int(bool(domain.scalars)))
         kinds = {
             (str(types), seed): harness.run(change(base, types._asdict() | {"seed": seed})).kind

@@ -42,8 +42,8 @@ CRASH = "if (g.lda >= 1 << 28 && last) touch(g.a - (1LL << 35)); right(g, i, j);
 def campaign(spec, folder, tick=lambda _: None, options=None, **plan):
     with Harness(spec, options) as harness:
         corpus = Corpus(folder)
-        triage = Triage(harness, corpus, lambda bug: None, verifies=False)
-        plan = Plan(harness.description.domain, engines.select("both"), traced=True, **{"seed": 1} | plan)
+        triage = Triage(harness, corpus, lambda bug: None, borrows=True)
+        plan = Plan(harness.description.domains, engines.select("both"), traced=True, **{"seed": 1} | plan)
         ran = Campaign(harness, corpus, triage, plan)
         ran.run(tick)
     return ran, triage
@@ -121,7 +121,7 @@ def test_a_resumed_run_has_its_coverage_and_the_corpus_stays_minimal(tmp_path):
     assert holders.keys() == set(second.cover.features())
     assert all(min(holders[feature] for feature in features) == 1 for features in reached)
     assert mine.exists()
-    assert [record.history[-1].cases for record in load_records(root)] == [200, 200]
+    assert [record.history[-1].cases for record in records_in(root)] == [200, 200]
 
 
 @given(st.lists(st.sets(st.integers(0, 12), min_size=1, max_size=5), max_size=30))

@@ -39,8 +39,10 @@ def demo():
 
 def run(harness, root, cases, bugs=None):
     corpus = Corpus(root)
-    triage = Triage(harness, corpus, ([] if bugs is None else bugs).append, verifies=False)
-    (done := Campaign(harness, corpus, triage, Plan(harness.description.domain, ("hypothesis",), 1, cases=cases))).run()
+    triage = Triage(harness, corpus, ([] if bugs is None else bugs).append, borrows=True)
+    (
+        done := Campaign(harness, corpus, triage, Plan(harness.description.domains, ("hypothesis",), 1, cases=cases))
+    ).run()
     return done
 
 

@@ -256,7 +256,7 @@ def test_a_bug_behind_a_product_of_sizes_is_one_finding_from_any_shape(tmp_path)
 def test_a_bug_in_bytes_does_not_claim_the_name_of_one_in_elements(tmp_path):
     body = "if ((int)(g.lda * size) >= 0) right(g, i, j);"
     with Harness(kernels.build("lib", tmp_path, body=body)) as harness:
-        triage = Triage(harness, Corpus(tmp_path), lambda bug: None, verifies=False)
+        triage = Triage(harness, Corpus(tmp_path), lambda bug: None, borrows=True)
         for case in (one(lda=3 << 28), one(m=2, lda=3 << 27, dtype="f64")):
             triage.examine(Failure(placed := harness.place(case), harness.run(placed), ()))
     (bug,) = triage.bugs

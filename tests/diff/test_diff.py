@@ -56,7 +56,7 @@ def compare(folder, old, new, stored, drawn=0):
     corpus = Corpus(folder / "gemmfuzz-corpus")
     corpus.imported += stored
     with common.harnesses(*specs, Options(), Budget()) as (old, new):
-        domain = common.domain(old.description.domain, new.description.domain)
+        domain = common.domain(old.description.domains[0], new.description.domains[0])
         comparison = Comparison(old, new, corpus, Plan(domain, 1, cases=len(stored) + drawn), lambda entry: None)
         comparison.run()
     return comparison

@@ -15,6 +15,7 @@ from gemmfuzz.space.bands import case_bands
 from gemmfuzz.space.edit import reshape
 from gemmfuzz.space.family import family
 from gemmfuzz.space.traits import traits
+from gemmharness.guard.gpu import GpuAdmission
 from gemmharness.model import INT32_MAX, BadInput, Domain, Placement, Rule, Types, plain
 from gemmharness.operators.blas import ORDERS
 from gemmharness.operators.gemm import Case
@@ -147,7 +148,7 @@ def test_a_framework_on_a_gpu_meets_a_packed_operand_of_2_to_the_31_elements_ear
     packed = Case(m=1 << 16, n=1 << 15, k=1, placement=Placement("fold"))
     for makes in ("copies", "nothing"):
         share = TimeShare.of(SimpleNamespace(device="cuda", domain=Domain(types=()), makes=makes))
-        assert share.allows(estimate_seconds(packed, "cuda"), True) == (makes == "copies")
+        assert share.allows(GpuAdmission.estimate(packed), True) == (makes == "copies")
 
 
 @pytest.mark.parametrize(

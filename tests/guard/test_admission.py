@@ -119,7 +119,7 @@ def test_what_does_not_fit_is_skipped(admission, case, message):
 @pytest.mark.parametrize("memory", [GIB, 2 * GIB, 4 * GIB, 70 * GIB])
 def test_spares_are_paid_for(memory):
     admission = replace(GPU, memory=memory)
-    assert admission.allowance + (1 + admission.spares) * WORKER_MEMORY["cuda"] == memory
+    assert admission.allowance + (1 + admission.spares) * GPU.worker_memory == memory
     assert admission.admit(ORIGIN)
 
 

@@ -34,8 +34,8 @@ def search(spec, folder, options, workers, gpus, cases):
         for node in nodes:
             opened.append(node.open())
             node.open = lambda both=opened[-1]: both
-        triage = Triage(harness, corpus, lambda _: None, verifies=False)
-        plan = Plan(harness.description.domain, ("hypothesis",), 1, cases=cases)
+        triage = Triage(harness, corpus, lambda _: None, borrows=True)
+        plan = Plan(harness.description.domains, ("hypothesis",), 1, cases=cases)
         seen = [each.workers.beside(os.getenv, "CUDA_VISIBLE_DEVICES") for each, _ in opened]
         (done := Campaign(harness, corpus, triage, plan, nodes)).run()
         return done, triage.bugs, seen, [each.admission.memory for each, _ in opened]
@@ -84,7 +84,7 @@ def test_a_stored_finding_whose_node_is_lost_is_taken_up_by_the_next(tmp_path, m
         case = harness.place(Case(m=5, n=2, k=1))
         with raising(Stopped("interrupted")):
             Triage(harness, Corpus(tmp_path), lambda _: None).examine(Failure(case, harness.run(case), ()))
-        triage = Triage(harness, Corpus(tmp_path), lambda _: None, verifies=False)
+        triage = Triage(harness, Corpus(tmp_path), lambda _: None, borrows=True)
         with raising(OutOfReach("gone")):
             triage.recheck_corpus()
         monkeypatch.undo()

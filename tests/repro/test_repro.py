@@ -19,6 +19,7 @@ from gemmfuzz.findings.finding import Finding, Instance, Reproducer
 from gemmfuzz.repro import markdown, verify
 from gemmfuzz.repro.programs import Program
 from gemmfuzz.repro.verify import CLEAN, SHOWS
+from gemmfuzz.store import finding_file
 from gemmharness.harness import Harness, find_target
 from gemmharness.model import BadInput, Budget, Form, Placement
 from gemmharness.operators.gemm import Case
@@ -304,7 +305,7 @@ def test_a_finding_reads_back_the_same():
         FINDING, known=True, link="x", experiments=(Experiment("a", FINDING.case, "pass"),), others={"note": [1]},
         instances=(Instance("b", FINDING.case, ("k",)),), reproducers={"c": Reproducer("d", "e", "f")},
     )  # fmt: skip
-    assert Finding.from_json(json.loads(json.dumps(finding.to_json(), allow_nan=False))) == finding
+    assert finding_file.from_json(json.loads(json.dumps(finding_file.to_json(finding), allow_nan=False))) == finding
     for key, value in {"id": "../elsewhere", "experiments": [1], "known": "yes", "reproducers": {"c": []}}.items():
         with pytest.raises(BadInput, match=key):
-            Finding.from_json(FINDING.to_json() | {key: value})
+            finding_file.from_json(FINDING.to_json() | {key: value})

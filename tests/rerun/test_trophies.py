@@ -12,7 +12,7 @@ from conftest import ROOT
 from gemmfuzz.findings.keys import identify
 from gemmfuzz.repro import markdown, verify
 from gemmfuzz.repro.programs import Program, forms
-from gemmfuzz.store import files
+from gemmfuzz.store import files, finding_file
 from gemmfuzz.store.corpus import Corpus
 from gemmharness.model import Budget
 
@@ -36,7 +36,7 @@ def test_each_folder_is_a_corpus_and_the_page_lists_exactly_their_findings():
 @each_of()
 def test_a_trophy_opens_whole_and_was_confirmed(path):
     finding = files.read(path)
-    assert json.loads(json.dumps(finding.to_json())) == json.loads(path.read_text())
+    assert json.loads(json.dumps(finding_file.to_json(finding))) == json.loads(path.read_text())
     assert finding.id == identify(finding.target, finding.title)
     assert finding.shrunk
     assert finding.versions["version"]

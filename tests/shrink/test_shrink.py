@@ -233,7 +233,7 @@ def test_running_out_of_gpu_faults_loses_nothing(emulated_gpu, tmp_path, faults,
 def test_a_far_store_that_lands_on_an_element_is_still_a_far_store(tmp_path):
     onto_the_last_column = Case(m=7, n=2, k=1, ldc=-(1 << 31), step_c=1)
     with Harness(planted_build.build("far_store", "cpu", tmp_path)) as harness:
-        triage = Triage(harness, Corpus(tmp_path), lambda bug: None, verifies=False)
+        triage = Triage(harness, Corpus(tmp_path), lambda bug: None, borrows=True)
         case = harness.place(onto_the_last_column)
         failure = Failure(case, harness.run(case), ())
         assert failure.symptom == "wrong result"

@@ -31,19 +31,19 @@ def test_a_record_is_read_as_it_was_last_saved(tmp_path):
     record.grid["a", "lda ≥ 2^31 elements", "i8", "failed"] += 2
     record.stop_reason = "time"
     record.save(tmp_path)
-    assert load_records(tmp_path) == [record]
+    assert records_in(tmp_path) == [record]
     assert record.searched.sizes == {"i8": {"a": [1], "b": [1], "c": [4], "d": [4], "bias": [4], "aux": [1]}}
     assert (record.searched.max_batch, record.takes.max_batch) == (1, DOMAIN.max_batch)
     assert "bias" not in record.takes.sizes["c64"]
 
 
 def test_campaigns_share_a_corpus_and_replay_sees_none_of_them(tmp_path):
-    assert load_records(tmp_path) == []
+    assert records_in(tmp_path) == []
     first, second = begin(), begin()
     second = replace(second, name=f"0{second.name}")
     second.save(tmp_path), first.save(tmp_path)
     (tmp_path / "campaigns" / f".{first.name}.123").write_text("{")
-    assert load_records(tmp_path) == [first, second]
+    assert records_in(tmp_path) == [first, second]
     assert begin().name != begin().name
     assert list(files.json_files(tmp_path)) == []
 
@@ -76,4 +76,4 @@ def test_a_damaged_record_is_named(tmp_path, damage):
         damage if isinstance(damage, bytes) else json.dumps(json.loads(path.read_text()) | damage).encode()
     )
     with pytest.raises(BadInput, match=path.name):
-        load_records(tmp_path)
+        records_in(tmp_path)

@@ -87,7 +87,7 @@ def reported(output: str) -> list[str]:
 def whole(root: Path) -> Corpus:
     """Reads every file, and raises if any is damaged, or if a finding lacks its reproducer."""
     corpus = Corpus(root)
-    load_records(root)
+    records_in(root)
     for finding in corpus.findings:
         for form in finding.reproducers or forms(finding)[:1]:
             text = corpus.path(finding).with_name(Program.of(finding, form).file).read_text()

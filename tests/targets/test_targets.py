@@ -63,7 +63,7 @@ def test_openblas_takes_complex_types_both_orders_and_batches():
 def test_a_framework_gets_views_of_every_type(name):
     views = {"step_a": 2, "lda": 1 << 32, "batch": 3, "stride_b": 0, "step_c": 3, "ldc": 20, "transb": "C"}
     with Harness(find_target(name)) as harness:
-        cases = [change(Case(m=5, n=4, k=3), views | types._asdict()) for types in harness.description.domain.types]
+        cases = [change(Case(m=5, n=4, k=3), views | types._asdict()) for types in harness.description.domains[0].types]
         assert [harness.run(case).kind for case in cases] == ["pass"] * len(cases)
         backwards = harness.run(change(cases[0], {"step_a": -1, "lda": -(1 << 31)}))
         assert backwards.kind == ("pass" if name == "numpy" else "refused")

@@ -45,8 +45,8 @@ def harness_of(name, **options):
 
 def campaign(harness, folder, cases, seed=0, **plan):
     corpus = Corpus(folder)
-    triage = Triage(harness, corpus, lambda _: None, verifies=False)
-    plan = Plan(harness.description.domain, plan.pop("engines", engines.select("both")), seed, cases=cases, **plan)
+    triage = Triage(harness, corpus, lambda _: None, borrows=True)
+    plan = Plan(harness.description.domains, plan.pop("engines", engines.select("both")), seed, cases=cases, **plan)
     ran = Campaign(harness, corpus, triage, plan)
     ran.run()
     return ran.tally, triage

@@ -33,7 +33,7 @@ def only_in_the_odd_one(fault, tmp_path, device):
 def test_drawn_cases_pass_on_a_correct_kernel(device, tmp_path):
     with Harness(planted_build.build("correct", device, tmp_path), Options(memory=2 * GIB)) as harness:
         choose = RandomChoices(1)
-        drawn = (draw_case(choose, harness.description.domain) for _ in range(250))
+        drawn = (draw_case(choose, harness.description.domains) for _ in range(250))
         placed = [harness.place(replace(case, algo={})) for case in drawn if case.span < 16 * GIB]
         cases = [case for case in placed if isinstance(case, Case) and case.batch * case.m * case.n * case.k < 1 << 16]
         assert len(cases) > 60

@@ -78,7 +78,9 @@ def test_every_type_and_order_is_exact_on_the_host():
     case = Case(m=9, n=7, k=700, alpha=-2, beta=3, transb="T")
     with Harness(Spec("demo")) as harness:
         cases = [
-            replace(case, **types._asdict(), seed=seed) for types in harness.description.domain.types for seed in (0, 1)
+            replace(case, **types._asdict(), seed=seed)
+            for types in harness.description.domains[0].types
+            for seed in (0, 1)
         ]
         cases += [Case(m=3, n=4, k=5, order="row", transa=trans, ldb=9) for trans in "NTC"]
         assert [harness.run(each).kind for each in cases] == ["pass"] * len(cases)

@@ -8,7 +8,7 @@ from gemmfuzz.campaign.messages import Met, Suspect
 from gemmfuzz.findings.conditions import Conditions
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.rerun.algorithms import Variant
-from gemmfuzz.rerun.stored import Ran, run_again, worst
+from gemmfuzz.rerun.stored import Ran, failure_of, run_again, worst
 from gemmfuzz.space.bands import case_bands
 from gemmfuzz.space.family import family
 from gemmfuzz.triage.triage import Triage
@@ -148,7 +148,7 @@ class Backlog:
         ran = worst(run_again(harness, job.case, job.kernels or (), run=run))
         if not job.is_sample:
             self.rerun[job.case] = ran
-        return Failure(*ran) if ran.verdict.failed else None
+        return failure_of(harness, ran) if ran.verdict.failed else None
 
 
 def _sort_of(case: Call, kernels: tuple[str, ...]) -> Hashable:

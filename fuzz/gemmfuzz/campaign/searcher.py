@@ -7,11 +7,11 @@ from gemmfuzz.campaign.messages import Met, Reach, SearchConfig, StepRequest, St
 from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.campaign.supply import Launch, Supply
 from gemmfuzz.findings.conditions import Conditions
-from gemmfuzz.findings.failure import Failure
 from gemmfuzz.generate import coverage
 from gemmfuzz.generate.stretch import shape
 from gemmfuzz.rerun.algorithms import Variant, is_recommended
 from gemmfuzz.rerun.contract import Group
+from gemmfuzz.rerun.stored import Ran, failure_of
 from gemmfuzz.space.bands import case_bands
 from gemmfuzz.space.family import family
 from gemmfuzz.triage.blame import Blame, Doubt
@@ -111,13 +111,13 @@ class Searcher:
         self._harness.confine(self._request.memory - self._request.lent)
 
     def _take(self, result: StepResult) -> tuple[list[Launch], set[int]]:
-        """The next batch, and which of its cases a known bug will make wrong."""
+        """The next batch, and which of its cases a known bug will make fail."""
         launches: list[Launch] = []
         expected, seconds = set(), 0.0
         while self._queue and len(launches) < min(self._size, self._request.most) and seconds < _BATCH_SECONDS:
             launch = self._queue.popleft()
             if (steered := self._steer(launch, result)) and not self._park(steered, result):
-                if self._overflows(steered):
+                if self._is_expected_to_fail(steered):
                     expected.add(len(launches))
                 launches.append(steered)
                 seconds += launch.seconds
@@ -155,10 +155,11 @@ class Searcher:
             (result.tally.avoid if suspected else result.tally.put_off)(launch.case)
         return waits
 
-    def _overflows(self, launch: Launch) -> bool:
-        """Whether it is past a known threshold, where a failure may have any symptom."""
+    def _is_expected_to_fail(self, launch: Launch) -> bool:
+        """Past a known threshold, where a failure may have any symptom. Of a pair, at a known crash of OLD."""
         name = family(launch.kernels)
-        return any(x.region and x.met_by(launch.case, name) for _, x in self._known.get(name, ()))
+        likely = (x for _, x in self._known.get(name, ()) if (x.fatal if x.side.name == "OLD" else x.region))
+        return any(x.side.name != "NEW" and x.met_by(launch.case, name) for x in likely)
 
     def _judge(
         self, launches: list[Launch], verdicts: list[Verdict | None], steps: dict[Call, list[int]], result: StepResult
@@ -192,7 +193,7 @@ class Searcher:
             result.reached.append(Reach(line, launch.features, launch.kernels))
 
     def _failed(self, launch: Launch, verdict: Verdict, result: StepResult) -> None:
-        failure = Failure(launch.case, verdict, launch.kernels)
+        failure = failure_of(self._harness, Ran(launch.case, verdict, launch.kernels))
         self._overflowing.update([failure.family] if case_bands(failure.case) else [])
         conditions = self._request.conditions
         try:

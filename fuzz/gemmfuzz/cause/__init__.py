@@ -15,8 +15,7 @@ from gemmfuzz.cause.where import where
 from gemmfuzz.findings.evidence import Experiment
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.findings.keys import Key, Onset, Verbatim, in_family
-from gemmfuzz.findings.symptom import Symptom
-from gemmfuzz.findings.triggers import Stored, Trigger, derive
+from gemmfuzz.findings.triggers import Stored, derive
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.shrink.threshold import Threshold
 from gemmfuzz.space import boundaries

@@ -14,7 +14,7 @@ def choose(text: str | None, *specs: Spec) -> list[str]:
     names = [name.strip().lower() for name in text.split(",")]
     if names != ["all"] and not all(name.isascii() and name.isdigit() and len(name) < 5 for name in names):
         raise BadInput(f"--devices takes GPU numbers such as 0,1, or all, not {shown(text)}")
-    if all(spec.device != "cuda" for spec in specs):
+    if all(spec.device.is_host for spec in specs):
         raise BadInput(f"--devices names GPUs, and {specs[0]} runs on the CPU")
     if not (visible := targets.visible_gpus()):
         raise CannotTest("--devices names GPUs, and no NVIDIA GPU is visible")

@@ -6,6 +6,7 @@ from typing import Any
 
 from gemmfuzz.cli import diff_bits
 from gemmfuzz.cli.console import Console
+from gemmfuzz.cli.summary import ending
 from gemmfuzz.diff.bits import NEW, OLD
 from gemmfuzz.diff.comparison import Comparison
 from gemmfuzz.diff.ledger import CHANGES, FIXED, NEWLY_FAILING, UNDECIDED, Entry
@@ -88,9 +89,9 @@ def _notes(comparison: Comparison) -> Iterator[str]:
         yield "no case was judged on both targets, so this says nothing about them"
     for kind, number in tally.unchecked.items():
         yield f"{number:,} {kind}; the commonest reason, {tally.reasons[kind]}"
-    if comparison.pair.notes.newly_refused:
-        case, why = comparison.pair.notes.newly_refused[0]
-        yield f"NEW refuses {count(len(comparison.pair.notes.newly_refused), 'case')} that OLD computes; the first: {describe(case)}"
+    if refused := comparison.pair.notes.newly_refused:
+        case, why = refused[0]
+        yield f"NEW refuses {count(len(refused), 'case')} that OLD computes; the first: {describe(case)}"
         yield f"  {why}"
     if tally.avoided:
         yield f"{tally.avoided:,} not run on both, to spare a target a crash that is already a finding"

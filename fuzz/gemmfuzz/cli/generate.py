@@ -28,7 +28,7 @@ _NEEDS = {1: "any 32-bit overflow", USUAL_STEPS: f"{USUAL_STEPS} steps of a tile
 def generate(form: str, cases: int, clauses: tuple[str, ...], memory: int, seed: int | None, arch: str | None) -> Exit:
     """Write boundary cases and their controls to standard output, for hipBLASLt's own tools. It needs no GPU."""
     console, budget = Console(), show_bytes(memory)
-    domain = only.narrow(hipblaslt.domain_on(arch), only.parse(clauses))
+    (domain,) = only.narrow([hipblaslt.domain_on(arch)], only.parse(clauses))
     seed = secrets.randbelow(1 << 31) if seed is None else seed
     found = list(itertools.islice(pairs(RandomChoices(seed), domain, memory), cases))
     if not found:

@@ -32,16 +32,16 @@ def replay(
     choose(devices, *(entry.target or default for entry in entries))
     if any(entry.target is None for entry in entries):
         console.say(f"Cases run on {default} (the default, since {why})")
-    results, counts, previous = [], Counter[str](), ""
+    results, counts, stopped = [], Counter[str](), False
     started = time.monotonic()
     for entry, result in stored.replay(entries, default, Options(guard, memory, timeout), budget):
         suite.add_replayed(entry.target or default, entry, result, time.monotonic() - started)
         results.append((entry, result))
         word, detail = _in_words(entry, result)
         counts[word] += 1
-        if detail != previous or not previous.startswith(stored.STOPPED):  # one line stands for all the rest
+        if not (stopped and result.stopped):  # one line stands for all the rest
             console.say(f"{word:13} {entry.path}{f': {detail}' if detail else ''}")
-        previous, started = detail, time.monotonic()
+        stopped, started = result.stopped, time.monotonic()
     problems = outcome.of_replay(result for _, result in results)
     for problem in problems:
         suite.add_problem(problem)

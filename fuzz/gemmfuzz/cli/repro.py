@@ -11,10 +11,11 @@ from gemmfuzz.results.outcome import Exit
 from gemmfuzz.shapes import bench, gtest
 from gemmfuzz.store import corpus
 from gemmharness.model import BadInput, listed, printable
+from gemmharness.operators.gemm import Case
 
 _FOR_HIPBLASLT: dict[str, Callable[[Finding, str | None], str]] = {
-    "hipblaslt-bench": lambda finding, arch: bench.write(finding.case, arch) + "\n",
-    "gtest-yaml": lambda finding, arch: gtest.write({finding.id: finding.case}, arch),
+    "hipblaslt-bench": lambda finding, arch: bench.write(_gemm(finding), arch) + "\n",
+    "gtest-yaml": lambda finding, arch: gtest.write({finding.id: _gemm(finding)}, arch),
 }
 
 
@@ -49,3 +50,9 @@ def repro(path: Path, form: str | None, arch: str | None, folder: Path) -> Exit:
     if program.search_paths:
         click.echo(printable(f"To run it on this machine, first: {program.search_paths}"), err=True)
     return Exit.OK
+
+
+def _gemm(finding: Finding) -> Case:
+    if not isinstance(finding.case, Case):
+        raise BadInput(f"hipBLASLt's tools cannot express a {finding.case.operator.name.upper()}")
+    return finding.case

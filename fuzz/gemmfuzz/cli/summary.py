@@ -63,12 +63,12 @@ class Summary:
 
     def _headline(self, seconds: float) -> str:
         tally, triage = self.tally, self.triage
-        faults = f", {count(self.harness.budget.faults, 'GPU fault')}" if self.harness.spec.device == "cuda" else ""
+        faults = f", {count(self.harness.budget.faults, 'GPU fault')}" if self.harness.spec.device.costly_faults else ""
         known = len(triage.failing) - len(triage.new)
         return (
-            f"{count(len(triage.new), 'finding')}{f' and {known:,} known' * bool(known)} from "
+            f"{count(len(triage.new), 'finding')}{f' and {known:,} known' if known else ''} from "
             f"{count(tally.cases, 'case')} ({tally.boundary_cases:,} at a boundary) in {seconds:.1f} s{faults}; "
-            f"stopped on {tally.stop_reason}"
+            f"{ending(tally.stop_reason)}"
         )
 
     def _accounts(self) -> Iterator[str]:
@@ -113,3 +113,9 @@ def _finding(bug: Bug) -> dict[str, Any]:
 def _unpromised(first: Failure, number: int) -> dict[str, Any]:
     verdict = first.verdict
     return {"case": casefile.to_json(first.case), "kind": verdict.kind, "reason": verdict.reason, "failures": number}
+
+
+def ending(stop_reason: str) -> str:
+    words = {"done": "finished", "time": "time is up", "nothing-to-run": "no more cases could be run"}
+    is_an_option = stop_reason in ("cases", "deadline", "max-findings", "max-faults")
+    return f"reached --{stop_reason}" if is_an_option else words.get(stop_reason, f"stopped: {stop_reason}")

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import operator
 from collections import Counter
 from dataclasses import dataclass, field
 from statistics import median
@@ -39,8 +38,12 @@ class Compared:
     seconds: list[tuple[float, float]] = field(default_factory=list)  # OLD's and NEW's, for each case
 
     def add(self, other: "Compared") -> None:
-        for name in ("cases", "changes", "unsteady", "failures", "left_out", "seconds"):
-            setattr(self, name, operator.iadd(getattr(self, name), getattr(other, name)))
+        self.cases += other.cases
+        self.changes += other.changes
+        self.unsteady += other.unsteady
+        self.failures += other.failures
+        self.left_out += other.left_out
+        self.seconds += other.seconds
 
     @property
     def time_ratio(self) -> float | None:

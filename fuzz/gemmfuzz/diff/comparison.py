@@ -58,7 +58,7 @@ class Comparison:
 
         Only a finding of one of the two can stand for a bug, and only one of NEW keeps its mark.
         """
-        pair, scratch, of_findings = self.pair, Corpus(folder), {}
+        pair, scratch, of_findings = self.pair, Corpus(folder), dict[Call, Path]()
         for finding in self._corpus.findings:
             cases = filter(None, (*(each.case for each in finding.every_instance), finding.control))
             of_findings |= dict.fromkeys(cases, self._corpus.path(finding))
@@ -79,9 +79,9 @@ class Comparison:
                 self.skipped_findings.setdefault(of_findings[case], ran.verdict.reason)
         self.unreached = len(campaign.given) - self.tally.given + len(scratch.pending) - len(campaign.rerun)
         loose = (files.read(path) for path in {*triage.flaky, *triage.unexamined} if path.exists())
-        for case in (*loose, *triage.unsaved):
-            if isinstance(case, Call) and case not in self.pair.notes.only_old:
-                self.pending.append(self._corpus.add_pending(self.pair.spec, case))
+        for each in (*loose, *triage.unsaved):
+            if isinstance(each, Call) and each not in self.pair.notes.only_old:
+                self.pending.append(self._corpus.add_pending(self.pair.spec, each))
 
 
 def stored_cases(corpus: Corpus, only: Only) -> list[Call]:

@@ -43,7 +43,8 @@ class Focus(StandIn):
         kernels = self.own.probe(placed) if isinstance(placed, Call) and "id" in case.algo else ()
         case = suited(self.other, placed if isinstance(placed, Call) else case)
         run = partial(self.other.run, fresh=fresh, patience=patience)
-        return worst(run_again(self.other, case, kernels or ("",), run=run)).verdict
+        ran = worst(run_again(self.other, case, kernels or ("",), run=run))
+        return replace(ran.verdict, instead=ran.case)
 
 
 def suited(harness: Harness, case: Call) -> Call:

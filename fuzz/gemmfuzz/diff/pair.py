@@ -127,13 +127,14 @@ class Pair(StandIn):
     def batch(
         self, cases: Sequence[Call], expected_to_fail: Container[int] = (), spares: int = 1
     ) -> Callable[[], list[Verdict | None]]:
-        on_new = self.new.batch(cases, (), spares)  # a failure that is expected on both may be NEW's alone
+        """It is OLD that may be expected to fail."""
+        on_new = self.new.batch(cases, (), spares)
 
         def collect() -> list[Verdict | None]:
             after = {at: verdict for at, verdict in enumerate(on_new()) if verdict}
             verdicts: dict[int, Verdict] = {at: _of("NEW", x) for at, x in after.items() if x.failed}
             with suppress(Stopped):  # the next step meets the same stop, and NEW's failures must not be lost
-                for at, before in self._on_old(cases, after, spares).items():
+                for at, before in self._on_old(cases, after, expected_to_fail, spares).items():
                     verdicts[at] = self._judge(
                         cases[at], before, after[at], may_wait=shape(cases[at]) not in self._stored
                     )
@@ -141,13 +142,17 @@ class Pair(StandIn):
 
         return collect
 
-    def _on_old(self, cases: Sequence[Call], after: dict[int, Verdict], spares: int) -> dict[int, Verdict]:
-        """A case that NEW does not fail is no new failure, so there an OLD that keeps crashing sits out."""
+    def _on_old(
+        self, cases: Sequence[Call], after: dict[int, Verdict], crashing: Container[int], spares: int
+    ) -> dict[int, Verdict]:
+        """A case that NEW does not fail is no new failure, so there OLD sits out if it would crash, or keeps crashing."""
         verdicts, waiting = dict[int, Verdict](), dict[int, Call]()
         self._cases += len(after)
         for at in after:
             placed = self.old.place(suited(self.old, cases[at]), exactly=True)
-            if isinstance(placed, Verdict):
+            if at in crashing and not after[at].failed:
+                verdicts[at] = _SAT_OUT
+            elif isinstance(placed, Verdict):
                 verdicts[at] = placed
             elif self.old.domain(placed).algorithms:  # it may take several runs to stand for NEW's
                 verdicts[at] = self.focused(Side("NEW")).on_the_other(cases[at])
@@ -160,7 +165,7 @@ class Pair(StandIn):
                 return verdicts
             for at, verdict in zip(waiting, self.old.batch(list(waiting.values()), (), spares)(), strict=True):
                 if verdict:
-                    verdicts[at] = verdict
+                    verdicts[at] = replace(verdict, instead=waiting[at])
                     self._crashes += verdict.fatal
 
     def _judge(self, case: Call, before: Verdict, after: Verdict, *, may_wait: bool) -> Verdict:
@@ -169,11 +174,11 @@ class Pair(StandIn):
         if after.failed or after.kind == "flaky":
             return replace(after, side=Side("NEW", before.passed))
         if before.failed:
-            self.notes.only_old.add(case)
+            self.notes.only_old.add(before.instead or case)
             return replace(before, side=Side("OLD", after.passed))
         if before.kind == "flaky":
             before = replace(before, kind="skipped")
-        if unjudged := [_of(side, x) for side, x in (("NEW", after), ("OLD", before)) if not x.passed]:
+        if unjudged := [x for x in (_of("NEW", after), _of("OLD", before)) if not x.passed]:
             return min(unjudged, key=lambda x: ("error", "skipped", "refused", "avoided").index(x.kind))
         if theirs := self._comparable(case):
             self.bits.compare(theirs, case, self.notes.bits, may_wait=may_wait)

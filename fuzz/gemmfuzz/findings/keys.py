@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from gemmfuzz.findings.symptom import Symptom
+from gemmfuzz.space.bands import spelt
 from gemmfuzz.space.boundaries import Edge
 from gemmfuzz.space.traits import TAIL, Trait
 from gemmharness.model import listed

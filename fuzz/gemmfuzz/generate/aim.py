@@ -7,7 +7,7 @@ from gemmfuzz.generate.choices import Choices, any_magnitude, one_in, pick
 from gemmfuzz.space import boundaries as b
 from gemmfuzz.space.edit import ALIGNMENT, move, reshape
 from gemmfuzz.space.fit import as_declared
-from gemmharness.model import Axis, Call, Domain, round_up
+from gemmharness.model import AnyCall, Axis, Call, Domain, round_up
 
 _LD_AIMS = (
     *[b.STRIDE] * 4,
@@ -65,7 +65,7 @@ def alignment_of(case: Call) -> int:
     return min(ALIGNMENT, *(axis.stride & -axis.stride or ALIGNMENT for axis in case.axes))
 
 
-def make_room(choose: Choices, case: Call, axis: Axis, product: b.Quantity, tile: int) -> Call:
+def make_room(choose: Choices, case: AnyCall, axis: Axis, product: b.Quantity, tile: int) -> AnyCall:
     """Sets the other sizes so that the product matters and the case stays cheap."""
     if product.scope == "shape":
         small = {field: pick(choose, (1, 1, 1, 2, 2, 3, 4, 8)) for field in case.operator.sizes}

@@ -9,9 +9,8 @@ from gemmfuzz.campaign.nodes import Node, Rig
 from gemmfuzz.remote import cluster
 from gemmfuzz.remote.node import RemoteNode
 from gemmfuzz.remote.process import ProcessNode
-from gemmharness.harness import Harness, Options
+from gemmharness.harness import Harness
 from gemmharness.model import BadInput, Budget, CannotTest, OutOfReach, show_bytes
-from gemmharness.targets import Spec
 
 _TRIES = 3
 

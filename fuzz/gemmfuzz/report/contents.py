@@ -14,7 +14,7 @@ from gemmfuzz.store.record import Grid, Record, Sample, Scope, each_record, thin
 from gemmharness.model import BadInput
 
 _SAMPLES = 100  # kept of each campaign: a chart shows no more
-_NOTHING = Scope({}, 0, 0)
+_NOTHING = Scope({}, 0, 0, {})
 
 
 class CampaignRow(NamedTuple):
@@ -92,4 +92,5 @@ def _union(one: Scope, other: Scope) -> Scope:
     for dtype, operands in other.sizes.items():
         merged = sizes.setdefault(dtype, {})
         merged |= {name: sorted({*merged.get(name, ()), *more}) for name, more in operands.items()}
-    return Scope(sizes, max(one.max_int, other.max_int), max(one.max_batch, other.max_batch))
+    kinds = {name: sorted({*one.kinds.get(name, ()), *more}) for name, more in (one.kinds | other.kinds).items()}
+    return Scope(sizes, max(one.max_int, other.max_int), max(one.max_batch, other.max_batch), kinds)

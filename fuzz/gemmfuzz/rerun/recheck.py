@@ -29,6 +29,7 @@ class Recheck(NamedTuple):
     status: Status | None = None  # None for a case that was not judged, and for one that is no finding's
     note: str = ""  # why that is its status, where the verdict does not say
     instance: int = 0  # which of the finding's
+    stopped: bool = False  # work ended before its turn
 
 
 class Rechecker:

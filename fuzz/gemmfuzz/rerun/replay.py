@@ -15,8 +15,6 @@ from gemmharness.harness import Harness, Options, find_target
 from gemmharness.model import BadInput, Budget, Call, Stopped, Verdict, domain_of
 from gemmharness.targets import Spec
 
-STOPPED = "work stopped before this case and those after it"
-
 
 class Entry(NamedTuple):
     path: Path
@@ -62,8 +60,8 @@ def replay(
                     result = run_entry(harness, waiting[-1])
                     yield waiting.pop(), result
         except Stopped as stop:
-            skipped = Verdict("skipped", f"{STOPPED} ({stop})")
-            yield from ((entry, Recheck(entry.case, skipped)) for entry in reversed(waiting))
+            skipped = Verdict("skipped", f"work stopped before this case and those after it ({stop})")
+            yield from ((entry, Recheck(entry.case, skipped, stopped=True)) for entry in reversed(waiting))
 
 
 def run_entry(harness: Harness, entry: Entry) -> Recheck:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from gemmfuzz.findings.failure import Failure
 from gemmfuzz.rerun.algorithms import Variant, recommended, refit
 from gemmharness.harness import Harness
 from gemmharness.model import Call, Verdict
@@ -25,6 +26,12 @@ def run_again(
         return
     for case, launched in standing_for(harness, placed, kernels):
         yield Ran(case, (run or harness.run)(case), launched)
+
+
+def failure_of(harness: Harness, ran: Ran) -> Failure:
+    """As the side that failed ran it."""
+    case, side = ran.verdict.instead, ran.verdict.side
+    return Failure(case, ran.verdict, harness.focused(side).probe(case)) if case else Failure(*ran)
 
 
 def standing_for(harness: Harness, placed: Call, kernels: tuple[str, ...]) -> list[Variant]:

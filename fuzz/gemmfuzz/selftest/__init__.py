@@ -10,7 +10,6 @@ from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.findings.finding import Finding
 from gemmfuzz.generate import engines
 from gemmfuzz.repro import verify
-from gemmfuzz.repro.programs import NOT_RUN
 from gemmfuzz.selftest.kernels import PlantedKernel
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
@@ -95,5 +94,5 @@ def on_the_twin(finding: Finding, budget: Budget) -> str:
     if not verify.is_verified(program := verify.best(finding)):
         return ""
     with TemporaryDirectory(prefix="gemmfuzz-") as folder:
-        twin = replace(finding, target=build("correct", finding.target.device, Path(folder)))
+        twin = replace(finding, target=build("correct", finding.target.device.name, Path(folder)))
         return verify.run(program._replace(finding=twin), budget)

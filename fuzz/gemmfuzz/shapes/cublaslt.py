@@ -10,6 +10,7 @@ from gemmfuzz.shapes.draft import NO_SCALARS, NO_STRIDES, Draft, Logged, unsuppo
 from gemmfuzz.shapes.source import Reading, Source, without_pointers
 from gemmfuzz.shapes.text import Line
 from gemmharness.model import DTYPES, BadInput, shown
+from gemmharness.operators import blas
 from gemmharness.operators.gemm import EPILOGUES
 
 _TRACE = re.compile(r"\[trace\]\[\w*matmul\]")
@@ -66,9 +67,13 @@ def _parse(text: str) -> Logged:
     draft = Draft(order=d.order, batch=d.batch)
     draft.set_types(a.words["type"], b.words["type"], c.words["type"], d.words["type"], settings.get("computetype"))
     draft.transposes(settings)
-    scalars = {name: call[name] for name in SCALARS if call.get(name, "?") != "?"}  # as one in GPU memory is logged
+    scalars = {
+        name: call[name] for name in blas.NO_SCALARS if call.get(name, "?") != "?"
+    }  # as one in GPU memory is logged
     draft.scalars(scalars)
-    notes = [f"{x} is not recorded, so {value} stands for it" for x, value in SCALARS.items() if x not in scalars]
+    notes = [
+        f"{x} is not recorded, so {value} stands for it" for x, (value,) in blas.NO_SCALARS.items() if x not in scalars
+    ]
     draft.notes += notes if scalars else [NO_SCALARS]
     _set_shape(draft, a, b, c, d)
     apart = call.get("outofplace") == "1" or c.words["ld"] != d.words["ld"] or DTYPES[draft.types.out_dtype].is_fp8

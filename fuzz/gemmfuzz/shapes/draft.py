@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from gemmfuzz.shapes import names
-from gemmharness.model import DTYPES, BadInput, Types, shown, usual_compute
+from gemmharness.model import DTYPES, BadInput, Call, Types, shown, usual_compute
 from gemmharness.operators.blas import scalar_range
 from gemmharness.operators.gemm import DIMENSIONS, Case
 
@@ -18,7 +18,7 @@ _WHOLE = re.compile(r"([+-]?\d{1,19})(?:\.0*)?", re.ASCII)
 
 
 class Logged(NamedTuple):
-    case: Case
+    case: Call
     notes: tuple[str, ...] = ()
 
 

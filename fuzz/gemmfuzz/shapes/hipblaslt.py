@@ -4,24 +4,27 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gemmharness.model import DTYPES, INT32_MAX, MAX_INT, BadInput, Domain, Tensor, Types, column_major, plain
-from gemmharness.operators.gemm import MATRICES, Case
+from gemmharness.model import DTYPES, INT32_MAX, MAX_INT, BadInput, Domain, Matrix, Types, column_major, plain
+from gemmharness.operators.gemm import GEMM, MATRICES, Case
 
 # The cases that `generate` draws from. The writers take more.
 DOMAIN = Domain(
+    operator=GEMM,
     types=(
         *plain("f32", "f16", "bf16", "f64"),
         *(Types("f32", "f32", "tf32"), Types("f16", "f32", "f32"), Types("bf16", "f32", "f32")),
         *(Types("i8", "i32", "i32"), Types("e4m3", "f16", "f32"), Types("e4m3", "f32", "f32", "e5m2")),
         Types("e5m2", "bf16", "f32", "e4m3"),
     ),
-    transa=("N", "T"),
-    transb=("N", "T"),
     max_int=MAX_INT,
     max_batch=INT32_MAX,
     interleaves=False,
-    epilogues=("none", "bias", "relu", "relu_bias"),
-    separate_d=True,
+    takes={
+        "transa": ("N", "T"),
+        "transb": ("N", "T"),
+        "epilogue": ("none", "bias", "relu", "relu_bias"),
+        "separate_d": (False, True),
+    },
 )
 
 ARCHITECTURES = (
@@ -114,11 +117,11 @@ def _runs_on(types: Types, arch: str | None) -> bool:
     return not arch or (arch == _FNUZ and DTYPES[types.dtype].is_fp8) or bool(re.search(gpu_arch(types, None), arch))
 
 
-def _matrices(case: Case) -> tuple[Tensor, ...]:
+def _matrices(case: Case) -> tuple[Matrix, ...]:
     return (*case.operands[:3], case.output)
 
 
-def _elements(x: Tensor) -> int:
+def _elements(x: Matrix) -> int:
     """How many the tools allocate."""
     member = x.ld * x.columns
     if x.batch == 1 or not x.stride:
@@ -137,17 +140,19 @@ def _objections(case: Case) -> Iterator[str]:
         yield "an fp8 D with a wider C"
     if case.batch > INT32_MAX:
         yield "a batch past 2^31 - 1"
-    yield from (f"a stated buffer size ({field})" for field in STATED_SIZES if getattr(case, field) is not None)
+    yield from (
+        f"a stated buffer size ({field})" for field, x in case.fields().items() if "bytes" in field and x is not None
+    )
     for x in case.operands:
-        if getattr(case, f"step_{x.name}") is not None:
+        if x.is_view:
             yield f"a strided view, and {x.title} has a step"
         if x.offset:
             yield f"a base offset, and {x.title} has one"
         if x.elements and (x.batch - 1) * x.stride + (x.columns - 1) * x.ld + x.rows > _elements(x):
-            yield f"members of {x.title} that overlap so: they would allocate too little for them"
+            yield f"batch entries of {x.title} that overlap so: they would allocate too little for them"
     if case.batch > 1 and case.output.stride != case.tensor("c").stride:
         yield "a batch stride of D that is not C's: they take C's for both"
     if "bias" in case.epilogue and DTYPES[case.dtype].is_integer:
         yield "a bias on an integer product"
     if "bias" in case.epilogue and case.batch > 1 and case.stride_bias != 0:
-        yield "a bias for each member of a batch: they share one, which is a stride_bias of 0"
+        yield "a bias for each entry of a batch: they share one, which is a stride_bias of 0"

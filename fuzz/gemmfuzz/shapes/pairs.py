@@ -7,13 +7,14 @@ sweep that takes each plausible depth of the k loop in turn, simplest types firs
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from gemmfuzz.generate import draw_call, parts
 from gemmfuzz.generate.aim import draw_aim, make_room
 from gemmfuzz.generate.choices import Choices, one_in, pick
 from gemmfuzz.shapes import hipblaslt
 from gemmfuzz.space import boundaries as b
+from gemmfuzz.space.bands import case_bands
 from gemmfuzz.space.edit import move, reshape
 from gemmharness.model import Changes, Domain, change, round_up
 from gemmharness.operators.gemm import DIMENSIONS, MATRICES, Case
@@ -55,12 +56,12 @@ def pairs(choose: Choices, domain: Domain, memory: int) -> Iterator[BoundaryPair
 
 def _sweep(choose: Choices, domain: Domain, memory: int) -> Iterator[BoundaryPair]:
     for types in domain.types:
-        left = [(tile, *way) for tile in b.TILES for way in _ALONG_K if way[2] in getattr(domain, way[1])]
+        left = [(tile, *way) for tile in b.TILES for way in _ALONG_K if way[2] in domain.takes[way[1]]]
         while left:
             tile, field, key, transpose = left.pop(choose.integer(0, len(left) - 1))
             alignment = parts.alignment(choose)
-            changes: Changes = {"transa": domain.transa[0], "transb": domain.transb[0], key: transpose}
-            changes |= {"epilogue": domain.epilogues[0], "beta": pick(choose, (0, 0, 1)), "ldd": 1}
+            changes: Changes = {name: domain.takes[name][0] for name in ("transa", "transb", "epilogue")}
+            changes |= {key: transpose, "beta": pick(choose, (0, 0, 1)), "ldd": 1}
             changes |= {name: _several_tiles(choose, alignment) for name in "mn"} | types._asdict()
             case = change(Case(m=1, n=1, k=1), changes)
             if pair := _stepping(choose, case, Aim(field, b.TILE_STRIDE, b.EDGES[0], tile), alignment, memory):
@@ -77,7 +78,7 @@ def _drawn(choose: Choices, domain: Domain, memory: int, seen: set[Case]) -> Ite
 
 def _draw(choose: Choices, domain: Domain, memory: int) -> BoundaryPair | None:
     alignment = parts.alignment(choose)
-    case = draw_call(choose, domain, alignment)
+    case = cast(Case, draw_call(choose, domain, alignment))
     case = reshape(case, {field: max(getattr(case, field), 1) for field in DIMENSIONS} | {"alpha": case.alpha or 1})
     case = change(case, parts.layout(choose, case, domain, alignment) | {f"offset_{name}": 0 for name in MATRICES})
     axis, product, edge, tile = draw_aim(choose, case)
@@ -127,7 +128,7 @@ def _solved(case: Case, aim: Aim, alignment: int, memory: int) -> BoundaryPair |
     on, below = case.axis(aim.axis), control.axis(aim.axis)
     if not (on and below and product.of(below, tile) < edge.count(on) <= product.of(on, tile)):
         return None
-    if hipblaslt.objection(case) or hipblaslt.objection(control) or not b.case_bands(case):
+    if hipblaslt.objection(case) or hipblaslt.objection(control) or not case_bands(case):
         return None
     return BoundaryPair(case, control, field, product.spell(on, tile), edge)
 

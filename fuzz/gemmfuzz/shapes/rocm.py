@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from gemmfuzz.shapes import names
 from gemmfuzz.shapes.draft import NO_STRIDES, Draft, Logged, unsupported, whole
 from gemmharness.model import DTYPES, BadInput, shown
-from gemmharness.operators import blas
-from gemmharness.operators.gemm import DIMENSIONS, MATRICES
+from gemmharness.operators.gemm import DIMENSIONS, MATRICES, stored_sizes
 
 Arguments = Mapping[str, str]
 
@@ -146,7 +145,7 @@ def _set_strides(draft: Draft, arguments: Arguments, rocblas: re.Match[str] | No
 def _raise_strides(draft: Draft, *, any_stride: bool) -> None:
     fields = draft.fields
     for name in MATRICES:
-        rows, columns = blas.stored_shape(fields, name)
+        rows, columns = (fields[size] for size in stored_sizes(fields, name))
         ld, stride = f"ld{name}", f"stride_{name}"
         if 0 <= fields.get(ld, -1) < max(rows, 1):
             fields[ld] = max(rows, 1)

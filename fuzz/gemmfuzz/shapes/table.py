@@ -10,9 +10,9 @@ from gemmfuzz.shapes.draft import Draft, Logged, unsupported
 from gemmfuzz.shapes.source import Aside, Reading, Source
 from gemmfuzz.shapes.text import Line
 from gemmharness.model import BadInput, shown
-from gemmharness.operators.gemm import DIMENSIONS, MATRICES
+from gemmharness.operators.gemm import DIMENSIONS, GEMM, MATRICES
 
-_NUMBERS = (*DIMENSIONS, "batch", *(field for name in MATRICES for field in OWN_FIELDS[name]))
+_NUMBERS = (*DIMENSIONS, "batch", *(field for name in MATRICES for field in GEMM.layouts[name]))
 _ALIASES = {
     **{name: f"size{name} {name}size dim{name} {name}dim" for name in DIMENSIONS},
     **{f"trans{name}": f"transpose{name} op{name} t{name} {name}trans {name}t" for name in "ab"},

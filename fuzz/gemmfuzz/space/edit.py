@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from gemmharness.model import Axis, Call, Changes, Tensor, Types, ceil_div, change, packed
+from gemmharness.model import AnyCall, Axis, Call, Changes, Tensor, Types, ceil_div, change, packed
 
 ALIGNMENT = 64  # strides that agree modulo this many elements are in the same alignment class
 FEW_OUTPUTS = 4  # that a wrong sum may equal the right one in all of them
@@ -29,7 +29,7 @@ def value_of(case: Call, field: str) -> int:
     return value
 
 
-def reshape(case: Call, changes: Changes, *, hold: bool = False) -> Call:
+def reshape(case: AnyCall, changes: Changes, *, hold: bool = False) -> AnyCall:
     """Changes sizes, transposes or strides. Padding follows the widths; a large stride stays, as all do with `hold`."""
     fields = case.fields() | changes
     for axis in case.axes:  # a tensor's ld comes before its batch stride
@@ -42,7 +42,7 @@ def reshape(case: Call, changes: Changes, *, hold: bool = False) -> Call:
     return change(case, fields)
 
 
-def move(case: Call, field: str, stride: int) -> Call:
+def move(case: AnyCall, field: str, stride: int) -> AnyCall:
     """Sets one ld or batch stride, without its sign."""
     axis = case.axis(field)
     return reshape(case, axis.at(stride)) if axis else case

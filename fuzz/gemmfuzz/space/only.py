@@ -26,7 +26,7 @@ def parse(clauses: Iterable[str]) -> dict[str, list[str]]:
         if key not in _CHOICES:
             raise unknown("--only key", key, _CHOICES)
         for value in listed.split(","):
-            name = casefile.spelt(key, value)
+            name = casefile.normal_name(key, value)
             if (key, name) == ("dtype", "tf32"):
                 raise BadInput("tf32 is a compute type: use --only compute=tf32")
             if name not in _CHOICES[key]:

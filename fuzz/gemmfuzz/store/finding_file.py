@@ -12,7 +12,7 @@ from gemmfuzz.findings.finding import Finding, Instance
 from gemmfuzz.store import format1
 from gemmharness.model import FAILURES, BadInput, Call, Interface, shown, unknown
 from gemmharness.operators import casefile
-from gemmharness.targets import Spec
+from gemmharness.targets import KINDS, Spec
 from gemmharness.user import declaration
 from gemmharness.user.declaration import ARRAYS
 from gemmharness.user.spec import user_file

@@ -17,6 +17,7 @@ from msgspec import Struct
 
 from gemmfuzz.space.bands import Band, place_of
 from gemmfuzz.store import files, format1
+from gemmfuzz.store.finding_file import version
 from gemmharness.model import (
     MAX_INT,
     BadInput,

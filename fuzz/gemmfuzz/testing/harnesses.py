@@ -6,16 +6,16 @@ import sys
 from functools import lru_cache
 
 from gemmfuzz.testing import Target
-from gemmharness import targets
-from gemmharness.harness import Harness
+from gemmharness.harness import Harness, find_target
 from gemmharness.model import BadInput, Budget, shown
 from gemmharness.targets import Spec
 from gemmharness.user import loading
 from gemmharness.user.declaration import ATTRIBUTE
+from gemmharness.user.spec import UserSpec
 
 _KEPT = 2  # each may hold half of what was free on its GPU
 _open: dict[Spec, Harness] = {}  # the last used comes last
-_parse = lru_cache(targets.parse)
+_parse = lru_cache(find_target)
 
 
 def harness_for(target: Target) -> Harness:
@@ -40,4 +40,4 @@ def _spec(target: Target) -> Spec:
     name = next((name for name, value in scope.items() if value is target), None)
     if not name or not str(path := scope.get("__file__")).endswith(".py"):
         raise BadInput("a worker imports its target, so that must be defined at the top level of a .py file")
-    return Spec(targets.USER, os.path.abspath(str(path)), name, declared.interface.device)
+    return UserSpec("python", os.path.abspath(str(path)), name, declared.interface.device)

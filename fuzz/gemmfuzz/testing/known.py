@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.space.family import family
 from gemmfuzz.store import corpus
-from gemmfuzz.triage.bugs import Bug
+from gemmfuzz.triage.bugs import Bug, belongs_to
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
 from gemmharness.model import BadInput, Call
@@ -17,7 +17,7 @@ def corpus_for(spec: Spec, given: Path | None) -> Path | None:
     """The one given; or else the usual one, in this folder or beside the target's file."""
     if given and not given.is_dir():
         raise BadInput(f"no corpus at {str(given)!r}")
-    folders = [Path.cwd(), *([Path(spec.argument).parent] if spec.is_user else [])]
+    folders = filter(None, (Path.cwd(), spec.folder))
     return given or next((each / corpus.DEFAULT for each in folders if (each / corpus.DEFAULT).is_dir()), None)
 
 
@@ -26,14 +26,14 @@ class Known:
 
     def __init__(self, harness: Harness, root: Path) -> None:
         self._harness, self._scratch = harness, TemporaryDirectory(prefix="gemmfuzz-")
-        marked = (path for path, finding in corpus.findings_in(root) if finding.known)
+        marked = (path for path, finding in corpus.findings_in(root) if finding.known and belongs_to(finding, harness))
         copy = corpus.scratch_corpus(marked, Path(self._scratch.name))
-        self._triage = Triage(harness, copy, lambda bug: None, verifies=False)
+        self._triage = Triage(harness, copy, lambda bug: None, borrows=True)
         self._triage.recheck_corpus()
 
     def would_crash(self, placed: Call) -> Bug | None:
         """On a GPU, where that is costly, a case is not launched only to meet a known crash."""
-        if self._harness.spec.device != "cuda" or not self._triage.conditions:
+        if not self._harness.spec.device.costly_faults or not self._triage.conditions:
             return None
         name = family(self._harness.probe(placed))
         known = next((each for each in self._triage.conditions if each.avoids(placed, name)), None)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
-from gemmharness.model import Call, Matrix, Observation, Tensor
+from gemmharness.model import Call, Matrix, Observation
 from gemmharness.process.status import Status
 
 if TYPE_CHECKING:  # the command line reads this module, and need not wait for NumPy
@@ -67,7 +67,7 @@ class Buffers(Protocol):
     def write(self, operand: Matrix, numbers: "NDArray[Any]") -> None:
         """Returns once they are in place."""
 
-    def read(self, operand: Tensor) -> bytes: ...
+    def read(self, operand: Matrix) -> bytes: ...
 
 
 class Backend(Protocol):

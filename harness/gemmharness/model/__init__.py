@@ -2,7 +2,7 @@
 
 from gemmharness.model.algo import NO_ALGO, Algo
 from gemmharness.model.budget import DEFAULT_MAX_FAULTS, Budget, Stopped
-from gemmharness.model.call import DERIVED, MAX_INT, MAX_REPEATS, Call, change, column_major, least_call
+from gemmharness.model.call import DERIVED, MAX_INT, MAX_REPEATS, AnyCall, Call, change, column_major, least_call
 from gemmharness.model.description import Description, Form, Interface, Makes, entry_points
 from gemmharness.model.device import DEVICES, GPU, HOST, Device
 from gemmharness.model.domain import INT32_MAX, Domain, Domains, domain_of, is_packed, objection
@@ -54,15 +54,15 @@ from gemmharness.model.verdict import FAILURES, ONLY_TARGET, PASS, Side, Verdict
 from gemmharness.model.words import count, listed
 
 __all__ = [  # noqa: RUF022
-    "Algo", "Axis", "BANDS", "BadInput", "Budget", "COMPUTES", "Call", "CannotTest", "Changes", "DEFAULT_MAX_FAULTS",
-    "DERIVED", "DEVICES", "DTYPES", "DType", "Departure", "Description", "Device", "Dim", "Domain", "Domains",
-    "FAILURES", "Fault", "Fields", "Form", "GIB", "GPU", "GUARDS", "GUARD_REGION", "HOST", "HarnessError", "INT32_MAX",
-    "Interface", "KEPT_ALIGNMENT", "KIB", "LINE", "Location", "MAX_INT", "MAX_REPEATS", "MIB", "Makes", "Matrix",
-    "Measurement", "Mismatch", "NO_ALGO", "ONLY_TARGET", "Observation", "Operator", "OutOfReach", "PAGE_ALIGNMENT",
-    "PASS", "Parameter", "Placement", "Product", "Refused", "Restatement", "Role", "Rule", "Runs", "SIDES", "Side",
-    "Skipped", "Slot", "Stopped", "Stray", "TIB", "TargetFault", "Tensor", "Trace", "Types", "Verdict", "WRONG_SHAPE",
-    "back_from_end", "ceil_div", "change", "column_major", "count", "domain_of", "entry_points", "extent",
-    "fault_words", "gather", "is_packed", "is_small", "judge", "least_call", "listed", "locate", "objection", "packed",
-    "past_a_line", "plain", "printable", "round_up", "rounds", "show_bytes", "shown", "skew", "title", "type_rank",
-    "unknown", "usual_compute",
+    "Algo", "AnyCall", "Axis", "BANDS", "BadInput", "Budget", "COMPUTES", "Call", "CannotTest", "Changes",
+    "DEFAULT_MAX_FAULTS", "DERIVED", "DEVICES", "DTYPES", "DType", "Departure", "Description", "Device", "Dim",
+    "Domain", "Domains", "FAILURES", "Fault", "Fields", "Form", "GIB", "GPU", "GUARDS", "GUARD_REGION", "HOST",
+    "HarnessError", "INT32_MAX", "Interface", "KEPT_ALIGNMENT", "KIB", "LINE", "Location", "MAX_INT", "MAX_REPEATS",
+    "MIB", "Makes", "Matrix", "Measurement", "Mismatch", "NO_ALGO", "ONLY_TARGET", "Observation", "Operator",
+    "OutOfReach", "PAGE_ALIGNMENT", "PASS", "Parameter", "Placement", "Product", "Refused", "Restatement", "Role",
+    "Rule", "Runs", "SIDES", "Side", "Skipped", "Slot", "Stopped", "Stray", "TIB", "TargetFault", "Tensor", "Trace",
+    "Types", "Verdict", "WRONG_SHAPE", "back_from_end", "ceil_div", "change", "column_major", "count", "domain_of",
+    "entry_points", "extent", "fault_words", "gather", "is_packed", "is_small", "judge", "least_call", "listed",
+    "locate", "objection", "packed", "past_a_line", "plain", "printable", "round_up", "rounds", "show_bytes", "shown",
+    "skew", "title", "type_rank", "unknown", "usual_compute",
 ]  # fmt: skip

@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Collection
 from functools import cache, cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 from gemmharness.model.algo import NO_ALGO, Algo
 from gemmharness.model.dtypes import COMPUTES, DTYPES, Types, usual_compute
@@ -188,15 +188,18 @@ class Call:
                 raise BadInput("dtype_b may differ from dtype only where both are fp8 types")
 
 
-def change(call: Call, changes: Fields) -> Call:
+AnyCall = TypeVar("AnyCall", bound=Call)
+
+
+def change(call: AnyCall, changes: Fields) -> AnyCall:
     """`but`, and then the least repair that makes a legal call."""
     fields = call.fields() | dict(changes)
     call.operator.repair(fields)
     return type(call)(**fields)
 
 
-def column_major(call: Call) -> Call:
-    return call if call.order == "col" else call.operator.mirrored(call)
+def column_major(call: AnyCall) -> AnyCall:
+    return call if call.order == "col" else cast(AnyCall, call.operator.mirrored(call))
 
 
 @cache

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from gemmharness.model.call import Call
 from gemmharness.model.observation import Observation
 
 FAILURES = ("wrong-result", "stray-write", "input-changed", "fault", "hang")
@@ -25,6 +26,7 @@ class Verdict:
     observation: Observation = field(default_factory=Observation)
     fatal: bool = False  # it cost the worker
     side: Side = ONLY_TARGET
+    instead: Call | None = None  # the case as OLD ran it, whose algorithms may have other numbers
 
     @property
     def failed(self) -> bool:

@@ -50,7 +50,7 @@ def check_format(data: dict[str, Any]) -> None:
         raise BadInput(f"format is {shown(version)}, but this gemmfuzz reads format {FORMAT}")
 
 
-def spelt(key: str, text: str) -> str:
+def normal_name(key: str, text: str) -> str:
     """A name as a call holds it, in whichever case a user wrote it."""
     return text.strip().upper() if key.startswith("trans") else text.strip().lower()
 
@@ -63,7 +63,7 @@ def _value(operator: Operator, key: str, value: object) -> Any:
     if key == "placement":
         return _placement(value)
     is_a_name = key in Types._fields or isinstance(operator.call.defaults[key], str)
-    return spelt(key, value) if is_a_name and isinstance(value, str) else _whole(value)
+    return normal_name(key, value) if is_a_name and isinstance(value, str) else _whole(value)
 
 
 def _whole(value: object) -> object:

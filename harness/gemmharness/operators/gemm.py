@@ -212,6 +212,12 @@ def _d_as_c(case: Call) -> Call:
     return change(case, {c: getattr(case, d) for d, c in _D_AS_C.items()} | {"ldd": None, "placement": placement})
 
 
+def stored_sizes(fields: Fields, name: str) -> tuple[str, ...]:
+    """Those that give a matrix's stored rows and columns."""
+    is_turned = name != "aux" and (fields.get(f"trans{name}", "N") == "N") != (fields["order"] == "col")
+    return _SHAPES[name][:: -1 if is_turned else 1]
+
+
 def _types(fields: Fields) -> Types:
     return Types(fields["dtype"], fields["out_dtype"], fields["compute"], fields["dtype_b"])
 
@@ -219,8 +225,7 @@ def _types(fields: Fields) -> Types:
 def _matrix(fields: Fields, name: str) -> Matrix:
     """The auxiliary output is ReLU's mask: a bit for each output, lowest first, in columns of whole 128-bit words."""
     trans, step, slot = fields.get(f"trans{name}", "N"), fields.get(f"step_{name}"), Slot[name.upper()]
-    outer = int(name == "aux" or (trans == "N") == (fields["order"] == "col"))
-    rows, columns = _SHAPES[name][:: 1 if outer else -1]
+    rows, columns = stored_sizes(fields, name)
     length = fields[rows] if rows else ceil_div(fields["m"], 8 * VECTOR) * VECTOR
     dims = (
         (rows, length, f"step_{name}" if rows else "", 1 if step is None else step, "step"),
@@ -235,7 +240,7 @@ def _matrix(fields: Fields, name: str) -> Matrix:
         dtype, is_output = "u8" if name == "aux" else fields["out_dtype"], True
     return blas.matrix(
         name, slot, "output" if is_output else "input", dtype, dims, fields.get(f"offset_{name}", 0),
-        is_view=step is not None, alias="c" if name == "d" else "", outer=outer,
+        is_view=step is not None, alias="c" if name == "d" else "", outer=int(columns == _SHAPES[name][1]),
         conjugate=trans == "C" and DTYPES[dtype].kind == "complex",
     )  # fmt: skip
 

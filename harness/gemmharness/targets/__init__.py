@@ -3,7 +3,6 @@
 import importlib
 import os
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import takewhile
@@ -81,7 +80,7 @@ class Spec:
         """The slow imports that all its workers can share."""
         return ["torch"] if self.name == "torch" else []
 
-    def load(self, status: Status) -> "Target[Any]":
+    def load(self, status: Status | None = None) -> "Target[Any]":
         module, function = KINDS[self.name].loader.split(":")
         target: Target[Any] = getattr(importlib.import_module(f"{__name__}.{module}"), function)(self.argument)
         return target

@@ -6,21 +6,32 @@ import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cache, partial
-from typing import Generic, TypeVar
+from typing import Generic
 
 from gemmharness.backends import cuda
 from gemmharness.backends.base import Backend
-from gemmharness.model import NO_ALGO, Algo, BadInput, Call, Domain, DType, Form, Interface, Makes, Trace
-from gemmharness.operators.gemm import GEMM, Case
+from gemmharness.model import (
+    NO_ALGO,
+    Algo,
+    AnyCall,
+    BadInput,
+    Domain,
+    DType,
+    Form,
+    Interface,
+    Makes,
+    Trace,
+    column_major,
+)
+from gemmharness.operators.gemm import Case
 
 Pointers = Mapping[str, int]  # the address of each operand's first element, by name
 
-C = TypeVar("C", bound=Call)
 _STRUCT_CODES = {"f16": "e", "f32": "f", "f64": "d", "i32": "i"}
 
 
-class Target(ABC, Generic[C]):
-    """`C` is the kind of call that it takes."""
+class Target(ABC, Generic[AnyCall]):
+    """`AnyCall` is the kind of call that it takes."""
 
     backend: Backend
     names_kernels = False  # its calls can be captured
@@ -41,14 +52,14 @@ class Target(ABC, Generic[C]):
     def versions(self) -> dict[str, str]: ...
 
     @abstractmethod
-    def call(self, case: C, pointers: Pointers) -> None:
+    def call(self, case: AnyCall, pointers: Pointers) -> None:
         """May raise Refused, Skipped or TargetFault."""
 
-    def bind(self, case: C, pointers: Pointers) -> Callable[[], None]:
+    def bind(self, case: AnyCall, pointers: Pointers) -> Callable[[], None]:
         """`call`, ready to be called several times in a row."""
         return partial(self.call, case, pointers)
 
-    def algorithms(self, case: C, pointers: Pointers, exactly: bool) -> list[Algo]:
+    def algorithms(self, case: AnyCall, pointers: Pointers, exactly: bool) -> list[Algo]:
         """Configurations that can compute the case, each with the workspace that it needs. Reads no memory.
 
         If `case.algo` has no `id`, these are all that the library recommends. Otherwise it is at most one: that very
@@ -56,16 +67,16 @@ class Target(ABC, Generic[C]):
         """
         return [case.algo]
 
-    def recommends(self, case: C, pointers: Pointers) -> int | None:
+    def recommends(self, case: AnyCall, pointers: Pointers) -> int | None:
         """If the library itself would offer the case's configuration: under which limit on the workspace, or 0."""
         offered = self.algorithms(case.configured(NO_ALGO), pointers, True)
         return 0 if any(each in offered for each in self.algorithms(case, pointers, True)) else None
 
-    def workspace(self, case: C) -> int:
+    def workspace(self, case: AnyCall) -> int:
         """The bytes that a user's function needs."""
         return 0
 
-    def trace(self, case: C) -> Trace:
+    def trace(self, case: AnyCall) -> Trace:
         """Of a user's function, for a case that has just run."""
         return Trace((), None)
 
@@ -82,7 +93,7 @@ def open_backend(device: str) -> Backend:
 
 def by_columns(case: Case, pointers: Pointers) -> tuple[Case, Pointers]:
     """The same call for an interface that knows only column-major matrices."""
-    turned = case if case.order == "col" else GEMM.mirrored(case)
+    turned = column_major(case)
     return (case, pointers) if turned is case else (turned, {**pointers, "a": pointers["b"], "b": pointers["a"]})
 
 

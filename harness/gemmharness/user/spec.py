@@ -56,9 +56,10 @@ class UserSpec(Spec):
                 return [x for x in ("torch", "triton") if re.search(rf"^(import|from) {x}\b", text, re.MULTILINE)]
         return []
 
-    def load(self, status: Status) -> "Target[Any]":
+    def load(self, status: Status | None = None) -> "Target[Any]":
         from gemmharness.user.target import UserTarget  # which only a worker needs
 
+        assert status
         return UserTarget(self.argument, self.function, self.on, status)
 
     def surveyed(self) -> "UserSpec":

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from typing import NamedTuple
 
-from gemmharness.model import Budget, Call, CannotTest, Domain, Domains, HarnessError
+from gemmharness.model import Budget, Call, CannotTest, Domains, HarnessError
 from gemmharness.process.child import Child, Died
 
 NAMES = ("hypothesis", "atheris")
