@@ -1,4 +1,4 @@
-"""The rate of a whole campaign, counting only launches that are distinct in their case or their algorithm.
+"""The rate of a whole campaign, which with one worker counts only launches that differ in their case or algorithm.
 
 python benchmarks/campaigns.py cublaslt --corpus DIR --workers 8 --seconds 60
 
@@ -7,6 +7,7 @@ With a corpus that an earlier run has filled, that run's bugs are known from the
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest import mock
 
 import click
 
@@ -14,6 +15,7 @@ from gemmfuzz.campaign import Campaign
 from gemmfuzz.campaign.nodes import Rig
 from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.campaign.state import Progress
+from gemmfuzz.campaign.tally import Tally
 from gemmfuzz.cli.options import DURATION, PATH, SIZE
 from gemmfuzz.generate import engines
 from gemmfuzz.remote import open_nodes
@@ -22,7 +24,7 @@ from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness import targets
 from gemmharness.harness import Options, find_target
-from gemmharness.model import DEFAULT_MAX_FAULTS, Budget
+from gemmharness.model import DEFAULT_MAX_FAULTS, Budget, Call, Verdict
 
 _WINDOW = 10
 
@@ -45,6 +47,12 @@ def rate(
                 )
             marks.append(now)
 
+    seen, count = set[int](), Tally.count
+
+    def counting(tally: Tally, case: Call, verdict: Verdict) -> None:
+        seen.update([hash(case)] if verdict.passed or verdict.failed else [])
+        count(tally, case, verdict)
+
     with (
         TemporaryDirectory() as scratch,
         open_nodes(Rig((spec,), options), budget, workers, (), None) as (harness, nodes),
@@ -53,15 +61,17 @@ def rate(
         triage = Triage(harness, corpus, lambda x: print(f"  {x.status}: {x.finding.title}", flush=True), borrows=True)
         plan = Plan(domain, engines.select("both"), seed, seconds=seconds)
         campaign = Campaign(harness, corpus, triage, plan, nodes, aside=Rig((spec,), options))
-        campaign.run(tick)
+        with mock.patch.object(Tally, "count", counting):
+            campaign.run(tick)
     tally = campaign.tally
+    distinct = len(seen) / tally.cases if seen else 1  # other processes' cases are not seen here
     print(
         f"  {tally.cases:,} cases; not checked: {dict(tally.unchecked)}; "
         f"{len(triage.flaky)} not confirmed; stopped on {tally.stop_reason}"
     )
     if len(marks) < 3:
         raise click.ClickException(f"the campaign must search for over {2 * _WINDOW} s")
-    return _between(marks[1], marks[-1]) * distinct / tally.cases
+    return _between(marks[1], marks[-1]) * distinct
 
 
 def _between(earlier: Progress, later: Progress) -> float:
@@ -85,7 +95,7 @@ def main(
 ) -> None:  # fmt: skip
     options, budget = Options(memory=memory, timeout=timeout), Budget(deadline, max_faults)
     measured = rate(find_target(target), corpus, workers, seconds, options, budget, clauses, seed)
-    print(f"{measured:,.0f} distinct checked launches a second")
+    print(f"{measured:,.0f} {'distinct ' if workers == 1 else ''}checked launches a second")
 
 
 if __name__ == "__main__":

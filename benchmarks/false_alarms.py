@@ -15,8 +15,8 @@ from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.cli.options import SIZE
 from gemmfuzz.generate import engines
 from gemmfuzz.selftest.kernels import KERNELS, PlantedKernel
+from gemmfuzz.store import finding_file
 from gemmfuzz.store.corpus import Corpus
-from gemmfuzz.store.format1 import finding
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
 from gemmharness.model import Budget
@@ -33,7 +33,7 @@ def search(
         Harness(build(kernel.function, device, Path(folder)), Options(memory=memory), Budget(max_faults=5)) as harness,
     ):
         corpus = Corpus(Path(folder))
-        triage = Triage(harness, corpus, lambda bug: print(bug.finding_file.to_json(finding)))
+        triage = Triage(harness, corpus, lambda bug: print(finding_file.to_json(bug.finding)))
         plan = Plan(harness.description.domains, engines.select("both"), seed, seconds=seconds, cases=cases)
         campaign = Campaign(harness, corpus, triage, plan)
         campaign.run()

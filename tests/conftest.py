@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -41,7 +42,7 @@ def _compile_once(tmp_path_factory):
         spec = built(function, on, source, os.environ.get("CC"))
         path = folder / Path(spec.argument).name
         path.unlink(missing_ok=True)  # as a linker does, for a worker may have it mapped
-        return spec._replace(argument=str(shutil.copy(spec.argument, path)))
+        return replace(spec, argument=str(shutil.copy(spec.argument, path)))
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(planted_build, "build", copy)

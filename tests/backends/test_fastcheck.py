@@ -37,7 +37,7 @@ needs_a_watch = pytest.mark.skipif(not dirty.works(), reason="needs PAGEMAP_SCAN
 
 def drawn(seed):
     """With views, overlaps and broadcasts, which `any_case` lacks."""
-    return draw_case(RandomChoices(seed), DOMAIN)
+    return draw_case(RandomChoices(seed), [DOMAIN])
 
 
 cases = any_case() | any_case(st.integers(1, 3), st.integers(0, 9000)) | st.integers(0, 1 << 32).map(drawn)

@@ -13,6 +13,7 @@ from gemmfuzz.selftest.kernels import KERNELS
 from gemmfuzz.store import files
 from gemmharness.harness import Harness, Options, find_target
 from gemmharness.model import GIB, Budget, Form, Placement, change
+from gemmharness.operators.blas import BETA
 from gemmharness.operators.gemm import EPILOGUES, Case
 from gemmharness.targets import Spec
 from repro.test_repro import ODD, on, said
@@ -37,7 +38,7 @@ def test_a_campaign_finds_the_origin_fault():
 def test_each_type_of_each_target_is_checked(name):
     with Harness(find_target(name), Options(memory=2 * GIB)) as harness:
         domain = harness.description.domains[0]
-        base = Case(m=64, n=48, k=80, transa="T", lda=96, batch=2, stride_b=1 << 20, beta=int(bool(domain.scalars)))
+        base = Case(m=64, n=48, k=80, transa="T", lda=96, batch=2, stride_b=1 << 20, beta=int(1 in domain.values(BETA)))
         kinds = {
             (str(types), seed): harness.run(change(base, types._asdict() | {"seed": seed})).kind
             for types in domain.types

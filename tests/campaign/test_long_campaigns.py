@@ -25,16 +25,19 @@ from gemmfuzz.campaign.state import Progress
 from gemmfuzz.cli.status import Meter
 from gemmfuzz.findings.conditions import Conditions
 from gemmfuzz.findings.failure import Failure
+from gemmfuzz.findings.symptom import HANG
 from gemmfuzz.findings.triggers import Bound, Config, Layout, Setting, Tail, Tiles, Type
 from gemmfuzz.generate import coverage, engines
 from gemmfuzz.shrink.threshold import Threshold
 from gemmfuzz.space.region import Region
+from gemmfuzz.space.traits import Trait
 from gemmfuzz.store import files
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
 from gemmharness.model import MIB, Verdict
 from gemmharness.operators.gemm import Case
+from records import records_in
 
 CRASH = "if (g.lda >= 1 << 28 && last) touch(g.a - (1LL << 35)); right(g, i, j);"
 
@@ -137,8 +140,8 @@ def test_a_cover_loses_no_feature_and_keeps_no_needless_case(cases):
 
 
 CONDITIONS = Conditions(
-    "gemv", "hang", frozenset({"split-K"}), (1, 2, 3, 1), frozenset({("b", "end")}), Region("a", False, True, 8, 32),
-    True, False, ("beta",),
+    "gemm", "gemv", HANG, frozenset({Trait("split_k")}), (1, 2, 3, 1), Region("a", False, True, 8, 32),
+    True, False, ("beta",), {"b": "end"},
 )  # fmt: skip
 
 

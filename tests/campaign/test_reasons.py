@@ -1,6 +1,5 @@
 from gemmfuzz.campaign.reasons import Reasons
 from gemmfuzz.campaign.tally import Tally
-from gemmfuzz.campaign.tally import Tally as DiffTally
 from gemmharness.model import Verdict
 from gemmharness.operators.gemm import Case
 
@@ -9,14 +8,12 @@ SKIPS = [Verdict("skipped", why) for why in ("rare", "rare", "needs 1.5 GiB", "n
 
 
 def test_a_rare_reason_that_comes_first_does_not_hide_the_commonest():
-    whole, compared = Tally(), DiffTally()
+    whole = Tally()
     for verdict in SKIPS:
         part = Tally()
         part.count(CASE, verdict)
         whole.add(part)
-        compared.count(Offer(CASE), None, verdict)
     assert whole.reasons.commonest("skipped") == ("needs 1.5 GiB", 3)
-    assert compared.reasons["skipped"].endswith(": needs 1.5 GiB")
 
 
 def test_verdicts_and_lines_of_source_are_counted_apart():

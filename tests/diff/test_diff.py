@@ -15,13 +15,16 @@ from gemmfuzz.cli import diff_junit
 from gemmfuzz.diff import common, distance
 from gemmfuzz.diff.bits import Bits
 from gemmfuzz.diff.comparison import Comparison
+from gemmfuzz.diff.pair import PairRig
+from gemmfuzz.generate import draw_case
+from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.results.junit import Suite
 from gemmfuzz.store import files
 from gemmfuzz.store.corpus import Corpus
 from gemmharness.backends.cpu import memory, real
 from gemmharness.harness import Harness, Options
 from gemmharness.model import DTYPES, GIB, MIB, Budget, CannotTest, Domain, Placement, Rule, change, plain
-from gemmharness.operators.gemm import Case
+from gemmharness.operators.gemm import GEMM, Case
 from gemmharness.targets import Spec, planted, planted_build
 
 RIGHT = "right(g, i, j);"
@@ -247,19 +250,25 @@ def test_ulps_count_the_numbers_between_two_outputs(dtype):
 
 
 def test_drawn_cases_suit_both_targets():
-    narrow = Domain(types=plain("f16", "f64", "u8"), max_batch=3, scalars=(), rules={"f16": Rule(elements=4)})
+    narrow = Domain(
+        operator=GEMM,
+        types=plain("f16", "f64", "u8"),
+        max_batch=3,
+        takes=NO_SCALARS,
+        rules=(Rule({"dtype": ("f16",)}, tensors="abc", elements=4),),
+    )
     for pair in ((narrow, planted.DOMAIN), (planted.DOMAIN, narrow)):
-        offers = drawn(common.domain(*pair), 1)
-        cases = [next(offers).case for _ in range(200)]
+        domains, choose = common.shared(pair[:1], pair[1:]), RandomChoices(1)
+        cases = [draw_case(choose, domains) for _ in range(200)]
         assert {each.objection(case) for each in pair for case in cases} == {None}
         assert {case.dtype for case in cases} == {"f16", "f64"}
     with pytest.raises(CannotTest, match="no type in common"):
-        common.domain(narrow, Domain(types=plain("f32")))
+        common.shared([narrow], [Domain(operator=GEMM, types=plain("f32"))])
 
 
 def test_the_targets_share_the_memory():
-    with common.harnesses(Spec("demo"), Spec("numpy"), Options(memory=300 * MIB), Budget()) as both:
-        assert [each.admission.memory for each in both] == [150 * MIB] * 2
+    with PairRig((Spec("demo"), Spec("numpy")), Options(memory=300 * MIB)).build(Budget()) as pair:
+        assert [each.admission.memory for each in (pair.old, pair.new)] == [150 * MIB] * 2
 
 
 @pytest.mark.parametrize(

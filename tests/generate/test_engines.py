@@ -8,7 +8,7 @@ from gemmfuzz.generate import coverage, engines
 from gemmfuzz.generate.engines import Brief, Engine
 from gemmharness.model import Budget, CannotTest, Domain, plain
 from gemmharness.operators import casefile
-from gemmharness.operators.gemm import Case
+from gemmharness.operators.gemm import GEMM, Case
 
 needs_atheris = pytest.mark.skipif(not find_spec("atheris"), reason=engines.NO_ATHERIS)
 ENGINES = ["hypothesis", pytest.param("atheris", marks=needs_atheris)]
@@ -16,7 +16,9 @@ ENGINES = ["hypothesis", pytest.param("atheris", marks=needs_atheris)]
 
 def offered(name, count, features, seed=0, corpus=()):
     cases = []
-    with closing(Engine(name, Brief(Domain(types=plain("f32", "f64", "f16", "bf16")), seed, corpus))) as engine:
+    with closing(
+        Engine(name, Brief([Domain(operator=GEMM, types=plain("f32", "f64", "f16", "bf16"))], seed, corpus))
+    ) as engine:
         for _ in range(count):
             cases.append(engine.next_case(Budget()))
             engine.credit(features(cases[-1]))

@@ -16,31 +16,33 @@ from gemmfuzz.space.edit import reshape
 from gemmfuzz.space.family import family
 from gemmfuzz.space.traits import traits
 from gemmharness.guard.gpu import GpuAdmission
-from gemmharness.model import INT32_MAX, BadInput, Domain, Placement, Rule, Types, plain
+from gemmharness.model import GPU, HOST, INT32_MAX, BadInput, Domain, Placement, Types, plain
 from gemmharness.operators.blas import ORDERS
-from gemmharness.operators.gemm import Case
+from gemmharness.operators.gemm import EPILOGUES, GEMM, Case
 from gemmharness.targets import cublaslt
 from gemmharness.targets.planted import DOMAIN
 from strategies import any_case
 
-FP8 = Rule(bytes=16, whole_rows=True, tn_only=True)
-INT8 = Rule(elements=4, whole_rows=True, tn_only=True, binary_scalars=True, no_epilogue=("i32",))
-RULED = replace(DOMAIN, views="none", orders=ORDERS, rules={"e4m3": FP8, "e5m2": FP8, "i8": INT8})
+RULED = replace(DOMAIN, views="none", takes=cublaslt.TAKES, rules=cublaslt.RULES)
 DOMAINS = {
     "everything": DOMAIN,
     "ruled": RULED,
-    "blas": Domain(types=plain("f32", "c128"), orders=ORDERS, max_batch=INT32_MAX, interleaves=False),
-    "framework": Domain(types=plain("u8", "f16"), scalars=(), views="forward", max_batch=9, broadcast=True),
-    "narrowed": replace(only.narrow(RULED, only.parse(["dtype=f16, BF16", "transa=t"])), max_int=1 << 27),
-    "epilogues": only.narrow(RULED, only.parse(["epilogue=bias,relu_aux", "batch=1"])),
-    "row-major": only.narrow(RULED, only.parse(["order=row"])),
+    "blas": Domain(
+        operator=GEMM, types=plain("f32", "c128"), takes={"order": ORDERS}, max_batch=INT32_MAX, interleaves=False
+    ),
+    "framework": Domain(
+        operator=GEMM, types=plain("u8", "f16"), takes=NO_SCALARS, views="forward", max_batch=9, broadcast=True
+    ),
+    "narrowed": replace(only.narrow([RULED], only.parse(["dtype=f16, BF16", "transa=t"]))[0], max_int=1 << 27),
+    "epilogues": only.narrow([RULED], only.parse(["epilogue=bias,relu_aux", "batch=1"]))[0],
+    "row-major": only.narrow([RULED], only.parse(["order=row"]))[0],
 }
 
 
 @pytest.fixture(scope="module")
 def drawn():
     choose = RandomChoices(0)
-    return [draw_case(choose, DOMAIN) for _ in range(12_000)]
+    return [draw_case(choose, [DOMAIN]) for _ in range(12_000)]
 
 
 @given(any_case(st.integers(2, 300)), st.integers(1, 256), st.data())
@@ -77,7 +79,7 @@ def test_every_part_of_the_surface_has_its_share(drawn):
     assert 0.15 < share(lambda case: not case_bands(case)) < 0.4
     assert share(lambda case: all(x.ld % 8 == x.offset % 8 == x.rows % 8 == 0 for x in case.operands)) > 0.1
     assert {case.types for case in drawn} == set(DOMAIN.types)
-    assert {case.epilogue for case in drawn} == set(DOMAIN.epilogues)
+    assert {case.epilogue for case in drawn} == set(EPILOGUES)
     wanted = {"an empty output", "k = 0", "split-K", "D apart from C", "a base offset in C", "a negative stride in C"}
     wanted |= {"a stride of 0 in A", "an overlapping stride in B", "a step of 0 in A", "a gap between the members of B"}
     assert wanted <= {trait for case in drawn[:3000] for trait in traits(case)}
@@ -88,19 +90,19 @@ def test_every_part_of_the_surface_has_its_share(drawn):
 @pytest.mark.parametrize("name", DOMAINS)
 def test_drawing_and_mutating_stay_inside_the_domain(name):
     domain, choose = DOMAINS[name], RandomChoices(1)
-    case = draw_case(choose, domain)
+    case = draw_case(choose, [domain])
     for _ in range(500):
-        other = draw_case(choose, domain)
-        case = mutate(choose, case, domain)
-        for each in (other, case, cross(choose, case, other, domain)):
+        other = draw_case(choose, [domain])
+        case = mutate(choose, case, [domain])
+        for each in (other, case, cross(choose, case, other, [domain])):
             assert domain.objection(each) is None, each
-            assert domain.generates(each)
+            assert not domain.objection(each)
             assert all(operand.span <= domain.max_span for operand in each.tensors)
 
 
 @given(cases(RULED))
 def test_hypothesis_stays_inside_the_domain(case):
-    assert RULED.generates(case)
+    assert not RULED.objection(case)
 
 
 @given(any_case(), st.integers(0, 1 << 32))
@@ -116,7 +118,7 @@ def test_padding_follows_a_new_shape_and_a_far_stride_stays():
 @pytest.mark.parametrize("clauses", [["dtype=e4m3", "transa=N"], ["dtype=c64", "epilogue=bias"], ["dtype=u8"]])
 def test_a_narrowing_that_no_case_meets_is_refused(clauses):
     with pytest.raises(BadInput, match="leaves nothing to test"):
-        only.narrow(RULED, only.parse(clauses))
+        only.narrow([RULED], only.parse(clauses))
 
 
 def test_bands():
@@ -134,7 +136,7 @@ def test_bands():
 
 
 def test_heavy_cases_get_a_share_of_the_time_and_no_more():
-    share, spent = TimeShare("cpu"), {0.001: 0, 0.03: 0, 1.0: 0}
+    share, spent = TimeShare(HOST), {0.001: 0, 0.03: 0, 1.0: 0}
     for _ in range(100_000):
         for seconds in spent:
             if share.allows(seconds, False):
@@ -147,7 +149,7 @@ def test_heavy_cases_get_a_share_of_the_time_and_no_more():
 def test_a_framework_on_a_gpu_meets_a_packed_operand_of_2_to_the_31_elements_early():
     packed = Case(m=1 << 16, n=1 << 15, k=1, placement=Placement("fold"))
     for makes in ("copies", "nothing"):
-        share = TimeShare.of(SimpleNamespace(device="cuda", domain=Domain(types=()), makes=makes))
+        share = TimeShare.of(SimpleNamespace(device=GPU, domains=[], makes=makes))
         assert share.allows(GpuAdmission.estimate(packed), True) == (makes == "copies")
 
 
@@ -172,8 +174,8 @@ def test_kernel_families(kernel, name):
 def test_cublaslt_is_given_no_epilogue_that_its_manual_excludes():
     outputs = (Types("i8", "i8", "i32"), Types("i8", "i32", "i32"), Types("i8", "f32", "f32"))
     domain, choose = replace(RULED, types=outputs, rules=cublaslt.RULES), RandomChoices(0)
-    drawn = [draw_case(choose, domain) for _ in range(200)]
-    drawn += [mutate(choose, case, domain) for case in drawn]
+    drawn = [draw_case(choose, [domain]) for _ in range(200)]
+    drawn += [mutate(choose, case, [domain]) for case in drawn]
     assert {case.out_dtype for case in drawn if case.epilogue != "none"} == {"i8"}
     assert "no epilogue" in domain.objection(
         Case(m=4, n=4, k=4, transa="T", dtype="i8", out_dtype="i32", epilogue="relu")

@@ -6,15 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gemmharness.guard.admission import Admission
+from gemmharness.guard.gpu import GpuAdmission
+from gemmharness.guard.host import MAX_HOST_SPAN, HostAdmission
 from gemmharness.guard.rings import RING_GRANULES, closest_approach, ring_for, rings_for
 from gemmharness.model import GIB, MIB, SIDES, BadInput, CannotTest, Placement, Skipped, change
-from gemmharness.operators.gemm import Case
+from gemmharness.operators.gemm import GEMM, Case
 
 GRANULE = 2 * MIB
 ORIGIN = Case(m=2048, n=1, k=32, lda=1 << 26)
-HOST = Admission("cpu", 4096, "auto", GIB)
-GPU = Admission("cuda", GRANULE, "auto", 40 * GIB)
+HOST = HostAdmission("auto", GIB, 4096, MAX_HOST_SPAN)
+GPU = GpuAdmission("auto", 40 * GIB, GRANULE, MAX_HOST_SPAN)
 
 
 @given(st.integers(1, 5000), st.integers(2, 40), st.integers(1, 500))
@@ -79,7 +80,7 @@ def test_every_side_of_every_operand_occurs_with_each_poison(admission):
     seen = Counter(
         (*edge, seed & 1) for seed in range(1 << 16) for edge in admission.admit(case.reseeded(seed, 1)).placement.flush
     )
-    assert set(seen) == set(product(OPERANDS, SIDES, (0, 1)))
+    assert set(seen) == set(product(GEMM.layouts, SIDES, (0, 1)))
     assert min(seen.values()) > 100
 
 
@@ -119,7 +120,7 @@ def test_what_does_not_fit_is_skipped(admission, case, message):
 @pytest.mark.parametrize("memory", [GIB, 2 * GIB, 4 * GIB, 70 * GIB])
 def test_spares_are_paid_for(memory):
     admission = replace(GPU, memory=memory)
-    assert admission.allowance + (1 + admission.spares) * GPU.worker_memory == memory
+    assert admission.allowance + (1 + admission.spares) * GPU.device.worker_memory == memory
     assert admission.admit(ORIGIN)
 
 

@@ -6,7 +6,6 @@ import hashlib
 import math
 from dataclasses import replace
 from html.parser import HTMLParser
-from itertools import islice
 from xml.etree.ElementTree import TreeBuilder
 
 import pytest
@@ -14,10 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kernels
-from gemmfuzz.findings import finding as stored
-from gemmfuzz.findings.evidence import Experiment
-from gemmfuzz.findings.failure import Failure
+from gemmfuzz.findings.evidence import Evidence, Experiment
 from gemmfuzz.findings.finding import Finding
+from gemmfuzz.generate import draw_case
+from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.report import contents, grid, page
 from gemmfuzz.report.elements import element_map
 from gemmfuzz.repro import markdown, verify
@@ -25,7 +24,7 @@ from gemmfuzz.space.bands import SMALL, bands
 from gemmfuzz.store import files
 from gemmfuzz.store.record import Scope
 from gemmharness.model import Domain, Fault, Location, Mismatch, Observation, Stray, judge, plain
-from gemmharness.operators.gemm import Case
+from gemmharness.operators.gemm import GEMM, Case
 from gemmharness.targets import Spec, planted
 from store.test_record import DEMO, begin
 
@@ -36,8 +35,8 @@ OBSERVATION = Observation(
     strays=(Stray(4, Location("c", "inside", 144)),),
     fault=Fault("SIGSEGV", "read", Location("a", "before", 1 << 31)),
 )
-EVIDENCE = stored.evidence(Failure(CASE, judge(OBSERVATION), ("a_kernel",)), "not run")
-WRONG = EVIDENCE["observation"]["wrong"]
+EVIDENCE = Evidence(judge(OBSERVATION).reason, ("a_kernel",), OBSERVATION)
+WRONG = OBSERVATION.wrong
 FINDING = Finding(
     id="demo-1", title="A title", kind="wrong-result", cause="A cause.", target=DEMO, entry_point="demo_gemm",
     case=CASE, control=replace(CASE, m=15), original=CASE, shrunk=True, signatures=(),
@@ -200,7 +199,7 @@ def test_what_cannot_be_drawn_or_written_is_said(tmp_path):
 
 
 def test_the_grid_tells_each_kind_of_untested_cell_apart(tmp_path):
-    domain = Domain(types=plain("f32", "f16", "i8", "f64"))
+    domain = Domain(operator=GEMM, types=plain("f32", "f16", "i8", "f64"))
     first, second = (begin(domain=domain, clauses=["dtype=f32,f16,i8"]) for _ in range(2))
     first.grid.update(("a", "lda ≥ 2^31 bytes", "f32", outcome) for outcome in ("pass", "skipped"))
     first.grid.update([("a", "lda × 8 ≥ 2^31 bytes", "f32", "pass"), ("a", "m × k ≥ 2^31 bytes", "f32", "skipped")])
@@ -227,14 +226,16 @@ def test_the_grid_tells_each_kind_of_untested_cell_apart(tmp_path):
         assert part in text(document)
 
 
-@pytest.mark.parametrize("domain", [planted.DOMAIN, Domain(types=plain("f32", "i8"))], ids=["wide", "narrow"])
+@pytest.mark.parametrize(
+    "domain", [planted.DOMAIN, Domain(operator=GEMM, types=plain("f32", "i8"))], ids=["wide", "narrow"]
+)
 def test_every_band_of_a_generated_case_has_a_cell_that_applies(domain):
     record = begin(domain=domain)
-    for case in (offer.case for offer in islice(drawn(domain, 1), 600)):
+    for case in map(draw_case, [RandomChoices(1)] * 600, [[domain]] * 600):
         for operand in case.tensors:
             record.grid.update((operand.name, band, case.dtype, "skipped") for band in bands(operand))
     assert len(record.grid) > 50
-    dtypes, tables = grid.tested(record.grid, Scope.of(domain))
+    dtypes, tables = grid.tested(record.grid, Scope.of([domain]))
     for operand, band, dtype, _ in record.grid:
         group, edge = grid.boundary(band)
         rows = next(each.groups for each in tables if each.operand == operand)[group.title]
@@ -258,7 +259,7 @@ def test_resumed_campaigns_are_laid_end_to_end_for_each_target(tmp_path):
 
 
 def test_many_campaigns_make_no_larger_a_page(tmp_path):
-    target, record = contents.Target("demo"), begin(domain=Domain(types=plain("f32")))
+    target, record = contents.Target("demo"), begin(domain=Domain(operator=GEMM, types=plain("f32")))
     for second in range(10):
         record.sample(second, second, second, 0, 0)
     for _ in range(3000):

@@ -28,7 +28,7 @@ WRITERS = {"bench": bench.write, "gtest": lambda case: gtest.write({"a": case})}
 
 
 def generated(number, seed=0, memory=16 * GIB, clauses=()):
-    domain = only.narrow(hipblaslt.DOMAIN, only.parse(clauses))
+    domain = only.narrow([hipblaslt.DOMAIN], only.parse(clauses))
     return list(itertools.islice(pairs(RandomChoices(seed), domain, memory), number))
 
 
@@ -42,7 +42,7 @@ def test_every_line_and_entry_imports_back_to_the_same_case(some):
     wider = {"orders": ORDERS, "transa": TRANSPOSES, "broadcast": True, "interleaves": True}
     domain, choose = replace(hipblaslt.DOMAIN, types=hipblaslt.DOMAIN.types + more, **wider), RandomChoices(1)
     plain = {f"offset_{name}": 0 for name in "abcd"} | {"stride_bias": 0}
-    drawn = (change(draw_case(choose, domain), plain) for _ in range(250))
+    drawn = (change(draw_case(choose, [domain]), plain) for _ in range(250))
     cases = [*(case for case in drawn if not hipblaslt.objection(case)), *(x for pair in some[:30] for x in pair[:2])]
     traits = {
         "batch with bias": lambda x: x.batch > 1 and "bias" in x.epilogue,

@@ -17,7 +17,7 @@ from gemmfuzz.space.bands import case_bands
 from gemmfuzz.store import corpus
 from gemmfuzz.store.corpus import Corpus
 from gemmharness.model import Domain, Rule, plain
-from gemmharness.operators.gemm import Case
+from gemmharness.operators.gemm import GEMM, Case
 from generate.test_engines import ENGINES
 from generate.test_generate import DOMAINS
 from shapes.test_shapes import BENCH, IN_THE_BENCH, IN_THE_LOG, IN_THE_TESTS, LOG, LT, SAMPLES
@@ -88,31 +88,31 @@ def test_a_stretched_case_keeps_its_shape_within_the_domain(name):
     domain, choose = DOMAINS[name], RandomChoices(0)
     odd = Case(m=32, n=16, k=48, order="row", step_a=-2, offset_b=3, alpha=5, algo={"other": 1})
     for case in (*IN_THE_LOG, odd, Case(m=4096, n=4096, k=4096)):
-        adapted = adapt(case, domain)
-        assert domain.generates(adapted)
+        adapted = adapt(case, [domain])
+        assert not domain.objection(adapted)
         assert domain.rule(adapted.dtype).whole_rows or sorted(shape(adapted)) == sorted(shape(case))
         for stretched in (stretch(choose, adapted, domain) for _ in range(4)):
-            assert domain.generates(stretched)
+            assert not domain.objection(stretched)
             assert (shape(stretched), stretched.types) == (shape(adapted), adapted.types)
             assert case_bands(stretched)
 
 
 def test_a_case_that_the_target_cannot_take_is_changed_or_left_out_with_the_reason():
-    domain = only.narrow(Domain(types=plain("f64", "f32")), only.parse(["transb=n"]))
+    (domain,) = only.narrow([Domain(operator=GEMM, types=plain("f64", "f32"))], only.parse(["transb=n"]))
     cases = [Case(m=5, n=6, k=7), Case(m=5, n=6, k=8, dtype="f16", ldd=9), Case(m=5, n=6, k=9, transb="T")]
-    imported = Imported(cases, domain, 0)
+    imported = Imported(cases, [domain], 0)
     assert imported.cases == [cases[0], Case(m=5, n=6, k=8, ldc=9), Case(m=5, n=6, k=9)]
     assert [why for _, why in imported.changed] == [
         "it takes f64, f32, not f16",
         "the search leaves out its order or transposes",
     ]
-    impossible = replace(domain, transa=("N",), rules={"f32": Rule(tn_only=True)})
+    impossible = replace(domain, takes={"transa": ("N",)}, rules=(Rule({"dtype": ("f32",)}, {"transa": ("T",)}),))
     assert Imported(cases[:1], impossible, 0).counts()["left_out"] == 1
 
 
 def test_a_case_is_offered_as_it_is_until_it_has_run_so():
     case = Case(m=5, n=6, k=7, lda=9)
-    imported = Imported([case], Domain(types=plain("f32")), 0)
+    imported = Imported([case], [Domain(operator=GEMM, types=plain("f32"))], 0)
     assert case in [imported.next_case() for _ in range(10)]
     imported.charge(case, 0.001, in_share=True)
     assert case not in [imported.next_case() for _ in range(10)]
@@ -120,7 +120,7 @@ def test_a_case_is_offered_as_it_is_until_it_has_run_so():
 
 def test_large_imported_shapes_take_a_bounded_share_of_the_time():
     large = Case(m=4096, n=4096, k=4096)
-    imported = Imported([large], Domain(types=plain("f32")), 0)
+    imported = Imported([large], [Domain(operator=GEMM, types=plain("f32"))], 0)
     assert imported.has_time
     imported.charge(replace(large, lda=1 << 20), 25, in_share=False)
     imported.charge(Case(m=1, n=1, k=1), 39, in_share=True)

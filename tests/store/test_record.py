@@ -12,6 +12,7 @@ from gemmfuzz.store.record import MAX_SAMPLES, Record
 from gemmharness.model import BadInput, Description
 from gemmharness.targets import Spec
 from gemmharness.targets.planted import DOMAIN
+from records import records_in
 
 DEMO = Spec("demo")
 
@@ -21,7 +22,7 @@ def begin(spec=DEMO, domain=DOMAIN, clauses=(), versions=None):
         device="cpu", domain=domain, page=4096, free_memory=0, names_kernels=False, term_seconds=0, makes="nothing",
         entry_points={}, versions=versions or {"device": "a processor"},
     )  # fmt: skip
-    return Record.begin(spec, description, only.narrow(domain, only.parse(clauses)), 7)
+    return Record.begin(spec, description, only.narrow([domain], only.parse(clauses)), 7)
 
 
 def test_a_record_is_read_as_it_was_last_saved(tmp_path):

@@ -10,6 +10,7 @@ import kernels
 from gemmfuzz.repro.programs import Program, forms
 from gemmfuzz.store.corpus import DEFAULT, Corpus
 from processes import wait_until
+from records import records_in
 
 THREE_BUGS = """
     if (!g.transb) g.b += ((long long)(int)(j * g.ldb) - j * g.ldb) * size;

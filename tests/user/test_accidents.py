@@ -6,7 +6,7 @@ from data.user.raising import ENDINGS
 from gemmfuzz.space.bands import case_bands
 from gemmharness.harness import Harness, find_target
 from gemmharness.model import Domain, plain
-from gemmharness.operators.gemm import Case
+from gemmharness.operators.gemm import GEMM, Case
 from gemmharness.pool.ordinary import ordinary
 from user.test_user import USER, row
 
@@ -58,6 +58,6 @@ def test_an_assertion_in_c_is_a_failure_if_it_needs_a_boundary():
 )
 def test_the_ordinary_twin_crosses_no_boundary_and_keeps_every_tail(fields):
     case = Case(**fields)
-    twin = ordinary(case, Domain(types=plain("f32")))
+    twin = ordinary(case, Domain(operator=GEMM, types=plain("f32")))
     assert [band for band in case_bands(twin) if "≥" in str(band)] == [] != case_bands(case)
     assert all((getattr(case, name) - getattr(twin, name)) % 256 == 0 for name in fields)

@@ -23,9 +23,11 @@ from gemmfuzz.generate.mutate import mutate
 from gemmfuzz.space.bands import case_bands
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
-from gemmharness.guard.admission import Admission
+from gemmharness.guard import ADMISSIONS
+from gemmharness.guard.gpu import GpuAdmission
+from gemmharness.guard.host import MAX_HOST_SPAN
 from gemmharness.harness import Harness, Options, find_target
-from gemmharness.model import GIB, BadInput, Placement, Refused, Skipped
+from gemmharness.model import DEVICES, GIB, BadInput, Placement, Refused, Skipped
 from gemmharness.operators.gemm import Case
 from gemmharness.pool.pace import halvings
 from gemmharness.user import arguments, cuda
@@ -146,7 +148,7 @@ def test_a_loop_over_members_is_told_from_a_hang_and_costs_large_matrices_nothin
 def test_the_way_up_to_a_case_stays_in_its_domain_and_has_no_leaps(settings):
     domain = getattr(gemmfuzz.target(batches=True, **settings)(lambda a, b, c, bias: 0), ATTRIBUTE).domain
     choose, longest = RandomChoices(0), 0
-    for case in (draw_case(choose, domain) for _ in range(40)):
+    for case in (draw_case(choose, [domain]) for _ in range(40)):
         steps = [*halvings(case, domain), case]
         assert list(filter(None, map(domain.objection, steps))) == []
         products = [x.batch * x.m * x.n * x.k for x in steps]
@@ -157,7 +159,7 @@ def test_the_way_up_to_a_case_stays_in_its_domain_and_has_no_leaps(settings):
 
 @pytest.mark.parametrize(("device", "page"), [("cpu", 4096), ("cuda", 2 << 20)])
 def test_no_placement_undoes_a_declared_alignment(device, page):
-    admission = Admission(device, page, "fence", 4 * GIB, alignment=64)
+    admission = ADMISSIONS[DEVICES[device]]("fence", 4 * GIB, page, MAX_HOST_SPAN, alignment=64)
     case = row(16, 4, 16, ldb=16, ldc=16, epilogue="bias")  # whose bias is 16 bytes
     edges = {
         edge for seed in range(0, 1 << 16, 7) for edge in admission.admit(replace(case, seed=seed)).placement.flush
@@ -186,10 +188,10 @@ def test_a_packed_kernel_meets_the_edges_through_its_sizes_on_a_small_gpu():
     def function(a, b, c, case): ...
 
     domain, choose = getattr(function, ATTRIBUTE).domain, RandomChoices(0)
-    cases = [draw_case(choose, domain) for _ in range(400)]
-    cases += [mutate(choose, case, domain) for case in cases]
-    assert [domain.objection(case) for case in cases if not domain.generates(case)] == []
-    admission, admitted = Admission("cuda", 2 << 20, "auto", 2 * GIB), set()
+    cases = [draw_case(choose, [domain]) for _ in range(400)]
+    cases += [mutate(choose, case, [domain]) for case in cases]
+    assert [domain.objection(case) for case in cases if domain.objection(case)] == []
+    admission, admitted = GpuAdmission("auto", 2 * GIB, 2 << 20, MAX_HOST_SPAN), set()
     for case in cases:
         with suppress(Skipped):
             admitted |= case_bands(admission.admit(case))

@@ -145,7 +145,7 @@ class Pair(StandIn):
     def _on_old(
         self, cases: Sequence[Call], after: dict[int, Verdict], crashing: Container[int], spares: int
     ) -> dict[int, Verdict]:
-        """A case that NEW does not fail is no new failure, so there OLD sits out if it would crash, or keeps crashing."""
+        """A case that NEW does not fail is no new failure, so there OLD sits out if it is likely to crash."""
         verdicts, waiting = dict[int, Verdict](), dict[int, Call]()
         self._cases += len(after)
         for at in after:

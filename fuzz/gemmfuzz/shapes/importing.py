@@ -11,6 +11,7 @@ from typing import cast
 from gemmfuzz.shapes import formats
 from gemmfuzz.shapes.source import Aside, Reading
 from gemmfuzz.store import corpus
+from gemmharness.model import Call
 from gemmharness.operators.gemm import Case
 
 STANDARD_INPUT = Path("-")
@@ -65,7 +66,7 @@ class Import:
         except OSError as error:
             yield Reading(str(path), None, error.strerror or str(error))
 
-    def _add(self, case: Case) -> None:
+    def _add(self, case: Call) -> None:
         self.calls += 1
         if case not in self._recent:
             if len(self._recent) == _MAX_RECENT:
