@@ -86,7 +86,7 @@ def test_a_configuration_that_the_library_lacks_is_refused_and_replayed_as_all()
 def test_an_over_read_keeps_its_placement(tmp_path):
     finding = shrunk(kernels.build("reads_past_b", tmp_path, "cuda"), tmp_path, placement=ALL_ENDS, ldb=32, dtype="f32")
     assert finding.case.placement == Placement("fence", (("b", "end"),))
-    assert (bare(finding.case), finding.evidence["dense"]) == (one(k=2, ldb=4), "passes")
+    assert (bare(finding.case), finding.evidence.dense) == (one(k=2, ldb=4), "passes")
 
 
 def test_the_starter_corpora_pass_on_cublas(cli):

@@ -110,6 +110,6 @@ def test_the_reference_is_the_product_whichever_size_is_longest(sizes, dtype, tr
     def numbers(parts, conjugate=False):
         return parts[0] + (-1j if conjugate else 1j) * parts[1:].sum(0)
 
-    a, b, c = (numbers(reference.before[x.name], x.conjugate) for x in case.tensors)
+    a, b, c = (numbers(reference.before[x.slot], x.conjugate) for x in case.tensors)
     (block,) = blocks((batch, m, n))
     assert (numbers(reference.output(block)) == -3 * a @ b + 32 * c).all()

@@ -101,5 +101,5 @@ def test_the_over_read_in_blis(cli):
     arguments = ("--cases", 5000, "--seed", 1, "--max-findings", 1)
     (finding,) = cli.json("run", f"blas:{BLIS}", *arguments, status=1)["findings"]
     assert finding["title"].startswith("Read past the end of")
-    assert finding["cause"].startswith("This is no 32-bit overflow")
+    assert finding["cause"].startswith("This is not a 32-bit overflow")
     assert verify.is_verified(verify.best(files.read(cli.folder / finding["path"])))

@@ -20,8 +20,10 @@ from gemmfuzz.campaign import Campaign
 from gemmfuzz.campaign.backlog import Backlog
 from gemmfuzz.campaign.cover import Cover
 from gemmfuzz.campaign.messages import Met
+from gemmfuzz.campaign.nodes import Rig
 from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.campaign.state import Progress
+from gemmfuzz.campaign.tally import Tally
 from gemmfuzz.cli.status import Meter
 from gemmfuzz.findings.conditions import Conditions
 from gemmfuzz.findings.failure import Failure
@@ -35,7 +37,7 @@ from gemmfuzz.store import files
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
-from gemmharness.model import MIB, Verdict
+from gemmharness.model import GPU, MIB, Verdict
 from gemmharness.operators.gemm import Case
 from records import records_in
 
@@ -46,17 +48,19 @@ def campaign(spec, folder, tick=lambda _: None, options=None, **plan):
     with Harness(spec, options) as harness:
         corpus = Corpus(folder)
         triage = Triage(harness, corpus, lambda bug: None, borrows=True)
-        plan = Plan(harness.description.domains, engines.select("both"), traced=True, **{"seed": 1} | plan)
-        ran = Campaign(harness, corpus, triage, plan)
+        plan = Plan(harness.description.domains, engines.select("both"), **{"seed": 1} | plan)
+        ran = Campaign(harness, corpus, triage, plan, aside=Rig((spec,), harness.options))
         ran.run(tick)
     return ran, triage
 
 
-def test_a_seed_and_a_count_give_the_same_cases_even_past_a_crash(tmp_path):
+def test_a_seed_and_a_count_give_the_same_cases_even_past_a_crash(tmp_path, monkeypatch):
+    seen, count = [], Tally.count
+    monkeypatch.setattr(Tally, "count", lambda tally, case, verdict: (seen.append(case), count(tally, case, verdict)))
     spec = kernels.build("crash", tmp_path, body=CRASH)
     first, second = (campaign(spec, tmp_path / name, cases=150)[0].tally for name in "ab")
     assert (first.cases, first.avoided > 0) == (150, True)
-    assert (first.digests, first.avoided) == (second.digests, second.avoided)
+    assert (seen[: len(seen) // 2], first.avoided) == (seen[len(seen) // 2 :], second.avoided)
     kept = [sorted(path.name for path in (tmp_path / name).glob("cases/kept/*/*")) for name in "ab"]
     assert kept[0] == kept[1] != []
 
@@ -154,7 +158,7 @@ TRIGGERS = (
 def test_a_threshold_in_a_named_kernel_covers_its_smaller_and_transposed_cases():
     case = Case(m=300, n=30, k=20, lda=1 << 29)
     failure = Failure(case, Verdict("fault", "", fatal=True), ("xmma",))
-    known = Conditions.shared(failure, case, Threshold(case.axis("lda"), "stride", ("bytes",)), ())
+    known = Conditions.shared(failure, case, Threshold(case.axis("lda"), "stride", ("bytes",)).region, ())
     assert known.met_by(Case(m=2, n=2, k=2, transa="T", lda=1 << 29), "xmma")
     assert not known.met_by(Case(m=300, n=30, k=20, lda=(1 << 29) - 1), "xmma")
     assert not known.met_by(Case(m=300, n=30, k=20, batch=2, stride_a=1 << 29), "xmma")
@@ -162,7 +166,7 @@ def test_a_threshold_in_a_named_kernel_covers_its_smaller_and_transposed_cases()
 
 def test_on_a_gpu_a_family_with_no_finding_is_examined_first():
     found = SimpleNamespace(finding=SimpleNamespace(case=Case(m=1, n=1, k=1), kernels=("nvjet",)))
-    backlog = Backlog(SimpleNamespace(failing=[found], set_aside=id, explanation=lambda failure: None), on_gpu=True)
+    backlog = Backlog(SimpleNamespace(failing=[found], set_aside=id, explanation=lambda failure: None), GPU)
     for name, fatal in (("nvjet", True), ("gemv", False), ("xmma", True)):
         backlog.add_failure(Met(0, Failure(Case(m=1, n=1, k=1), Verdict("fault", "", fatal=fatal), (name,)), False), "")
     order = []

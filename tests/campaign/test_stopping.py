@@ -15,6 +15,7 @@ from gemmfuzz.campaign import Campaign
 from gemmfuzz.campaign.messages import Reach
 from gemmfuzz.campaign.minimiser import Minimiser
 from gemmfuzz.campaign.plan import Plan
+from gemmfuzz.findings.keys import Verbatim
 from gemmfuzz.generate import coverage
 from gemmfuzz.store import files
 from gemmfuzz.store.corpus import DEFAULT, Corpus, file_name, mark
@@ -134,8 +135,8 @@ def test_a_mark_waits_for_the_lock_and_keeps_what_was_written_under_it(tmp_path)
     with ThreadPoolExecutor() as pool, files.lock(tmp_path, wait=True):
         marking = pool.submit(mark, corpus.path(FINDING), DEFAULT, known=True, link=LINK)
         wait_until(lambda: marking.done() or waiter in Path("/proc/locks").read_text())
-        files.write_finding(corpus.path(FINDING), replace(FINDING, signatures=("more",)))
-    assert Corpus(tmp_path).findings == [replace(FINDING, known=True, link=LINK, signatures=("more",))]
+        files.write_finding(corpus.path(FINDING), replace(FINDING, signatures=(Verbatim("more"),)))
+    assert Corpus(tmp_path).findings == [replace(FINDING, known=True, link=LINK, signatures=(Verbatim("more"),))]
 
 
 def test_a_mark_made_while_a_finding_is_shrunk_goes_to_its_heir(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 import kernels
 from gemmfuzz.cause.formula import fitting
 from gemmfuzz.findings.failure import Failure
+from gemmfuzz.findings.keys import Reach
 from gemmfuzz.selftest import Hunt, on_the_twin
 from gemmfuzz.selftest.kernels import KERNELS
 from gemmfuzz.store.corpus import Corpus
@@ -260,7 +261,7 @@ def test_a_bug_in_bytes_does_not_claim_the_name_of_one_in_elements(tmp_path):
         for case in (one(lda=3 << 28), one(m=2, lda=3 << 27, dtype="f64")):
             triage.examine(Failure(placed := harness.place(case), harness.run(placed), ()))
     (bug,) = triage.bugs
-    assert [name for name in bug.names if name.endswith("elements")] == []
+    assert [name for name in bug.names if isinstance(name, Reach) and name.unit == "elements"] == []
 
 
 @pytest.mark.parametrize(("overflows", "far"), [("1", {}), ("g.ldb * size >= 1LL << 31", {"ldb": 1 << 29})])
@@ -296,8 +297,8 @@ def test_the_elements_of_any_packed_operand_are_one_formula():
             one(**{long: x, other: y}) for x, y in ((226_719, 9472), (226_720, 9472), (1 << 17, 1 << 14))
         )
         left = [each for each in fitting(control, case) if each.is_a_size and not each.holds(wider)]
-        kinds |= {each.kind(case, any_operand=True) for each in left if each.edge.unit == "elements"}
-    assert kinds == {"rows × columns ≥ 2^31 elements"}
+        kinds |= {str(each.key(case, any_operand=True)) for each in left if each.edge.unit == "elements"}
+    assert kinds == {"Overflow: rows × columns ≥ 2^31 elements"}
 
 
 def test_a_step_that_is_first_taken_at_the_last_column_outranks_the_element_size(tmp_path):

@@ -6,7 +6,7 @@ from conftest import ROOT
 
 
 def test_the_wheel_works_away_from_the_checkout(cli, wheel_site, tmp_path):
-    for name in ("gemmfuzz/py.typed", "gemmharness/py.typed", "gemmharness/device/oracle.cu"):
+    for name in ("gemmfuzz/py.typed", "gemmharness/py.typed", "gemmharness/operators/product.h"):
         assert (wheel_site / name).is_file()
     cli.env["PYTHONPATH"] = str(wheel_site)
     case = "corpora/origin/depth8.json"

@@ -13,17 +13,19 @@ from cause.test_cause import examined
 from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.cli import diff_junit
 from gemmfuzz.diff import common, distance
-from gemmfuzz.diff.bits import Bits
+from gemmfuzz.diff.bits import Bits, Compared
 from gemmfuzz.diff.comparison import Comparison
 from gemmfuzz.diff.pair import PairRig
 from gemmfuzz.generate import draw_case
 from gemmfuzz.generate.choices import RandomChoices
+from gemmfuzz.generate.stretch import shape
 from gemmfuzz.results.junit import Suite
 from gemmfuzz.store import files
 from gemmfuzz.store.corpus import Corpus
 from gemmharness.backends.cpu import memory, real
 from gemmharness.harness import Harness, Options
-from gemmharness.model import DTYPES, GIB, MIB, Budget, CannotTest, Domain, Placement, Rule, change, plain
+from gemmharness.model import DTYPES, GIB, MIB, Budget, CannotTest, Domain, Placement, Rule, change, objection, plain
+from gemmharness.operators.blas import NO_SCALARS
 from gemmharness.operators.gemm import GEMM, Case
 from gemmharness.targets import Spec, planted, planted_build
 
@@ -57,11 +59,12 @@ def compare(folder, old, new, stored, drawn=0):
     """Bodies stand for host libraries."""
     specs = [library(folder, name, x) if isinstance(x, str) else x for name, x in (("old", old), ("new", new))]
     corpus = Corpus(folder / "gemmfuzz-corpus")
-    corpus.imported += stored
-    with common.harnesses(*specs, Options(), Budget()) as (old, new):
-        domain = common.domain(old.description.domains[0], new.description.domains[0])
-        comparison = Comparison(old, new, corpus, Plan(domain, 1, cases=len(stored) + drawn), lambda entry: None)
-        comparison.run()
+    rig = PairRig(tuple(reversed(specs)), Options(), frozenset(map(shape, stored)))
+    with rig.build(Budget()) as pair:
+        taken = [case for case in stored if not objection(pair.description.domains, case)]
+        plan = Plan(pair.description.domains, ("hypothesis",), 1, cases=len(taken) + drawn)
+        comparison = Comparison(pair, corpus, plan, stored, lambda entry: None)
+        comparison.run((), lambda progress: None)
     return comparison
 
 
@@ -84,7 +87,7 @@ def test_a_fault_is_newly_failing_one_way_and_fixed_the_other(cli):
 
     out = cli("diff", bad, good, "--cases", 1, status=0).out  # by the stored finding alone
     assert f"FIXED {new['id']}" in out
-    assert "0 newly failing, 1 fixed, 0 still failing, from 2 cases" in out
+    assert "0 newly failing, 1 fixed, 0 still failing, from 3 cases" in out
 
     # The finding bears the label of a third build too, but names another library.
     stored = cli.folder / new["path"]
@@ -114,11 +117,19 @@ def test_a_crash_that_is_steered_round_hides_nothing(tmp_path):
 
 
 def test_an_old_target_that_keeps_crashing_sits_out(tmp_path, monkeypatch):
-    monkeypatch.setattr("gemmfuzz.diff.comparison._FREE_CRASHES", 1)
-    monkeypatch.setattr("gemmfuzz.diff.comparison._CASES_PER_CRASH", {"cpu": 20})
-    monkeypatch.setattr("gemmfuzz.triage.triage.Triage.handle", lambda *_: None)  # so that nothing is steered round
-    comparison = compare(tmp_path, "void abort(void); abort();", RIGHT, [LONG], drawn=1)
-    assert (comparison.old.retired <= 4, comparison.tally.avoided > 5) == (True, True)
+    monkeypatch.setattr("gemmfuzz.diff.pair.FREE_CRASHES", 1)
+    cases = [replace(LONG, seed=seed) for seed in range(12)]
+    specs = [library(tmp_path, "new", RIGHT), library(tmp_path, "old", "void abort(void); abort();")]
+    with PairRig(tuple(specs), Options()).build(Budget()) as pair:
+        verdicts = pair.batch([pair.place(case) for case in cases])()
+    assert ([each.kind for each in verdicts], pair.old.retired) == (["fault"] + ["avoided"] * 11, 1)
+
+
+def test_workers_share_a_comparison(cli):
+    good, bad = library(cli.folder, "good", RIGHT), library(cli.folder, "bad", wrong_if("i == 3", BACKWARDS))
+    result = cli.json("diff", good, bad, "--cases", 60, "--seed", 1, "--workers", 2, "--only", "dtype=f32", status=1)
+    assert ([each["change"] for each in result["findings"]], result["cases"]) == (["newly-failing"], 60)
+    assert result["bits"]["changed"]
 
 
 def test_an_intermittent_bug_of_both_is_no_new_failure(tmp_path):
@@ -144,12 +155,12 @@ def test_a_refusal_is_neither_fixed_nor_newly_failing(tmp_path):
     comparison = compare(tmp_path, old, new, [double, change(double, {"m": 4})])
     (entry,) = comparison.ledger.entries
     assert (entry.change, entry.other.kind, status(comparison)) == ("undecided", "refused", 0)
-    assert [case for case, _ in comparison.tally.newly_refused] == [double]
+    assert [case for case, _ in comparison.pair.notes.newly_refused] == [double]
 
 
 def test_the_same_sum_in_another_order_shows_as_different(cli):
     forwards, backwards = library(cli.folder, "old", RIGHT), library(cli.folder, "new", BACKWARDS)
-    options = ("--cases", 4, "--seed", 1, "--only", "dtype=f32", "--exact")
+    options = ("--cases", 20, "--seed", 1, "--only", "dtype=f32", "--exact")
     result = cli.json("diff", forwards, backwards, *options, status=1)
     bits = result["bits"]
     assert (result["findings"], bits["unsteady"]) == ([], {"old": 0, "new": 0})
@@ -161,7 +172,7 @@ def test_the_same_sum_in_another_order_shows_as_different(cli):
 def test_changed_bits_fail_only_if_exact(tmp_path, monkeypatch):
     monkeypatch.setattr("gemmfuzz.diff.bits._FRESH_WORKERS", 0)
     comparison = compare(tmp_path, RIGHT, BACKWARDS, [LONG, Case(m=1, n=1, k=1)])
-    assert (comparison.bits.compared, len(comparison.bits.changes)) == (2, 1)
+    assert (comparison.bits.cases, len(comparison.bits.changes)) == (2, 1)
     assert (status(comparison), status(comparison, exact=True)) == (0, 1)
 
 
@@ -175,7 +186,7 @@ def test_a_target_that_differs_from_itself_is_no_change(tmp_path):
     cases = [replace(LONG, alpha=alpha) for alpha in (1, 2, 3)]
     comparison = compare(tmp_path, RIGHT, body, [*cases, Case(m=1, n=1, k=0)])
     bits = comparison.bits
-    assert (bits.changes, bits.compared, len(bits.unsteady["OLD"]), len(bits.unsteady["NEW"])) == ([], 1, 0, 3)
+    assert (bits.changes, bits.cases, [side for side, _ in bits.unsteady]) == ([], 1, ["NEW"] * 3)
     assert status(comparison, exact=True) == 0
 
 
@@ -221,16 +232,16 @@ def test_real_valued_data_across_the_surface(planted_kernels):
     far = replace(LONG, lda=1 << 20, placement=harness.admission.plainest)
     cases = [change(far, types._asdict()) for types in plain("f32", "f64", "bf16", "c64")]
     for offset, changed in ((0, 0), (16, 0), (32, len(cases))):
-        bits = Bits(harness, harness)
+        bits = Compared()
         for case in cases:
-            bits.compare(harness.place(case), harness.place(replace(case, offset_b=offset)))
-        assert (bits.compared, len(bits.changes)) == (len(cases), changed)
+            Bits(harness, harness).compare(harness.place(case), harness.place(replace(case, offset_b=offset)), bits)
+        assert (bits.cases, len(bits.changes)) == (len(cases), changed)
 
 
 def test_two_gpu_targets_are_compared(emulated_gpu, tmp_path):
     target = planted_build.build("correct", "cuda", tmp_path)
     comparison = compare(tmp_path, target, target, [Case(m=2, n=2, k=9, algo={"id": 1})])
-    assert (comparison.bits.compared, comparison.bits.changes, status(comparison, exact=True)) == (1, [], 0)
+    assert (comparison.bits.cases, comparison.bits.changes, status(comparison, exact=True)) == (1, [], 0)
 
 
 @pytest.mark.parametrize("dtype", ["f64", "f32", "f16", "bf16"])

@@ -10,14 +10,14 @@ from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.generate.engines.strategies import cases
 from gemmfuzz.generate.mutate import cross, mutate
 from gemmfuzz.generate.timeshare import TimeShare
-from gemmfuzz.space import boundaries, only
+from gemmfuzz.space import bands, boundaries, only
 from gemmfuzz.space.bands import case_bands
 from gemmfuzz.space.edit import reshape
 from gemmfuzz.space.family import family
 from gemmfuzz.space.traits import traits
 from gemmharness.guard.gpu import GpuAdmission
 from gemmharness.model import GPU, HOST, INT32_MAX, BadInput, Domain, Placement, Types, plain
-from gemmharness.operators.blas import ORDERS
+from gemmharness.operators.blas import NO_SCALARS, ORDERS
 from gemmharness.operators.gemm import EPILOGUES, GEMM, Case
 from gemmharness.targets import cublaslt
 from gemmharness.targets.planted import DOMAIN
@@ -81,8 +81,13 @@ def test_every_part_of_the_surface_has_its_share(drawn):
     assert {case.types for case in drawn} == set(DOMAIN.types)
     assert {case.epilogue for case in drawn} == set(EPILOGUES)
     wanted = {"an empty output", "k = 0", "split-K", "D apart from C", "a base offset in C", "a negative stride in C"}
-    wanted |= {"a stride of 0 in A", "an overlapping stride in B", "a step of 0 in A", "a gap between the members of B"}
-    assert wanted <= {trait for case in drawn[:3000] for trait in traits(case)}
+    wanted |= {
+        "a stride of 0 in A",
+        "an overlapping stride in B",
+        "a step of 0 in A",
+        "a gap between the batch entries of B",
+    }
+    assert wanted <= {str(trait) for case in drawn[:3000] for trait in traits(case)}
     rare = (lambda case: case.k > 100_000, lambda case: case.batch > 65_535, lambda case: case.repeats > 1)
     assert all(share(condition) > 0.002 for condition in rare)
 
@@ -100,14 +105,14 @@ def test_drawing_and_mutating_stay_inside_the_domain(name):
             assert all(operand.span <= domain.max_span for operand in each.tensors)
 
 
-@given(cases(RULED))
+@given(cases([RULED]))
 def test_hypothesis_stays_inside_the_domain(case):
     assert not RULED.objection(case)
 
 
 @given(any_case(), st.integers(0, 1 << 32))
 def test_any_corpus_case_can_be_mutated(case, seed):
-    assert not DOMAIN.objection(mutate(RandomChoices(seed), case, DOMAIN))
+    assert not DOMAIN.objection(mutate(RandomChoices(seed), case, [DOMAIN]))
 
 
 def test_padding_follows_a_new_shape_and_a_far_stride_stays():
@@ -122,6 +127,9 @@ def test_a_narrowing_that_no_case_meets_is_refused(clauses):
 
 
 def test_bands():
+    def case_bands(case):
+        return set(map(str, bands.case_bands(case)))
+
     assert case_bands(Case(m=100, n=100, k=100, lda=5000)) == set()
     assert case_bands(Case(m=1, n=1, k=32, lda=1 << 26)) == {
         "lda × 8 ≥ 2^31 bytes",
@@ -177,6 +185,6 @@ def test_cublaslt_is_given_no_epilogue_that_its_manual_excludes():
     drawn = [draw_case(choose, [domain]) for _ in range(200)]
     drawn += [mutate(choose, case, [domain]) for case in drawn]
     assert {case.out_dtype for case in drawn if case.epilogue != "none"} == {"i8"}
-    assert "no epilogue" in domain.objection(
+    assert "only with epilogue = none" in domain.objection(
         Case(m=4, n=4, k=4, transa="T", dtype="i8", out_dtype="i32", epilogue="relu")
     )

@@ -35,8 +35,10 @@ def test_no_partial_sum_can_leave_the_narrowest_type(case):
     bias = np.abs(parts(case, case.tensor("bias"))[0]) if "bias" in case.epilogue else 0
     limit = min(NARROWEST_OUTPUT.get(case.out_dtype, 1 << 24), *(NARROWEST_SUM.get(x, 1 << 24) for x in case.types))
     assert (
-        max(abs(case.alpha), 1) * data.recipe(case).scale * (a @ b) + abs(case.beta) * c + bias
-    ).max() * data.recipe(case).output_scale <= limit
+        max(abs(case.alpha), 1) * (2 if data.recipe(case).doubled in (0, 1) else 1) * (a @ b)
+        + abs(case.beta) * c
+        + bias
+    ).max() * (2 if data.recipe(case).doubled == 2 else 1) <= limit
 
 
 @given(long_cases)

@@ -102,7 +102,7 @@ def test_a_buffer_sized_without_its_padding_is_the_callers_bug():
     assert Case(**padded, bytes_b=128 * 64 * 4).bytes_b == 32_768
     with pytest.raises(BadInput, match=r"B holds 16384 bytes, but the call needs 32768 .*the caller's bug"):
         Case(**padded, bytes_b=64 * 64 * 4)
-    with pytest.raises(BadInput, match=r"B holds 32768 bytes, but the call needs 65540 .*2 members.*offset of 1"):
+    with pytest.raises(BadInput, match=r"B holds 32768 bytes, but the call needs 65540 .*2 batch entries.*offset of 1"):
         Case(**padded, bytes_b=32_768, batch=2, offset_b=1)
 
 
@@ -127,7 +127,7 @@ def test_files_as_editors_save_them(tmp_path, encoding):
         (b"[" * 500_000, "nested too deeply"),
         (b'{"m": ' + b"9" * 9000 + b"}", "too many digits"),
         (b" " * (files.MAX_FILE + 1), "over the limit of 1 MiB"),
-        (b'{"id": "x", "case": {}}', "a finding needs"),
+        (b'{"id": "x", "case": {}}', "cannot be read as a finding"),
     ],
     ids=lambda value: str(value)[:20],
 )

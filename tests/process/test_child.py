@@ -169,7 +169,7 @@ from gemmfuzz.repro import verify
 from gemmharness.model.budget import Budget
 command = "setsid sleep 600 & sleep 600 & touch {tmp_path}/started; wait"
 os.environ["TMPDIR"] = "{tmp_path}"
-finding = Program(target=Program(is_user=False))
+finding = Program(target=Program(folder=None))
 program = Program(file="repro.c", finding=finding, source=str, search_paths="", command=lambda *_: command)
 verify.run(program, Budget())"""
     with top(code) as process:

@@ -8,6 +8,7 @@ import pytest
 
 import kernels
 from gemmfuzz.campaign import Campaign
+from gemmfuzz.campaign.nodes import Rig
 from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.cli import devices
 from gemmfuzz.findings.failure import Failure
@@ -29,7 +30,7 @@ def parent(pid):
 
 def search(spec, folder, options, workers, gpus, cases):
     """Gives the campaign, its findings, and for each node the GPU that it sees and the memory that it was given."""
-    with open_nodes(spec, options, Budget(), workers, gpus, None) as (harness, nodes):
+    with open_nodes(Rig((spec,), options), Budget(), workers, gpus, None) as (harness, nodes):
         corpus, opened = Corpus(folder), []
         for node in nodes:
             opened.append(node.open())

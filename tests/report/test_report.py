@@ -3,7 +3,9 @@
 import base64
 import copy
 import hashlib
+import json
 import math
+from contextlib import suppress
 from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree.ElementTree import TreeBuilder
@@ -20,10 +22,10 @@ from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.report import contents, grid, page
 from gemmfuzz.report.elements import element_map
 from gemmfuzz.repro import markdown, verify
-from gemmfuzz.space.bands import SMALL, bands
-from gemmfuzz.store import files
+from gemmfuzz.space.bands import SMALL, Band, bands
+from gemmfuzz.store import files, finding_file
 from gemmfuzz.store.record import Scope
-from gemmharness.model import Domain, Fault, Location, Mismatch, Observation, Stray, judge, plain
+from gemmharness.model import BadInput, Domain, Fault, Location, Mismatch, Observation, Stray, judge, plain
 from gemmharness.operators.gemm import GEMM, Case
 from gemmharness.targets import Spec, planted
 from store.test_record import DEMO, begin
@@ -123,9 +125,11 @@ def test_a_missing_corpus_or_an_unwritable_page_is_one_line(cli, arguments, mess
 def test_users_text_stays_text_and_nothing_is_fetched(tmp_path):
     record = begin(Spec("blas", f"/{HOSTILE.replace('/', '')}"), versions={HOSTILE: HOSTILE})
     record.stop_reason = HOSTILE
-    record.grid["a", HOSTILE, "f32", "pass"] = 1
+    record.grid["a", Band("stride", HOSTILE, (HOSTILE,)), "f32", "pass"] = 1
     record.save(tmp_path)
-    evidence = {"reason": HOSTILE, "kernels": [HOSTILE], "observation": {"wrong": WRONG | {"actual": HOSTILE}}}
+    evidence = Evidence(
+        HOSTILE, (HOSTILE,), Observation(WRONG, fault=Fault(HOSTILE, HOSTILE, Location("a", "past", 0)))
+    )
     words = dict.fromkeys(("title", "cause", "entry_point"), HOSTILE)
     hostile = replace(FINDING, **words, evidence=evidence, versions={HOSTILE: HOSTILE})
     hostile = replace(hostile, experiments=(Experiment(HOSTILE, CASE, HOSTILE),))
@@ -160,10 +164,10 @@ def test_a_map_claims_only_what_is_true(m, n, data):
     corners = st.tuples(*[st.integers(0, size - 1) for size in (m, m, n, n)])
     boxes = data.draw(st.lists(corners, min_size=1, max_size=3))
     bad = {(i, j) for a, b, c, d in boxes for i in range(a, max(a, b) + 1) for j in range(c, max(c, d) + 1)}
-    seen = {"count": len(bad), "first": list(min(bad))}
+    seen = {"count": len(bad), "first": min(bad)}
     for axis, (key, size) in enumerate((("row_bands", m), ("column_bands", n))):
         seen[key] = [sum(each[axis] * 8 // size == band for each in bad) for band in range(8)]
-    drawing = element_map(Case(m=m, n=n, k=1).output, seen, "wrong")
+    drawing = element_map(Case(m=m, n=n, k=1).output, replace(WRONG, **seen), "wrong")
     for row, blocks in zip(drawing.rows, drawing.blocks, strict=True):
         for column, block in zip(drawing.columns, blocks, strict=True):
             truth = [(i, j) in bad for i in row.lines for j in column.lines]
@@ -177,15 +181,16 @@ def places(value, path=()):
 
 
 @pytest.mark.parametrize("odd", [None, -1, 10**400, float("nan"), [[]]], ids=lambda x: repr(x)[:8])
-def test_odd_evidence_costs_at_most_its_map(tmp_path, odd):
-    findings = []
-    for *path, last in filter(None, places(FINDING.evidence)):
-        part = evidence = copy.deepcopy(FINDING.evidence)
+def test_odd_evidence_is_refused_or_costs_at_most_its_map(tmp_path, odd):
+    findings, stored = [], json.loads(json.dumps(finding_file.to_json(FINDING)))
+    for *path, last in filter(None, places(stored["evidence"])):
+        part = evidence = copy.deepcopy(stored["evidence"])
         for key in path:
             part = part[key]
         part[last] = odd
         if last not in range(1, 7):  # the middle bands are like the first
-            findings.append((tmp_path, replace(FINDING, evidence=evidence)))
+            with suppress(BadInput):
+                findings.append((tmp_path, finding_file.from_json(stored | {"evidence": evidence})))
     articles = list(parse(page.render(contents.Contents(tmp_path, findings, [], 0, 0))).iter("article"))
     assert len({each.get("id") for each in articles}) == len(findings)
     assert all(of_class(each, "source") for each in articles)
@@ -193,9 +198,9 @@ def test_odd_evidence_costs_at_most_its_map(tmp_path, odd):
 
 def test_what_cannot_be_drawn_or_written_is_said(tmp_path):
     edited = replace(FINDING, target=Spec("openblas"), entry_point="system", case=Case(m=2, n=2, k=1), control=None)
-    (article,) = report(tmp_path, replace(edited, evidence={"observation": {"wrong": WRONG}})).iter("article")
+    (article,) = report(tmp_path, replace(edited, evidence=Evidence(observation=Observation(WRONG)))).iter("article")
     assert "no positions that fit this case" in text(article)
-    assert "entry_point is not the name of a GEMM function" in text(article)
+    assert "entry_point is not the name of a BLAS function" in text(article)
 
 
 def test_the_grid_tells_each_kind_of_untested_cell_apart(tmp_path):
@@ -259,7 +264,7 @@ def test_resumed_campaigns_are_laid_end_to_end_for_each_target(tmp_path):
 
 
 def test_many_campaigns_make_no_larger_a_page(tmp_path):
-    target, record = contents.Target("demo"), begin(domain=Domain(operator=GEMM, types=plain("f32")))
+    target, record = contents.TargetRow("demo"), begin(domain=Domain(operator=GEMM, types=plain("f32")))
     for second in range(10):
         record.sample(second, second, second, 0, 0)
     for _ in range(3000):

@@ -9,6 +9,7 @@ import pytest
 
 import kernels
 from cli.test_cli import SMALL
+from gemmfuzz.findings.evidence import Evidence
 from gemmfuzz.repro import markdown
 from gemmfuzz.store.corpus import Corpus
 from repro.test_repro import FINDING
@@ -47,7 +48,7 @@ def test_no_path_and_no_unknown_variable_is_sent(cli, tmp_path, kind):
 
 @pytest.mark.parametrize("folder", ["/home/Jane Doe/acme secret", "~/someone/x.y"])
 def test_a_path_in_a_message_keeps_only_its_file(folder):
-    text = markdown.report(replace(FINDING, evidence={"reason": f"no such file: '{folder}/t.json' (k / 2 + m/4)"}))
+    text = markdown.report(replace(FINDING, evidence=Evidence(f"no such file: '{folder}/t.json' (k / 2 + m/4)")))
     assert "no such file: 't.json' (k / 2 + m/4)" in text
 
 
@@ -60,7 +61,7 @@ def test_a_variable_in_a_stored_finding_is_not_sent():
 @pytest.mark.parametrize("form", ["c", "markdown", "hipblaslt-bench"])
 def test_repro_passes_no_terminal_escape_on(cli, form):
     text = "a\x1b]0;title\x07\x9b2J"
-    changes = {"title": text, "cause": text, "link": text, "evidence": {"reason": text}, "versions": {"version": text}}
+    changes = {"title": text, "cause": text, "link": text, "evidence": Evidence(text), "versions": {"version": text}}
     Corpus(cli.folder / "gemmfuzz-corpus").add_finding(replace(FINDING, **changes))
     process = cli("repro", FINDING.id, "--as", form, status=0)
     assert set(process.out + process.err).isdisjoint("\x1b\x07\x9b")

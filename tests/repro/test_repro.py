@@ -14,8 +14,9 @@ import pytest
 
 import kernels
 from conftest import ROOT
-from gemmfuzz.findings.evidence import Experiment
+from gemmfuzz.findings.evidence import Evidence, Experiment, Spread
 from gemmfuzz.findings.finding import Finding, Instance, Reproducer
+from gemmfuzz.findings.keys import Verbatim
 from gemmfuzz.repro import markdown, verify
 from gemmfuzz.repro.programs import Program
 from gemmfuzz.repro.verify import CLEAN, SHOWS
@@ -30,7 +31,7 @@ TOOLKIT = ROOT / "tests/support/emulated_toolkit"
 FINDING = Finding(
     id="demo-0", title="Title", kind="fault", cause="Cause.", target=Spec("demo"), entry_point="demo_gemm",
     case=Case(m=2, n=3, k=2, lda=1 << 29), control=Case(m=2, n=3, k=2), original=Case(m=1, n=1, k=1), shrunk=True,
-    signatures=("name",), evidence={"reason": "SIGSEGV"}, versions={},
+    signatures=(Verbatim("name"),), evidence=Evidence("SIGSEGV"), versions={},
 )  # fmt: skip
 ODD = {"m": 5, "n": 4, "k": 6, "transa": "T", "lda": 9, "ldb": 7, "ldc": 9, "alpha": -2, "beta": 3, "offset_b": 7}
 FP8 = {"dtype": "e5m2", "dtype_b": "e4m3", "out_dtype": "e4m3", "alpha": 1, "beta": 1, "k": 40, "lda": 48, "ldb": 48}
@@ -170,7 +171,7 @@ def on_a_gpu(name):
 
 def recommended(finding, limit):
     spread = {"affected": 1, "tried": 2, "offered": 2, "recommended": True}
-    return replace(finding, evidence=finding.evidence | {"algorithms": spread, "workspace_limit": limit})
+    return replace(finding, evidence=replace(finding.evidence, algorithms=Spread(**spread), workspace_limit=limit or 0))
 
 
 @pytest.mark.parametrize(("limit", "outcome"), [(1 << 20, SHOWS), (1 << 10, CLEAN)], ids=["offered", "withdrawn"])
@@ -268,7 +269,7 @@ def test_only_the_text_that_showed_the_bug_is_verified(monkeypatch):
 HOSTILE = (
     "coding: rot13 */ #error out\n#error line /* ??/\n *\\\n/ {{ 7 * 7 }} ``` <img src=x> | [a](b) @all #1 \r1/0 *\\"
 )
-SPOILT = replace(FINDING, title=HOSTILE, cause=HOSTILE, evidence={"reason": HOSTILE}, versions={HOSTILE: HOSTILE})
+SPOILT = replace(FINDING, title=HOSTILE, cause=HOSTILE, evidence=Evidence(HOSTILE), versions={HOSTILE: HOSTILE})
 
 
 @both_forms
@@ -291,7 +292,7 @@ def test_text_stays_text_in_a_report():
 
     def with_text(text):
         return replace(
-            FINDING, title=text, cause=text, evidence={"reason": text, "kernels": [text]}, versions={text: text},
+            FINDING, title=text, cause=text, evidence=Evidence(text, (text,)), versions={text: text},
             link=text, experiments=(Experiment(text, FINDING.case, text),),
             instances=(Instance(text, FINDING.case, ()),),
         )  # fmt: skip

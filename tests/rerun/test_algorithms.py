@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 import kernels
+from gemmfuzz.findings.evidence import Spread
 from gemmfuzz.rerun import replay
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
@@ -37,7 +38,7 @@ def test_a_finding_says_how_many_algorithms_are_affected(tmp_path):
 def test_a_recommended_configuration_that_fails_is_preferred(tmp_path):
     algo = {"id": 4, "splitk": 2, "workspace": 1 << 20}
     finding = shrunk(faulty_in("g.splits > 1", tmp_path), tmp_path, algo=algo, **DEEP)
-    assert (finding.case.algo["splitk"], finding.evidence.algorithms) == (4, (1, 5, 5, True))
+    assert (finding.case.algo["splitk"], finding.evidence.algorithms) == (4, Spread(1, 5, 5, True))
 
 
 def test_an_algorithm_that_fails_at_every_size_has_another_as_its_control(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 
 from campaign.test_campaign import BLIS
 from conftest import ROOT
-from gemmfuzz.findings.keys import identify
+from gemmfuzz.findings.keys import Verbatim
 from gemmfuzz.repro import markdown, verify
 from gemmfuzz.repro.programs import Program, forms
 from gemmfuzz.store import files, finding_file
@@ -36,8 +36,10 @@ def test_each_folder_is_a_corpus_and_the_page_lists_exactly_their_findings():
 @each_of()
 def test_a_trophy_opens_whole_and_was_confirmed(path):
     finding = files.read(path)
-    assert json.loads(json.dumps(finding_file.to_json(finding))) == json.loads(path.read_text())
-    assert finding.id == identify(finding.target, finding.title)
+    stored, written = json.loads(path.read_text()), json.loads(json.dumps(finding_file.to_json(finding)))
+    assert (finding_file.from_json(written), len(finding.conditions)) == (finding, len(stored["conditions"]))
+    assert (str(finding.signatures[0]), len(finding.signatures)) == (finding.title, len(stored["signatures"]))
+    assert not any(isinstance(key, Verbatim) for key in finding.signatures)
     assert finding.shrunk
     assert finding.versions["version"]
     assert finding.versions["device"]

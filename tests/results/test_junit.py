@@ -16,7 +16,7 @@ from gemmfuzz.cli import diff_junit
 from gemmfuzz.cli.options import junit_option
 from gemmfuzz.results import junit, outcome
 from gemmfuzz.results.outcome import Outcome, Problem
-from gemmfuzz.store import files
+from gemmfuzz.store import files, finding_file
 from gemmfuzz.triage.bugs import Bug
 from gemmharness.model import BadInput
 from report.test_report import FINDING, HOSTILE
@@ -113,7 +113,7 @@ def test_a_path_that_cannot_be_written_is_refused_first(tmp_path, name):
 
 def test_replay_gives_a_check_for_each_file(cli):
     wraps = replace(FINDING, case=files.read(cli.folder / cli.write("wraps.json", WRAPS)), known=True, kind="fault")
-    cli.write("known.json", wraps.to_json())
+    cli.write("known.json", finding_file.to_json(wraps))
     cli.write("small.json", SMALL)
     cli.write("refused.json", SMALL | {"dtype": "c64"})
     cli.write("large.json", {"m": 1 << 20, "n": 1 << 20, "k": 1})
@@ -133,7 +133,7 @@ def test_diff_writes_it_after_an_interruption(cli):
     process.send_signal(signal.SIGINT)
     process.communicate(timeout=60)
     assert (process.returncode, results(path)["diff"]) in ((0, "pass"), (3, "error could-not-test"))
-    assert "stopped on interrupted" in path.read_text()
+    assert "stopped: interrupted" in path.read_text()
 
 
 def test_diff_is_red_for_a_regression_and_for_bits_only_if_exact(tmp_path):

@@ -28,7 +28,7 @@ WRITERS = {"bench": bench.write, "gtest": lambda case: gtest.write({"a": case})}
 
 
 def generated(number, seed=0, memory=16 * GIB, clauses=()):
-    domain = only.narrow([hipblaslt.DOMAIN], only.parse(clauses))
+    (domain,) = only.narrow([hipblaslt.DOMAIN], only.parse(clauses))
     return list(itertools.islice(pairs(RandomChoices(seed), domain, memory), number))
 
 
@@ -93,7 +93,7 @@ def test_the_forms_are_spelled_as_the_tools_have_them():
         ({"dtype": "e4m3"}, "fp8 D"),
         ({"epilogue": "relu_aux"}, "mask"),
         ({"epilogue": "relu_aux_bias", "order": "row"}, "mask"),
-        ({"epilogue": "bias", "batch": 2}, "bias for each member"),
+        ({"epilogue": "bias", "batch": 2}, "bias for each entry"),
         ({"batch": 2, "ldd": 9}, "stride of D"),
         ({"batch": 2, "stride_a": 4}, "allocate too little"),
         ({"bytes_a": 1000}, "stated buffer size"),

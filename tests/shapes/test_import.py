@@ -90,7 +90,7 @@ def test_a_stretched_case_keeps_its_shape_within_the_domain(name):
     for case in (*IN_THE_LOG, odd, Case(m=4096, n=4096, k=4096)):
         adapted = adapt(case, [domain])
         assert not domain.objection(adapted)
-        assert domain.rule(adapted.dtype).whole_rows or sorted(shape(adapted)) == sorted(shape(case))
+        assert domain.multiple(adapted, adapted.output)[1] or sorted(shape(adapted)[1:]) == sorted(shape(case)[1:])
         for stretched in (stretch(choose, adapted, domain) for _ in range(4)):
             assert not domain.objection(stretched)
             assert (shape(stretched), stretched.types) == (shape(adapted), adapted.types)
@@ -104,7 +104,7 @@ def test_a_case_that_the_target_cannot_take_is_changed_or_left_out_with_the_reas
     assert imported.cases == [cases[0], Case(m=5, n=6, k=8, ldc=9), Case(m=5, n=6, k=9)]
     assert [why for _, why in imported.changed] == [
         "it takes f64, f32, not f16",
-        "the search leaves out its order or transposes",
+        "it takes only transb = N",
     ]
     impossible = replace(domain, takes={"transa": ("N",)}, rules=(Rule({"dtype": ("f32",)}, {"transa": ("T",)}),))
     assert Imported(cases[:1], impossible, 0).counts()["left_out"] == 1

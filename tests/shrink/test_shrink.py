@@ -6,7 +6,9 @@ from dataclasses import replace
 import pytest
 
 import kernels
+from gemmfuzz.findings.evidence import Spread
 from gemmfuzz.findings.failure import Failure
+from gemmfuzz.findings.symptom import WRONG
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
@@ -64,7 +66,7 @@ def one(**fields):
 def test_the_origin_fault(tmp_path, start):
     finding = shrunk(planted_build.build("origin_8", "cpu", tmp_path), tmp_path, algo={"id": 1}, **start)
     assert bare(finding.case) == Case(m=1, n=65, k=32, lda=67_108_864, algo={"id": 1})
-    assert finding.evidence.algorithms == (1, 2, 2, True)
+    assert finding.evidence.algorithms == Spread(1, 2, 2, True)
     assert finding.control == replace(finding.case, lda=67_108_863)
     assert finding.cause.startswith("Overflow: lda × 8 × 4 bytes reaches 2^31 (")
     assert finding.original.k == start["k"]
@@ -131,11 +133,11 @@ def test_overflows(tmp_path, name, start, case, control, true):
 def test_other_faults_are_not_called_overflows(tmp_path, name, start, case, control, title):
     finding = shrunk(kernels.build(name, tmp_path), tmp_path, **start)
     assert (bare(finding.case), bare(finding.control), finding.title) == (case, control, title)
-    assert finding.cause.startswith("This is no 32-bit overflow")
+    assert finding.cause.startswith("This is not a 32-bit overflow")
     assert ("multiplied by zero" in finding.cause) == title.startswith("NaN")
     needs_edge = title.startswith("Read")
     assert finding.case.placement == Placement("fence", (("b", "end"),) if needs_edge else ())
-    assert finding.evidence["dense"] == ("passes" if needs_edge else "fails")
+    assert finding.evidence.dense == ("passes" if needs_edge else "fails")
 
 
 @pytest.mark.parametrize(
@@ -236,6 +238,6 @@ def test_a_far_store_that_lands_on_an_element_is_still_a_far_store(tmp_path):
         triage = Triage(harness, Corpus(tmp_path), lambda bug: None, borrows=True)
         case = harness.place(onto_the_last_column)
         failure = Failure(case, harness.run(case), ())
-        assert failure.symptom == "wrong result"
+        assert failure.symptom == WRONG
         triage.examine(failure)
     assert [bug.finding.title for bug in triage.bugs] == ["Stray write far from C"]

@@ -7,9 +7,11 @@ from itertools import pairwise
 import pytest
 
 from gemmfuzz.space import only
+from gemmfuzz.space.bands import Band
+from gemmfuzz.space.boundaries import Edge
 from gemmfuzz.store import files
 from gemmfuzz.store.record import MAX_SAMPLES, Record
-from gemmharness.model import BadInput, Description
+from gemmharness.model import HOST, BadInput, Description
 from gemmharness.targets import Spec
 from gemmharness.targets.planted import DOMAIN
 from records import records_in
@@ -19,8 +21,8 @@ DEMO = Spec("demo")
 
 def begin(spec=DEMO, domain=DOMAIN, clauses=(), versions=None):
     description = Description(
-        device="cpu", domain=domain, page=4096, free_memory=0, names_kernels=False, term_seconds=0, makes="nothing",
-        entry_points={}, versions=versions or {"device": "a processor"},
+        device=HOST, domains=(domain,), page=4096, free_memory=0, names_kernels=False, term_seconds=0, makes="nothing",
+        entry_points={}, interface=None, max_span=0, versions=versions or {"device": "a processor"},
     )  # fmt: skip
     return Record.begin(spec, description, only.narrow([domain], only.parse(clauses)), 7)
 
@@ -29,7 +31,7 @@ def test_a_record_is_read_as_it_was_last_saved(tmp_path):
     record = begin(Spec("blas", "/lib/caf\udce9/libblas.so.3"), clauses=["dtype=i8", "batch=1"])
     record.save(tmp_path)
     record.sample(1.5, 10, 20, 3, 1)
-    record.grid["a", "lda ≥ 2^31 elements", "i8", "failed"] += 2
+    record.grid["a", Band("stride", "ld", ("lda",), Edge(1 << 31, "elements")), "i8", "failed"] += 2
     record.stop_reason = "time"
     record.save(tmp_path)
     assert records_in(tmp_path) == [record]
@@ -64,10 +66,10 @@ def test_days_of_history_stay_small_and_even(tmp_path):
     "damage",
     [
         *(b"", b"[]", b"\xff\xfe\xfd", b"<<<<<<< HEAD", b"[" * 100_000),
-        *({"format": 2}, {"label": None}, {"started": "today"}, {"started": "0001-01-01T00:00+05:00"}, {"seed": -1}),
+        *({"format": 3}, {"label": None}, {"started": "today"}, {"started": "0001-01-01T00:00+05:00"}, {"seed": -1}),
         *({"history": [[1, 2]]}, {"history": [[float("nan"), 1, 1, 1, 1]]}, {"history": [[2] * 5, [1] * 5]}),
-        *({"grid": {"a": []}}, {"grid": {"a": {"small": {"f32": {"passed": 1}}}}}, {"takes": {}}),
-        {"takes": {"sizes": {"f32": {"a": [0]}}, "max_int": 1, "max_batch": 1}},
+        *({"grid": {"a": []}}, {"grid": [["a", {"product": "none"}, "f32", "passed", 1]]}, {"takes": {}}),
+        {"takes": {"sizes": {"f32": {"a": [0]}}, "max_int": 1, "max_batch": 1, "kinds": {}}},
     ],
     ids=lambda damage: repr(damage)[:40],
 )

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import kernels
 from cli.test_cli import SMALL
+from gemmfuzz.findings.keys import Verbatim
 from gemmfuzz.store.corpus import Corpus
 from repro.test_repro import FINDING
 from store.test_corpus import find
@@ -49,8 +50,8 @@ def test_a_mark_made_during_a_campaign_is_kept(cli, tmp_path):
     corpus = Corpus(tmp_path / "gemmfuzz-corpus")
     corpus.add_finding(FINDING)
     cli("known", FINDING.id, "--link", LINK, status=0)
-    corpus.amend(FINDING, signatures=("more",))
-    assert Corpus(corpus.root).findings == [replace(FINDING, known=True, link=LINK, signatures=("more",))]
+    corpus.amend(FINDING, signatures=(Verbatim("more"),))
+    assert Corpus(corpus.root).findings == [replace(FINDING, known=True, link=LINK, signatures=(Verbatim("more"),))]
 
 
 def test_a_reproducer_that_could_not_be_built_is_tried_on_the_next_run(cli, tmp_path):

@@ -14,11 +14,11 @@ import pytest
 import gemmfuzz
 from conftest import ROOT
 from gemmfuzz.campaign import Campaign
-from gemmfuzz.campaign.nodes import Slot
 from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.cli import starters
 from gemmfuzz.generate import draw_case, engines
 from gemmfuzz.generate.choices import RandomChoices
+from gemmfuzz.generate.engines import Engine
 from gemmfuzz.generate.mutate import mutate
 from gemmfuzz.space.bands import case_bands
 from gemmfuzz.store.corpus import Corpus
@@ -31,6 +31,7 @@ from gemmharness.model import DEVICES, GIB, BadInput, Placement, Refused, Skippe
 from gemmharness.operators.gemm import Case
 from gemmharness.pool.pace import halvings
 from gemmharness.user import arguments, cuda
+from gemmharness.user.arguments import Argument
 from gemmharness.user.declaration import ATTRIBUTE
 
 USER = ROOT / "tests" / "data" / "user"
@@ -176,7 +177,8 @@ def test_lines_lead_atheris_to_a_bug_that_it_misses_without_them(tmp_path):
         plan = {"engines": ("atheris",), "max_findings": 1, "seed": 1}
         guided, found = campaign(harness, tmp_path / "on", 4000, **plan)
         assert [bug.finding.case.dtype for bug in found.bugs] == ["f64"]
-        assert campaign(harness, tmp_path / "off", guided.cases, feedback=False, **plan)[1].bugs == []
+        monkeypatch.setattr(Engine, "credit", lambda engine, _, credit=Engine.credit: credit(engine, []))
+        assert campaign(harness, tmp_path / "off", guided.cases, **plan)[1].bugs == []
         kept = set(tmp_path.glob("on/cases/kept/*/lines-*"))
         assert len(kept) > 3
         campaign(harness, tmp_path / "on", 20, engines=("atheris",), seed=2)
@@ -194,7 +196,7 @@ def test_a_packed_kernel_meets_the_edges_through_its_sizes_on_a_small_gpu():
     admission, admitted = GpuAdmission("auto", 2 * GIB, 2 << 20, MAX_HOST_SPAN), set()
     for case in cases:
         with suppress(Skipped):
-            admitted |= case_bands(admission.admit(case))
+            admitted |= set(map(str, case_bands(admission.admit(case))))
     assert {"k × m ≥ 2^31 elements", "n × k ≥ 2^31 elements", "k × m just below 2^31 elements"} <= admitted
     with pytest.raises(Skipped):
         admission.admit(row(1 << 16, 1, 1 << 15, lda=(1 << 15) + 1))  # its padding could hold no poison
@@ -308,7 +310,7 @@ class Pair(Structure):
     ],
 )
 def test_an_argument_block_is_compared_with_the_kernels(types, compiled, why):
-    slots = [Slot(*each) for each in compiled]
+    slots = [Argument(*each) for each in compiled]
     if why is None:
         assert arguments.compare(types, slots, "f") is None
     else:

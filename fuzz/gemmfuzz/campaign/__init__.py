@@ -29,23 +29,23 @@ _MOST_LOSSES = 3  # of one node in a row, with no work done between
 class Campaign:
     def __init__(
         self, harness: Harness, corpus: Corpus, triage: Triage, plan: Plan, nodes: Sequence[Node] = (),
-        *, given: Iterable[Call] = (), aside: Rig | None = None,
+        *, first: Iterable[Call] = (), aside: Rig | None = None,
     ) -> None:  # fmt: skip
         """Without nodes it searches through `harness`. With them, that harness only describes the target.
 
-        The `given` cases come first. With a rig to set up `aside`, a lone search goes on during triage.
+        The `first` cases run before any other. With a rig to set up `aside`, a lone search goes on during triage.
         """
         self._harness, self._corpus, self._nodes = harness, corpus, nodes or [Here(harness)]
         self._record = Record.begin(harness.spec, harness.description, plan.domains, plan.seed)
         self._minimiser = Minimiser(corpus, harness)
-        self._state = State(harness, corpus, triage, plan, self._minimiser, given)
+        self._state = State(harness, corpus, triage, plan, self._minimiser, first)
         # With one search and a count of cases, a run must be the same each time, so the search waits for triage.
         aside = aside if not nodes and plan.cases == float("inf") else None
         self._schedule = Schedule(self._state, len(self._nodes), aside)
         self._sharing = Counter(each.device for each in self._nodes)
         self._memory = {harness.description.versions.get("device", ""): harness.admission.memory}  # by model
         self.tally, self.imported, self.cover = self._state.tally, self._state.imported, self._minimiser.cover
-        self.kernels, self.rerun, self.given = self._minimiser.kernels, self._state.backlog.rerun, self._state.given
+        self.kernels, self.rerun, self.first = self._minimiser.kernels, self._state.backlog.rerun, self._state.first
         self.lost_nodes: list[str] = []
 
     def run(self, tick: Callable[[Progress], None] = lambda _: None) -> None:

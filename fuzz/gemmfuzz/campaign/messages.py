@@ -18,7 +18,8 @@ from gemmharness.model import Call
 
 class SearchConfig(NamedTuple):
     plan: Plan  # with this search's own seed
-    given: Sequence[str]  # case lines that run first, whatever they cost
+    first: Sequence[str]  # case lines that run before the engines start, whatever they cost
+    given: Sequence[str]  # those that the engines start from, which also run whatever they cost
     kept: Sequence[str]  # those that earlier campaigns kept, which take turns with new cases
     imported: Sequence[Call]
 

@@ -16,13 +16,15 @@ from gemmfuzz.space.bands import case_bands
 from gemmfuzz.space.family import family
 from gemmfuzz.triage.blame import Blame, Doubt
 from gemmharness.harness import Harness
-from gemmharness.model import Call, Stopped, Verdict, objection
+from gemmharness.model import Call, Side, Stopped, Verdict, objection
 from gemmharness.operators import casefile
 
 _SMALLEST_BATCH = 4  # at the start and after a crash, which makes the rest of its batch wait
 _BATCH_SECONDS = 0.5  # estimated
 _MOST_OFFERS = 1000  # in one step
 _GRACE_SECONDS = 1  # past a deadline, to tell whether a failure is a bug that is already found
+FREE_CRASHES = 8  # that a pair's known crashes may cost
+BATCHES_PER_CRASH = 2  # and then one for so many full batches, which take a few times as long as replacing a worker
 _MOST_PARKED = 4096
 
 
@@ -33,7 +35,7 @@ class Searcher:
         self._queue: deque[Launch] = deque()
         self._parked: list[Launch] = []  # until a crash is understood, or memory is given back
         self._suspected = 0  # how many of them wait for a crash
-        self._size = _SMALLEST_BATCH
+        self._size, self._at_shared_crashes = _SMALLEST_BATCH, 0
         self._reached: set[int] = set()
         self._known: dict[str, list[tuple[int, Conditions]]] = {}  # by family, each with its place in the request
         self._overflowing: set[str] = set()  # the families that have failed at a boundary
@@ -131,7 +133,7 @@ class Searcher:
             result.tally.avoid(launch.case)
             return None
         for index, known in self._known.get(name, ()):
-            if known.avoids(launch.case, name):
+            if known.avoids(launch.case, name) and not self._may_have_grown(known):
                 _hit(result, index, launch)
                 if (spared := known.spare(launch.case)) is None:
                     result.tally.avoid(launch.case)
@@ -142,6 +144,13 @@ class Searcher:
             # A wrapped address then gives a wrong result, which costs no worker.
             return launch._replace(case=launch.case.placed(admission.plainest))
         return launch
+
+    def _may_have_grown(self, known: Conditions) -> bool:
+        """Some cases at a crash that both of a pair have are still run, since OLD may pass them."""
+        is_shared = known.side == Side("NEW")
+        self._at_shared_crashes += is_shared
+        spacing = BATCHES_PER_CRASH * self._harness.spec.device.batch
+        return is_shared and (self._at_shared_crashes <= FREE_CRASHES or not self._at_shared_crashes % spacing)
 
     def _park(self, launch: Launch, result: StepResult) -> bool:
         request, name = self._request, family(launch.kernels)

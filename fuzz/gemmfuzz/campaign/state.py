@@ -45,7 +45,7 @@ class Progress(NamedTuple):
 
 class State:
     def __init__(
-        self, harness: Harness, corpus: Corpus, triage: Triage, plan: Plan, minimiser: Minimiser, cases: Iterable[Call]
+        self, harness: Harness, corpus: Corpus, triage: Triage, plan: Plan, minimiser: Minimiser, first: Iterable[Call]
     ) -> None:
         self.harness, self.triage, self.plan, self.minimiser = harness, triage, plan, minimiser
         self.tally, self.backlog = Tally(), Backlog(triage, harness.spec.device)
@@ -53,7 +53,8 @@ class State:
         self.started, self.end = time.monotonic(), float("inf")
         self.notes: list[Any] = []  # of other harnesses than the campaign's own
         self._idle, self._searches = 0, 0
-        given = list(cases)
+        self.first = [casefile.to_line(case) for case in first if not objection(plan.domains, case)]
+        given = []
         for path, case in corpus.pending.items():
             if path == corpus.pending_path(harness.spec, case):
                 self.backlog.add_pending(case)
@@ -61,7 +62,7 @@ class State:
                 given.append(case)
         given += [each.case for finding in triage.strangers for each in finding.every_instance]
         given += [*self.imported.cases, *map(casefile.from_line, minimiser.given)]
-        self.given = [casefile.to_line(case) for case in dict.fromkeys(given) if not objection(plan.domains, case)]
+        self._given = [casefile.to_line(case) for case in dict.fromkeys(given) if not objection(plan.domains, case)]
         self.recalled: list[str] = []
 
     def config(self, slot: Slot, nodes: int) -> SearchConfig:
@@ -73,7 +74,8 @@ class State:
         kept = random.Random(seed).sample(own + foreign, min(len(own) + len(foreign), _MOST_SEEDS))
         theirs = set(foreign)
         kept = [line for line in kept if line not in theirs or not objection(plan.domains, casefile.from_line(line))]
-        return SearchConfig(replace(plan, seed=seed), self.given[slot.number :: nodes], kept, self.imported.cases)
+        first, given = (lines[slot.number :: nodes] for lines in (self.first, self._given))
+        return SearchConfig(replace(plan, seed=seed), first, given, kept, self.imported.cases)
 
     def absorb(self, slot: Slot, result: StepResult, conditions: Sequence[Conditions]) -> list[int]:
         """Gives the features that are new to the campaign."""

@@ -1,7 +1,7 @@
 """The cases that one search will launch: offered by its engines, given their algorithms, and admitted."""
 
 import itertools
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from typing import NamedTuple
@@ -36,6 +36,7 @@ class Supply(ExitStack):
     def __init__(self, harness: Harness, config: SearchConfig) -> None:
         super().__init__()
         self._harness, self._plan, self._given = harness, config.plan, set(config.given)
+        self._first = deque(config.first)
         self.imported = Imported(config.imported, self._plan.domains, self._plan.seed)
         # Each feature is built on by the engine that met it first. None stands for one of another search.
         self.owners: dict[int, engines.Engine | None] = {}
@@ -51,13 +52,14 @@ class Supply(ExitStack):
 
     def next(self, tally: Tally, seconds_left: float) -> list[Launch]:
         """The next offer under each algorithm to try. None, if it is too large or too costly just now."""
+        if self._first:
+            tally.first += 1
+            self._given.add(line := self._first.popleft())
+            return self._launches(casefile.from_line(line), tally, seconds_left, False)
         is_imported = next(self._offers) % _IMPORTED_EVERY == 0 and self.imported.cases
         engine = None if is_imported else next(self._turns)
         offer = engine.next_case(self._harness.budget) if engine else self.imported.next_case()
         launches = self._launches(offer, tally, seconds_left, not engine and self.imported.is_stretch(offer))
-        if self._given and (line := casefile.to_line(offer)) in self._given:
-            self._given.remove(line)
-            tally.given += 1
         if engine and engine.is_guided:
             reached = [number for each in launches for number in each.features]
             credited = reached[:1] + [x for x in reached[1:] if self.owners.setdefault(x, engine) is engine]

@@ -34,7 +34,7 @@ class Tally:
     unheld: set[str] = field(default_factory=set)  # autotuners that ran with only their first configuration
     skipped_bands: Counter[Band] = field(default_factory=Counter)
     grid: Grid = field(default_factory=Counter)
-    given: int = 0  # of the cases that come first, those that have had their turn
+    first: int = 0  # of the cases that come first, those that have had their turn
     stop_reason: str = "error"
 
     def count(self, case: Call, verdict: Verdict) -> None:
@@ -71,7 +71,7 @@ class Tally:
         self.configs |= other.configs
         self.unheld |= other.unheld
         self.grid.update(other.grid)
-        self.given += other.given
+        self.first += other.first
 
     @property
     def cells(self) -> int:

@@ -48,7 +48,9 @@ class Summary:
                 "errors": tally.unchecked["error"],
                 "avoided": tally.avoided,
                 "pending": [str(path) for path in (*triage.flaky, *triage.unexamined)],
-                "skipped_by_boundary": dict(sorted(tally.skipped_bands.items())),
+                "skipped_by_boundary": dict(
+                    sorted((str(band), number) for band, number in tally.skipped_bands.items())
+                ),
                 "unchecked_boundaries": tally.untested_bands,
                 "gpu_faults": self.harness.budget.faults,
                 "seconds": round(seconds, 3),

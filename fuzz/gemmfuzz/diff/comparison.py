@@ -43,7 +43,7 @@ class Comparison:
         with TemporaryDirectory(prefix="gemmfuzz-") as folder:
             scratch, of_findings = self._borrow(Path(folder))
             triage = Triage(self.pair, scratch, lambda bug: self._enter(bug, triage), borrows=True)
-            campaign = Campaign(self.pair, scratch, triage, self._plan, nodes, given=self._stored)
+            campaign = Campaign(self.pair, scratch, triage, self._plan, nodes, first=self._stored)
             self.tally = campaign.tally
             try:
                 campaign.run(tick)
@@ -77,7 +77,7 @@ class Comparison:
             self.tally.count(ran.case, ran.verdict)
             if ran.verdict.kind == "skipped" and case in of_findings:
                 self.skipped_findings.setdefault(of_findings[case], ran.verdict.reason)
-        self.unreached = len(campaign.given) - self.tally.given + len(scratch.pending) - len(campaign.rerun)
+        self.unreached = len(campaign.first) - self.tally.first + len(scratch.pending) - len(campaign.rerun)
         loose = (files.read(path) for path in {*triage.flaky, *triage.unexamined} if path.exists())
         for each in (*loose, *triage.unsaved):
             if isinstance(each, Call) and each not in self.pair.notes.only_old:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 from gemmfuzz.campaign.nodes import Rig
+from gemmfuzz.campaign.searcher import BATCHES_PER_CRASH, FREE_CRASHES
 from gemmfuzz.diff import common
 from gemmfuzz.diff.bits import Bits, Compared
 from gemmfuzz.diff.focus import Focus, StandIn, suited
@@ -16,8 +17,6 @@ from gemmharness.harness import Harness
 from gemmharness.model import Budget, Call, CannotTest, Domain, Side, Stopped, Verdict, domain_of, objection
 from gemmharness.pool.executor import Executor
 
-_FREE_CRASHES = 8  # of OLD, on cases that NEW passes
-_BATCHES_PER_CRASH = 2  # and then one for so many full batches, which take a few times as long as replacing a worker
 _SAT_OUT = Verdict("avoided", side=Side("OLD"))
 
 
@@ -159,7 +158,7 @@ class Pair(StandIn):
             else:
                 waiting[at] = placed
         while True:
-            if self._crashes >= _FREE_CRASHES + self._cases // (_BATCHES_PER_CRASH * self.old.spec.device.batch):
+            if self._crashes >= FREE_CRASHES + self._cases // (BATCHES_PER_CRASH * self.old.spec.device.batch):
                 verdicts |= {at: _SAT_OUT for at in waiting if not after[at].failed and at not in verdicts}
             if not (waiting := {at: case for at, case in waiting.items() if at not in verdicts}):
                 return verdicts

@@ -72,8 +72,8 @@ class Conditions:
         return read if fits else None
 
     def to_json(self) -> dict[str, Any]:
-        data = msgspec.to_builtins(self) | {"needs": msgspec.to_builtins(sorted(self.needs))}
-        return {each.name: data[each.name] for each in fields(self) if each.compare}
+        stored = {each.name: getattr(self, each.name) for each in fields(self) if each.compare}
+        return dict(msgspec.to_builtins(stored | {"needs": sorted(self.needs)}))
 
     def within(self, region: Region) -> "Conditions":
         """For an overflow of sizes, each of which can make up for another."""
@@ -126,7 +126,6 @@ class Conditions:
         self.hits += hits
         # Least often where a sample costs workers or repeats; most often where the conditions say least.
         spacing = 16 if self.fatal or self.intermittent else 4 if self.region else 2
-        spacing = 1 if self.fatal and self.side == Side("NEW") else spacing  # a crash that both have may have grown
         if self.hits < spacing * self.last_sample:
             return False
         self.last_sample = self.hits

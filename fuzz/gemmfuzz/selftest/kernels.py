@@ -18,7 +18,7 @@ class PlantedKernel(NamedTuple):
 
 def _fault(name: str, *cause: str, **fields: Any) -> PlantedKernel:
     case = casefile.from_json({"m": 1, "n": 1, "k": 1, "algo": {"id": 0}} | fields)
-    return PlantedKernel(name, case, cause or ("This is no 32-bit overflow",))
+    return PlantedKernel(name, case, cause or ("This is not a 32-bit overflow",))
 
 
 def _origin(depth: int, **fields: Any) -> PlantedKernel:

@@ -12,7 +12,6 @@ from gemmfuzz.shapes import formats
 from gemmfuzz.shapes.source import Aside, Reading
 from gemmfuzz.store import corpus
 from gemmharness.model import Call
-from gemmharness.operators.gemm import Case
 
 STANDARD_INPUT = Path("-")
 
@@ -37,7 +36,7 @@ class Import:
     def __init__(self, root: Path, order: str | None) -> None:
         corpus.check_root(root)
         self._root, self._order = root, order
-        self._recent: set[Case] = set()
+        self._recent: set[Call] = set()
         self._alike: Counter[str] = Counter()
         self.calls = self.added = self.left_out = 0
         self.problems: dict[Reading, Remark] = {}  # the first of those left out

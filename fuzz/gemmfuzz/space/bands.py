@@ -6,12 +6,13 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from gemmfuzz.space.boundaries import EDGES, GRID, MAX_BLOCKS, MAX_TILE, SIZE_BY_WIDTH, SPAN, STRIDE, Edge, Quantity
+from gemmfuzz.space.boundaries import EDGES, MAX_BLOCKS, MAX_TILE, SIZE_BY_WIDTH, SPAN, STRIDE, Edge, Quantity
 from gemmharness.model import Axis, Call, Operator, Tensor, ceil_div, title
 from gemmharness.operators.gemm import GEMM
 
 _LEAST_SPAN = (1 << 31) // MAX_TILE  # bytes, below which no product meets an edge
 _NEAR = 1024  # "just below" an edge is within this fraction of it
+_GRID = Edge(MAX_BLOCKS, "blocks")
 _FACTORS = {"batch_stride": "batch stride", "inc": "increment"}
 
 
@@ -34,7 +35,7 @@ SMALL = Band("none")
 def spelt(factors: Iterable[str], edge: Edge | None) -> str:
     """A factor is a field of a call, a number, or a word that stands for several fields."""
     words = (f"size of {title(x[5:])}" if x.startswith("size_") else _FACTORS.get(x, x) for x in factors)
-    return (" / " if edge in GRID else " × ").join(words)
+    return (" / " if edge and edge.unit == "blocks" else " × ").join(words)
 
 
 def width_factor(axis: Axis) -> str:
@@ -48,7 +49,7 @@ def bands(x: Tensor) -> tuple[Band, ...]:
     for dim in x.dims:
         if dim.size and dim.length >= MAX_BLOCKS:
             tile = min(1 << (dim.length // MAX_BLOCKS).bit_length() - 1, MAX_TILE)
-            found.append(Band("blocks", "batch" if dim.kind == "batch" else "", (dim.size, str(tile)), GRID[0]))
+            found.append(Band("blocks", "batch" if dim.kind == "batch" else "", (dim.size, str(tile)), _GRID))
     return tuple(found)
 
 
