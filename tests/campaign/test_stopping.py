@@ -51,7 +51,7 @@ def run(harness, root, cases, bugs=None):
 def test_the_next_run_finishes_a_shrink_that_was_cut_short(cli, number, workers):
     library, root = Gated(cli.folder), cli.folder / DEFAULT
     library.hold("shrinking")
-    with campaign(cli, library.spec, "--workers", workers, "--time", "1h") as process:
+    with campaign(cli, library.spec, "--workers", workers, "--time", "1h", "--engine", "hypothesis") as process:
         library.held()
         assert [case.m for case in whole(root).pending.values()] == [777]
         started = descendants(process.pid)

@@ -100,7 +100,7 @@ def test_a_fault_is_newly_failing_one_way_and_fixed_the_other(cli):
 def test_a_bug_that_has_grown_is_not_hidden_by_its_old_self(tmp_path):
     """On NEW, the larger case shrinks to one that OLD fails too."""
     old, new = wrong_if("i == 3 && !g.transa"), wrong_if("i == 3")
-    comparison = compare(tmp_path, old, new, [replace(LONG, transa="T", lda=50)])
+    comparison = compare(tmp_path, old, new, [replace(LONG, transa="T", lda=50), LONG])
     assert (changes(comparison), status(comparison)) == (["newly-failing", "still-failing"], 1)
     saved = {finding.id: finding.case for finding in Corpus(tmp_path / "gemmfuzz-corpus").findings}
     shrunk = {entry.change: saved[entry.bug.finding.id] for entry in comparison.ledger.entries}
@@ -126,7 +126,10 @@ def test_an_old_target_that_keeps_crashing_sits_out(tmp_path, monkeypatch):
 
 
 def test_workers_share_a_comparison(cli):
-    good, bad = library(cli.folder, "good", RIGHT), library(cli.folder, "bad", wrong_if("i == 3", BACKWARDS))
+    good, bad = (
+        library(cli.folder, "good", RIGHT),
+        library(cli.folder, "bad", BACKWARDS + "if (i == 3) store(g.dtype, c, load(g.dtype, c) + 1);"),
+    )
     result = cli.json("diff", good, bad, "--cases", 60, "--seed", 1, "--workers", 2, "--only", "dtype=f32", status=1)
     assert ([each["change"] for each in result["findings"]], result["cases"]) == (["newly-failing"], 60)
     assert result["bits"]["changed"]
@@ -143,7 +146,7 @@ def test_renumbered_algorithms_are_no_new_failure(tmp_path):
         (tmp_path / str(algorithm)).mkdir()
         return kernels.build_wide(f"if (g.algorithm != {algorithm}) correct(g, o);", tmp_path / str(algorithm))
 
-    comparison = compare(tmp_path, faulty(0), faulty(1), [Case(m=1, n=1, k=32)])
+    comparison = compare(tmp_path, faulty(0), faulty(1), [Case(m=1, n=1, k=32)], drawn=1)
     entries = {entry.side: entry.change for entry in comparison.ledger.entries}
     assert (entries["NEW"], status(comparison)) == ("still-failing", 0)
 
@@ -155,7 +158,7 @@ def test_a_refusal_is_neither_fixed_nor_newly_failing(tmp_path):
     comparison = compare(tmp_path, old, new, [double, change(double, {"m": 4})])
     (entry,) = comparison.ledger.entries
     assert (entry.change, entry.other.kind, status(comparison)) == ("undecided", "refused", 0)
-    assert [case for case, _ in comparison.pair.notes.newly_refused] == [double]
+    assert [case.but(placement=None) for case, _ in comparison.pair.notes.newly_refused] == [double]
 
 
 def test_the_same_sum_in_another_order_shows_as_different(cli):

@@ -37,7 +37,7 @@ def search(spec, folder, options, workers, gpus, cases):
             node.open = lambda both=opened[-1]: both
         triage = Triage(harness, corpus, lambda _: None, borrows=True)
         plan = Plan(harness.description.domains, ("hypothesis",), 1, cases=cases)
-        seen = [each.workers.beside(os.getenv, "CUDA_VISIBLE_DEVICES") for each, _ in opened]
+        seen = [each.executor.beside(os.getenv, "CUDA_VISIBLE_DEVICES") for each, _ in opened]
         (done := Campaign(harness, corpus, triage, plan, nodes)).run()
         return done, triage.bugs, seen, [each.admission.memory for each, _ in opened]
 
@@ -95,7 +95,7 @@ def test_a_stored_finding_whose_node_is_lost_is_taken_up_by_the_next(tmp_path, m
 
 def test_a_share_of_memory_that_is_too_small():
     message = "4 workers share 200 MiB, and 50 MiB of memory is too little.*--workers"
-    nodes = open_nodes(Spec("demo"), Options(memory=200 * MIB), Budget(), 4, (), None)
+    nodes = open_nodes(Rig((Spec("demo"),), Options(memory=200 * MIB)), Budget(), 4, (), None)
     with pytest.raises(CannotTest, match=message), nodes:
         pass
 
@@ -116,6 +116,6 @@ def test_devices_that_make_no_sense(monkeypatch, text, target, message):
 
 
 def test_fewer_workers_than_devices():
-    nodes = open_nodes(Spec("cublas"), Options(), Budget(), 1, ("0", "1"), None)
+    nodes = open_nodes(Rig((Spec("cublas"),), Options()), Budget(), 1, ("0", "1"), None)
     with pytest.raises(BadInput, match="idle"), nodes:
         pass

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from gemmfuzz.campaign.nodes import Rig
 from gemmfuzz.remote import open_nodes
 from gemmfuzz.repro import verify
 from gemmfuzz.store.corpus import DEFAULT
@@ -97,7 +98,7 @@ def test_a_cluster_that_has_no_gpu_and_then_no_head(cli, cluster):
 
 
 def join(address):
-    with open_nodes(Spec("demo"), Options(), Budget(), None, (), address):
+    with open_nodes(Rig((Spec("demo"),), Options()), Budget(), None, (), address):
         pass
 
 

@@ -23,7 +23,7 @@ from gemmfuzz.report import contents, grid, page
 from gemmfuzz.report.elements import element_map
 from gemmfuzz.repro import markdown, verify
 from gemmfuzz.space.bands import SMALL, Band, bands
-from gemmfuzz.store import files, finding_file
+from gemmfuzz.store import files, finding_file, format1
 from gemmfuzz.store.record import Scope
 from gemmharness.model import BadInput, Domain, Fault, Location, Mismatch, Observation, Stray, judge, plain
 from gemmharness.operators.gemm import GEMM, Case
@@ -206,11 +206,21 @@ def test_what_cannot_be_drawn_or_written_is_said(tmp_path):
 def test_the_grid_tells_each_kind_of_untested_cell_apart(tmp_path):
     domain = Domain(operator=GEMM, types=plain("f32", "f16", "i8", "f64"))
     first, second = (begin(domain=domain, clauses=["dtype=f32,f16,i8"]) for _ in range(2))
-    first.grid.update(("a", "lda ≥ 2^31 bytes", "f32", outcome) for outcome in ("pass", "skipped"))
-    first.grid.update([("a", "lda × 8 ≥ 2^31 bytes", "f32", "pass"), ("a", "m × k ≥ 2^31 bytes", "f32", "skipped")])
-    first.grid.update([("a", "lda × k ≥ 2^31 elements", "f16", "avoided"), ("a", SMALL, "i8", "refused")])
+    first.grid.update(("a", format1._band("lda ≥ 2^31 bytes"), "f32", outcome) for outcome in ("pass", "skipped"))
+    first.grid.update(
+        [
+            ("a", format1._band("lda × 8 ≥ 2^31 bytes"), "f32", "pass"),
+            ("a", format1._band("m × k ≥ 2^31 bytes"), "f32", "skipped"),
+        ]
+    )
+    first.grid.update(
+        [("a", format1._band("lda × k ≥ 2^31 elements"), "f16", "avoided"), ("a", SMALL, "i8", "refused")]
+    )
     second.grid.update(
-        [("a", "lda × 64 ≥ 2^31 bytes", "f32", "failed"), ("a", "lda just below 2^32 bytes", "f32", "pass")]
+        [
+            ("a", format1._band("lda × 64 ≥ 2^31 bytes"), "f32", "failed"),
+            ("a", format1._band("lda just below 2^32 bytes"), "f32", "pass"),
+        ]
     )
     first.save(tmp_path), second.save(tmp_path)
     document = report(tmp_path)

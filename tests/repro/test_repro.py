@@ -309,4 +309,4 @@ def test_a_finding_reads_back_the_same():
     assert finding_file.from_json(json.loads(json.dumps(finding_file.to_json(finding), allow_nan=False))) == finding
     for key, value in {"id": "../elsewhere", "experiments": [1], "known": "yes", "reproducers": {"c": []}}.items():
         with pytest.raises(BadInput, match=key):
-            finding_file.from_json(FINDING.to_json() | {key: value})
+            finding_file.from_json(finding_file.to_json(FINDING) | {key: value})

@@ -37,7 +37,8 @@ def test_each_folder_is_a_corpus_and_the_page_lists_exactly_their_findings():
 def test_a_trophy_opens_whole_and_was_confirmed(path):
     finding = files.read(path)
     stored, written = json.loads(path.read_text()), json.loads(json.dumps(finding_file.to_json(finding)))
-    assert (finding_file.from_json(written), len(finding.conditions)) == (finding, len(stored["conditions"]))
+    assert json.loads(json.dumps(finding_file.to_json(finding_file.from_json(written)))) == written
+    assert len(finding.conditions) == len(stored["conditions"])
     assert (str(finding.signatures[0]), len(finding.signatures)) == (finding.title, len(stored["signatures"]))
     assert not any(isinstance(key, Verbatim) for key in finding.signatures)
     assert finding.shrunk

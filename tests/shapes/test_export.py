@@ -39,7 +39,11 @@ def some():
 
 def test_every_line_and_entry_imports_back_to_the_same_case(some):
     more = (Types("i8", "i8", "i32"), Types("f32", "f32", "fast_bf16"), Types("e5m2", "f32", "f32"))
-    wider = {"orders": ORDERS, "transa": TRANSPOSES, "broadcast": True, "interleaves": True}
+    wider = {
+        "takes": {**hipblaslt.DOMAIN.takes, "order": ORDERS, "transa": TRANSPOSES},
+        "broadcast": True,
+        "interleaves": True,
+    }
     domain, choose = replace(hipblaslt.DOMAIN, types=hipblaslt.DOMAIN.types + more, **wider), RandomChoices(1)
     plain = {f"offset_{name}": 0 for name in "abcd"} | {"stride_bias": 0}
     drawn = (change(draw_case(choose, [domain]), plain) for _ in range(250))

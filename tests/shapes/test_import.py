@@ -107,7 +107,7 @@ def test_a_case_that_the_target_cannot_take_is_changed_or_left_out_with_the_reas
         "it takes only transb = N",
     ]
     impossible = replace(domain, takes={"transa": ("N",)}, rules=(Rule({"dtype": ("f32",)}, {"transa": ("T",)}),))
-    assert Imported(cases[:1], impossible, 0).counts()["left_out"] == 1
+    assert Imported(cases[:1], [impossible], 0).counts()["left_out"] == 1
 
 
 def test_a_case_is_offered_as_it_is_until_it_has_run_so():

@@ -171,7 +171,7 @@ def test_no_placement_undoes_a_declared_alignment(device, page):
 
 
 @pytest.mark.slow
-def test_lines_lead_atheris_to_a_bug_that_it_misses_without_them(tmp_path):
+def test_lines_lead_atheris_to_a_bug_that_it_misses_without_them(tmp_path, monkeypatch):
     pytest.importorskip("atheris")
     with Harness(find_target(str(USER / "nested.py"))) as harness:
         plan = {"engines": ("atheris",), "max_findings": 1, "seed": 1}

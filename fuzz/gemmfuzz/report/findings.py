@@ -11,7 +11,7 @@ from gemmfuzz.report.elements import ElementMap, element_map
 from gemmfuzz.report.landing import Landing
 from gemmfuzz.repro import markdown, verify
 from gemmfuzz.repro.private import nearby, sendable
-from gemmharness.model import Location
+from gemmharness.model import MAX_INT, Location
 
 _WEB_LINK = re.compile(r"(?i:https?)://[^\s/]\S*")
 
@@ -99,4 +99,5 @@ def _landings(finding: Finding) -> list[Landing]:
         Landing(x, access, at, written, ring)
         for access, at, written, ring in places
         if (x := tensors.get(at.operand)) and 0 <= at.distance < (x.span if at.region == "inside" else 1 << 64)
+        if all(0 < size <= MAX_INT for size in (written, ring) if size is not None)
     ]

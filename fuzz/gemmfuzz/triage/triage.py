@@ -1,6 +1,7 @@
 """Acting on failures: one finding for each bug, however often it is hit."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from gemmfuzz.cause.signature import threshold_keys
@@ -27,7 +28,7 @@ class Triage:
         """One that `borrows` works in a copy of some findings. It takes all for its own, and runs no reproducer."""
         self._whole, self._corpus = harness, corpus
         self._register = Register(harness, corpus, announce, borrows)
-        self._unchecked = sorted(self._register.stored, key=lambda finding: not finding.shrunk)
+        self._unchecked = sorted(self._register.stored, key=lambda x: (not x.shrunk, x.target != harness.spec))
         self.bugs = self._register.bugs
         self.flaky: list[Path] = []  # failures that did not recur
         self.unexamined: list[Path] = []  # failures that work stopped on
@@ -123,7 +124,10 @@ class Triage:
                 self.set_aside(failure.case, self.unexamined)
             raise
         if outcome is None:
-            if is_a_sample:
+            if failure.side.alone:  # the other side may have passed it by luck
+                shared = replace(failure.verdict, side=failure.side._replace(alone=False))
+                self.examine(failure._replace(verdict=shared), in_full=in_full, is_a_sample=is_a_sample)
+            elif is_a_sample:
                 self.settle(failure.case)
             else:
                 self.set_aside(failure.case, self.flaky)
