@@ -4,8 +4,9 @@ from importlib.resources import files
 
 from gemmharness.model import Operator
 from gemmharness.operators.gemm import GEMM
+from gemmharness.operators.gemv import GEMV
 
-OPERATORS: dict[str, Operator] = {each.name: each for each in (GEMM,)}
+OPERATORS: dict[str, Operator] = {each.name: each for each in (GEMM, GEMV)}
 PARAMETERS = {each.name: each for operator in OPERATORS.values() for each in operator.parameters}
 
 

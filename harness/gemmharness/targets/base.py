@@ -20,6 +20,7 @@ from gemmharness.model import (
     Form,
     Interface,
     Makes,
+    Matrix,
     Trace,
     column_major,
 )
@@ -117,3 +118,8 @@ def digest(*paths: str) -> dict[str, str]:
         with open(path, "rb") as file:
             whole.update(hashlib.file_digest(file, "sha256").digest())
     return {"digest": whole.hexdigest()[:16]}
+
+
+def as_blas_takes(x: Matrix, pointers: Pointers) -> int:
+    """A vector goes by its lowest address, whatever the sign of its increment."""
+    return pointers[x.name] - x.origin

@@ -1,19 +1,33 @@
-"""A host BLAS, through whichever `cblas_?gemm` or `?gemm_` symbols it exports, with 32-bit or 64-bit integers."""
+"""A host BLAS, through whichever CBLAS or Fortran symbols it exports, with 32-bit or 64-bit integers."""
 
 import ctypes
+import itertools
 import mmap
 import os
 import signal
 from ctypes import byref, c_char_p, c_int64, c_size_t, c_void_p
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from gemmharness.backends.cpu import memory
 from gemmharness.backends.cpu.backend import HostBackend
-from gemmharness.model import DTYPES, INT32_MAX, MAX_INT, BadInput, CannotTest, Domain, Form, Refused, plain
-from gemmharness.operators.blas import ORDERS
+from gemmharness.model import (
+    DTYPES,
+    INT32_MAX,
+    MAX_INT,
+    BadInput,
+    Call,
+    CannotTest,
+    Domain,
+    Form,
+    Operator,
+    Refused,
+    plain,
+)
+from gemmharness.operators.blas import ORDERS, BlasCall
 from gemmharness.operators.gemm import GEMM, Case
+from gemmharness.operators.gemv import GEMV
 from gemmharness.targets import openblas_library
-from gemmharness.targets.base import Pointers, Target, by_columns, digest, load_library, scalar
+from gemmharness.targets.base import Pointers, Target, as_blas_takes, by_columns, digest, load_library, scalar
 from gemmharness.targets.settings import BLIS, MKL, OPENBLAS, settings
 
 CBLAS_ORDER = {"row": 101, "col": 102}
@@ -34,36 +48,42 @@ class _Key(NamedTuple):
     wide: bool
 
 
-class Blas(Target[Case]):
+class Blas(Target[BlasCall]):
     def __init__(self, path: str) -> None:
         self.backend = HostBackend()
         self._path, self._library = path, load_library(path)
         self._symbols: dict[_Key, str] = {}
-        for dtype, letter in _LETTERS.items():
+        for routine, (dtype, letter) in itertools.product((GEMM.name, GEMV.name), _LETTERS.items()):
             for wide in (False, True):
-                single = self._find(wide, f"cblas_{letter}gemm", f"{letter}gemm_")
-                batched = self._find(wide, f"cblas_{letter}gemm_batch_strided")
-                found = {_Key("gemm", dtype, False, wide): single, _Key("gemm", dtype, True, wide): single and batched}
+                single = self._find(wide, f"cblas_{letter}{routine}", f"{letter}{routine}_")
+                batched = self._find(wide, f"cblas_{letter}{routine}_batch_strided")
+                found = {
+                    _Key(routine, dtype, False, wide): single,
+                    _Key(routine, dtype, True, wide): single and batched,
+                }
                 self._symbols |= {form: name for form, name in found.items() if name}
         if not self._symbols:
-            raise BadInput(f"{path!r} exports no GEMM: neither cblas_sgemm nor sgemm_, nor their d, c, z or 64_ forms")
+            raise BadInput(f"{path!r} exports no GEMM or GEMV, such as cblas_sgemm, sgemm_ or dgemv_64_")
 
     def domains(self) -> list[Domain]:
-        dtypes = list(dict.fromkeys(form.dtype for form in self._symbols))
-        narrow, wide = (
-            all(_Key("gemm", dtype, False, wide) in self._symbols for dtype in dtypes) for wide in (False, True)
-        )
-        largest = MAX_INT if wide or self._reads_64_bits(dtypes[0]) else INT32_MAX
-        gemm = Domain(
-            operator=GEMM,
+        return [self._domain(each) for each in (GEMM, GEMV) if any(key.routine == each.name for key in self._symbols)]
+
+    def _domain(self, operator: Operator) -> Domain:
+        own = {key: name for key, name in self._symbols.items() if key.routine == operator.name}
+        dtypes = list(dict.fromkeys(key.dtype for key in own))
+        narrow, wide = (all(_Key(operator.name, x, False, wide) in own for x in dtypes) for wide in (False, True))
+        largest = MAX_INT if wide or self._reads_64_bits(operator, dtypes[0]) else INT32_MAX
+        # Fortran's GEMM can be given any row-major call turned round, but its GEMV cannot.
+        by_fortran = {} if operator is GEMM else {"order": ("col",)}
+        return Domain(
+            operator=operator,
             types=plain(*dtypes),
-            takes={"order": ORDERS} if all("cblas" in name for name in self._symbols.values()) else {},
+            takes={"order": ORDERS} if all("cblas" in name for name in own.values()) else by_fortran,
             max_int=largest,
-            max_batch=largest if any(form.batched for form in self._symbols) else 1,
+            max_batch=largest if any(key.batched for key in own) else 1,
             interleaves=False,
             knobs={"wide": (0, 1)} if narrow and wide else {},
         )
-        return [gemm]
 
     def entry_point(self, form: Form) -> str:
         key = _key(form)
@@ -86,24 +106,27 @@ class Blas(Target[Case]):
             versions["version"] = f"BLIS {versions.get('version', '')} with its {kernels} kernels{hint}"
         return versions | digest(self._path) | settings(*OPENBLAS, *BLIS, *MKL)
 
-    def call(self, case: Case, pointers: Pointers) -> None:
+    def call(self, case: BlasCall, pointers: Pointers) -> None:
         name = self._symbol(case)
-        if "cblas" not in name:
+        if "cblas" not in name and isinstance(case, Case):
             case, pointers = by_columns(case, pointers)
         # On a little-endian machine a 64-bit integer reads the same to a library that expects 32 bits.
-        batched = case.batch > 1
-        a, b, c = ((c_void_p(pointers[x.name]), c_int64(x.ld), *[c_int64(x.stride)] * batched) for x in case.tensors)
+        batch = [c_int64(case.batch)] if case.batch > 1 else []
+        a, b, c = (
+            (c_void_p(as_blas_takes(x, pointers)), c_int64(x.ld), *(c_int64(x.stride) for _ in batch))
+            for x in case.operands
+        )
         by_value = _BY_VALUE.get(case.dtype)
         alpha, beta = (by_value(x) if by_value else scalar(x, DTYPES[case.dtype]) for x in (case.alpha, case.beta))
-        numbers = (*map(c_int64, (case.m, case.n, case.k)), alpha, *a, *b, beta, *c, *[c_int64(case.batch)] * batched)
-        function = getattr(self._library, name)
+        numbers = (*(c_int64(case.sizes[size]) for size in case.operator.sizes), alpha, *a, *b, beta, *c, *batch)
+        function, flags = getattr(self._library, name), [getattr(case, flag) for flag in case.operator.flags]
         if "cblas" in name:
-            function(CBLAS_ORDER[case.order], CBLAS_TRANSPOSE[case.transa], CBLAS_TRANSPOSE[case.transb], *numbers)
+            function(CBLAS_ORDER[case.order], *map(CBLAS_TRANSPOSE.get, flags), *numbers)
         else:
             references = (each if isinstance(each, c_void_p | bytes) else byref(each) for each in numbers)
-            function(case.transa.encode(), case.transb.encode(), *references, c_size_t(1), c_size_t(1))
+            function(*map(str.encode, flags), *references, *(c_size_t(1) for _ in flags))
 
-    def _symbol(self, case: Case) -> str:
+    def _symbol(self, case: Call) -> str:
         key = _key(form := Form.of(case))
         if key.wide and key not in self._symbols and key._replace(batched=False) in self._symbols:
             raise Refused("the library has no strided batch function with 64-bit integers")
@@ -115,7 +138,7 @@ class Blas(Target[Case]):
         names = (prefix + stem + suffix for stem in stems for prefix in _PREFIXES for suffix in _SUFFIXES[wide])
         return next((name for name in names if hasattr(self._library, name)), None)
 
-    def _reads_64_bits(self, dtype: str) -> bool:
+    def _reads_64_bits(self, operator: Operator, dtype: str) -> bool:
         """A build with 64-bit integers may use the usual names, so ask it for a product that shows how it reads lda.
 
         The call is valid either way. It is made in a process of its own, in case the library fails over it.
@@ -126,10 +149,12 @@ class Blas(Target[Case]):
             for number in (signal.SIGSEGV, signal.SIGBUS):
                 signal.signal(number, signal.SIG_DFL)
             signal.alarm(_EXPERIMENT_SECONDS)
-            case, page = Case(m=1, n=1, k=2, lda=(1 << 32) + 1, dtype=dtype), mmap.PAGESIZE
+            sizes = dict.fromkeys(operator.sizes, 1) | {operator.sizes[-1]: 2}  # A has one row and two columns
+            case = cast(BlasCall, operator.call(**sizes | {"lda": (1 << 32) + 1, "dtype": dtype}))
+            page = mmap.PAGESIZE
             region = mmap.mmap(-1, case.span + 4 * page, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | memory.MAP_NORESERVE)
             start = ctypes.addressof(ctypes.c_char.from_buffer(region))
-            pointers = {"c": start + page, "b": start + 2 * page, "a": start + 3 * page}
+            pointers = {x.name: start + (3 - x.slot) * page for x in case.operands}
             a, b, c = (
                 memory.view(pointers[x.name], memory.numpy_type(x.dtype), x.shape, x.strides[1:]) for x in case.tensors
             )
