@@ -9,6 +9,7 @@ import kernels
 from gemmfuzz import selftest
 from gemmfuzz.repro import verify
 from gemmfuzz.rerun import algorithms
+from gemmfuzz.rerun.stored import run_again
 from gemmfuzz.selftest.kernels import KERNELS
 from gemmfuzz.store import files
 from gemmharness.harness import Harness, Options, find_target
@@ -80,7 +81,7 @@ def test_a_configuration_that_the_library_lacks_is_refused_and_replayed_as_all()
     with Harness(Spec("cublaslt"), Options(memory=2 * GIB)) as harness:
         case = harness.place(Case(m=64, n=64, k=64, algo={"id": 999}))
         assert harness.run(case).kind == "refused"
-        assert {harness.run(each).kind for each in algorithms.to_replay(harness, case, ())} == {"pass"}
+        assert {each.verdict.kind for each in run_again(harness, case)} == {"pass"}
 
 
 def test_an_over_read_keeps_its_placement(tmp_path):

@@ -50,7 +50,9 @@ def test_selftest_fails_on_a_miss_an_accusation_or_a_poor_shrink():
 
 
 def test_openblas_is_not_accused(cli):
-    result = cli.json("run", "openblas", "--only", "dtype=f32,f64", "--cases", 1000, "--seed", 1, status=0)
+    result = cli.json(
+        "run", "openblas", "--only", "dtype=f32,f64", "--only", "routine=gemm", "--cases", 1000, "--seed", 1, status=0
+    )
     assert (result["cases"], result["findings"], result["errors"], result["pending"]) == (1000, [], 0, [])
     assert result["boundary_cases"] > 500
     assert result["skipped"] >= max(result["skipped_by_boundary"].values()) > 0

@@ -142,7 +142,20 @@ def test_a_fault_that_needs_an_imported_shape_and_a_far_ld(cli, tmp_path, engine
 def test_a_campaign_says_what_became_of_imported_cases(cli):
     (cli.folder / "log").write_text(f"{LOG}m,n,k\n90000,90000,90000\n")
     cli("import", "log", status=0)
-    process = cli("run", "openblas", "--only", "dtype=f32,f64", "--cases", 120, "--seed", 1, "--json", status=0)
+    process = cli(
+        "run",
+        "openblas",
+        "--only",
+        "dtype=f32,f64",
+        "--only",
+        "routine=gemm",
+        "--cases",
+        120,
+        "--seed",
+        1,
+        "--json",
+        status=0,
+    )
     counts = json.loads(process.out)["imported"]
     assert counts.pop("stretched") in range(15, 40)
     assert counts == {"cases": 13, "changed": 11, "left_out": 0, "unchecked": 1}

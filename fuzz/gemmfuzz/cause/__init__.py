@@ -52,7 +52,7 @@ def explain(shrinker: Shrinker, control: Call | None, threshold: Threshold | Non
         key = structs.replace(best.key(lab.case, any_operand=any_operand), **origin(failure))
         sentences = _by_formula(narrowed, lab.case)
     elif threshold:
-        field, stride = threshold.axis.field, threshold.axis.stride
+        field, stride = threshold.axis.label, threshold.axis.stride
         key = Onset(stride_name(threshold.axis, any_operand=any_operand), stride, **origin(failure))
         sentences = [f"It fails from {field} = {stride:,}, where no product that was tried meets a 32-bit edge."]
     else:

@@ -69,7 +69,7 @@ def _experiment(lab: Lab, narrowed: Narrowed, variant: Call, change: str, moved:
     def at(value: int) -> Call:
         return move(variant, moved, value) if axis else reshape(variant, {moved: value})
 
-    least = axis.width if axis else 1
+    least, label = (axis.width, axis.label) if axis else (1, moved)
     values = range(least + (start - least) % step, min(32 * start, lab.domain.max_int + 1), step)
     foretold = {each: each.threshold(at, values) for each in narrowed.formulas}
     retyped = variant.types != lab.case.types
@@ -93,13 +93,13 @@ def _experiment(lab: Lab, narrowed: Narrowed, variant: Call, change: str, moved:
             ]
             narrowed.formulas = [each for each in narrowed.formulas if foretold[each] == value or each in spared]
             verb = "stays at" if value == start else "moves to"
-            narrowed.evidence.append(f"With {change} the threshold {verb} {moved} = {value:,}.")
+            narrowed.evidence.append(f"With {change} the threshold {verb} {label} = {value:,}.")
             lab.record(f"the threshold with {change}", result.case, below.case)
         elif below.state == "fails":
             left = untried or _as_columns(narrowed.formulas, lab.case.axis(moved), axis)
             narrowed.formulas = left or narrowed.formulas
             why = "" if left else ", as with another tile" if retyped else ", which nothing fits"
-            narrowed.evidence.append(f"With {change} it already fails at {moved} = {value - step:,}{why}.")
+            narrowed.evidence.append(f"With {change} it already fails at {label} = {value - step:,}{why}.")
             lab.record(f"the threshold with {change}", below.case)
         return
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gemmfuzz.cause.lab import Lab
 from gemmfuzz.rerun.algorithms import recommended
 from gemmfuzz.shrink.control import STEPS, nearby_configs, steps_down
-from gemmfuzz.space.edit import relax, reshape, retype, value_of, with_other_data
+from gemmfuzz.space.edit import as_stored, relax, reshape, retype, value_of, with_other_data
 from gemmfuzz.space.resets import resets
 from gemmfuzz.space.traits import TAIL, told_apart, traits
 from gemmharness.model import Algo, Call, ceil_div, change, column_major, listed, round_up, type_rank
@@ -140,22 +140,14 @@ def _traits(lab: Lab) -> Iterator[Need]:
     plainer += (case.but(placement=case.placement.only(set(placed) - {name})) for name in placed)
     if not large:  # with a threshold, the type may be there only to save memory
         plainer.append(retype(case, min(lab.domain.types, key=type_rank), keep_bytes=False))
-    packed = reshape(case, {axis.field: axis.width for axis in case.axes if axis.field in large})
+    packed = reshape(case, {axis.field: axis.sign * axis.width for axis in case.axes if axis.field in large})
     left = traits(case) & traits(packed)  # a large stride says more than its padding
     for other in sorted(plainer, key=lambda other: len(traits(case) - traits(other))):
         lost = (traits(case) - traits(other)) & left
-        if lost and (control := lab.control(other)) and all(map(lab.control, _as_stored(case, other, large))):
+        if lost and (control := lab.control(other)) and all(map(lab.control, as_stored(case, other, large))):
             left -= lost
             plain = f" ({control.types} passes)" if control.types != case.types else ""
             yield Need(" with ".join(sorted(str(told_apart(each, case)) for each in lost)) + plain, (control,), lost)
-
-
-def _as_stored(case: Call, other: Call, large: Collection[str]) -> Iterator[Call]:
-    """Turning a large operand changes how many columns it has, which alone may cure an overflow. So this keeps them."""
-    for x in case.tensors[:2]:
-        pairs = list(zip(x.dims, other.tensor(x.name).dims, strict=True))
-        if any(own.label in large and own.kind == "ld" and own.size != turned.size for own, turned in pairs):
-            yield reshape(other, {turned.size: own.length for own, turned in pairs if turned.size})
 
 
 def _algorithm(lab: Lab) -> Iterator[Need]:

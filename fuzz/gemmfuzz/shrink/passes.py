@@ -9,7 +9,7 @@ from gemmfuzz.shrink.descend import descend
 from gemmfuzz.shrink.locate import locate, lower_stride
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.space.boundaries import LAST_ELEMENT, thresholds
-from gemmfuzz.space.edit import congruent, crosses_a_line, move, reshape, retype
+from gemmfuzz.space.edit import as_stored, congruent, crosses_a_line, move, reshape, retype
 from gemmfuzz.space.fit import fit
 from gemmfuzz.space.order import ROOMY, simplicity
 from gemmfuzz.space.resets import resets
@@ -142,7 +142,8 @@ def lower_the_rest(shrinker: Shrinker) -> None:
         for axis in shrinker.case.tensor(x.name).axes:
             shrinker.adopt_first([change(shrinker.case, {axis.field: axis.stride})])  # without its sign
     for each in (x for x in shrinker.case.operator.parameters if not x.mirrors):
-        shrinker.adopt_first(reshape(shrinker.case, {each.name: value}) for value in each.values[:4])
+        others = [reshape(shrinker.case, {each.name: value}) for value in each.values[:4]]
+        shrinker.adopt_first([x for other in others for x in (other, *as_stored(shrinker.case, other, shrinker.large))])
     shrinker.adopt_first(shrinker.case.but(seed=seed) for seed in range(4))
 
 

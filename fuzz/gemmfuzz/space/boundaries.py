@@ -53,7 +53,7 @@ class Quantity(NamedTuple):
 
     def spell(self, axis: Axis, tile: object = 1) -> str:
         width = axis.width_field or f"size of {axis.tensor.title}"
-        return self.formula.format(stride=axis.field, width=width, count=axis.count_field, tile=tile)
+        return self.formula.format(stride=axis.label, width=width, count=axis.count_field, tile=tile)
 
     def solve(self, axis: Axis, edge: Edge, tile: int = 1) -> int | None:
         """The least free value at which the product reaches the edge, if any does."""

@@ -84,3 +84,11 @@ def with_fewer_operands(case: Call) -> Call | None:
     """The same call with its result written over an input, which takes the output's layout."""
     plainer = (each for restated in case.operator.restatements(case, ()) for each in restated.calls)
     return next((each for each in plainer if len(each.operands) < len(case.operands)), None)
+
+
+def as_stored(case: Call, other: Call, large: Collection[str]) -> list[Call]:
+    """A transpose may change how often a large stride is taken, which alone cures an overflow. This undoes that."""
+    pairs = (zip(x.dims, y.dims, strict=True) for x, y in zip(case.operands, other.operands, strict=False))
+    turned = [(own, new) for dims in pairs for own, new in dims if own.size != new.size]
+    is_taken_less = any(own.label in large for own, _ in turned)
+    return [reshape(other, {new.size: own.length for own, new in turned})] if is_taken_less else []

@@ -53,8 +53,8 @@ def _within_limits(case: Call, domain: Domain) -> Call:
     for field in [axis.field for axis in case.axes if axis.tensor.name not in domain.shared]:
         axis = case.axis(field)
         if axis and axis.stride > largest:
-            cut = axis.at(largest - largest % _MULTIPLE) if axis.width < largest - _MULTIPLE else {axis.count_field: 1}
-            case = reshape(case, cut)
+            room = max(largest - largest % _MULTIPLE, axis.width)
+            case = reshape(case, axis.at(room) if room <= largest else {axis.count_field: 1})
         elif axis and axis.number > 1 and axis.tensor.span > domain.max_span:
             case = _within_span(case, axis, domain)
         elif axis and axis.is_batch and axis.padding < 0 and not _takes_close_entries(axis, domain):

@@ -16,7 +16,7 @@ def simplicity(case: Call) -> tuple[int, ...]:
     reader checks by hand, and a fixed shape makes one bug's thresholds agree. Memory counts by powers of two, so that
     a few bytes outweigh neither the shape nor the type. An empty dimension counts as 1, and as a trait.
     """
-    sizes = [max(getattr(case, size), 1) for size in case.operator.sizes]
+    sizes = [max(getattr(case, size), 1) for size in (*case.output.sizes, *case.summed)]
     given = [operand for operand in case.tensors if operand.role != "scratch"]
     span = sum(operand.span for operand in given)
     return (

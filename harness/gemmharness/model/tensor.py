@@ -57,6 +57,11 @@ class Axis(NamedTuple):
     def is_batch(self) -> bool:
         return self.kind == "batch"
 
+    @property
+    def label(self) -> str:
+        """For `stride` in a sentence."""
+        return f"|{self.field}|" if self.sign < 0 else self.field
+
     def at(self, stride: int) -> dict[str, int]:
         return {self.field: self.sign * stride}
 
