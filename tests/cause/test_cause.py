@@ -204,9 +204,9 @@ def test_no_condition_is_claimed_that_is_not_needed(tmp_path, body, start, needs
 
 
 def test_a_transpose_that_only_sets_the_columns_is_not_needed(tmp_path):
-    body = "if ((int)((g.transb ? g.k - 1 : g.n - 1) * g.ldb * size) < 0) g.k = 0; right(g, i, j);"
-    (finding,) = examined(kernels.build("lib", tmp_path, body=body), tmp_path, one(k=2, transb="T", ldb=1 << 29))
-    assert (finding.case.transb, "transposed" in finding.cause) == ("T", False)
+    body = "if ((int)((g.transa ? g.m - 1 : g.k - 1) * g.lda * size) < 0) g.k = 0; right(g, i, j);"
+    (finding,) = examined(kernels.build("lib", tmp_path, body=body), tmp_path, one(m=2, transa="T", lda=1 << 29))
+    assert (finding.case.transa, "transposed" in finding.cause) == ("T", False)
 
 
 def test_a_bug_behind_a_simpler_one_is_found_under_its_own_title(tmp_path):

@@ -142,7 +142,8 @@ def lower_the_rest(shrinker: Shrinker) -> None:
         for axis in shrinker.case.tensor(x.name).axes:
             shrinker.adopt_first([change(shrinker.case, {axis.field: axis.stride})])  # without its sign
     for each in (x for x in shrinker.case.operator.parameters if not x.mirrors):
-        others = [reshape(shrinker.case, {each.name: value}) for value in each.values[:4]]
+        simpler = each.values[: min(each.values.index(getattr(shrinker.case, each.name)), 4)]
+        others = [reshape(shrinker.case, {each.name: value}) for value in simpler]
         shrinker.adopt_first([x for other in others for x in (other, *as_stored(shrinker.case, other, shrinker.large))])
     shrinker.adopt_first(shrinker.case.but(seed=seed) for seed in range(4))
 
