@@ -1,15 +1,20 @@
 """The cause is the true one, what it claims was seen, and one bug has one title."""
 
+import json
 from dataclasses import replace
 
+import msgspec
 import pytest
 
 import kernels
+from conftest import ROOT
 from gemmfuzz.cause.formula import fitting
+from gemmfuzz.findings.conditions import Conditions
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.findings.keys import Reach
 from gemmfuzz.selftest import Hunt, on_the_twin
 from gemmfuzz.selftest.kernels import KERNELS
+from gemmfuzz.store import format1
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
@@ -43,6 +48,10 @@ def test_each_planted_fault_has_its_true_cause_and_a_reproducer_that_passes_on_t
     assert (outcome.problem, outcome.on_the_twin) == (None, "The bug does not show.")
     assert finding.title.startswith("Overflow") == kernel.cause[0].startswith("Overflow")
     assert "Several formulas" not in finding.cause
+    released = format1.finding(json.loads((ROOT / "tests/data/released/planted.json").read_text())[name])
+    assert released["signatures"] == msgspec.to_builtins(list(finding.signatures))
+    (then,), (now,) = map(Conditions.from_json, released["conditions"]), finding.conditions
+    assert (then.symptom, then.needs, then.edges) == (now.symptom, now.needs, now.edges)
     assert "not the true one" in outcome._replace(kernel=kernel._replace(cause=("Another",))).problem
     assert "correct kernel" in outcome._replace(on_the_twin="The bug shows.").problem
 

@@ -8,18 +8,18 @@ import pytest
 
 from conftest import ROOT
 
-GUIDE = (ROOT / "docs" / "kernels.md").read_text()
-
 
 @pytest.mark.slow
-def test_the_guide_does_what_it_says(cli, wheel_site, tmp_path):
+@pytest.mark.parametrize("folder", ["docs", "tests/data/released"])
+def test_the_guide_does_what_it_says(cli, wheel_site, tmp_path, folder):
+    guide = (ROOT / folder / "kernels.md").read_text()
     (tools := tmp_path / "tools").mkdir()
     for name, arguments in (("gemmfuzz", "-m gemmfuzz"), ("pytest", "-m pytest"), ("python", "")):
         (tools / name).write_text(f'#!/bin/sh\nexec "{sys.executable}" {arguments} "$@"\n')
         (tools / name).chmod(0o755)
     env = cli.env | {"PYTHONPATH": str(wheel_site), "PATH": f"{tools}:{cli.env['PATH']}"}
-    (tmp_path / "test_gemm.py").write_text(re.search(r"```python\n(.*?)```", GUIDE, re.DOTALL)[1])
-    lines = "".join(re.findall(r"```sh\n(.*?)```", GUIDE, re.DOTALL)).splitlines()
+    (tmp_path / "test_gemm.py").write_text(re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1])
+    lines = "".join(re.findall(r"```sh\n(.*?)```", guide, re.DOTALL)).splitlines()
     ran = [
         subprocess.run(line, shell=True, cwd=tmp_path, env=env, capture_output=True, text=True)
         for line in lines
@@ -27,6 +27,8 @@ def test_the_guide_does_what_it_says(cli, wheel_site, tmp_path):
     ]
     assert [each.returncode for each in ran] == [0, 0, 0, 1, 1, 0, 0, 0], ran
     _, clean, _, broken, _, _, replayed, tested = (each.stdout for each in ran)
-    shown = re.search(r"^    FINDING .*?\n\n", GUIDE, re.DOTALL | re.MULTILINE)[0]
+    shown = re.search(r"^    FINDING .*?\n\n", guide, re.DOTALL | re.MULTILINE)[0]
+    if folder != "docs":  # a new finding's id and one sentence have changed since
+        shown = shown.replace("matmul-df34b4ea", re.search(r"matmul-\w+", broken)[0]).replace("is no 32", "is not a 32")
     assert " ".join(shown.split()) in " ".join(broken.split())
     assert ("0 findings from" in clean, "fixed" in replayed, "3 passed" in tested) == (True, True, True)

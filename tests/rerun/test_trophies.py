@@ -52,8 +52,11 @@ def test_a_trophy_opens_whole_and_was_confirmed(path):
 def test_the_page_gives_its_case_and_report(path):
     finding = files.read(path)
     case, row = finding.case, ROWS[finding.id]
-    assert f" {case.transa}{case.transb} {case.m:,} × {case.n:,} × {case.k:,}" in row
-    assert all(f"{axis.field} = {axis.stride:,}" in row for axis in case.axes if axis.padding > 3)
+    flags, sizes = ([getattr(case, name) for name in names] for names in (case.operator.flags, case.operator.sizes))
+    assert f" {''.join(flags)} {' × '.join(f'{size:,}' for size in sizes)}" in row
+    assert all(
+        f"{axis.field} = {axis.sign * axis.stride:,}".replace("-", "−") in row for axis in case.axes if axis.padding > 3
+    )
     assert finding.link in row
 
 

@@ -3,11 +3,11 @@
 import platform
 import shutil
 from collections.abc import Iterator
-from importlib import metadata
 from typing import NamedTuple
 
 from gemmfuzz.generate import engines
 from gemmfuzz.store import files
+from gemmfuzz.store.finding_file import version
 from gemmharness import targets
 from gemmharness.backends.cpu.build import c_compiler
 from gemmharness.harness import Harness
@@ -20,13 +20,6 @@ class Diagnosis(NamedTuple):
     name: str
     state: str  # "ok", "absent" where gemmfuzz can do without, or "broken"
     detail: str
-
-
-def version(distribution: str) -> str:
-    try:
-        return metadata.version(distribution)
-    except metadata.PackageNotFoundError:
-        return "(not installed)"
 
 
 def checks(budget: Budget) -> Iterator[Diagnosis]:
