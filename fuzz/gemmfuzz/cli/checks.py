@@ -5,9 +5,9 @@ import shutil
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gemmfuzz.findings.command import version
 from gemmfuzz.generate import engines
 from gemmfuzz.store import files
-from gemmfuzz.store.finding_file import version
 from gemmharness import targets
 from gemmharness.backends.cpu.build import c_compiler
 from gemmharness.harness import Harness

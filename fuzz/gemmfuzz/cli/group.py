@@ -1,7 +1,7 @@
 import click
 
 from gemmfuzz.cli import diff, doctor, generate, import_, init, known, replay, report, repro, run, selftest, shrink
-from gemmfuzz.store.finding_file import version
+from gemmfuzz.findings.command import version
 
 
 def _show_version(context: click.Context, _: click.Parameter, wanted: bool) -> None:

@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 
 from gemmfuzz.campaign.nodes import Rig
+from gemmfuzz.findings.command import version
 from gemmfuzz.remote.host import Host
-from gemmfuzz.store.finding_file import version
 from gemmharness.process.memfile import memory_file
 
 

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from gemmfuzz.campaign.nodes import Rig
+from gemmfuzz.findings.command import version
 from gemmfuzz.remote.actor import Actor, digest
-from gemmfuzz.store.finding_file import version
 from gemmharness.model import CannotTest, OutOfReach
 from gemmharness.process import child
 

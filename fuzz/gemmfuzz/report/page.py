@@ -9,13 +9,13 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
+from gemmfuzz.findings.command import version
 from gemmfuzz.findings.show import describe
 from gemmfuzz.report import landing
 from gemmfuzz.report.contents import Contents, TargetRow
 from gemmfuzz.report.findings import entry
 from gemmfuzz.report.grid import Tested, tested
 from gemmfuzz.report.timeline import Timeline, timeline
-from gemmfuzz.store.finding_file import version
 from gemmharness.model import FAILURES, count, show_bytes
 
 

@@ -32,7 +32,7 @@ def to_json(finding: Finding) -> dict[str, Any]:
 
 
 def from_json(data: dict[str, Any]) -> Finding:
-    if version(data, FORMAT) == 1:
+    if format_of(data, FORMAT) == 1:
         data = format1.finding(data)
     own = {key: value for key, value in data.items() if key in _KEYS}
     given = {"target": {"name": data.get("target")}, "conditions": []}
@@ -54,7 +54,7 @@ def from_json(data: dict[str, Any]) -> Finding:
     return replace(finding, target=target, conditions=tuple(filter(None, conditions)), others=others)
 
 
-def version(data: dict[str, Any], newest: int) -> int:
+def format_of(data: dict[str, Any], newest: int) -> int:
     number = data.get("format", 1)
     if type(number) is not int or not 1 <= number <= newest:
         raise BadInput(f"format is {shown(number)}, but this gemmfuzz reads formats up to {newest}")

@@ -17,7 +17,7 @@ from msgspec import Struct
 
 from gemmfuzz.space.bands import Band, place_of
 from gemmfuzz.store import files, format1
-from gemmfuzz.store.finding_file import version
+from gemmfuzz.store.finding_file import format_of
 from gemmharness.model import (
     MAX_INT,
     BadInput,
@@ -158,7 +158,7 @@ def _with_every_tensor(domain: Domain) -> Iterator[Call]:
 
 
 def _from_json(name: str, data: dict[str, Any]) -> Record:
-    if version(data, FORMAT) == 1:
+    if format_of(data, FORMAT) == 1:
         data = format1.record(data)
     record = msgspec.convert(data | {"name": name}, Record)
     if record.history != sorted(record.history, key=lambda each: each.seconds):
