@@ -17,7 +17,6 @@ import click
 
 from gemmfuzz.campaign import Campaign
 from gemmfuzz.campaign.plan import Plan
-from gemmfuzz.generate.coverage import is_at_a_boundary
 from gemmfuzz.generate.engines import Engine
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
@@ -25,6 +24,10 @@ from gemmharness.harness import Harness, find_target
 from gemmharness.model import PASS, Call, Verdict
 
 MODES = ("on", "off", "blind")
+
+
+def is_at_a_boundary(feature: int) -> bool:
+    return bool(feature & 1)
 
 
 class Unlaunched(Harness):

@@ -2,7 +2,8 @@
 
 from gemmfuzz.testing import cases, check
 from gemmharness.operators.gemm import Case
+from gemmharness.operators.gemv import Gemv
 from gemmharness.user.cuda import cuda_kernel, cuda_library
 from gemmharness.user.declaration import target
 
-__all__ = ["Case", "cases", "check", "cuda_kernel", "cuda_library", "target"]
+__all__ = ["Case", "Gemv", "cases", "check", "cuda_kernel", "cuda_library", "target"]

@@ -52,7 +52,6 @@ class Harness:
         self.options = options or Options()
         self.budget = budget or Budget()
         self.executor: Executor = executor or WorkerPool(spec, self.budget, self.options.guard)
-        self.retired = 0  # workers
         self._last_placed: Call | None = None  # which the next `run` need not check again
         self.lost: list[str] = []  # how each worker ended whose death no case accounts for
         try:
@@ -124,9 +123,8 @@ class Harness:
     def time_limit(self, case: Call) -> float:
         return self.options.timeout + self.spec.device.slowest * self.estimate(case)
 
-    def count_loss(self, *, is_a_fault: bool) -> None:
-        self.retired += 1
-        self.budget.faults += is_a_fault and self.spec.device.costly_faults
+    def count_fault(self, verdict: Verdict) -> None:
+        self.budget.faults += verdict.fatal and verdict.failed and self.spec.device.costly_faults
 
     def probe(self, case: Call) -> tuple[str, ...]:
         """The kernels that a placed case would launch, or none if the target cannot tell."""
@@ -222,7 +220,6 @@ class Harness:
         if self.out_of_faults:
             raise Stopped("max-faults")
         if fresh:
-            self.retired += not self.is_fresh
             self.executor.renew(self.bounds)
         was_used = not self.is_fresh
         request: requests.Request[Any] = kind(case, self.admission.left_for(case))
@@ -234,7 +231,7 @@ class Harness:
     def _after_a_loss(
         self, kind: type[requests.Run | requests.Measure], case: Call, verdict: Verdict, was_used: bool, patience: float
     ) -> Any:
-        self.count_loss(is_a_fault=verdict.failed)
+        self.count_fault(verdict)
         if self.oversight and (excused := self.oversight.excuse(case, verdict)):
             return excused
         if verdict.failed or not was_used:

@@ -75,7 +75,7 @@ def test_triton_with_32_bit_offsets_gives_an_explained_finding(cli, run):
     cli("init", "triton", status=0)
     path = cli.folder / "triton_gemm.py"
     path.write_text(path.read_text().replace(".to(tl.int64)", ""))
-    out = run(path.name, "--max-findings", 1, status=1)
+    out = run(path.name, "--max-findings", 1, "--max-faults", 25, status=1)  # a packed case takes most
     assert ("Overflow: " in out, ".stride(" in out, "repro.py is verified" in out) == (True, True, True)
 
 

@@ -48,7 +48,7 @@ class Minimiser(ExitStack):
             if len(new) > len(steps):
                 self._lines[name] = reach.line
                 self._needless.discard(name)
-                self._unwritten.update([name] * (not stored))
+                self._unwritten.update([] if stored else [name])
             for each in needless:
                 self._lines.pop(each, None)
                 self._unwritten.discard(each)
@@ -60,7 +60,7 @@ class Minimiser(ExitStack):
         self.cover.add(name, steps)
         with self._lock:
             self._lines[name] = line
-            self._unwritten.update([name] * (line not in self.given))
+            self._unwritten.update([] if line in self.given else [name])
 
     def flush(self) -> None:
         """Writes before it removes, so that a kill loses no coverage."""

@@ -32,7 +32,7 @@ def generate(form: str, cases: int, clauses: tuple[str, ...], memory: int, seed:
     seed = secrets.randbelow(1 << 31) if seed is None else seed
     found = list(itertools.islice(pairs(RandomChoices(seed), domain, memory), cases))
     if not found:
-        narrowed = " or widen --only" * bool(clauses)
+        narrowed = " or widen --only" if clauses else ""
         raise CannotTest(f"found no boundary case that fits in {budget}; raise --memory{narrowed}")
     console.say(*export.FORMS[form](found, arch).splitlines())
     console.progress(

@@ -32,14 +32,15 @@ def import_(paths: tuple[Path, ...], order: str | None, folder: Path, as_json: b
     for problem in work.problems.values():
         console.progress(printable(problem))
     unnamed = work.left_out - sum(problem.times for problem in work.problems.values())
-    left_out = f"; {work.left_out:,} left out" * bool(work.left_out) + f", {unnamed:,} not named above" * bool(unnamed)
+    left_out = f"; {work.left_out:,} left out" if work.left_out else ""
+    left_out += f", {unnamed:,} not named above" if unnamed else ""
     console.say(
         f"Read {count(work.calls, 'call')}: {count(work.added, 'new case')} in {folder}, "
         f"{count(work.calls - work.added, 'duplicate')}{left_out}",
         *(f"  {note}" for note in work.notes.values()),
     )
     if work.calls:
-        console.say(f"Next: {command('run', *['--corpus', folder] * (folder != corpus.DEFAULT))}")
+        console.say(f"Next: {command('run') if folder == corpus.DEFAULT else command('run', '--corpus', folder)}")
     remarks = {"problems": work.problems.values(), "notes": work.notes.values()}
     console.result(
         {"calls": work.calls, "added": work.added, "left_out": work.left_out}

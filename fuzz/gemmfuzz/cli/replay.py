@@ -53,7 +53,7 @@ def replay(
 def _in_words(entry: stored.Entry, result: Recheck) -> tuple[str, str]:
     finding, verdict = entry.finding, result.verdict
     if finding and result.status in ("known", "fixed"):
-        return result.status, finding.title + f" ({finding.link})" * bool(finding.link)
+        return result.status, finding.title + (f" ({finding.link})" if finding.link else "")
     if finding and verdict.kind == "refused":
         return verdict.kind, f"{verdict.reason}; if the target now means to decline it, delete the finding"
     word = result.status if result.status in ("undecided", "unpromised") else verdict.kind

@@ -28,19 +28,19 @@ class Meter:
             "checked": [
                 count(progress.cases, "case"),
                 f"{rate:,.0f}/s",
-                f"{progress.searches} searches" * (progress.searches > 1),
+                f"{progress.searches} searches" if progress.searches > 1 else "",
             ],
             "reached": [
-                count(progress.kernels, "kernel") * bool(progress.kernels),
+                count(progress.kernels, "kernel") if progress.kernels else "",
                 count(progress.cells, "boundary cell"),
                 count(progress.features, "feature"),
             ],
             "not run": [
                 f"{progress.refused / offered:.1%} refused",
                 f"{progress.skipped / offered:.1%} skipped",
-                f"{progress.avoided:,} avoided" * bool(progress.avoided),
+                f"{progress.avoided:,} avoided" if progress.avoided else "",
             ],
-            "found": [count(progress.new, "finding"), f"{known:,} known" * bool(known)],
+            "found": [count(progress.new, "finding"), f"{known:,} known" if known else ""],
         }
         return {name: list(filter(None, parts)) for name, parts in rows.items()}
 

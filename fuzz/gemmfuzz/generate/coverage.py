@@ -54,10 +54,6 @@ def _setting(case: Call) -> Hashable:
     return setting
 
 
-def is_at_a_boundary(feature: int) -> bool:
-    return bool(feature & 1)
-
-
 def cells(case: Call) -> Iterator[Cell]:
     return (cell for operand in case.tensors for cell in _cells(case.operator, operand))
 

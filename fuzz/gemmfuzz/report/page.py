@@ -30,7 +30,7 @@ def render(contents: Contents) -> str:
     entries, ids = [], Counter[str]()
     for path, finding in contents.findings:
         ids[finding.id] += 1  # a copied folder has the same id
-        entries.append(entry(path, finding, f"finding-{finding.id}" + f"~{ids[finding.id]}" * (ids[finding.id] > 1)))
+        entries.append(entry(path, finding, f"finding-{finding.id}~{ids[finding.id]}".removesuffix("~1")))
     labels = Counter(each.finding.target.label for each in entries)
     sections = [
         Section(

@@ -58,7 +58,7 @@ class Suite:
         self.checks.append(Check(str(target), self.verb, whole, "", "; ".join(reasons), text, seconds))
 
     def add_finding(self, target: object, finding: Finding, path: Path | None, meaning: Outcome, status: str) -> None:
-        text = _details(finding) + f"\nfile: {path}" * bool(path)
+        text = _details(finding) + (f"\nfile: {path}" if path else "")
         name = f"{finding.id}: {finding.title}"
         self.checks.append(Check(str(target), name, meaning, finding.kind, _headline(finding, status), text))
 
@@ -90,7 +90,7 @@ class Suite:
         for check in self.checks:
             seen[check.target, check.name] += 1  # GitLab keeps only one of those that share a name
             number = seen[check.target, check.name]
-            suite.append(_element(check._replace(name=check.name + f" ({number})" * (number > 1))))
+            suite.append(_element(check._replace(name=f"{check.name} ({number})" if number > 1 else check.name)))
         ElementTree.indent(root)
         return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
 
@@ -118,7 +118,7 @@ def writing(path: Path | None, verb: str) -> Iterator[Suite]:
 
 
 def _headline(finding: Finding, status: str) -> str:
-    return f"{status}: {finding.title}" + f" ({finding.link})" * bool(finding.link)
+    return f"{status}: {finding.title}" + (f" ({finding.link})" if finding.link else "")
 
 
 def _details(finding: Finding) -> str:

@@ -40,7 +40,7 @@ def read(line: Line, source: Source) -> Iterator[Reading]:
             source.back(following)
             break
         elif "mathmode=" in text and (match := _MATH_MODE.search(text)):
-            words += ["tf32=1"] * ("tf32" in match[1])
+            words += ["tf32=1"] if "tf32" in match[1] else []
         elif not words and not _FUNCTION.search(head):
             head += f" {text}"
         else:
@@ -60,8 +60,9 @@ def _parse(text: str) -> Logged:
     words = dict(pair.partition("=")[::2] for pair in pairs)
     if len(words) < len(pairs):
         raise BadInput("a cuBLAS record gives an argument twice: two calls are mixed up in it")
-    needed = [*_NEEDED, *["batchcount"] * bool(batched), *("atype", "btype", "ctype") * bool(ex or not letter)]
-    needed += ("stridea", "strideb", "stridec") * (batched == "stridedbatched")
+    needed = [*_NEEDED, "batchcount"] if batched else [*_NEEDED]
+    needed += ("atype", "btype", "ctype") if ex or not letter else ()
+    needed += ("stridea", "strideb", "stridec") if batched == "stridedbatched" else ()
     if missing := [key for key in needed if key not in words]:
         raise BadInput(f"a cuBLAS record is cut short: it lacks {', '.join(missing)}")
     draft = Draft()
@@ -71,5 +72,5 @@ def _parse(text: str) -> Logged:
     draft.set_types(words.get("atype", letter), words.get("btype"), words.get("ctype"), compute=compute)
     if "tf32" in words and draft.types.dtype in ("f32", "c64") and draft.types.compute == "f32":
         draft.types = draft.types._replace(compute="tf32")
-    draft.notes += [NO_SCALARS, *[NO_STRIDES] * (batched == "batched")]
+    draft.notes += [NO_SCALARS, NO_STRIDES] if batched == "batched" else [NO_SCALARS]
     return draft.finish()

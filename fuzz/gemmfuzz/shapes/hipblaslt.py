@@ -123,10 +123,10 @@ def _matrices(case: Case) -> tuple[Matrix, ...]:
 
 def _elements(x: Matrix) -> int:
     """How many the tools allocate."""
-    member = x.ld * x.columns
+    entry = x.ld * x.columns
     if x.batch == 1 or not x.stride:
-        return member * x.batch
-    return x.stride * x.batch if x.stride >= x.ld else member
+        return entry * x.batch
+    return x.stride * x.batch if x.stride >= x.ld else entry
 
 
 def _objections(case: Case) -> Iterator[str]:

@@ -79,7 +79,7 @@ def to_call(arguments: Arguments, *, from_bench: bool) -> Logged | None:
     # hipBLASLt's tests write NaN for a zero that must not be read.
     zeros = {key: "0" for key in ("alpha", "beta") if "nan" in arguments.get(key, "").lower()}
     draft.scalars({**arguments, **zeros})
-    draft.notes += ["an alpha or beta of NaN was read as 0, as the tool reads it"] * bool(zeros)
+    draft.notes += ["an alpha or beta of NaN was read as 0, as the tool reads it"] if zeros else []
     _set_strides(draft, arguments, rocblas)
     if from_bench:
         _raise_strides(draft, any_stride=_is_on(arguments, "any_stride"))

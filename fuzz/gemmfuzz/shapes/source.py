@@ -78,7 +78,7 @@ class Source:
             widths.append(len(following.text))
         pieces[0] = line.text[start:]
         # A terminal drops the spaces at the end of a line, so one that is not full ended between words.
-        return [piece + " " * (width < max(widths)) for piece, width in zip(pieces, widths, strict=True)]
+        return [f"{piece} " if width < max(widths) else piece for piece, width in zip(pieces, widths, strict=True)]
 
     def read(self, line: Line, parse: Parser, pieces: Sequence[str]) -> Iterator[Reading]:
         """A log repeats a few calls millions of times, so each is parsed once."""

@@ -54,7 +54,7 @@ class Table:
         if "batch" not in self._fields and "bmnk" in letters:  # just before the sizes, B is no matrix
             self._fields[letters.index("bmnk")] = "batch"
         others = ", ".join(title for title, field in zip(titles, self._fields, strict=True) if title and not field)
-        self._notes = [f"the columns {shown(others)} were not used"] * bool(others)
+        self._notes = [f"the columns {shown(others)} were not used"] if others else []
 
     @classmethod
     def headed_by(cls, text: str, order: str | None) -> "Table | None":
@@ -111,7 +111,7 @@ class Table:
         draft, width = Draft(), len(self._fields)
         if any(cells[width:]) or (len(cells) < width and self._delimiter == " ") or len(cells) == 1:
             raise BadInput(f"the header has {width} cells between {self._delimiter!r}, but the row has {len(cells)}")
-        draft.notes += self._notes + [_SHORT] * (len(cells) < width)
+        draft.notes += [*self._notes, _SHORT] if len(cells) < width else self._notes
         words: dict[str, str] = {}
         for field, cell in zip(self._fields, cells, strict=False):
             if field and not _EMPTY.fullmatch(cell) and words.setdefault(field, cell) != cell:
@@ -137,7 +137,7 @@ class Table:
         if not (order := _ORDERS.get(_DECORATION.sub("", stated.lower()).removesuffix("major"))):
             raise unsupported(f"the order or layout {shown(stated)}")
         draft.fields["order"] = order
-        draft.notes += [_ASSUMED] * ("order" not in words and not self._order)
+        draft.notes += [] if "order" in words or self._order else [_ASSUMED]
 
     def _ungrouped(self, field: str, word: str) -> str:
         """A number as a spreadsheet shows it."""

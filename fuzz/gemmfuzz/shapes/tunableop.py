@@ -53,7 +53,7 @@ def _parse(text: str) -> Logged:
     draft.numbers(words, "m", "n", "k", "batch", "lda", "ldb", "ldc")
     a, b, d = types if len(types) == 3 else types * 3
     draft.set_types(a, b, d=d)
-    draft.notes += [NO_SCALARS, *[NO_STRIDES] * ("batch" in words)]
+    draft.notes += [NO_SCALARS, NO_STRIDES] if "batch" in words else [NO_SCALARS]
     if kind == "andbias" or words.get("bias", "none") != "none":
         draft.fields["epilogue"] = "bias"
         draft.bias_type(words.get("bias", draft.types.bias.name))

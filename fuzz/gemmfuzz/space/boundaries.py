@@ -32,7 +32,7 @@ GRID = (Edge(MAX_BLOCKS + 1, "blocks"),)
 
 
 class Quantity(NamedTuple):
-    """A number worked out along an axis: from its ld, rows and columns, or its batch stride, member size and batch."""
+    """A number worked out along an axis: from its ld, rows and columns, or its batch stride, entry size and batch."""
 
     formula: str  # over {stride}, {width}, {count} and {tile}
     measure: Callable[[int, int, int, int], int]  # of the same four, never falling as one grows

@@ -31,7 +31,6 @@ from gemmharness.model import (
 from gemmharness.targets import Spec
 
 FOLDER, SUFFIX = "campaigns", ".record"  # not `.json`, which `replay` would take for a case
-OUTCOMES = ("pass", "failed", "skipped", "refused", "avoided")
 MAX_SAMPLES = 256
 
 FORMAT = 2

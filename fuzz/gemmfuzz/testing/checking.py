@@ -121,7 +121,7 @@ def _evidence(harness: Harness, entry: replay.Entry, result: Recheck) -> str:
         "finding": entry.finding and entry.finding.title,
         "status": result.note,
         "json": not is_stored and casefile.to_line(case),
-        "next": "save that line as case.json, and run " * (not is_stored)
+        "next": ("" if is_stored else "save that line as case.json, and run ")
         + command("shrink", entry.path if is_stored else "case.json", "--target", harness.spec),
     }
     lines = (f"  {key:8} {value}" for key, value in rows.items() if value)

@@ -84,7 +84,7 @@ class Triage:
         try:
             path = self._corpus.add_pending(self._whole.spec, case)
         except OSError:
-            self.unsaved += [case] * (among is not None)
+            self.unsaved += [] if among is None else [case]
         else:
             if among is not None:
                 among.append(path)

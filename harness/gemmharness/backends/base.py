@@ -59,7 +59,7 @@ class TracksPages(Protocol):
 
 
 class Buffers(Protocol):
-    """One case, placed in poison. Numbers go by part (real or imaginary), member, row and column."""
+    """One case, placed in poison. Numbers go by part (real or imaginary), batch entry, row and column."""
 
     @property
     def bases(self) -> Sequence[int]: ...

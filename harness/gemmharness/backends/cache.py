@@ -12,7 +12,7 @@ def cache_folders() -> Iterator[Path]:
     """The best first. Code is loaded from them, so each is one that nobody else can write to or point elsewhere."""
     home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
     temporary = Path(os.environ.get("TMPDIR") or "/tmp").absolute() / f"gemmfuzz-cache-{os.getuid()}"
-    for folder in (*[home / "gemmfuzz"] * home.is_absolute(), temporary):
+    for folder in (home / "gemmfuzz", temporary) if home.is_absolute() else (temporary,):
         with suppress(OSError):
             folder.mkdir(0o700, parents=True, exist_ok=True)
             status = folder.stat()

@@ -15,7 +15,7 @@ SMALL_POISON = 0x42  # 48.56 as f32 and 1.6e11 as f64, where the finite one is s
 MAX_TERMS = 4096  # bounds the oracle's work for each output
 MAX_AMPLITUDE = 3
 SHADOW_BYTES = 32 * MIB
-POSITION = (0x2545F4914F6CDD1D, 0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F)  # the weights of member, row and column
+POSITION = (0x2545F4914F6CDD1D, 0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F)  # the weights of batch entry, row and column
 
 _ABSORBING = ("f32", "f64", "c64", "c128")
 _COMPLEX_GROWTH = 6  # the three-multiplication form adds parts before it multiplies, and subtracts afterwards
@@ -71,7 +71,7 @@ def shadow_fits(case: Call) -> bool:
 
 
 def weights(operand: Matrix) -> tuple[int, ...]:
-    """An element's key in the hash is its member, row and column, each times a weight.
+    """An element's key in the hash is its batch entry, row and column, each times a weight.
 
     Where elements share addresses, the strides are the weights, so that those at one address get one value.
     """

@@ -10,7 +10,7 @@ MAX_PRODUCTS = 1 << 28  # that the reference works out
 
 
 class Measurement(NamedTuple):
-    output: bytes  # of the first run, packed: by part (real or imaginary), member, row and column
+    output: bytes  # of the first run, packed: by part (real or imaginary), batch entry, row and column
     steady: bool  # whether every run gave those bits
     seconds: float  # of the quickest call
 

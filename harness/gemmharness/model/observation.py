@@ -19,7 +19,7 @@ class Mismatch:
     count: int
     total: int
     first: tuple[int, int]  # in the order of storage
-    member: int | None  # of the batch, if there is one
+    member: int | None  # the entry of the batch, if there is one
     imaginary: bool  # `expected` and `actual` are imaginary parts
     expected: float
     actual: float

@@ -60,8 +60,7 @@ class Oversight:
         if isinstance(placed := harness.place(twin), Verdict):
             return True
         verdict = self._ask(requests.Run(placed, harness.admission.left_for(placed)), harness.time_limit(placed))
-        if verdict.fatal:
-            harness.count_loss(is_a_fault=verdict.failed)
+        harness.count_fault(verdict)
         return not ((fault := verdict.observation.fault) and fault.is_an_assertion)
 
     def _shown_slow(self, case: Call) -> str | None:
@@ -72,8 +71,8 @@ class Oversight:
                 continue
             limit = harness.time_limit(placed)
             for _ in range(2):  # the first may be slow only for being the first
-                if self._ask(requests.Run(placed, harness.admission.left_for(placed)), limit).fatal:
-                    harness.count_loss(is_a_fault=True)
+                if (verdict := self._ask(requests.Run(placed, harness.admission.left_for(placed)), limit)).fatal:
+                    harness.count_fault(verdict)
                     return None
                 if (seconds := self._trace(placed).seconds) is not None and seconds < limit / _NEAR_THE_LIMIT:
                     break

@@ -56,7 +56,7 @@ def by_tuner(algo: Algo, tuners: Sequence[str]) -> dict[str, dict[str, int]]:
 
 
 def _prefix(name: str, tuners: Sequence[str] | Mapping[str, Any]) -> str:
-    return f"{name}." * (len(tuners) > 1)
+    return f"{name}." if len(tuners) > 1 else ""
 
 
 def _numbered(tuner: Any) -> list[tuple[Algo, Any]]:

@@ -90,7 +90,7 @@ def target(
         )
         _check_count("max_int", largest)
         domain = _laid_out(Domain(operator=GEMM, types=types, max_int=largest, interleaves=False), _layouts(layout))
-        tight = tuple(dict.fromkeys((*_packed(packed), *("c",) * ("c" not in names))))
+        tight = tuple(dict.fromkeys((*_packed(packed), *(() if "c" in names else ("c",)))))
         steps = _steps(
             multiples, _aligned_sizes(domain, [x for x in _packed(packed) if x in (*"ab", *names)], alignment)
         )
@@ -204,7 +204,7 @@ def _laid_out(domain: Domain, layouts: Mapping[str, str]) -> Domain:
 
 
 def _packed(packed: bool | Collection[str]) -> tuple[str, ...]:
-    names = "abc" * bool(packed) if not isinstance(packed, Collection) else packed
+    names = packed if isinstance(packed, Collection) else "abc" if packed else ""
     return tuple(_by_name("packed", dict.fromkeys(names), "abc"))
 
 

@@ -41,7 +41,7 @@ def find(path: str, name: str) -> tuple[str, Callable[..., Any]]:
 
 def module_name(path: Path) -> tuple[Path, str]:
     """The folder to import it from, and its name there. That is dotted for a file in a package."""
-    folder, parts = path.parent, [path.stem] * (path.stem != "__init__")
+    folder, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
     while (folder / "__init__.py").exists() and folder.name.isidentifier():
         folder, parts = folder.parent, [folder.name, *parts]
     return folder, ".".join(parts)

@@ -53,7 +53,7 @@ def _compile(command: list[str], source: Path, folder: Path, appended: str, expo
     for old in folder.glob("*.so"):
         old.unlink()
     ours = [f"-I{folder}/home", "-MD", "-MF", f"{folder}/included"]
-    ours += [f"-Xlinker=--version-script={folder}/exports"] * bool(exports)
+    ours += [f"-Xlinker=--version-script={folder}/exports"] if exports else []
     done = subprocess.run(
         [*command, *ours, f"{folder}/main.cu", "-o", f"{folder}/built"],
         cwd=source.parent, capture_output=True, text=True, errors="replace",

@@ -102,7 +102,7 @@ def pinned(choices: Mapping[Any, Any], unheld: set[str]) -> Iterator[None]:
         if tuner.early_config_prune and len(every) > 1:
             suited = list(tuner.early_config_prune(every, dict(zip(tuner.arg_names, arguments, strict=False)), **named))
         if (choice := choices.get(tuner)) is None:
-            unheld.update([name_of(tuner)] * (len(every) > 1))
+            unheld.update([name_of(tuner)] if len(every) > 1 else [])
         elif choice in suited:
             suited = [choice]
         else:  # a pruner may return adjusted copies

@@ -126,7 +126,7 @@ def views(case: Call, bases: Sequence[int]) -> dict[str, NDArray[Any]]:
 
 
 def parts(operand: Matrix, base: int) -> NDArray[Any]:
-    """The operand's numbers, indexed by part (real or imaginary), member, row and column."""
+    """The operand's numbers, indexed by part (real or imaginary), batch entry, row and column."""
     count, (member, i, j) = operand.dtype.parts, operand.strides
     shape, strides = (count, operand.batch, *operand.shape), (1, count * member, count * i, count * j)
     return memory.view(base + operand.origin, memory.numpy_type(operand.dtype.part), shape, strides)

@@ -1,6 +1,6 @@
 """Real-valued data for a case, and its result in wide arithmetic that never calls a BLAS.
 
-Arrays are indexed by part (real or imaginary), member, row and column.
+Arrays are indexed by part (real or imaginary), batch entry, row and column.
 """
 
 from typing import Any

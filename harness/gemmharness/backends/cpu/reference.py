@@ -11,7 +11,7 @@ _TERMS_AT_ONCE = 1 << 20
 
 
 class Reference:
-    """Its arrays are indexed by part (real or imaginary), member, row and column."""
+    """Its arrays are indexed by part (real or imaginary), batch entry, row and column."""
 
     def __init__(self, case: Call) -> None:
         self._product, self.recipe = case.product, data.recipe(case)

@@ -10,7 +10,7 @@ from gemmharness.guard import data
 from gemmharness.guard.data import POSITION, Recipe
 from gemmharness.model import Matrix, Slot
 
-Block = tuple[slice, slice, slice]  # members, rows and columns
+Block = tuple[slice, slice, slice]  # batch entries, rows and columns
 
 _BLOCK = 1 << 16  # elements worked on at once, which bounds temporaries
 _HASH_BLOCK = 1 << 14  # its two arrays of keys fit the cache
@@ -43,7 +43,7 @@ def blocks(shape: tuple[int, ...], size: int = _BLOCK) -> Iterable[Block]:
 
 
 def values(recipe: Recipe, operand: Matrix) -> NDArray[np.int8]:
-    """What the operand holds before the call, indexed by part (real or imaginary), member, row and column.
+    """What the operand holds before the call, indexed by part (real or imaginary), batch entry, row and column.
 
     They lie in the operand's own order, so that copying and comparing them runs along its stored columns.
     """

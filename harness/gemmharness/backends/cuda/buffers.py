@@ -16,7 +16,7 @@ class Staged(NamedTuple):
     """An operand in host memory, with its long gaps closed up."""
 
     bits: NDArray[Any]
-    places: NDArray[np.int64]  # of each number in `bits`, by part, member, row and column
+    places: NDArray[np.int64]  # of each number in `bits`, by part, batch entry, row and column
     copies: list[tuple[int, int, int]]  # an address on the GPU, one in `bits`, and a count of bytes
 
 

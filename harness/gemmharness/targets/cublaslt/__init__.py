@@ -30,7 +30,7 @@ _ANY = range(1 << 10)  # an index into whatever the algorithm offers
 def _own_types() -> Iterator[Types]:
     yield Types("i8", "i8", "i32")
     for dtype, dtype_b in (("e4m3", None), ("e4m3", "e5m2"), ("e5m2", "e4m3")):
-        for out_dtype in ("f32", "f16", "bf16", "e4m3", *["e5m2"] * bool(dtype_b)):
+        for out_dtype in ("f32", "f16", "bf16", "e4m3", *(["e5m2"] if dtype_b else [])):
             yield Types(dtype, out_dtype, "f32", dtype_b)
 
 

@@ -31,7 +31,7 @@ class Descriptors(ExitStack):
         self.codes = (COMPUTES[case.compute].code, self.scalar.code, *(x.dtype.code for x in self.operands))
         self.alignments = [
             math.gcd(pointers[x.name], x.stride * x.dtype.size * (x.batch > 1), _BEST_ALIGNMENT) for x in self.operands
-        ]  # of every member of the batch
+        ]  # of every entry of the batch
         self.least_alignment = math.gcd(*self.alignments, *(x.ld * x.dtype.size for x in self.operands))
         if max(case.m, case.n, case.k) > INT32_MAX:
             raise Refused("cuBLASLt takes no dimension past 2^31 - 1")
