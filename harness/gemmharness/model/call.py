@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Collection
 from functools import cache, cached_property
+from operator import itemgetter
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 from gemmharness.model.algo import NO_ALGO, Algo
@@ -24,6 +25,7 @@ class Call:
 
     operator: ClassVar[Operator]
     defaults: ClassVar[dict[str, Any]]  # of all its fields
+    _all_but_seed: ClassVar["itemgetter[Any]"]
 
     order: str = "col"  # "row" where `Operator.mirrored` gives the plainer form
     batch: int
@@ -38,6 +40,7 @@ class Call:
 
     def __init_subclass__(cls) -> None:
         cls.defaults = {name: getattr(cls, name, ...) for name in inspect.get_annotations(cls)}
+        cls._all_but_seed = itemgetter("dtype", *(name for name in cls.defaults if name != "seed"))
 
     def __post_init__(self) -> None:
         operator = self.operator
@@ -124,8 +127,8 @@ class Call:
         return next((axis for axis in self.axes if axis.field == field), None)
 
     def same_call(self, other: "Call") -> bool:
-        """Whether only the seed, which is the last field, differs."""
-        return self.__getstate__()[:-1] == other.__getstate__()[:-1]
+        """Whether only the seed differs."""
+        return type(self) is type(other) and self._all_but_seed(vars(self)) == self._all_but_seed(vars(other))
 
     def placed(self, placement: Placement) -> Self:
         return self._unchecked(placement=placement.only([x.name for x in self.tensors]))
