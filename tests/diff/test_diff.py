@@ -21,12 +21,13 @@ from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.generate.stretch import shape
 from gemmfuzz.results.junit import Suite
 from gemmfuzz.store import files
-from gemmfuzz.store.corpus import Corpus
+from gemmfuzz.store.corpus import Corpus, mark
 from gemmharness.backends.cpu import memory, real
 from gemmharness.harness import Harness, Options
 from gemmharness.model import DTYPES, GIB, MIB, Budget, CannotTest, Domain, Placement, Rule, change, objection, plain
 from gemmharness.operators.blas import NO_SCALARS
 from gemmharness.operators.gemm import GEMM, Case
+from gemmharness.operators.gemv import Gemv
 from gemmharness.targets import Spec, planted, planted_build
 
 RIGHT = "right(g, i, j);"
@@ -149,6 +150,43 @@ def test_renumbered_algorithms_are_no_new_failure(tmp_path):
     comparison = compare(tmp_path, faulty(0), faulty(1), [Case(m=1, n=1, k=32)], drawn=1)
     entries = {entry.side: entry.change for entry in comparison.ledger.entries}
     assert (entries["NEW"], status(comparison)) == ("still-failing", 0)
+
+
+def test_a_marked_regression_does_not_stand_for_another_of_its_key(tmp_path):
+    old, new = library(tmp_path, "old", RIGHT), library(tmp_path, "new", wrong_if("g.k == (size == 4 ? 33 : 8)"))
+    (entry,) = compare(tmp_path, old, new, [Case(m=1, n=1, k=8, dtype="f64")]).ledger.entries
+    mark(entry.path, tmp_path, known=True, link=None)
+    assert [status(compare(tmp_path, old, new, [Case(m=1, n=1, k=k)])) for k in (1, 33)] == [0, 1]
+
+
+def test_a_rare_bug_of_old_does_not_hide_a_steady_regression(tmp_path):
+    old = "static int calls; calls += !i && !j;" + wrong_if("i == 3 && !g.transa && calls % 20 == 19")
+    comparison = compare(tmp_path, old, wrong_if("i == 3"), [replace(LONG, transa="T", lda=50)])
+    (entry,) = comparison.ledger.entries
+    assert (entry.change, entry.bug.finding.case.transa, status(comparison)) == ("newly-failing", "T", 1)
+
+
+def test_a_stored_finding_is_run_even_where_both_are_known_to_crash(tmp_path):
+    at_an_edge = Case(m=1, n=1, k=1, placement=Placement("fence", (("a", "start"),)))
+    old, new = (
+        library(tmp_path, name, f"{RIGHT} if ({when}) touch(g.a - 1);")
+        for name, when in (("old", "g.m < 3"), ("new", "g.m < 3 || g.m == 37"))
+    )
+    third = kernels.build("third", tmp_path, body=f"{RIGHT} if (g.m == 37) touch(g.a - 1);")
+    for spec, m in ((old, 1), (third, 37)):
+        examined(spec, tmp_path / "gemmfuzz-corpus", change(at_an_edge, {"m": m}))
+    assert changes(compare(tmp_path, old, new, [])) == ["newly-failing", "still-failing"]
+
+
+def test_crashes_of_old_on_real_valued_data_hide_none_of_new(tmp_path):
+    old, new = (f"void abort(void); {WHEN_NOT_WHOLE} if (g.k == {k}) abort();" for k in (LONG.k, 9))
+    comparison = compare(tmp_path, old, new, [*(replace(LONG, seed=seed) for seed in range(3)), Case(m=2, n=2, k=9)])
+    assert ([side for side, _, _ in comparison.bits.failures], status(comparison)) == (["OLD"] * 3 + ["NEW"], 3)
+
+
+def test_a_routine_that_only_old_has_is_newly_refused(tmp_path):
+    comparison = compare(tmp_path, Spec("openblas"), RIGHT, [Gemv(m=2, n=2), LONG])
+    assert [why for _, why in comparison.pair.notes.newly_refused] == ["blas was not called: it has no GEMV"]
 
 
 def test_a_refusal_is_neither_fixed_nor_newly_failing(tmp_path):

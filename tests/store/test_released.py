@@ -10,7 +10,7 @@ from conftest import ROOT
 from gemmfuzz.findings.keys import Behaviour, Verbatim
 from gemmfuzz.findings.symptom import Symptom
 from gemmfuzz.space.traits import Trait
-from gemmfuzz.store import format1
+from gemmfuzz.store import finding_file, format1
 from gemmfuzz.store.corpus import Corpus
 from records import records_in
 
@@ -97,3 +97,12 @@ def test_a_path_and_an_exception_are_told_from_a_fault_in_a_family():
     assert format1.key("nvjet with split-K") == Behaviour(Symptom("any"), (Trait("split_k"),), family="nvjet")
     raised = Behaviour(Symptom("fault", code="IndexError", source="my kernel.py"), sizes=("k",), types="f32")
     assert format1.key("IndexError in my kernel.py that depends on k, as f32", is_users=True) == raised
+
+
+def test_edits_that_format_1_allowed_are_read_and_kept():
+    stored = json.loads((RELEASED / "corpus/findings/demo-3aa4586c/finding.json").read_text())
+    stored["versions"]["build"], stored["evidence"]["history"] = 123, "since May"
+    stored["evidence"]["observation"]["fault"]["core"] = "core.17"
+    written = finding_file.to_json(finding_file.from_json(stored))
+    assert (written["versions"]["build"], written["evidence"]["own_history"]) == ("123", "since May")
+    assert written["evidence"]["observation"]["fault"]["core"] == "core.17"

@@ -13,7 +13,7 @@ from gemmfuzz.space.bands import case_bands
 from gemmfuzz.space.family import family
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
-from gemmharness.model import Call, Device, Verdict
+from gemmharness.model import Call, Device, Side, Verdict
 
 _FIRST_GPU_SAMPLE = 1024  # avoided cases; each later sample waits for four times as many
 
@@ -140,7 +140,8 @@ class Backlog:
     def _run(self, job: Job, harness: Harness) -> Failure | None:
         def run(placed: Call) -> Verdict:
             name = family(harness.probe(placed))
-            if job.is_sample or not any(each.avoids(placed, name) for each in self._triage.conditions):
+            known = (each for each in self._triage.conditions if each.side != Side("NEW"))  # OLD may pass this one
+            if job.is_sample or not any(each.avoids(placed, name) for each in known):
                 return harness.run(placed)
             self._triage.settle(job.case)
             return Verdict("avoided")

@@ -56,11 +56,11 @@ class Bits:
     def __init__(self, old: Harness, new: Harness) -> None:
         self._harnesses = {OLD: old, NEW: new}
         self._timeshare = TimeShare(HOST)  # which does most of the work, whatever the device
-        self._failures = 0
+        self._failures = Counter[str]()  # by side
 
     def compare(self, old: Call, new: Call, into: Compared, *, may_wait: bool = False) -> None:
         """For a case that passes on both. One that `may_wait` is left out if it would take more than its share."""
-        cases = {OLD: old, NEW: new}
+        cases = {NEW: new, OLD: old}  # NEW first, so that a crash of OLD hides none of its own
         if not rounds(new) or not self._admit(new, may_wait, into) or not (seen := self._measure(cases, _RUNS, into)):
             return
         differ = seen[OLD].output != seen[NEW].output
@@ -101,9 +101,7 @@ class Bits:
 
     def _admit(self, case: Call, may_wait: bool, into: Compared) -> bool:
         seconds = HostAdmission.estimate(case)
-        if self._failures >= _MOST_FAILURES:
-            into.left_out["after those failures"] += 1
-        elif not is_small(case) or (may_wait and not self._timeshare.allows(seconds, False)):
+        if not is_small(case) or (may_wait and not self._timeshare.allows(seconds, False)):
             into.left_out["for their size"] += 1
         else:
             self._timeshare.charge(seconds, False, int(may_wait))
@@ -113,12 +111,15 @@ class Bits:
     def _measure(self, cases: dict[str, Call], runs: int, into: Compared) -> dict[str, Measurement] | None:
         seen = {}
         for side, case in cases.items():
+            if self._failures[side] >= _MOST_FAILURES:
+                into.left_out["after those failures"] += 1
+                return None
             answer = self._harnesses[side].measure(case.but(repeats=runs))
             if isinstance(answer, Measurement):
                 seen[side] = answer
                 continue
             if answer.failed or answer.kind == "error":
-                self._failures += 1
+                self._failures[side] += 1
                 into.failures.append((side, case, answer))
             else:
                 into.left_out[f"as {answer.kind} on {side}"] += 1

@@ -79,7 +79,7 @@ class Comparison:
                 self.skipped_findings.setdefault(of_findings[case], ran.verdict.reason)
         self.unreached = len(campaign.first) - self.tally.first + len(scratch.pending) - len(campaign.rerun)
         loose = (files.read(path) for path in {*triage.flaky, *triage.unexamined} if path.exists())
-        for each in (*loose, *triage.unsaved):
+        for each in (*loose, *triage.unsaved, *self.ledger.unsettled):
             if isinstance(each, Call) and each not in self.pair.notes.only_old:
                 self.pending.append(self._corpus.add_pending(self.pair.spec, each))
 

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from gemmfuzz.rerun.stored import run_again, worst
 from gemmharness.harness import Harness
-from gemmharness.model import NO_ALGO, Call, Side, Verdict, objection
+from gemmharness.model import MAX_REPEATS, NO_ALGO, Call, Side, Verdict, objection
 
 if TYPE_CHECKING:
     _Base = Harness
 else:
     _Base = object
+
+_RUNS, _SECONDS = 64, 1
 
 
 class StandIn(_Base):
@@ -33,9 +35,14 @@ class Focus(StandIn):
 
     def run(self, case: Call, *, fresh: bool = False, patience: float = 1) -> Verdict:
         verdict = self.own.run(case, fresh=fresh, patience=patience)
-        if verdict.failed and self._side.alone and not self.on_the_other(case, patience=patience).passed:
+        if verdict.failed and self._side.alone and not self.on_the_other(self.repeated(case), patience=patience).passed:
             return Verdict("skipped", "the other target does not pass it")
         return replace(verdict, side=self._side)
+
+    def repeated(self, case: Call) -> Call:
+        """As often as the other side must pass it, as far as that fits: a bug may show only now and then."""
+        affordable = min(_RUNS, int(_SECONDS / self.other.estimate(case)))
+        return case.but(repeats=min(max(affordable, 1 if case.repeats == 1 else 2 * case.repeats), MAX_REPEATS))
 
     def on_the_other(self, case: Call, *, fresh: bool = False, patience: float = 1) -> Verdict:
         """Only kernel names show that an algorithm is the same one. Without them, every recommended one must pass."""

@@ -13,12 +13,10 @@ from gemmfuzz.findings.keys import Verbatim, identify
 from gemmfuzz.repro.verify import verify
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.bugs import Bug
-from gemmharness.model import MAX_REPEATS, Call, Form, Side, Stopped, Verdict
+from gemmharness.model import Call, Form, Side, Stopped, Verdict
 from gemmharness.operators import casefile
 
 NEWLY_FAILING, FIXED, STILL_FAILING, UNDECIDED = CHANGES = ("newly-failing", "fixed", "still-failing", "undecided")
-
-_RUNS, _SECONDS = 64, 1  # that the other side must pass, as far as they fit: a bug may show only now and then
 
 
 class Entry(NamedTuple):
@@ -34,12 +32,20 @@ class Ledger:
         self._corpus, self._announce = corpus, announce
         self._stored = {finding.id: finding for finding in corpus.findings}
         self.entries: list[Entry] = []
+        self.unsettled: list[Call] = []  # cases that fail on NEW alone, and are no entry's
 
     def enter(self, bug: Bug, side: Focus) -> None:
         """Once work has stopped, it is undecided."""
         finding, other = bug.finding, _on_the_other_side(side, bug.instance.case)
         entry = Entry(bug, _change(bug.side, other), bug.side.name, other)
-        if any(each.change == entry.change and _alike(each.bug.finding, finding) for each in self.entries):
+        if (
+            bug.side.alone and other.failed
+        ):  # shrinking has slid into a bug of both, which the other side passed by luck
+            bug.side = Side(bug.side.name)
+            if entry.side == NEW and not _on_the_other_side(side, finding.original).failed:
+                self.unsettled.append(finding.original)
+        earlier = (each for each in self.entries if each.bug.status in ("new", bug.status))  # a mark covers no other
+        if any(each.change == entry.change and _alike(each.bug.finding, finding) for each in earlier):
             return
         stored = self._stored.get(finding.id)
         is_stored = stored is not None and (stored.target, stored.case) == (finding.target, finding.case)
@@ -67,10 +73,8 @@ class Ledger:
 
 
 def _on_the_other_side(side: Focus, case: Call) -> Verdict:
-    affordable = min(_RUNS, int(_SECONDS / side.other.estimate(case)))
-    repeats = min(max(affordable, 1 if case.repeats == 1 else 2 * case.repeats), MAX_REPEATS)
     try:
-        return side.on_the_other(case.but(repeats=repeats), fresh=True)
+        return side.on_the_other(side.repeated(case), fresh=True)
     except Stopped as stop:
         return Verdict("skipped", f"work stopped first ({stop})")
 

@@ -14,7 +14,7 @@ from gemmfuzz.generate.stretch import Shape, shape
 from gemmfuzz.rerun.algorithms import recommended, refit
 from gemmfuzz.rerun.stored import run_again, worst
 from gemmharness.harness import Harness
-from gemmharness.model import Budget, Call, CannotTest, Domain, Side, Stopped, Verdict, domain_of, objection
+from gemmharness.model import Algo, Budget, Call, CannotTest, Domain, Side, Stopped, Verdict, domain_of, objection
 from gemmharness.pool.executor import Executor
 
 _SAT_OUT = Verdict("avoided", side=Side("OLD"))
@@ -87,7 +87,7 @@ class Pair(StandIn):
         self.admission = replace(self.new.admission, memory=memory)
 
     def domain(self, case: Call) -> Domain:
-        return domain_of(self.description.domains, case) or self.new.domain(case)
+        return domain_of((*self.description.domains, *self.new.description.domains), case) or self.old.domain(case)
 
     def focused(self, side: Side) -> Focus:
         return Focus(self.old, self.new, side) if side.name == "OLD" else Focus(self.new, self.old, side)
@@ -118,6 +118,9 @@ class Pair(StandIn):
 
     def probe(self, case: Call) -> tuple[str, ...]:
         return () if objection(self.new.description.domains, case) else self.new.probe(case)
+
+    def algorithms(self, case: Call, *, exactly: bool = False) -> list[tuple[Algo, tuple[str, ...]]]:
+        return [] if objection(self.new.description.domains, case) else self.new.algorithms(case, exactly=exactly)
 
     def run(self, case: Call, *, fresh: bool = False, patience: float = 1) -> Verdict:
         after = self.new.run(case, fresh=fresh, patience=patience)

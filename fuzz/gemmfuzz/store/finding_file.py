@@ -25,7 +25,7 @@ _KEYS = {"format", *(each.name for each in fields(Finding))} - {"others"}
 def to_json(finding: Finding) -> dict[str, Any]:
     data = {each.name: _plain(getattr(finding, each.name)) for each in fields(finding)}
     others = data.pop("others")
-    data["evidence"] |= others.pop("evidence", {})
+    data["evidence"] = _merged(data["evidence"], others.pop("evidence", {}))
     if not finding.interface:
         del data["interface"]
     return {"format": FORMAT, **data, **others}
@@ -48,7 +48,7 @@ def from_json(data: dict[str, Any]) -> Finding:
     if not _ID.fullmatch(finding.id):
         raise BadInput(f"id is {shown(finding.id)}, but must be a plain file name")
     others = {key: value for key, value in data.items() if key not in _KEYS}
-    if within := {key: value for key, value in data["evidence"].items() if key not in Evidence.__annotations__}:
+    if within := _left_over(data["evidence"], msgspec.to_builtins(finding.evidence)):
         others["evidence"] = within
     target = _target(data["target"], finding.interface)
     return replace(finding, target=target, conditions=tuple(filter(None, conditions)), others=others)
@@ -71,6 +71,16 @@ def _target(text: str, interface: Interface | None) -> Spec:
     if not interface or interface.arrays not in ARRAYS or not {"a", "b"} <= names <= {*declaration.PARAMETERS}:
         raise BadInput(f"a finding's interface needs a device, arrays and parameters, not {shown(interface)}")
     return replace(spec, on=interface.device)
+
+
+def _left_over(stored: dict[str, Any], read: dict[str, Any]) -> dict[str, Any]:
+    """The user's keys, at any depth."""
+    inner = {key: _left_over(x, read[key]) for key, x in stored.items() if type(x) is type(read.get(key)) is dict}
+    return {key: x for key, x in stored.items() if key not in read} | {key: x for key, x in inner.items() if x}
+
+
+def _merged(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
+    return ours | {key: _merged(ours[key], x) if key in ours else x for key, x in theirs.items()}
 
 
 def _plain(value: Any) -> Any:

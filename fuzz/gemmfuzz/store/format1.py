@@ -54,6 +54,11 @@ def finding(data: dict[str, Any]) -> dict[str, Any]:
             form: each | {"tried": not each.get("outcome", "").startswith("it has not been run")}
             for form, each in data["reproducers"].items()
         }
+    with suppress(KeyError, AttributeError):
+        data["versions"] = {name: str(value) for name, value in data["versions"].items()}
+    with suppress(KeyError, TypeError):
+        if data["evidence"]["history"] not in ("fixed", "regression"):  # a key of the user's, before it was ours
+            data["evidence"]["own_history"] = data["evidence"].pop("history")
     with suppress(KeyError, TypeError, AttributeError):
         fault = data["evidence"]["observation"]["fault"]
         symptom = _symptom(fault["what"])
