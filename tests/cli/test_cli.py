@@ -76,7 +76,7 @@ def test_the_printed_next_command_works(cli):
 def test_the_default_target_is_announced(cli):
     assert (
         "openblas (the default, since no NVIDIA GPU"
-        in cli("run", "--only", "dtype=f32", "--cases", 20, status=0).out.splitlines()[0]
+        in cli("run", "--only", "dtype=f32", "--only", "routine=gemm", "--cases", 20, status=0).out.splitlines()[0]
     )
 
 
@@ -159,7 +159,18 @@ def test_the_deadline_ends_even_a_call_that_hangs(cli, tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_leaves_no_orphan_and_accuses_nobody(cli, number):
     process = cli.start(
-        "run", "openblas", "--only", "dtype=f32", "--time", "2m", "--seed", 1, "--json", start_new_session=True
+        "run",
+        "openblas",
+        "--only",
+        "dtype=f32",
+        "--only",
+        "routine=gemm",
+        "--time",
+        "2m",
+        "--seed",
+        1,
+        "--json",
+        start_new_session=True,
     )
     wait_until(lambda: len(list(cli.folder.glob("gemmfuzz-corpus/cases/kept/*/*.json"))) > 10)
     children = descendants(process.pid)

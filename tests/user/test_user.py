@@ -261,7 +261,7 @@ def test_a_file_in_a_package_imports_its_neighbours(cli):
 def test_two_versions_of_a_kernel_can_be_compared(cli):
     cli("init", "numpy", status=0)
     (cli.folder / "new.py").write_text((cli.folder / "numpy_gemm.py").read_text().replace("(0, k, ", "(0, k - 1, "))
-    assert "Wrong result" in cli("diff", "numpy_gemm.py", "new.py", "--time", "2s", status=1).out
+    assert "Wrong result" in cli("diff", "numpy_gemm.py", "new.py", "--cases", 200, "--seed", 1, status=1).out
 
 
 def shrunk(cli, source, file="k.py", **case):

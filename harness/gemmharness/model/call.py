@@ -25,6 +25,7 @@ class Call:
 
     operator: ClassVar[Operator]
     defaults: ClassVar[dict[str, Any]]  # of all its fields
+    _values: ClassVar["itemgetter[Any]"]
     _all_but_seed: ClassVar["itemgetter[Any]"]
 
     order: str = "col"  # "row" where `Operator.mirrored` gives the plainer form
@@ -40,6 +41,7 @@ class Call:
 
     def __init_subclass__(cls) -> None:
         cls.defaults = {name: getattr(cls, name, ...) for name in inspect.get_annotations(cls)}
+        cls._values = itemgetter(*cls.defaults)
         cls._all_but_seed = itemgetter("dtype", *(name for name in cls.defaults if name != "seed"))
 
     def __post_init__(self) -> None:
@@ -63,7 +65,8 @@ class Call:
         return f"{type(self).__name__}({', '.join(given)})"
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return tuple(map(self.__dict__.__getitem__, self.defaults))
+        state: tuple[Any, ...] = self._values(self.__dict__)
+        return state
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self.__dict__.update(zip(self.defaults, state, strict=True))
@@ -84,7 +87,7 @@ class Call:
     def types(self) -> Types:
         return Types(self.dtype, self.out_dtype, self.compute, self.dtype_b)
 
-    @property
+    @cached_property
     def sizes(self) -> dict[str, int]:
         """The operator's own, and then the batch."""
         return {name: self.__dict__[name] for name in (*self.operator.sizes, "batch")}
@@ -102,7 +105,7 @@ class Call:
     def tensors(self) -> tuple[Tensor, ...]:
         return tuple(self.operator.tensor(self.__dict__, name) for name in self.operator.names(self.__dict__))
 
-    @property
+    @cached_property
     def operands(self) -> tuple[Tensor, ...]:
         """The tensors that the caller lays out: the inputs, and then the output."""
         return tuple(x for x in self.tensors if x.slot <= Slot.D)

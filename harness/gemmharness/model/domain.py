@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from gemmharness.model.algo import Algo
-from gemmharness.model.call import Call
+from gemmharness.model.call import MAX_INT, Call
 from gemmharness.model.dtypes import Types
 from gemmharness.model.operator import Fields, Operator
 from gemmharness.model.parameter import Parameter, Rule
@@ -41,13 +42,28 @@ class Domain:
         return self.takes.get(parameter.name, parameter.values[:1] if parameter.optional else parameter.values)
 
     def allowed(self, parameter: Parameter, fields: Fields) -> Sequence[Any]:
-        """Those that it takes beside the other fields. Any target can be given a mirrored call, unless it says no."""
-        name = parameter.name
-        values = parameter.values if parameter.mirrors and name not in self.takes else self.values(parameter)
-        for rule in (*self.operator.rules, *self.rules):
-            if name in rule.takes and _applies(rule, fields):
-                values = [value for value in values if value in rule.takes[name]]
+        """Those that it takes beside the other fields."""
+        values, rules = self._by_parameter[parameter.name]
+        for rule in rules:
+            if _applies(rule, fields):
+                values = [value for value in values if value in rule.takes[parameter.name]]
         return values
+
+    @cached_property
+    def _by_parameter(self) -> dict[str, tuple[Sequence[Any], list[Rule]]]:
+        """Any target can be given a mirrored call, unless it says no."""
+        return {
+            x.name: (
+                x.values if x.mirrors and x.name not in self.takes else self.values(x),
+                [rule for rule in (*self.operator.rules, *self.rules) if x.name in rule.takes],
+            )
+            for x in self.operator.parameters
+        }
+
+    @cached_property
+    def _by_tensor(self) -> dict[str, list[Rule]]:
+        every = (*self.operator.rules, *self.rules)
+        return {name: [rule for rule in every if name in rule.tensors] for name in self.operator.layouts}
 
     def step(self, size: str) -> int:
         """From one legal value of a size to the next."""
@@ -55,8 +71,8 @@ class Domain:
 
     def multiple(self, case: Call, x: Tensor) -> tuple[int, bool]:
         """Of which a tensor's offset and strides must be multiples, and whether its innermost size must too."""
-        rules = [r for r in (*self.operator.rules, *self.rules) if x.name in r.tensors and _applies(r, vars(case))]
-        if not rules:
+        rules = self._by_tensor[x.name]
+        if not (rules := rules and [rule for rule in rules if _applies(rule, vars(case))]):
             return 1, False
         multiples = (max(rule.elements, rule.bytes // x.dtype.size) for rule in rules)
         return math.lcm(*multiples), any(rule.whole_rows for rule in rules)
@@ -75,9 +91,10 @@ class Domain:
     def _against_sizes(self, case: Call) -> Iterator[str]:
         if case.batch > self.max_batch:
             yield "it takes no batches" if self.max_batch == 1 else f"batch is past its limit of {self.max_batch:,}"
-        for name, value in (*case.sizes.items(), *((axis.field, axis.stride) for axis in case.axes)):
-            if value > self.max_int:
-                yield f"{name} = {value:,} is past its limit of {self.max_int:,}"
+        if self.max_int < MAX_INT:
+            for name, value in (*case.sizes.items(), *((axis.field, axis.stride) for axis in case.axes)):
+                if value > self.max_int:
+                    yield f"{name} = {value:,} is past its limit of {self.max_int:,}"
         for name, sizes in self.sizes.items():
             if getattr(case, name) not in sizes:
                 multiple = f" and a multiple of {sizes.step}" if sizes.step > 1 else ""

@@ -54,8 +54,9 @@ class Operator(ABC):
 
     def repair(self, fields: Changes) -> None:
         """Makes the fields those of a legal call, by the least change."""
+        names = self.names(fields)
         for name, layout in self.layouts.items():
-            if name not in self.names(fields):
+            if name not in names:
                 fields |= {field: self.call.defaults[field] for field in layout}
             elif layout:
                 self._repair_strides(fields, name)
@@ -75,10 +76,11 @@ class Operator(ABC):
             if not dim.label or fields[dim.label] is None:
                 continue
             sign = -1 if dim.stride < 0 and (x.is_view or dim.kind == "inc") else 1
-            stride, width = abs(dim.stride), packed(inner, dim.kind)
-            too_short = stride < width and not x.is_view and dim.kind != "batch"
-            if too_short or (x.role == "output" and x.elements and overlap((*inner, dim))):
-                stride = width
+            stride = abs(dim.stride)
+            if not x.is_view and dim.kind != "batch":
+                stride = max(stride, packed(inner, dim.kind))
+            elif x.role == "output" and x.elements and overlap((*inner, dim)):
+                stride = packed(inner, dim.kind)
             if sign * stride != dim.stride:
                 fields[dim.label] = sign * stride
                 x = self.tensor(fields, name)

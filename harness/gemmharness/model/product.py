@@ -1,13 +1,12 @@
 """A call as the exact oracle sees it: D = relu(alpha × A × B + beta × C + bias), for each entry of a batch."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 from gemmharness.model.tensor import Slot, Tensor
 
 
-@dataclass(frozen=True)
+@dataclass
 class Matrix(Tensor):
     """A batch of matrices. A *column* is a stored one: `rows` elements `step` apart, `ld` away from the next column."""
 
@@ -16,41 +15,23 @@ class Matrix(Tensor):
 
     __hash__ = Tensor.__hash__
 
-    @property
-    def rows(self) -> int:
-        return self.dims[0].length
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        (self.rows, self.step), (self.columns, self.ld), (self.batch, self.stride) = [
+            (x.length, x.stride) for x in self.dims
+        ]
 
     @property
-    def columns(self) -> int:
-        return self.dims[1].length
-
-    @property
-    def batch(self) -> int:
-        return self.dims[2].length
-
-    @property
-    def step(self) -> int:
-        return self.dims[0].stride
-
-    @property
-    def ld(self) -> int:
-        return self.dims[1].stride
-
-    @property
-    def stride(self) -> int:
-        return self.dims[2].stride
-
-    @cached_property
     def shape(self) -> tuple[int, int]:
         """As the product has it: A is m × k however it is stored."""
         return (self.rows, self.columns) if self.outer else (self.columns, self.rows)
 
-    @cached_property
+    @property
     def sizes(self) -> dict[str, int]:
         """In the order of `shape`."""
         return {dim.size: dim.length for dim in self.dims[:2][:: 1 if self.outer else -1] if dim.size}
 
-    @cached_property
+    @property
     def strides(self) -> tuple[int, int, int]:
         """Along the batch, and then along `shape`."""
         return (self.stride, self.step, self.ld) if self.outer else (self.stride, self.ld, self.step)

@@ -86,9 +86,12 @@ class Runs(NamedTuple):
         return starts
 
 
-@dataclass(frozen=True)
+@dataclass
 class Tensor:
-    """Its *base* is its lowest address. With negative strides, its first element lies higher."""
+    """Its *base* is its lowest address. With negative strides, its first element lies higher.
+
+    It is never changed. It is not frozen only because a search makes millions.
+    """
 
     name: str
     slot: Slot
@@ -99,12 +102,13 @@ class Tensor:
     is_view: bool = False  # its strides may be anything
     alias: str = ""  # the tensor that plays its part in calls that lack it
 
-    def __hash__(self) -> int:
-        return self._hash
+    def __post_init__(self) -> None:
+        self.span = extent(self.dims) * self.dtype.size  # the bytes that a target may read
+        self.elements = math.prod([dim.length for dim in self.dims])
+        self._taken = [dim for dim in self.dims if dim.length > 1] if self.elements else []  # strides that are used
 
-    @cached_property
-    def _hash(self) -> int:
-        return hash((int(self.slot), self.dtype.code, self.offset, *self.shape, *self.strides))
+    def __hash__(self) -> int:
+        return hash((self.span, self.elements, self.slot, self.offset))
 
     @property
     def known_as(self) -> str:
@@ -129,21 +133,12 @@ class Tensor:
     def strides(self) -> tuple[int, ...]:
         return tuple(dim.stride for dim in self.dims)
 
-    @cached_property
+    @property
     def sizes(self) -> dict[str, int]:
         """The call's sizes that give its shape."""
         return {dim.size: dim.length for dim in self.dims if dim.size and dim.kind != "batch"}
 
-    @cached_property
-    def elements(self) -> int:
-        return math.prod(dim.length for dim in self.dims)
-
-    @cached_property
-    def span(self) -> int:
-        """The bytes that a target may read."""
-        return extent(self.dims) * self.dtype.size
-
-    @cached_property
+    @property
     def origin(self) -> int:
         """The bytes from the base to the first element."""
         return sum((dim.length - 1) * -dim.stride for dim in self._taken if dim.stride < 0) * self.dtype.size
@@ -153,7 +148,7 @@ class Tensor:
         """The least that its base must have."""
         return 256 if self.role == "scratch" else self.dtype.size
 
-    @cached_property
+    @property
     def is_broadcast(self) -> bool:
         """Whether the entries of its batch are all one."""
         return any(dim.kind == "batch" and not dim.stride for dim in self._taken)
@@ -187,11 +182,6 @@ class Tensor:
                 lattice.append((count, stride))
         return Runs(width, tuple(lattice))
 
-    @cached_property
-    def _taken(self) -> list[Dim]:
-        """The dimensions whose strides reach another element."""
-        return [dim for dim in self.dims if dim.length > 1] if self.elements else []
-
 
 def title(name: str) -> str:
     """A tensor's name in a sentence. As in BLAS, the vectors x and y stay small."""
@@ -218,6 +208,8 @@ def extent(dims: Iterable[Dim]) -> int:
 
 def packed(inner: Sequence[Dim], kind: str) -> int:
     """The stride that leaves no padding round the inner dimensions."""
+    if len(inner) == 1 and kind == "ld":  # the usual case, and asked for often
+        return max(inner[0].length * (abs(inner[0].stride) or 1), 1)
     return max(extent(inner), inner[-1].length if inner and kind == "ld" else 1, 1)
 
 

@@ -53,7 +53,6 @@ def transpose(field: str, name: str) -> Parameter:
     return Parameter(field, TRANSPOSES, departures, "layout", lays_out=True, plain=plain, contrast=("T",))
 
 
-@lru_cache(4096)  # so that calls that share a tensor share what has been worked out about it
 def matrix(
     name: str, slot: Slot, role: Role, dtype: str, dims: tuple[tuple[Any, ...], ...], offset: int = 0, **more: Any
 ) -> Matrix:
@@ -70,6 +69,7 @@ def batch_dim(fields: Fields, name: str) -> tuple[Any, ...]:
     return "batch", fields["batch"], f"stride_{name}", fields[f"stride_{name}"], "batch"
 
 
+@lru_cache(256)
 def workspace(size: int) -> Matrix:
     dims = (("", size, "", 1, "step"), ("", 1, "", size, "ld"), ("", 1, "", 0, "batch"))
     return matrix("workspace", Slot.WORKSPACE, "scratch", "u8", dims)
@@ -121,7 +121,6 @@ class BlasCall(Call):
                     )
         for x in self.tensors:
             self._check_strides(x)
-        del fields["tensors"]  # a stride that is never taken is now packed
 
     def _check_strides(self, x: Matrix) -> None:
         """A batch stride that is packed, or never taken, is held as None, so that equal calls are equal."""
@@ -138,8 +137,10 @@ class BlasCall(Call):
             )
         if x.role == "output" and (x.is_broadcast or x.overlaps):
             raise BadInput(f"the strides of {x.title} make its elements overlap, which an output's may not")
-        if batch.label and (x.batch == 1 or (outer.label and x.stride == extent((inner, outer)))):
+        is_given = self.__dict__.get(batch.label) is not None
+        if is_given and (x.batch == 1 or (outer.label and x.stride == extent((inner, outer)))):
             self._set(batch.label, None)
+            self.__dict__.pop("tensors", None)
         if (held := self.__dict__.get(f"bytes_{x.name}")) is not None:
             self._check_buffer(x, held)
 

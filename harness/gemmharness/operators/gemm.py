@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import cast
+from functools import cached_property, lru_cache
+from operator import itemgetter
+from typing import Any, cast
 
 from gemmharness.model import (
     DERIVED,
@@ -37,6 +38,7 @@ EPILOGUES = ("none", "bias", "relu", "relu_bias", "relu_aux", "relu_aux_bias")
 VECTOR = 16  # bytes: each bias vector, each scale and each column of the mask starts on such a boundary
 SCALES = ("a", "b", "d")
 _SHAPES = {"a": ("m", "k"), "b": ("k", "n"), "c": ("m", "n"), "d": ("m", "n"), "aux": ("", "n")}
+_ALSO_SET_BY = {"a": ("transa",), "b": ("transb",), "c": ("ldd",)}
 _NEEDS = {"d": "ldd, which makes D separate from C", "bias": "an epilogue with a bias", "aux": "an epilogue with aux"}
 
 
@@ -151,7 +153,7 @@ class Gemm(Operator):
 
     def names(self, fields: Fields) -> tuple[str, ...]:
         optional = {
-            "d": fields["ldd"] is not None or DTYPES[fields["out_dtype"]].is_fp8,
+            "d": _has_d(fields),
             "bias": "bias" in fields["epilogue"],
             "aux": "aux" in fields["epilogue"],
             "scales": DTYPES[fields["dtype"]].is_fp8,
@@ -165,7 +167,7 @@ class Gemm(Operator):
         if name == "scales":
             dims = (("", 1, "", 1, "step"), ("", len(SCALES), "", VECTOR // 4, "ld"), ("", 1, "", 0, "batch"))
             return blas.matrix(name, Slot.SCALES, "input", "f32", dims)
-        return _bias(fields) if name == "bias" else _matrix(fields, name)
+        return _bias(fields) if name == "bias" else _matrix(name, _VALUES[name](fields))
 
     def repair(self, fields: Changes) -> None:
         """Stated buffer sizes are dropped."""
@@ -202,6 +204,18 @@ class Gemm(Operator):
 GEMM = Case.operator = Gemm()
 _NO_SIZES = {field: None for field in Case.defaults if field.startswith("bytes_")}
 _D_AS_C = dict(zip(GEMM.layouts["d"], GEMM.layouts["c"], strict=True))
+_FIELDS = {  # that each matrix depends on
+    name: (
+        *(x or "m" for x in sizes),
+        *GEMM.layouts[name],
+        *_ALSO_SET_BY.get(name, ()),
+        "order",
+        "batch",
+        *Types._fields,
+    )
+    for name, sizes in _SHAPES.items()
+}
+_VALUES = {name: itemgetter(*fields) for name, fields in _FIELDS.items()}
 SWAPPED = dict(zip(("m", "transa", *GEMM.layouts["a"]), ("n", "transb", *GEMM.layouts["b"]), strict=True))
 SWAPPED |= {other: one for one, other in SWAPPED.items()}
 
@@ -218,12 +232,18 @@ def stored_sizes(fields: Fields, name: str) -> tuple[str, ...]:
     return _SHAPES[name][:: -1 if is_turned else 1]
 
 
+def _has_d(fields: Fields) -> bool:
+    return fields["ldd"] is not None or DTYPES[fields["out_dtype"]].is_fp8
+
+
 def _types(fields: Fields) -> Types:
     return Types(fields["dtype"], fields["out_dtype"], fields["compute"], fields["dtype_b"])
 
 
-def _matrix(fields: Fields, name: str) -> Matrix:
+@lru_cache(4096)  # one edit of a call asks for each matrix several times
+def _matrix(name: str, values: tuple[Any, ...]) -> Matrix:
     """The auxiliary output is ReLU's mask: a bit for each output, lowest first, in columns of whole 128-bit words."""
+    fields = dict(zip(_FIELDS[name], values, strict=True))
     trans, step, slot = fields.get(f"trans{name}", "N"), fields.get(f"step_{name}"), Slot[name.upper()]
     rows, columns = stored_sizes(fields, name)
     length = fields[rows] if rows else ceil_div(fields["m"], 8 * VECTOR) * VECTOR
@@ -235,7 +255,7 @@ def _matrix(fields: Fields, name: str) -> Matrix:
     if slot < Slot.C:
         dtype, is_output = (slot == Slot.B and fields["dtype_b"]) or fields["dtype"], False
     elif slot == Slot.C:
-        dtype, is_output = _types(fields).c.name, "d" not in GEMM.names(fields)
+        dtype, is_output = _types(fields).c.name, not _has_d(fields)
     else:
         dtype, is_output = "u8" if name == "aux" else fields["out_dtype"], True
     return blas.matrix(
