@@ -28,7 +28,7 @@ BATCH = 64  # as in a campaign on the CPU
 
 def mixed_cases(harness: Harness, seed: int) -> Iterator[Case]:
     """Drawn, placed and given their share of time as in a campaign with `--only dtype=f32,f64`."""
-    domain = only.narrow(harness.description.domains, {"dtype": ["f32", "f64"]})
+    domain = only.narrow(harness.description.domains, {"routine": ["gemm"], "dtype": ["f32", "f64"]})
     choose, timeshare, checked = RandomChoices(seed), TimeShare(harness.spec.device), Counter[Band]()
     while True:
         case = harness.place(draw_case(choose, domain))

@@ -56,7 +56,7 @@ def main(corpus: Path | None, workers: int, memory: int | None, whole: bool) -> 
     if spec.device.is_host:
         rate = mixed.cases_per_second()
         print(f"one worker checks {rate:,.0f} mixed cases a second: {rate * dense:,.0f} in the time of one filled")
-    name, clauses = ("cublaslt", ()) if not spec.device.is_host else ("openblas", ("dtype=f32,f64",))
+    name, clauses = ("cublaslt", ()) if not spec.device.is_host else ("openblas", ("routine=gemm", "dtype=f32,f64"))
     if whole:
         options = Options(memory=memory, timeout=2)
         rate = campaigns.rate(find_target(name), corpus, workers, 35, options, Budget(), clauses)

@@ -90,7 +90,8 @@ class Summary:
     def _unchecked(self) -> Iterator[str]:
         tally = self.tally
         for kind, number in tally.unchecked.items():
-            yield f"{number:,} {kind}; the commonest reason: {tally.reasons[kind]}"
+            where = ", all at a boundary" if (kind, number) == ("refused", tally.refusals.at_a_boundary) else ""
+            yield f"{number:,} {kind}{where}; the commonest reason: {tally.reasons[kind]}"
         if tally.avoided:
             yield f"{tally.avoided:,} not launched, as they would repeat a crash that was already met"
         if untested := tally.untested_bands:
