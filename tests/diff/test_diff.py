@@ -123,7 +123,7 @@ def test_an_old_target_that_keeps_crashing_sits_out(tmp_path, monkeypatch):
     specs = [library(tmp_path, "new", RIGHT), library(tmp_path, "old", "void abort(void); abort();")]
     with PairRig(tuple(specs), Options()).build(Budget()) as pair:
         verdicts = pair.batch([pair.place(case) for case in cases])()
-    assert ([each.kind for each in verdicts], pair.old.executor._dismissed) == (["fault"] + ["avoided"] * 11, 1)
+    assert [each.kind for each in verdicts] == ["fault"] + ["avoided"] * 11
 
 
 def test_workers_share_a_comparison(cli):

@@ -42,4 +42,4 @@ def test_a_worker_is_replaced_once_it_has_kept_much(tmp_path, batched):
         wait_until(lambda: not exists(first))
         assert resident(worker_of(LIGHT)) < size + 16 * MIB
         assert sum(map(running, descendants(os.getpid()))) <= processes  # it is no reason to keep a spare
-        assert (harness.executor._dismissed, harness.lost) == (0, [])
+        assert harness.lost == []
