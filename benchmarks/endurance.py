@@ -1,6 +1,6 @@
 """Runs a long campaign, and prints its memory, open files and rate in each period.
 
-python benchmarks/endurance.py 30 openblas --only dtype=f32,f64
+python benchmarks/endurance.py 30 openblas --only routine=gemm --only dtype=f32,f64
 """
 
 import contextlib

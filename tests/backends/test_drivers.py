@@ -22,6 +22,7 @@ def reserved(harness):
 
 
 @pytest.mark.parametrize(("addresses", "span"), [(512 * GIB, 20 * GIB), (TIB, 48 * GIB)])
+@pytest.mark.slow
 def test_few_addresses_give_a_smaller_window_that_still_shows_an_overflow(tmp_path, monkeypatch, addresses, span):
     monkeypatch.setenv("EMULATED_ADDRESSES", str(addresses))
     fields = {"dtype": "e4m3", "out_dtype": "bf16", "ldd": 16, "epilogue": "relu_aux_bias"}
@@ -37,6 +38,7 @@ def test_few_addresses_give_a_smaller_window_that_still_shows_an_overflow(tmp_pa
     assert span / 2 < max(x.span for case in drawn for x in case.operands if x.columns > 1) <= span
 
 
+@pytest.mark.slow
 def test_idle_rings_give_their_addresses_back(tmp_path, monkeypatch):
     monkeypatch.setenv("EMULATED_ADDRESSES", str(500 * GIB))
     lds = (40, 1 << 21, 257 << 19)  # each needs a larger ring

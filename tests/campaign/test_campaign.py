@@ -20,6 +20,7 @@ QUICK = ("narrow-stride", "tail-read", "empty-k", "epilogue-pointer")  # the ben
 
 
 @pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.slow
 def test_each_engine_alone_finds_the_origin_fault(engine):
     outcome = selftest.hunt(KERNELS["origin-8"], "cpu", 1, Budget(), engine=engine, after=0)
     (finding,) = outcome.findings
@@ -38,6 +39,7 @@ def test_selftest_prints_cases_steps_and_the_shrunk_case(cli):
     assert re.match(r"ok +cpu +old-c +[\d,]+ cases? to find, \d+ steps to shrink: f32 NN m=9 n=1 k=1 ", line)
 
 
+@pytest.mark.slow
 def test_selftest_fails_on_a_miss_an_accusation_or_a_poor_shrink():
     def problem(name, shrinks_to, cases):
         return selftest.hunt(
@@ -49,6 +51,7 @@ def test_selftest_fails_on_a_miss_an_accusation_or_a_poor_shrink():
     assert "k = 0, not 1" in problem("empty-k", Case(m=1, n=1, k=1), 2000)
 
 
+@pytest.mark.slow
 def test_openblas_is_not_accused(cli):
     result = cli.json(
         "run", "openblas", "--only", "dtype=f32,f64", "--only", "routine=gemm", "--cases", 1000, "--seed", 1, status=0
@@ -58,6 +61,7 @@ def test_openblas_is_not_accused(cli):
     assert result["skipped"] >= max(result["skipped_by_boundary"].values()) > 0
 
 
+@pytest.mark.slow
 def test_a_kernel_that_reads_its_padding_is_not_accused(cli, tmp_path):
     result = cli.json("run", kernels.build("reads_padding", tmp_path), "--cases", 800, "--seed", 1, status=0)
     assert (result["cases"], result["findings"]) == (800, [])
@@ -88,6 +92,7 @@ def test_a_failure_that_does_not_recur_is_no_finding(cli, tmp_path):
     assert [(tmp_path / path).exists() for path in result["pending"]] == [True]
 
 
+@pytest.mark.slow
 def test_two_plain_wrong_results_are_told_apart(cli, tmp_path):
     body = "if (g.m % 16 == 3 || (g.k > 100 && g.n > 8)) g.k--; right(g, i, j);"
     result = cli.json("run", kernels.build("two", tmp_path, body=body), "--cases", 600, "--seed", 1, status=1)

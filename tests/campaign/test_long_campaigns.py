@@ -54,6 +54,7 @@ def campaign(spec, folder, tick=lambda _: None, options=None, **plan):
     return ran, triage
 
 
+@pytest.mark.slow
 def test_a_seed_and_a_count_give_the_same_cases_even_past_a_crash(tmp_path, monkeypatch):
     seen, count = [], Tally.count
     monkeypatch.setattr(Tally, "count", lambda tally, case, verdict: (seen.append(case), count(tally, case, verdict)))
@@ -65,6 +66,7 @@ def test_a_seed_and_a_count_give_the_same_cases_even_past_a_crash(tmp_path, monk
     assert kept[0] == kept[1] != []
 
 
+@pytest.mark.slow
 def test_a_later_run_avoids_a_crash_from_its_first_case_and_finds_the_bug_behind_it(tmp_path):
     spec = kernels.build("crash", tmp_path, body=CRASH)
     _, triage = campaign(spec, tmp_path / "corpus", cases=1000, max_findings=1)
@@ -210,6 +212,7 @@ def test_progress_gives_the_recent_rate_the_time_left_and_the_shares():
     }
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_live_view_and_ci_gets_junit(cli):
     ours, theirs = pty.openpty()
     command = [*cli.command, "run", "demo", "--seed", "1", "--max-findings", "1", "--json", "--junit", "out.xml"]

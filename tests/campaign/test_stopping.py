@@ -48,6 +48,7 @@ def run(harness, root, cases, bugs=None):
 
 
 @pytest.mark.parametrize(("number", "workers"), [(signal.SIGKILL, 2), (signal.SIGTERM, 1)])
+@pytest.mark.slow
 def test_the_next_run_finishes_a_shrink_that_was_cut_short(cli, number, workers):
     library, root = Gated(cli.folder), cli.folder / DEFAULT
     library.hold("shrinking")

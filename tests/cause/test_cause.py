@@ -115,6 +115,7 @@ def test_where_the_bad_elements_lie(tmp_path):
     assert finding.cause.endswith("16 elements of C are never written, within rows 48 to 63 and column 2.")
 
 
+@pytest.mark.slow
 def test_tile_variants_are_one_finding_that_is_fixed_only_when_all_are(tmp_path):
     def library(faulty):
         return kernels.build_wide(f"origin(g, o, {faulty} ? g.algorithm : -1);", tmp_path)
@@ -187,6 +188,7 @@ def stepping(cast, depth, unit="size"):
     ],
     ids=["by-type", "unsigned", "fixed-bytes", "elements"],
 )
+@pytest.mark.slow
 def test_a_multiplier_that_differs_by_type_is_one_finding_with_the_true_formulas(tmp_path, body, true):
     cases = (one(k=40, lda=1 << 26, dtype=dtype) for dtype in ("f32", "f64")[: len(true)])
     (finding,) = examined(kernels.build("lib", tmp_path, body=body), tmp_path, *cases)

@@ -150,6 +150,7 @@ def test_a_campaign_that_reaches_no_boundary_could_not_test(cli):
     assert "no case at a boundary was checked" in process.out
 
 
+@pytest.mark.slow
 def test_the_deadline_ends_even_a_call_that_hangs(cli, tmp_path):
     library = kernels.build("stuck", tmp_path, body="for (;;) touch(g.a);")
     result = cli.json("run", library, "--deadline", "7s", "--timeout", "1h", status=3)

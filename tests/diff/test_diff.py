@@ -142,6 +142,7 @@ def test_an_intermittent_bug_of_both_is_no_new_failure(tmp_path):
     assert (changes(comparison), status(comparison), comparison.bits.changes) == (["still-failing"], 0, [])
 
 
+@pytest.mark.slow
 def test_renumbered_algorithms_are_no_new_failure(tmp_path):
     def faulty(algorithm):
         (tmp_path / str(algorithm)).mkdir()

@@ -43,6 +43,7 @@ def test_atheris_starts_from_the_corpus():
 
 
 @needs_atheris
+@pytest.mark.slow
 def test_atheris_climbs_nested_conditions_only_with_feedback():
     def depth(case):
         steps = (

@@ -58,6 +58,7 @@ def test_each_gpu_gets_a_search_and_all_of_the_memory(emulated_gpu, monkeypatch,
     assert (done.tally.cases, bugs, seen, memory) == (8, [], ["7", "5"], [2 * GIB] * 2)
 
 
+@pytest.mark.slow
 def test_a_killed_search_is_replaced_and_its_failure_is_shrunk_again(cli):
     library = Gated(cli.folder)
     library.hold("shrinking")

@@ -85,6 +85,7 @@ def test_a_signal_leaves_no_actor_and_no_worker(cli, cluster):
 
 
 @needs_ray
+@pytest.mark.slow
 def test_a_cluster_that_has_no_gpu_and_then_no_head(cli, cluster):
     library, head = Gated(cli.folder), cluster.add(1)
     assert "needs a GPU, and the Ray cluster" in cli("run", "cublas", "--ray", cluster.address, status=3).err

@@ -63,6 +63,7 @@ def one(**fields):
     ],
     ids=["two-far-lds", "largest-ld", "row-major", "every-feature"],
 )
+@pytest.mark.slow
 def test_the_origin_fault(tmp_path, start):
     finding = shrunk(planted_build.build("origin_8", "cpu", tmp_path), tmp_path, algo={"id": 1}, **start)
     assert bare(finding.case) == Case(m=1, n=65, k=32, lda=67_108_864, algo={"id": 1})
@@ -202,6 +203,7 @@ def test_a_lost_carry_keeps_its_line_while_the_type_narrows(tmp_path):
     assert finding.case == one(n=2, ldb=4, placement=line, algo={"id": 0})
 
 
+@pytest.mark.slow
 def test_shrinking_stops_when_simpler_cases_keep_hanging(tmp_path):
     body = "while (g.k < 22) touch(g.c); if (g.m < 5) right(g, i, j);"
     finding = shrunk(kernels.build("two", tmp_path, body=body), tmp_path, Options(timeout=0.3))
@@ -214,6 +216,7 @@ def test_shrinking_does_not_slip_to_a_simpler_bug(tmp_path):
     assert bare(finding.case) == one(m=2, n=3, ldb=1 << 30)
 
 
+@pytest.mark.slow
 def test_more_columns_are_taken_if_they_save_much_memory(tmp_path):
     body = "if (g.k >= 15 && !g.transa && g.lda >= (g.k > 16 ? 1 << 27 : 1 << 30)) g.k--; right(g, i, j);"
     finding = shrunk(kernels.build("steps", tmp_path, body=body), tmp_path, k=15, lda=1 << 30)

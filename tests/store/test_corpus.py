@@ -57,6 +57,7 @@ def find(cli, library, case):
     return finding
 
 
+@pytest.mark.slow
 def test_a_partly_mended_bug_is_a_finding_of_its_own(cli, tmp_path):
     library = kernels.build("lib", tmp_path, body="if (g.m < 5) right(g, i, j);")
     first = find(cli, library, SMALL | {"m": 9})

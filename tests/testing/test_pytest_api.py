@@ -70,6 +70,7 @@ def suite(cli):
     return cli
 
 
+@pytest.mark.slow
 def test_a_crash_fails_one_test_and_leaves_the_rest_sound(suite):
     outcomes, out = run(suite, "-k", "not corpus")
     assert outcomes == {
@@ -78,6 +79,7 @@ def test_a_crash_fails_one_test_and_leaves_the_rest_sound(suite):
     assert ("fault: SIGSEGV" in out, "f64 a " in out, "at the top level of a .py file" in out) == (True, True, True)
 
 
+@pytest.mark.slow
 def test_a_corpus_replays_as_parametrised_tests(suite):
     case = suite.write("case.json", {"m": 9, "n": 2, "k": 2, "order": "row", "dtype": "f64"})
     (finding,) = suite.json("shrink", case, "--target", "test_mine.py", status=1)["findings"]

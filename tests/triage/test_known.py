@@ -1,6 +1,8 @@
 import json
 from dataclasses import replace
 
+import pytest
+
 import kernels
 from cli.test_cli import SMALL
 from gemmfuzz.findings.keys import Verbatim
@@ -11,6 +13,7 @@ from store.test_corpus import find
 LINK = "https://example.org/bugs/1"
 
 
+@pytest.mark.slow
 def test_a_known_finding_stays_green_until_it_is_fixed_and_hides_no_other(cli, tmp_path):
     library = kernels.build("lib", tmp_path, body=kernels.FAULTS["wrong_value"])
     finding = find(cli, library, SMALL)

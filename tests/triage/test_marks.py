@@ -56,6 +56,7 @@ def marked(cli, corpora):
 
 
 @pytest.mark.parametrize(("first", "second"), [(TAIL, "LONG_K"), (TAIL, "OTHER_TAIL"), (READ_A, WRITE_C)])
+@pytest.mark.slow
 def test_a_second_bug_is_a_new_finding(cli, marked, first, second):
     marked(first)
     result = run(cli, first, second, status=1)
@@ -66,12 +67,14 @@ def test_a_second_bug_is_a_new_finding(cli, marked, first, second):
 
 
 @pytest.mark.parametrize("need", ["n>8", "beta==0"])
+@pytest.mark.slow
 def test_an_overflow_that_no_longer_needs_what_it_did_is_not_excused(cli, marked, need):
     marked(bug := f"FAR_A_IF={need}")
     assert statuses(run(cli, bug, cases=300, status=0)) == ["known"]
     assert "new" in statuses(run(cli, "FAR_A_IF=1", status=1))
 
 
+@pytest.mark.slow
 def test_a_bug_that_fails_at_random_does_not_excuse_a_steady_one(cli, marked):
     marked("AT_RANDOM")
     assert statuses(run(cli, "AT_RANDOM", cases=200, status=0)) == ["known"]
@@ -105,6 +108,7 @@ def test_a_mark_does_not_excuse_whatever_else_makes_its_case_fail(cli, marked, o
     assert "known" not in statuses(run(cli, TAIL, other, status=1))
 
 
+@pytest.mark.slow
 def test_a_bug_that_returns_is_a_regression_until_it_is_marked_again(cli, marked):
     folder = marked(TAIL)
     assert statuses(run(cli, cases=10, status=0)) == ["fixed"]

@@ -83,6 +83,7 @@ sys.modules["hidden"]._bench = lambda *_, **__: [0, 0, 0]
 """
 
 
+@pytest.mark.slow
 def test_a_bug_in_one_configuration_is_reproduced_and_an_autotuner_that_was_not_found_is_named(cli):
     shutil.copy(ROOT / "tests" / "data" / "user" / "tuned.py", cli.folder)
     (cli.folder / "k.py").write_text(TARGET)

@@ -73,6 +73,7 @@ def test_a_function_is_given_just_what_it_declares(tmp_path):
             assert why in harness.run(replace(good, **changes)).reason
 
 
+@pytest.mark.slow
 def test_a_finding_is_in_the_authors_terms_and_its_reproducer_calls_the_function(cli):
     shutil.copy(HOST, cli.folder / "my kernels.py")
     result = cli("run", "my kernels.py:narrow", "--seed", 1, "--cases", 500, "--max-findings", 1, status=1).out
@@ -258,6 +259,7 @@ def test_a_file_in_a_package_imports_its_neighbours(cli):
     assert "repro.py is verified" in cli("shrink", case, "--target", "src/ops/gemm.py", status=1).out
 
 
+@pytest.mark.slow
 def test_two_versions_of_a_kernel_can_be_compared(cli):
     cli("init", "numpy", status=0)
     (cli.folder / "new.py").write_text((cli.folder / "numpy_gemm.py").read_text().replace("(0, k, ", "(0, k - 1, "))

@@ -115,6 +115,7 @@ def test_a_failure_seen_once_in_a_batch_is_not_lost(emulated_gpu, tmp_path, when
         ("g.d.at[2048] = 0", "*g.d.at ^= 1", ["flaky", "wrong-result"]),
     ],
 )
+@pytest.mark.slow
 def test_nor_is_it_lost_beside_a_steady_failure(emulated_gpu, tmp_path, once, beside, verdicts):
     body = f"correct(g, o); if (is_last(g, o) && g.call == 0) {once}; if (is_last(g, o) && g.m == 8) {beside};"
     assert kinds(judged(kernels.build_wide(body, tmp_path, "cuda"), [ODD_ONE, SOUND[0]])) == verdicts
