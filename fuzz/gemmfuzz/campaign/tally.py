@@ -81,8 +81,9 @@ class Tally:
     @property
     def untested_bands(self) -> list[str]:
         """Boundaries that cases were made for, none of which was checked. The most often skipped come first."""
-        checked = {band for _, band, _, outcome in self.grid if outcome in ("pass", "failed")}
-        never = {band for _, band, _, outcome in self.grid if outcome != "avoided"} - checked - {SMALL}
+        made = [((place.rpartition(" ")[0], band), outcome) for place, band, _, outcome in self.grid]  # by routine
+        checked = {key for key, outcome in made if outcome in ("pass", "failed")}
+        never = {key[1] for key, outcome in made if outcome != "avoided" and key not in checked} - {SMALL}
         return [str(band) for band in sorted(never, key=lambda band: (-self.skipped_bands[band], str(band)))]
 
     def _mark(self, places: Places, dtype: str, outcome: str) -> None:
