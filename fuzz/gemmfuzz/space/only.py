@@ -46,7 +46,7 @@ def narrow(domains: Domains, only: Only) -> tuple[Domain, ...]:
             except BadInput as error:
                 reasons.append(str(error))
     if not kept:
-        has = f"the target has {listed([x.operator.name for x in domains])}, and no routine with all those keys and values"
+        has = f"the target has {listed([x.operator.name for x in domains])}, and none fits"
         raise BadInput(f"--only leaves nothing to test: {next(iter(reasons), has)}")
     return tuple(kept)
 
