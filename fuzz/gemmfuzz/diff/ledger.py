@@ -38,9 +38,8 @@ class Ledger:
         """Once work has stopped, it is undecided."""
         finding, other = bug.finding, _on_the_other_side(side, bug.instance.case)
         entry = Entry(bug, _change(bug.side, other), bug.side.name, other)
-        if (
-            bug.side.alone and other.failed
-        ):  # shrinking has slid into a bug of both, which the other side passed by luck
+        if bug.side.alone and other.failed:
+            # Shrinking has slid into a bug of both, which the other side passed by luck.
             bug.side = Side(bug.side.name)
             if entry.side == NEW and not _on_the_other_side(side, finding.original).failed:
                 self.unsettled.append(finding.original)

@@ -107,13 +107,10 @@ class Pair(StandIn):
 
     def place(self, case: Call, *, exactly: bool = False) -> Call | Verdict:
         """One that NEW does not take still runs on OLD, since NEW may have dropped what a user relies on."""
-        placed = self.new.place(suited(self.new, case), exactly=exactly)
+        placed = _placed(self.new, case, exactly=exactly)
         if isinstance(placed, Verdict) and placed.kind == "refused":
-            placed = (
-                theirs
-                if isinstance(theirs := self.old.place(suited(self.old, case), exactly=exactly), Call)
-                else placed
-            )
+            theirs = _placed(self.old, case, exactly=exactly)
+            placed = theirs if isinstance(theirs, Call) else placed
         return _of("NEW", placed) if isinstance(placed, Verdict) else placed
 
     def probe(self, case: Call) -> tuple[str, ...]:
@@ -151,10 +148,9 @@ class Pair(StandIn):
         verdicts, waiting = dict[int, Verdict](), dict[int, Call]()
         self._cases += len(after)
         for at in after:
-            placed = self.old.place(suited(self.old, cases[at]), exactly=True)
             if at in crashing and not after[at].failed:
                 verdicts[at] = _SAT_OUT
-            elif isinstance(placed, Verdict):
+            elif isinstance(placed := _placed(self.old, cases[at]), Verdict):
                 verdicts[at] = placed
             elif self.old.domain(placed).algorithms:  # it may take several runs to stand for NEW's
                 verdicts[at] = self.focused(Side("NEW")).on_the_other(cases[at])
@@ -188,14 +184,19 @@ class Pair(StandIn):
 
     def _comparable(self, case: Call) -> Call | None:
         """As OLD runs it for its bits: by the same kernels, or by its first choice if this is NEW's."""
-        placed = self.old.place(suited(self.old, case), exactly=True)
-        if not isinstance(placed, Call) or "id" not in case.algo:
-            return placed if isinstance(placed, Call) else None
+        if isinstance(placed := _placed(self.old, case), Verdict):
+            return None
+        if "id" not in case.algo:
+            return placed
         kernels = self.new.probe(case)
         if (own := refit(self.old, placed)) and kernels and own.kernels == kernels:
             return own.case
         is_first = any(each.case.algo == case.algo for each in recommended(self.new, case)[:1])
         return next((each.case for each in recommended(self.old, placed)), placed) if is_first else None
+
+
+def _placed(harness: Harness, case: Call, *, exactly: bool = True) -> Call | Verdict:
+    return harness.place(suited(harness, case), exactly=exactly)
 
 
 def _of(side: Literal["OLD", "NEW"], verdict: Verdict) -> Verdict:

@@ -67,9 +67,8 @@ def _parse(text: str) -> Logged:
     draft = Draft(order=d.order, batch=d.batch)
     draft.set_types(a.words["type"], b.words["type"], c.words["type"], d.words["type"], settings.get("computetype"))
     draft.transposes(settings)
-    scalars = {
-        name: call[name] for name in blas.NO_SCALARS if call.get(name, "?") != "?"
-    }  # as one in GPU memory is logged
+    # A scalar in GPU memory is logged as "?".
+    scalars = {name: call[name] for name in blas.NO_SCALARS if call.get(name, "?") != "?"}
     draft.scalars(scalars)
     notes = [
         f"{x} is not recorded, so {value} stands for it" for x, (value,) in blas.NO_SCALARS.items() if x not in scalars
