@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from gemmharness import targets
+from gemmharness.backends.cpu.blocks import whole
 from gemmharness.backends.cpu.values import values
 from gemmharness.guard import data
 from gemmharness.harness import Harness, find_target
@@ -38,7 +39,9 @@ def milliseconds(work: Callable[[int], None], repeats: int) -> list[float]:
 def host_filled(target: Target[Any], on_gpu: bool, seed: int) -> None:
     """The usual test: poison and fill whole buffers on the host, upload them, run, and compare C."""
     case = replace(ORIGIN, seed=seed)
-    a, b = (values(data.recipe(case), operand)[0, 0] for operand in case.tensors[:2])
+    a, b = (
+        values(data.recipe(case), operand, whole((operand.batch, *operand.shape)))[0, 0] for operand in case.tensors[:2]
+    )
     buffers: list[Any] = [np.full((each.columns, each.ld), np.nan, np.float32) for each in case.tensors]
     buffers[0][:, : case.m], buffers[1][:, : case.k] = a.T, b.T
     if on_gpu:

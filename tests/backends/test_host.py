@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gemmharness.backends.cpu.backend import HostBackend
+from gemmharness.backends.cpu.blocks import blocks
 from gemmharness.backends.cpu.memory import PAGE
 from gemmharness.backends.cpu.reference import Reference
-from gemmharness.backends.cpu.values import blocks
 from gemmharness.model import GUARD_REGION, KIB, LINE, MIB, Placement, locate
 from gemmharness.operators.gemm import Case
 

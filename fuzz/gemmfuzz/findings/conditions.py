@@ -11,7 +11,7 @@ from gemmfuzz.findings.symptom import BAD_VALUES, Symptom
 from gemmfuzz.findings.triggers import Edges, Overflow, Setting, Stored, Trigger
 from gemmfuzz.space.region import Region
 from gemmfuzz.space.traits import Trait, traits
-from gemmharness.model import ONLY_TARGET, Call, Placement, Side, change, column_major, least_call
+from gemmharness.model import ONLY_TARGET, Call, Side, change, column_major, least_call
 from gemmharness.operators import OPERATORS, PARAMETERS
 
 
@@ -119,7 +119,7 @@ class Conditions:
 
     def spare(self, case: Call) -> Call | None:
         """For a case that meets them: the same without the placement that shows the bug, if that is enough."""
-        return case.placed(Placement(case.placement.guard)) if self.edges and case.placement else None
+        return case.placed(case.placement.only(())) if self.edges and case.placement else None
 
     def is_due_for_a_sample(self, hits: int = 1) -> bool:
         """Counts hits. Ever more rarely, one is examined in full, in case another bug hides behind this one."""

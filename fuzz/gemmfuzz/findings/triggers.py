@@ -13,7 +13,7 @@ from gemmfuzz.findings.evidence import Experiment
 from gemmfuzz.space.boundaries import TILES
 from gemmfuzz.space.edit import congruent, is_large, reshape
 from gemmfuzz.space.region import Region
-from gemmharness.model import BadInput, Call, Changes, Placement, Types, change, column_major, round_up
+from gemmharness.model import BadInput, Call, Changes, Types, change, column_major, round_up
 from gemmharness.operators import PARAMETERS
 
 
@@ -176,7 +176,7 @@ class Edges(Trigger, frozen=True):
     """An operand against unmapped memory or across an address line."""
 
     def _changes(self, case: Call) -> Iterable[Changes]:
-        return [{"placement": case.placement and Placement(case.placement.guard)}]
+        return [{"placement": case.placement and case.placement.only(())}]
 
 
 class Overflow(Trigger, frozen=True):

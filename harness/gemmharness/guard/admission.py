@@ -2,13 +2,17 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 from gemmharness.guard.data import POSITION
+from gemmharness.guard.windows import elements_held, is_long
 from gemmharness.model import (
+    GIB,
     KEPT_ALIGNMENT,
     MIB,
+    TIB,
     BadInput,
     Call,
     CannotTest,
@@ -20,6 +24,7 @@ from gemmharness.model import (
     Tensor,
     back_from_end,
     past_a_line,
+    round_up,
     show_bytes,
 )
 
@@ -38,14 +43,14 @@ _NO_VIRTUAL_MEMORY = "this GPU has too little virtual memory for the fold and fe
 class Work(NamedTuple):
     """What a run's time depends on, whatever the device."""
 
-    numbers: int  # in all tensors
-    sums: int  # that the oracle works out
+    numbers: int  # that are filled and checked
+    sums: int  # that the target works out
     terms: int  # in each
     idle: float  # seconds for which a library may still loop over the other sizes of an empty output
 
     @classmethod
     def of(cls, case: Call) -> "Work":
-        numbers = sum(x.elements * x.dtype.parts for x in case.tensors if x.role != "scratch")
+        numbers = sum(elements_held(case, x) * x.dtype.parts for x in case.tensors if x.role != "scratch")
         sums = case.output.elements * case.output.dtype.parts**2 * sum(x.role == "output" for x in case.tensors)
         idle = 0 if sums else 2e-9 * math.prod(max(size, 1) for size in case.sizes.values())
         return cls(numbers, sums, case.product.k, idle)
@@ -105,18 +110,43 @@ class Admission(ABC):
         return self.plainest.guard == "fold" and case.placement is not None and case.placement.guard == "fence"
 
     def admit(self, case: Call) -> Call:
-        """The case with the placement it will run under. Raises Skipped if there is none."""
+        """The case with the placement it will run under. Raises Skipped if there is none.
+
+        It has windows only if it asks for them, or fits in no other way.
+        """
         placement = self._placement(case)
+        if placement.windows and not any(map(is_long, case.tensors)):
+            placement = replace(placement, windows=False)
         placed = case if placement == case.placement else case.placed(placement)
         try:
             return self.check(placed)
         except Skipped:
-            if self.guard != "auto" or placement.guard == "dense":
-                raise
             dense = case.placed(Placement("dense"))
-            if self.memory_needed(dense) > self.allowance:
+            if self.guard == "auto" and not placement.windows and self.memory_needed(dense) <= self.allowance:
+                with suppress(Skipped):
+                    return self.check(dense)
+            if (windowed := self.windowed(placed)).placement == placement:
                 raise
-            return self.check(dense)
+            return self.check(windowed)
+
+    def windowed(self, case: Call) -> Call:
+        """With windows, if it has a long tensor and the guard allows them."""
+        if self.plainest.guard == "dense" or not any(map(is_long, case.tensors)):
+            return case
+        placement = self._placement(case)
+        return case.placed(replace(self.plainest if placement.guard == "dense" else placement, windows=True))
+
+    def spared(self, case: Call) -> Call:
+        """For a case of our own making: with windows, where it would be slow to check in full."""
+        return case
+
+    def least_memory(self, case: Call) -> int | None:
+        """The whole gigabytes with which it is admitted, if any will do."""
+        for memory in range(round_up(self.memory + 1, GIB), TIB, GIB):
+            with suppress(Skipped):
+                replace(self, memory=memory).admit(case)
+                return memory
+        return None
 
     def check(self, case: Call) -> Call:
         """The case itself, if it fits under its own placement."""
@@ -163,7 +193,7 @@ class Admission(ABC):
         if not self.max_span:
             return self.plainest
         if stored and self.guard in ("auto", stored.guard):
-            return Placement("fence", stored.flush) if stored.guard == "fold" != self.device.guard else stored
+            return replace(stored, guard="fence") if stored.guard == "fold" != self.device.guard else stored
         guard = self.plainest.guard
         if self.guard == "auto" and seed >> 7 & 7 == 7:
             guard = "fence"  # a share of GPU cases, to see reads whose value is not used

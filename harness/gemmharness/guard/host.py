@@ -3,11 +3,15 @@
 from functools import lru_cache
 
 from gemmharness.guard.admission import Admission, Work, is_dense
+from gemmharness.guard.windows import elements_held, in_windows, is_long
 from gemmharness.model import GIB, HOST, KIB, MIB, TIB, Call, Runs, Skipped, Tensor, show_bytes
 
 COLUMN_MARGIN = 256  # the least poison on either side of a fenced column
 MAX_SPARSE_COLUMNS = 24_000  # each takes two of the 65,530 mappings that Linux allows a process
+SINK = 4 * MIB  # small enough to stay in a cache
 MAX_HOST_SPAN = 16 * TIB
+_SINK_SPEEDUP = 5  # of mapping a byte between windows, over filling and scanning it
+_PAGE_TABLES = 512  # bytes that one byte of them maps
 
 
 @lru_cache(64)  # admitting and estimating a case ask several times
@@ -26,12 +30,13 @@ class HostAdmission(Admission):
 
     @classmethod
     def default_memory(cls, free: int) -> int:
-        return GIB
+        return free // 2
 
     @staticmethod
     def estimate(case: Call) -> float:
         work, sparse = Work.of(case), [fenced_runs(x, 4 * KIB) for x in case.tensors]
-        swept = sum(x.span for x, runs in zip(case.tensors, sparse, strict=True) if is_dense(case) or not runs)
+        solid = [x for x, runs in zip(case.tensors, sparse, strict=True) if is_dense(case) or not runs]
+        swept = sum(x.span / (_SINK_SPEEDUP if in_windows(case, x) else 1) for x in solid)
         mappings = sum(runs.number for runs in sparse if runs)
         # A product costs the oracle and a tuned BLAS 2e-10 s. The rest of its price is for slower targets.
         return 5e-4 + work.idle + 2e-5 * mappings + 7e-9 * work.numbers + 5e-10 * work.sums * work.terms + 7e-10 * swept
@@ -42,14 +47,21 @@ class HostAdmission(Admission):
         return super().allowance // 2
 
     def copies(self, case: Call) -> int:
-        """Where strides make that more than the half that is left."""
-        return sum(max(x.elements * x.dtype.size - x.span, 0) for x in case.tensors)
+        """Where strides make that more than the half that is left. An output that is returned may take that half."""
+        returned = case.output.span // 2 if self.makes == "output" and in_windows(case, case.output) else 0
+        return returned + sum(max(x.elements * x.dtype.size - x.span, 0) for x in case.tensors)
+
+    def spared(self, case: Call) -> Call:
+        return self.windowed(case) if any(x.span >= GIB and is_long(x) for x in case.tensors) else case
 
     def _guarded(self, case: Call) -> int:
-        sparse = [fenced_runs(x, self.page) for x in case.tensors]
+        long = [x for x in case.tensors if in_windows(case, x)]
+        whole = [x for x in case.tensors if x not in long]
+        sparse = [fenced_runs(x, self.page) for x in whole]
         if sum(runs.number for runs in sparse if runs) > MAX_SPARSE_COLUMNS:
             raise Skipped(f"has over {MAX_SPARSE_COLUMNS:,} far-apart columns, more than Linux will map")
-        return sum(map(self._fenced, case.tensors, sparse))
+        held = sum(elements_held(case, x) * x.dtype.size + x.span // _PAGE_TABLES + SINK for x in long)
+        return held + sum(map(self._fenced, whole, sparse))
 
     def _fenced(self, x: Tensor, runs: Runs | None) -> int:
         if x.span > self.max_span:

@@ -44,6 +44,7 @@ from gemmharness.model.placement import (
     SIDES,
     Placement,
     back_from_end,
+    between_unmapped_pages,
     past_a_line,
     skew,
 )
@@ -61,8 +62,8 @@ __all__ = [  # noqa: RUF022
     "MIB", "Makes", "Matrix", "Measurement", "Mismatch", "NO_ALGO", "ONLY_TARGET", "Observation", "Operator",
     "OutOfReach", "PAGE_ALIGNMENT", "PASS", "Parameter", "Placement", "Product", "Refused", "Restatement", "Role",
     "Rule", "Runs", "SIDES", "Side", "Skipped", "Slot", "Stopped", "Stray", "TIB", "TargetFault", "Tensor", "Trace",
-    "Types", "Verdict", "WRONG_SHAPE", "back_from_end", "ceil_div", "change", "column_major", "count", "domain_of",
-    "entry_points", "extent", "fault_words", "gather", "is_packed", "is_small", "judge", "least_call", "listed",
-    "locate", "objection", "packed", "past_a_line", "plain", "printable", "round_up", "rounds", "show_bytes", "shown",
-    "skew", "title", "type_rank", "unknown", "usual_compute",
+    "Types", "Verdict", "WRONG_SHAPE", "back_from_end", "between_unmapped_pages", "ceil_div", "change", "column_major",
+    "count", "domain_of", "entry_points", "extent", "fault_words", "gather", "is_packed", "is_small", "judge",
+    "least_call", "listed", "locate", "objection", "packed", "past_a_line", "plain", "printable", "round_up", "rounds",
+    "show_bytes", "shown", "skew", "title", "type_rank", "unknown", "usual_compute",
 ]  # fmt: skip

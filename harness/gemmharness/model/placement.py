@@ -1,11 +1,11 @@
 """Where a case's operands are put: the guard, which edges touch unmapped memory, and what lies across a line."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gemmharness.model.errors import BadInput, unknown
 from gemmharness.model.tensor import Tensor
-from gemmharness.model.units import GIB
+from gemmharness.model.units import GIB, round_up
 
 GUARDS = ("fold", "fence", "dense")
 SIDES = ("start", "end", "line")
@@ -21,10 +21,13 @@ class Placement:
     guard: str
     # By tensor: its "start" or "end" is at unmapped memory, or it lies across a "line".
     flush: tuple[tuple[str, str], ...] = ()
+    windows: bool = False  # its long tensors have memory, and are checked, only near their ends and the edges
 
     def __post_init__(self) -> None:
         if self.guard not in GUARDS:
             raise unknown("guard", self.guard, GUARDS)
+        if self.windows and self.guard == "dense":
+            raise BadInput("the dense guard gives every element memory, so it cannot have windows")
         for name, side in self.flush:
             if side not in SIDES:
                 raise unknown(f"placement of {name}", side, SIDES)
@@ -39,10 +42,10 @@ class Placement:
 
     def only(self, names: Collection[str]) -> "Placement":
         kept = tuple(each for each in self.flush if each[0] in names)
-        return self if kept == self.flush else Placement(self.guard, kept)
+        return self if kept == self.flush else replace(self, flush=kept)
 
     def renamed(self, **names: str) -> "Placement":
-        return Placement(self.guard, tuple((names.get(name, name), side) for name, side in self.flush))
+        return replace(self, flush=tuple((names.get(name, name), side) for name, side in self.flush))
 
 
 def skew(operand: Tensor) -> int:
@@ -61,3 +64,12 @@ def past_a_line(operand: Tensor) -> int:
     alignment = max(KEPT_ALIGNMENT, operand.alignment)
     back = middle - (middle + skew(operand)) % alignment
     return -(back if back > 0 else back + alignment) % LINE
+
+
+def between_unmapped_pages(operand: Tensor, side: str | None, page: int, alignment: int) -> tuple[int, int, int]:
+    """How far into its own pages the base goes, their size, and how far above a line they start."""
+    low_bits = past_a_line(operand) if side == "line" else skew(operand)
+    lead = low_bits % page + (0 if side == "start" else page)
+    size = round_up(lead + operand.span + (1 if side == "end" else page), page)
+    past_line = (low_bits - lead) % LINE if side == "line" else 0
+    return size - back_from_end(operand, alignment) if side == "end" else lead, size, past_line

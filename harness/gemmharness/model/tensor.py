@@ -144,6 +144,11 @@ class Tensor:
         return sum((dim.length - 1) * -dim.stride for dim in self._taken if dim.stride < 0) * self.dtype.size
 
     @property
+    def last(self) -> int:
+        """The elements from its base to its highest one."""
+        return sum((dim.length - 1) * abs(dim.stride) for dim in self._taken)
+
+    @property
     def alignment(self) -> int:
         """The least that its base must have."""
         return 256 if self.role == "scratch" else self.dtype.size

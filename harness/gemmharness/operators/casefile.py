@@ -19,6 +19,7 @@ def to_json(case: Call) -> dict[str, Any]:
         data["algo"] = dict(case.algo)
     if case.placement:
         data["placement"] = {"guard": case.placement.guard, **dict(case.placement.flush)}
+        data["placement"] |= {"windows": True} if case.placement.windows else {}
     return data
 
 
@@ -75,4 +76,7 @@ def _placement(data: object) -> Placement | None:
         return None
     if not isinstance(data, dict) or "guard" not in data:
         raise BadInput(f'placement is {shown(data)}, but must be an object such as {{"guard": "fence", "a": "end"}}')
-    return Placement(data["guard"], tuple((name, side) for name, side in data.items() if name != "guard"))
+    sides = dict(data)
+    if type(windows := sides.pop("windows", False)) is not bool:
+        raise BadInput(f"placement's windows is {shown(windows)}, but must be true or false")
+    return Placement(sides.pop("guard"), tuple(sides.items()), windows)

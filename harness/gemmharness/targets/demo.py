@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gemmharness.backends.cpu import memory
 from gemmharness.backends.cpu.backend import HostBackend
-from gemmharness.backends.cpu.values import blocks
+from gemmharness.backends.cpu.blocks import blocks, whole
 from gemmharness.model import Domain, Form, Matrix, Types, plain
 from gemmharness.operators.gemm import GEMM, Case
 from gemmharness.targets.base import Pointers, Target, by_columns
@@ -38,7 +38,7 @@ class Demo(Target[Case]):
         b, c = (
             memory.view(pointers[x.name], memory.numpy_type(x.dtype), x.shape, x.strides[1:]) for x in case.tensors[1:]
         )
-        for _, rows, columns in blocks((1, *c.shape)):
+        for _, rows, columns in blocks(whole((1, *c.shape))):
             total = np.zeros(c[rows, columns].shape)
             step = max(_TERMS_AT_ONCE // max(total.shape), 1)
             for first in range(0, case.k, step):

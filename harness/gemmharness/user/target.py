@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
+from gemmharness.guard.windows import is_long
 from gemmharness.model import (
     DEVICES,
     DTYPES,
@@ -140,7 +141,9 @@ class UserTarget(Target[Case]):
         so that an output that is never written is seen as such.
         """
         c = self._argument("c", case, pointers)
-        kind.copy(c)
+        is_recycled = self._interface.device == "cuda" or not is_long(case.output)  # malloc maps a long one afresh
+        if is_recycled:
+            kind.copy(c)
         self.backend.wait()
         result = self._call(case, given)
         if not kind.holds(result):
@@ -155,7 +158,7 @@ class UserTarget(Target[Case]):
         if tuple(result.shape) != tuple(c.shape):
             raise TargetFault(WRONG_SHAPE, fatal=False)
         c[...] = result
-        if not any(0 <= kind.address(result) - pointers[x.name] < x.span for x in case.tensors):
+        if is_recycled and not any(0 <= kind.address(result) - pointers[x.name] < x.span for x in case.tensors):
             kind.spoil(result, case.output.dtype)
 
     def _call(self, case: Case, given: dict[str, Any]) -> Any:

@@ -34,7 +34,7 @@ class Batch:
         tracks = self._target.backend if isinstance(self._target.backend, TracksPages) else None
         with suppress(_WorkerLost):
             for index, (case, _, expected) in enumerate(self._items):
-                if self._check and case.placement and case.placement.guard != "dense":
+                if self._check and case.placement and case.placement.guard != "dense" and not case.placement.windows:
                     poison = data.poison(case)
                     groups.setdefault((0 if poison == first_poison else poison, expected), []).append(index)
                 elif tracks:

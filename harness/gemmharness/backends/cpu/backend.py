@@ -1,6 +1,5 @@
 """The host as a device."""
 
-import os
 import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -10,10 +9,12 @@ import numpy as np
 
 from gemmharness.backends.base import Trial
 from gemmharness.backends.cpu import dirty, fastcheck, guards, memory
+from gemmharness.backends.cpu.available import available
 from gemmharness.backends.cpu.buffers import HostBuffers
 from gemmharness.backends.cpu.oracle import HostTrial
 from gemmharness.backends.cpu.space import AddressSpace
 from gemmharness.guard.host import MAX_HOST_SPAN
+from gemmharness.guard.windows import in_windows
 from gemmharness.model import Call, skew
 
 # By which a library chooses its kernels, newest first. A virtual machine may give several processors one name.
@@ -47,7 +48,7 @@ class HostBackend:
         return {"device": device, "instructions": widest, "system": f"Linux {platform.release()}"}
 
     def free_memory(self) -> int:
-        return os.sysconf("SC_AVPHYS_PAGES") * self.page
+        return available()
 
     def spare_memory(self) -> int:
         return 0
@@ -62,7 +63,8 @@ class HostBackend:
     def _trial(self, case: Call, *, tracked: bool) -> Iterator[Trial]:
         try:
             library, guarded = fastcheck.compiled(), _place(case, self._space, tracked)
-            trial = fastcheck.FastTrial(library, case, guarded) if library else HostTrial(case, guarded)
+            is_whole = not any(each.live for each in guarded)
+            trial = fastcheck.FastTrial(library, case, guarded) if library and is_whole else HostTrial(case, guarded)
             for each in guarded:
                 if each.padding:
                     each.padding.start()
@@ -93,6 +95,9 @@ def _place(case: Call, space: AddressSpace, tracked: bool = False) -> list[guard
     if placement.guard == "dense":
         guarded = [guards.dense(operand, space) for operand in case.tensors]
     else:
-        guarded = [guards.fence(x, placement.side(x), space, tracked=tracked) for x in case.tensors]
+        guarded = [
+            guards.fence(x, placement.side(x), space, tracked=tracked, windowed=in_windows(case, x))
+            for x in case.tensors
+        ]
     space.shut_unused()
     return guarded

@@ -1,6 +1,7 @@
 """The fence and dense guards on the host."""
 
 from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,18 @@ from gemmharness.backends.cpu.dirty import DirtyPages
 from gemmharness.backends.cpu.memory import PAGE, Extent
 from gemmharness.backends.cpu.space import AddressSpace
 from gemmharness.guard.admission import DENSE_MARGIN
-from gemmharness.guard.host import COLUMN_MARGIN, fenced_runs
-from gemmharness.model import LINE, Runs, Skipped, Stray, Tensor, back_from_end, locate, past_a_line, round_up, skew
+from gemmharness.guard.host import COLUMN_MARGIN, SINK, fenced_runs
+from gemmharness.guard.windows import elements_within, windows
+from gemmharness.model import (
+    Runs,
+    Skipped,
+    Stray,
+    Tensor,
+    between_unmapped_pages,
+    locate,
+    round_up,
+    skew,
+)
 
 _WORTH_TRACKING = 4  # extents
 
@@ -23,6 +34,7 @@ class Guarded(NamedTuple):
     base: int
     extents: list[Extent]  # lowest first, and none twice
     padding: DirtyPages | None = None  # if the padding between them is writable too
+    live: list[range] | None = None  # the elements within its windows, if it has any
 
     def poison(self, byte: int) -> None:
         memory.fill(self.extents, byte)
@@ -39,18 +51,17 @@ class Guarded(NamedTuple):
         return Stray(count, locate(self.operand, min(firsts) - self.base)) if firsts else None
 
 
-def fence(operand: Tensor, side: str | None, space: AddressSpace, *, tracked: bool = False) -> Guarded:
+def fence(
+    operand: Tensor, side: str | None, space: AddressSpace, *, tracked: bool = False, windowed: bool = False
+) -> Guarded:
     """Guard regions round the operand, with memory only under its columns.
 
     The padding between far-apart columns is read-only zeros, not unmapped, since a target may read it. So every
     fault is a broken contract, with no need to run the case again. If `tracked`, most of it is writable.
     """
-    low_bits = past_a_line(operand) if side == "line" else skew(operand)
-    lead = low_bits % PAGE + (0 if side == "start" else PAGE)
-    size = round_up(lead + operand.span + (1 if side == "end" else PAGE), PAGE)
-    past_line = (low_bits - lead) % LINE if side == "line" else 0
-    if side == "end":
-        lead = size - back_from_end(operand, operand.dtype.size)
+    lead, size, past_line = between_unmapped_pages(operand, side, PAGE, operand.dtype.size)
+    if windowed:
+        return _windowed(operand, space.reserve(size, past_line), lead, size)
     runs = fenced_runs(operand, PAGE)
     if runs is None:
         start = space.writable(size, past_line)
@@ -67,6 +78,18 @@ def fence(operand: Tensor, side: str | None, space: AddressSpace, *, tracked: bo
             return Guarded(operand, start + lead, extents, DirtyPages(extents[1:]))
     memory.back(extents)
     return Guarded(operand, start + lead, extents)
+
+
+def _windowed(operand: Tensor, start: int, lead: int, size: int) -> Guarded:
+    pages = windows(operand, lead, size, PAGE)
+    between = [(start + low.stop, high.start - low.stop) for low, high in pairwise(pages)]
+    if operand.role == "input":
+        memory.zeros(between)
+    else:
+        memory.sink(between, SINK)
+    extents = [(start + each.start, len(each)) for each in pages]
+    memory.back(extents)
+    return Guarded(operand, start + lead, extents, live=elements_within(operand, lead, pages))
 
 
 def _under(runs: Runs, base: int, low: int, high: int) -> list[Extent]:

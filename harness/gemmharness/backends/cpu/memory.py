@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemmharness.model import DType, Skipped
+from gemmharness.process.memfile import memory_file
 
 Extent = tuple[int, int]  # the address and size of some whole pages
 
@@ -23,7 +24,8 @@ READ = mmap.PROT_READ
 READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
 NO_ACCESS = 0
 MAP_NORESERVE = 0x4000
-_MADV_POPULATE_WRITE = 23
+_MAP_FIXED = 0x10
+_MADV_POPULATE_READ, _MADV_POPULATE_WRITE = 22, 23
 _SYS_PROCESS_MADVISE = 440
 _PIDFD_SELF = -10000  # since Linux 6.15
 _IOV_MAX = 1024
@@ -78,6 +80,28 @@ def populate(extents: Sequence[Extent]) -> None:
             for address, size in some:
                 if size >= _WORTH_POPULATING:
                     _libc.madvise(address, size, _MADV_POPULATE_WRITE)
+
+
+def zeros(extents: Iterable[Extent]) -> None:
+    """Makes pages read as zeros, which takes no memory."""
+    for address, size in extents:
+        protect(address, size, READ)
+        _libc.madvise(address, size, mmap.MADV_HUGEPAGE)
+        _libc.madvise(address, size, _MADV_POPULATE_READ)
+
+
+def sink(extents: Iterable[Extent], held: int) -> None:
+    """Makes pages writable that all share `held` bytes of memory."""
+    descriptor = memory_file("gemmfuzz-sink")
+    try:
+        os.posix_fallocate(descriptor, 0, held)
+        for address, size in extents:
+            for at in range(address, address + size, held):
+                flags = mmap.MAP_SHARED | _MAP_FIXED | mmap.MAP_POPULATE
+                if _libc.mmap(at, min(held, address + size - at), READ_WRITE, flags, descriptor, 0) == -1:
+                    raise _out_of_memory("mmap")
+    finally:
+        os.close(descriptor)
 
 
 def fill(extents: Iterable[Extent], byte: int) -> None:

@@ -1,16 +1,16 @@
 """The host's oracle: fills a placed case, then checks every element and every guarded byte."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gemmharness.backends.cpu import memory
+from gemmharness.backends.cpu.blocks import Block, blocks, holding, shape_of, turned
 from gemmharness.backends.cpu.guards import Guarded
 from gemmharness.backends.cpu.reference import Reference
-from gemmharness.backends.cpu.values import Block, blocks
 from gemmharness.guard import data
 from gemmharness.model import BANDS, Call, Matrix, Mismatch, Observation, Slot, Stray, gather
 
@@ -20,7 +20,8 @@ _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 class HostTrial:
     def __init__(self, case: Call, guarded: Sequence[Guarded], *, filled: bool = False) -> None:
         self._case, self._guarded = case, guarded
-        self._reference, self._poison = Reference(case), data.poison(case)
+        self._held = {x.name: holding(x, each.live) for x, each in zip(case.product.matrices, guarded, strict=True)}
+        self._reference, self._poison = Reference(case, self._held), data.poison(case)
         self.bases = [each.base for each in guarded]
         self._views = views(case, self.bases)
         self._checked = [operand for operand in case.product.matrices if operand.role != "scratch"]
@@ -32,9 +33,18 @@ class HostTrial:
             each.poison(self._poison)
         for operand in self._checked:
             if data.starts_blank(self._case, operand):
-                _bits(self._views[operand.name])[...] = data.blank(self._case, operand.dtype)
+                self._set_bits(operand.name, data.blank(self._case, operand.dtype))
             else:
-                self._views[operand.name][...] = self._reference.before[operand.slot]
+                for block, numbers in self._reference.pieces[operand.slot]:
+                    self._views[operand.name][:, *block] = numbers
+
+    def _set_bits(self, name: str, bits: int) -> None:
+        for block in self._held[name]:
+            _bits(self._views[name])[:, *block] = bits
+
+    def _blocks(self, operand: Matrix) -> Iterator[Block]:
+        """Of bounded size, and long where its memory is contiguous."""
+        return (turned(operand, each) for held in self._held[operand.name] for each in blocks(turned(operand, held)))
 
     def settle(self) -> None:
         """Nothing is queued on the host."""
@@ -44,22 +54,18 @@ class HostTrial:
 
     def observe(self) -> Observation:
         mismatches = [(operand, self._describe(operand)) for operand in self._checked if self._differs(operand)]
-        for view in self._views.values():
-            _bits(view)[...] = int.from_bytes(bytes([self._poison]) * view.itemsize)
+        for name, view in self._views.items():
+            self._set_bits(name, int.from_bytes(bytes([self._poison]) * view.itemsize))
         return gather(mismatches, strays(self._case, self._guarded))
 
     def _differs(self, operand: Matrix) -> bool:
-        for stored in blocks((operand.batch, operand.columns, operand.rows)):
-            members, columns, rows = stored
-            if np.count_nonzero(self._compare(operand, (members, rows, columns) if operand.outer else stored)[1]):
-                return True
-        return False
+        return any(np.count_nonzero(self._compare(operand, block)[1]) for block in self._blocks(operand))
 
     def _initial(self, operand: Matrix, block: Block) -> NDArray[Any]:
         got = self._views[operand.name][:, *block]
         if data.starts_blank(self._case, operand):
             return np.full_like(_bits(got), data.blank(self._case, operand.dtype)).view(got.dtype)
-        return self._reference.before[operand.slot][:, *block].astype(got.dtype)
+        return self._reference.before(operand, block).astype(got.dtype)
 
     def _compare(self, operand: Matrix, block: Block) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         """What a block must hold, and where it does not. An input keeps its bits; an output's zero has any sign."""
@@ -77,7 +83,7 @@ class HostTrial:
         error_squared = norm_squared = 0.0
         bands = np.zeros((2, BANDS), np.int64)
         firsts = []
-        for block in blocks(view.shape[1:]):
+        for block in self._blocks(operand):
             expected, bad = self._compare(operand, block)
             expected = expected.astype(np.float64)
             norm_squared += float(np.square(expected).sum())
@@ -102,7 +108,7 @@ class HostTrial:
         return Mismatch(
             operand=operand.name,
             count=count,
-            total=operand.elements,
+            total=sum(math.prod(shape_of(block)) for block in self._held[operand.name]),
             first=(first_i, first_j),
             member=first_member if self._case.batch > 1 else None,
             imaginary=bool(first_part),

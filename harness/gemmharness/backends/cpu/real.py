@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemmharness.backends.cpu import memory
-from gemmharness.backends.cpu.values import blocks, fractions
+from gemmharness.backends.cpu.blocks import blocks, whole
+from gemmharness.backends.cpu.values import fractions
 from gemmharness.guard import data
 from gemmharness.model import Call, Matrix, Slot
 
@@ -24,7 +25,7 @@ def initial(case: Call, operand: Matrix) -> NDArray[Any]:
     if data.starts_blank(case, operand):
         return np.full(shape(operand), data.blank(case, operand.dtype), f"u{dtype.itemsize}").view(dtype)
     result = np.ones(shape(operand), dtype)
-    for block in blocks(result.shape[1:]) if operand.slot != Slot.SCALES else ():
+    for block in blocks(whole(result.shape[1:])) if operand.slot != Slot.SCALES else ():
         for part in range(len(result)):
             result[part][block] = 2 * fractions(case.seed >> 1, operand, block, part) - 1
     return result

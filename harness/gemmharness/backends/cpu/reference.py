@@ -1,21 +1,48 @@
 """The right result on the host, by integer arithmetic that never calls a BLAS."""
 
+from collections.abc import Mapping, Sequence
+from itertools import product as pairs
+from typing import NamedTuple, cast
+
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmharness.backends.cpu.values import Block, values
+from gemmharness.backends.cpu.blocks import Block, common, shape_of, within
+from gemmharness.backends.cpu.values import values
 from gemmharness.guard import data
-from gemmharness.model import Call, Slot
+from gemmharness.model import Call, Matrix, Slot
 
 _TERMS_AT_ONCE = 1 << 20
+
+
+class Piece(NamedTuple):
+    """What a block of a tensor holds before the call."""
+
+    block: Block
+    numbers: NDArray[np.int8]
+
+    def at(self, *block: slice) -> NDArray[np.int8]:
+        return self.numbers[:, *within(self.block, cast(Block, block))]
 
 
 class Reference:
     """Its arrays are indexed by part (real or imaginary), batch entry, row and column."""
 
-    def __init__(self, case: Call) -> None:
+    def __init__(self, case: Call, held: Mapping[str, Sequence[Block]]) -> None:
+        """Each tensor is zeros outside the blocks that are `held` of it."""
         self._product, self.recipe = case.product, data.recipe(case)
-        self.before = {x.slot: values(self.recipe, x) for x in case.product.matrices if not data.starts_blank(case, x)}
+        self.pieces = {
+            x.slot: [Piece(block, values(self.recipe, x, block)) for block in held[x.name]]
+            for x in case.product.matrices
+            if not data.starts_blank(case, x)
+        }
+
+    def before(self, x: Matrix, block: Block) -> NDArray[np.int8]:
+        result = np.zeros((x.dtype.parts, *shape_of(block)), np.int8)
+        for piece in self.pieces[x.slot]:
+            if all(shape_of(shared := cast(Block, tuple(map(common, block, piece.block))))):
+                result[:, *within(block, shared)] = piece.at(*shared)
+        return result
 
     def output(self, block: Block) -> NDArray[np.int32]:
         result = self._before_relu(block)
@@ -25,27 +52,38 @@ class Reference:
         """A block of ReLU's mask. The bit of a zero, or of a row past m, may be either, so it is taken from `got`."""
         members, rows, columns = block
         bits = np.unpackbits(got, axis=2, bitorder="little")
-        result = self._before_relu((members, slice(rows.start * 8, rows.stop * 8), columns))
+        result = self._before_relu(
+            (members, slice(rows.start * 8, min(rows.stop * 8, max(self._product.m, rows.start * 8))), columns)
+        )
         np.copyto(bits[:, :, : result.shape[2]], result > 0, where=result != 0)
         return np.packbits(bits, axis=2, bitorder="little")
 
     def _before_relu(self, block: Block) -> NDArray[np.int32]:
         product, doubled, (members, rows, columns) = self._product, self.recipe.doubled, block
-        a, b = self.before[Slot.A][:, members, rows], self.before[Slot.B][:, members, :, columns]
-        result = _product(a[0], b[0])[None]
-        if len(a) == 2:
-            sign_a, sign_b = (-1 if operand.conjugate else 1 for operand in product.matrices[:2])
-            real = result[0] - sign_a * sign_b * _product(a[1], b[1])
-            result = np.stack([real, sign_b * _product(a[0], b[1]) + sign_a * _product(a[1], b[0])])
+        result = np.zeros((product.output.dtype.parts, *shape_of(block)), np.int32)
+        for a, b in pairs(self.pieces[Slot.A], self.pieces[Slot.B]):
+            z, i, j = shared = (
+                common(members, a.block[0], b.block[0]),
+                common(rows, a.block[1]),
+                common(columns, b.block[2]),
+            )
+            if all(shape_of(shared)) and (terms := common(a.block[2], b.block[1])).stop > terms.start:
+                result[:, *within(block, shared)] += self._sums(a.at(z, i, terms), b.at(z, terms, j))
         result *= product.alpha * (2 if doubled in (0, 1) else 1)
         if product.beta:
-            result += np.multiply(self.before[Slot.C][:, *block], product.beta, dtype=np.int32)
-        if vector := product.find(Slot.BIAS):
-            bias = self.before[Slot.BIAS]
-            result += bias[:, members, rows] if vector.outer else bias[:, members, :, columns]
+            result += np.multiply(self.before(product.matrices[Slot.C], block), product.beta, dtype=np.int32)
+        if bias := product.find(Slot.BIAS):
+            result += self.before(bias, (members, rows, slice(0, 1)) if bias.outer else (members, slice(0, 1), columns))
         if doubled == 2:
             result *= 2
         return result
+
+    def _sums(self, a: NDArray[np.int8], b: NDArray[np.int8]) -> NDArray[np.int32]:
+        if len(a) == 1:
+            return _product(a[0], b[0])[None]
+        sign_a, sign_b = (-1 if operand.conjugate else 1 for operand in self._product.matrices[:2])
+        real = _product(a[0], b[0]) - sign_a * sign_b * _product(a[1], b[1])
+        return np.stack([real, sign_b * _product(a[0], b[1]) + sign_a * _product(a[1], b[0])])
 
 
 def _product(a: NDArray[np.int8], b: NDArray[np.int8]) -> NDArray[np.int32]:

@@ -1,53 +1,31 @@
 """A case's data as NumPy arrays: the twin of `data.h`."""
 
-from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gemmharness.backends.cpu.blocks import BLOCK, Block, blocks, common, shape_of, turned, within
 from gemmharness.guard import data
 from gemmharness.guard.data import POSITION, Recipe
 from gemmharness.model import Matrix, Slot
 
-Block = tuple[slice, slice, slice]  # batch entries, rows and columns
-
-_BLOCK = 1 << 16  # elements worked on at once, which bounds temporaries
 _HASH_BLOCK = 1 << 14  # its two arrays of keys fit the cache
 _THINNING, _IMAGINARY = 3, 8
 _U = np.uint64
 _WORD = (1 << 64) - 1
-_MULTIPLES = {weight: np.arange(_BLOCK, dtype=_U) * _U(weight) for weight in POSITION}
+_MULTIPLES = {weight: np.arange(BLOCK, dtype=_U) * _U(weight) for weight in POSITION}
 # As arrays, since NumPy would convert a scalar in every call.
 _29, _32, _FIRST, _SECOND = (np.array(each, _U) for each in (29, 32, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
 
 
-def blocks(shape: tuple[int, ...], size: int = _BLOCK) -> Iterable[Block]:
-    """Cuts a batch of matrices into pieces of bounded size."""
-    batch, rows, columns = shape
-    if batch * rows * columns <= size:
-        return [(slice(0, batch), slice(0, rows), slice(0, columns))] if batch and rows and columns else []
-    width = min(columns, size)
-    height = min(rows, size // width)
-    depth = size // (width * height)
-    return (
-        (
-            slice(member, min(member + depth, batch)),
-            slice(row, min(row + height, rows)),
-            slice(column, min(column + width, columns)),
-        )
-        for member in range(0, batch, depth)
-        for row in range(0, rows, height)
-        for column in range(0, columns, width)
-    )
-
-
-def values(recipe: Recipe, operand: Matrix) -> NDArray[np.int8]:
-    """What the operand holds before the call, indexed by part (real or imaginary), batch entry, row and column.
+def values(recipe: Recipe, operand: Matrix, part_of_it: Block) -> NDArray[np.int8]:
+    """What a block holds before the call, indexed by part (real or imaginary), batch entry, row and column.
 
     They lie in the operand's own order, so that copying and comparing them runs along its stored columns.
     """
-    stored = np.empty((operand.dtype.parts, operand.batch, operand.columns, operand.rows), np.int8)
+    in_storage = turned(operand, part_of_it)
+    stored = np.empty((operand.dtype.parts, *shape_of(in_storage)), np.int8)
     result = stored.swapaxes(2, 3) if operand.outer else stored
     if operand.slot == Slot.SCALES:
         result[...] = 1 + (np.arange(operand.columns) == recipe.doubled)
@@ -55,27 +33,31 @@ def values(recipe: Recipe, operand: Matrix) -> NDArray[np.int8]:
     stream, (member, i, j) = operand.slot, data.weights(operand)
     weights = (member, j, i) if operand.outer else (member, i, j)
     count, choices = _choices(recipe.amplitude, recipe.positive)
-    for block in blocks(stored.shape[1:], _HASH_BLOCK):
+    for block in blocks(in_storage, _HASH_BLOCK):
         for part in range(len(stored)):
             hashed = _mix(_keys(weights, block, _offset(recipe.salt, stream + part * _IMAGINARY)))
             hashed *= count
             hashed >>= _32
-            choices.take(hashed.view(np.int64), out=stored[part, *block], mode="clip")
+            choices.take(hashed.view(np.int64), out=stored[part, *within(in_storage, block)], mode="clip")
     if stream == recipe.thinned and recipe.head:
-        _thin(recipe, (result.swapaxes(2, 3) if stream else result)[..., : recipe.head])
+        lines, terms = part_of_it[:0:-1] if stream else part_of_it[1:]
+        head = (slice(0, 1), lines, common(terms, slice(0, recipe.head)))
+        _thin(recipe, result.swapaxes(2, 3) if stream else result, head)
     return result
 
 
-def _thin(recipe: Recipe, head: NDArray[np.int8]) -> None:
-    """Leaves one term of each window. The last two indices are the output line and the term."""
+def _thin(recipe: Recipe, numbers: NDArray[np.int8], head: Block) -> None:
+    """Leaves one term of each window of `head`, with which the numbers start. Its rows are the output's lines."""
     window = recipe.window
-    for _, lines, terms in blocks((1, *head.shape[2:])):
+    for block in blocks(head):
+        _, lines, terms = block
         windows = slice(terms.start // window, (terms.stop - 1) // window + 1)
         survivors = _mix(_keys(POSITION, (slice(0, 1), lines, windows), _offset(recipe.salt, _THINNING)))[0]
         survivors -= survivors // _U(window) * _U(window)  # NumPy's remainder is far slower than its quotient
         term = np.arange(terms.start, terms.stop)
         number = term // window
-        head[:, :, lines, terms] *= survivors.view(np.int64).take(number - windows.start, 1) == term - number * window
+        survives = survivors.view(np.int64).take(number - windows.start, 1) == term - number * window
+        numbers[:, :, *within(head, block)[1:]] *= survives
 
 
 def fractions(salt: int, operand: Matrix, block: Block, part: int) -> NDArray[np.float64]:

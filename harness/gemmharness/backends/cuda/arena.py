@@ -1,5 +1,7 @@
 """One ring of GPU memory, mapped over and over across a window of addresses."""
 
+from typing import Any
+
 from cuda.bindings import driver
 
 from gemmharness.backends.cuda.gpu import call
@@ -20,6 +22,18 @@ def granule() -> int:
     return int(call(driver.cuMemGetAllocationGranularity, _properties(), minimum))
 
 
+def create(size: int) -> Any:
+    """Memory that has no address yet."""
+    return call(driver.cuMemCreate, size, _properties(), 0)
+
+
+def allow(address: int, size: int, *, writing: bool = True) -> None:
+    access, flags = driver.CUmemAccessDesc(), driver.CUmemAccess_flags
+    access.location = _properties().location
+    access.flags = flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE if writing else flags.CU_MEM_ACCESS_FLAGS_PROT_READ
+    call(driver.cuMemSetAccess, address, size, [access], 1)
+
+
 class Arena:
     """The window runs from `start` to `end`, with an unmapped page as wide as a guard region on either side.
 
@@ -32,7 +46,7 @@ class Arena:
         self._slots = window.slots(ring)
         self._low = self._high = 0  # slots mapped at either end
         self._reserved = window.addresses(ring)
-        self._memory = call(driver.cuMemCreate, ring, _properties(), 0)
+        self._memory = create(ring)
         try:
             self._reservation = int(call(driver.cuMemAddressReserve, self._reserved, 0, 0, 0))
         except Skipped:
@@ -62,7 +76,4 @@ class Arena:
     def _map(self, slots: range) -> None:
         for slot in slots:
             call(driver.cuMemMap, self.start + slot * self.ring, self.ring, 0, self._memory, 0)
-        access = driver.CUmemAccessDesc()
-        access.location = _properties().location
-        access.flags = driver.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
-        call(driver.cuMemSetAccess, self.start + slots.start * self.ring, len(slots) * self.ring, [access], 1)
+        allow(self.start + slots.start * self.ring, len(slots) * self.ring)

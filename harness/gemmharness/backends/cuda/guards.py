@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from cuda.bindings import driver
 
+from gemmharness.backends.cuda import windowed
 from gemmharness.backends.cuda.arena import Arena, granule
 from gemmharness.backends.cuda.gpu import Gpu
 from gemmharness.backends.cuda.window import WIDEST, widest_window
 from gemmharness.guard import data
 from gemmharness.guard.admission import DENSE_MARGIN
+from gemmharness.guard.gpu import folded, in_own_mappings
 from gemmharness.guard.rings import RING_GRANULES, Ring, rings_for
 from gemmharness.model import (
     KEPT_ALIGNMENT,
@@ -34,6 +36,7 @@ class Placed(NamedTuple):
     size: int
     arena: Arena | None
     periodic: bool = False
+    windows: windowed.Windows | None = None
 
 
 def misalignment(operand: Tensor, side: str | None) -> int:
@@ -76,10 +79,17 @@ class Guards:
             self._allowance = allowance - sum(sizes)
             self._make_room(self._allowance, keep=[])
             return [self._dense(op, size, poison, cleanup) for op, size in zip(case.tensors, sizes, strict=True)]
-        self._allowance = allowance
-        rings = list(zip(case.tensors, rings_for(case.tensors, self.granule, allowance), strict=True))
-        self._make_room(allowance - sum(ring.size for _, ring in rings), [(x.slot, ring.size) for x, ring in rings])
-        return [self._fold(x, ring, case.placement.side(x), poison) for x, ring in rings]
+        self._allowance = allowance = allowance - in_own_mappings(case, self.granule)
+        ringed = folded(case)
+        rings = dict(zip((x.slot for x in ringed), rings_for(ringed, self.granule, allowance), strict=True))
+        self._make_room(allowance - sum(x.size for x in rings.values()), [(slot, x.size) for slot, x in rings.items()])
+        side = case.placement.side
+        return [
+            self._fold(x, rings[x.slot], side(x), poison)
+            if x.slot in rings
+            else self._windowed(x, side(x), poison, cleanup)
+            for x in case.tensors
+        ]
 
     def _arena(self, slot: Slot, ring: int) -> Arena:
         assert self.window
@@ -116,6 +126,12 @@ class Guards:
             self._gpu.fill(start, arena.ring, poison)
             arena.poison = poison
         return Placed(base, start, arena.ring, arena, ring.periodic)
+
+    def _windowed(self, operand: Tensor, side: str | None, poison: int, cleanup: ExitStack) -> Placed:
+        assert self.window
+        placed = windowed.place(self._gpu, operand, side, self.granule, self.window.guard_region, cleanup)
+        self._gpu.fill(placed.scanned.start, len(placed.scanned), poison)
+        return Placed(placed.base, placed.scanned.start, len(placed.scanned), None, windows=placed)
 
     def _dense(self, operand: Tensor, size: int, poison: int, cleanup: ExitStack) -> Placed:
         start = self._gpu.allocate(size)

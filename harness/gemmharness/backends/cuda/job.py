@@ -9,7 +9,7 @@ from gemmharness.guard import data
 from gemmharness.model import Call, Matrix, Slot
 
 _RUN, _CALL = struct.Struct("12q"), struct.Struct("7qQ2q")
-_ADDRESS, _FORM, _REGION = struct.Struct("q"), struct.Struct("14q4Q"), struct.Struct("2q")
+_ADDRESS, _FORM, _REGION = struct.Struct("q"), struct.Struct("14q4Q"), struct.Struct("4q")
 _NO_BATCH = (0, 0, 0, 0)
 
 
@@ -26,8 +26,9 @@ class DeviceJob:
         for x, each in zip(case.product.matrices, guarded, strict=True):
             period = each.size // x.dtype.size * each.periodic
             form, items, shared = _form(x, data.starts_blank(case, x), data.blank(case, x.dtype), period)
-            words += (_ADDRESS.pack(each.base + x.origin), form, _REGION.pack(each.start, each.size))
-            self.items, self.shared = max(self.items, items), self.shared or shared
+            table, held = (each.windows.table, sum(map(len, each.windows.live))) if each.windows else (0, 0)
+            words += (_ADDRESS.pack(each.base + x.origin), form, _REGION.pack(each.start, each.size, table, held))
+            self.items, self.shared = max(self.items, held or items), self.shared or shared
         self._call = b"".join(words)
 
     def packed(self, case: Call, batch: tuple[int, int, int, int] = _NO_BATCH) -> bytes:

@@ -11,6 +11,7 @@ from gemmharness.backends import sources
 from gemmharness.backends.cuda.gpu import Gpu
 from gemmharness.backends.cuda.guards import Placed
 from gemmharness.backends.cuda.job import DeviceJob
+from gemmharness.backends.cuda.windowed import nth
 from gemmharness.guard import data
 from gemmharness.model import BANDS, Call, Matrix, Mismatch, Observation, Slot, Stray, gather, locate
 
@@ -70,8 +71,8 @@ class GpuTrial:
         mismatches = []
         if tallies["bad"].any():
             self._launch(oracle.describe, self._elements)
-            described = zip(case.product.matrices, self._tallies(), strict=True)
-            mismatches = [(operand, _mismatch(case, operand, tally)) for operand, tally in described if tally["bad"]]
+            described = zip(case.product.matrices, self._guarded, self._tallies(), strict=True)
+            mismatches = [(x, _mismatch(case, x, each, tally)) for x, each, tally in described if tally["bad"]]
             self._launch(oracle.fill, self._elements)  # which also clears the tallies
             self._wipe_and_scan()
             tallies = self._tallies()
@@ -94,13 +95,14 @@ class GpuTrial:
         self._oracle.gpu.launch(kernel, items, len(self._guarded), self._job)
 
 
-def _mismatch(case: Call, operand: Matrix, tally: Any) -> Mismatch:
-    line, row = divmod(int(tally["first_bad"]), operand.rows)
+def _mismatch(case: Call, operand: Matrix, guarded: Placed, tally: Any) -> Mismatch:
+    live = guarded.windows.live if guarded.windows else [range(operand.elements)]
+    line, row = divmod(nth(live, int(tally["first_bad"])), operand.rows)
     member, column = divmod(line, operand.columns)
     return Mismatch(
         operand=operand.name,
         count=int(tally["bad"]),
-        total=operand.elements,
+        total=sum(map(len, live)),
         first=(row, column) if operand.outer else (column, row),
         member=member if case.batch > 1 else None,
         imaginary=bool(tally["imaginary"]),
@@ -115,7 +117,8 @@ def _mismatch(case: Call, operand: Matrix, tally: Any) -> Mismatch:
 
 
 def _stray(operand: Matrix, guarded: Placed, tally: Any) -> Stray:
-    offset = guarded.start + int(tally["first_stray"]) - guarded.base
+    first = int(tally["first_stray"])
+    offset = (nth(guarded.windows.pages, first) if guarded.windows else guarded.start + first) - guarded.base
     ring = guarded.arena.ring if guarded.arena else None
     if ring:  # of all the addresses that alias this byte, take the one nearest the operand's first ring of bytes
         middle = operand.span // 2 if operand.span < ring else 0

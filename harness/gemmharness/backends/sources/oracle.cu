@@ -10,6 +10,8 @@ struct operand {
     u64 blank, weights[3];
     char *guarded;
     i64 guarded_bytes;
+    const i64 *windows; /* if not 0, the elements that have memory, in the order of storage: from, to, from, to, ... -1 */
+    i64 held;           /* how many those are */
 };
 struct tally {
     u64 bad, first_bad, unwritten, wild, imaginary, row_bands[BANDS], column_bands[BANDS], strays, first_stray;
@@ -29,13 +31,17 @@ struct job {
 #define JOB const __grid_constant__ job job
 #define EACH(index, count) \
     for (i64 index = blockIdx.x * (i64)blockDim.x + threadIdx.x; index < (count); index += gridDim.x * (i64)blockDim.x)
-#define EACH_ELEMENT(index, x) EACH(index, x.period ? x.period : x.rows * x.columns * x.batch)
+#define EACH_ELEMENT(index, x) EACH(index, x.windows ? x.held : x.period ? x.period : x.rows * x.columns * x.batch)
 #define EACH_PART(part, x) for (int part = 0; part < parts(x.dtype); part++)
 
 struct element { i64 member, i, j; char *at; };
 struct number { i64 real, imaginary; };
 
 ANYWHERE element locate(const operand &x, i64 index) {
+    if (const i64 *window = x.windows) {
+        for (; index >= window[1] - window[0]; window += 2) index -= window[1] - window[0];
+        index += window[0];
+    }
     const i64 line = index / x.rows, row = index - line * x.rows;
     const i64 member = x.batch > 1 ? line / x.columns : 0, column = line - member * x.columns;
     char *at = x.first + (member * x.stride + column * x.ld + row * x.step) * element_size(x.dtype);
@@ -45,9 +51,17 @@ ANYWHERE element locate(const operand &x, i64 index) {
 ANYWHERE char *part_at(const operand &x, element e, int part) { return e.at + part * part_size(x.dtype); }
 ANYWHERE i64 part_of(number x, int part) { return part ? x.imaginary : x.real; }
 
+ANYWHERE int is_in_a_window(const operand &x, i64 member, i64 i, i64 j) {
+    const i64 index = (member * x.columns + (x.outer ? j : i)) * x.rows + (x.outer ? i : j);
+    for (const i64 *window = x.windows; window[0] >= 0 && window[0] <= index; window += 2)
+        if (index < window[1]) return 1;
+    return 0;
+}
+
 /* What an element holds before the call, unless it starts blank. */
 ANYWHERE number stored(const job &job, const operand &x, i64 member, i64 i, i64 j) {
     if (x.which == SCALES) return {j == job.doubled ? 2 : 1, 0};
+    if (x.windows && !is_in_a_window(x, member, i, j)) return {0, 0};
     u64 key = member * x.weights[0] + i * x.weights[1] + j * x.weights[2];
     if (x.period) key = position(0, key % x.period, 0);
     return {value(job.data, x.which, key, i, j), parts(x.dtype) == 2 ? value(job.data, x.which + IMAGINARY, key, i, j) : 0};

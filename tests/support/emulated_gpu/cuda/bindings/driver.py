@@ -126,7 +126,7 @@ def cuMemUnmap(address, size):
 
 
 def cuMemSetAccess(address, size, descriptions, count):
-    memory.protect(address, size, memory.READ_WRITE)
+    memory.protect(address, size, memory.READ_WRITE if descriptions[0].flags.endswith("WRITE") else memory.READ)
     return (OK,)
 
 
