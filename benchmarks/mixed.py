@@ -6,7 +6,6 @@ python benchmarks/mixed.py [--cases N] [--seed N] [--no-dense]
 import statistics
 import sys
 import time
-from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
@@ -15,9 +14,8 @@ from origin import host_filled, milliseconds
 
 from gemmfuzz.generate import draw_case
 from gemmfuzz.generate.choices import RandomChoices
-from gemmfuzz.generate.timeshare import TimeShare, is_novel
+from gemmfuzz.generate.lottery import Lottery
 from gemmfuzz.space import only
-from gemmfuzz.space.bands import Band, case_bands
 from gemmharness import targets
 from gemmharness.harness import Harness
 from gemmharness.operators.gemm import Case
@@ -27,18 +25,13 @@ BATCH = 64  # as in a campaign on the CPU
 
 
 def mixed_cases(harness: Harness, seed: int) -> Iterator[Case]:
-    """Drawn, placed and given their share of time as in a campaign with `--only dtype=f32,f64`."""
+    """Drawn, placed and thinned out as in a campaign with `--only dtype=f32,f64`."""
     domain = only.narrow(harness.description.domains, {"routine": ["gemm"], "dtype": ["f32", "f64"]})
-    choose, timeshare, checked = RandomChoices(seed), TimeShare(harness.spec.device), Counter[Band]()
+    choose, lottery = RandomChoices(seed), Lottery(seed)
     while True:
-        case = harness.place(draw_case(choose, domain))
-        if isinstance(case, Case):
-            seconds, bands = case.repeats * harness.estimate(case), case_bands(case)
-            novel = is_novel(bands, checked)
-            if timeshare.allows(seconds, novel):
-                timeshare.charge(seconds, novel, 1)
-                checked.update(bands)
-                yield case
+        case = harness.place(harness.admission.spared(draw_case(choose, domain)))
+        if isinstance(case, Case) and lottery.admits(case.repeats * harness.estimate(case)):
+            yield case
 
 
 def cases_per_second(count: int = 5000, seed: int = 0, spec: targets.Spec = OPENBLAS) -> float:

@@ -1,6 +1,7 @@
 """The harness as its callers see it: cases go in, verdicts come out, and lost workers are replaced."""
 
 import math
+import os
 from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from gemmharness.guard import ADMISSIONS
 from gemmharness.model import (
     ONLY_TARGET,
     Algo,
+    BadInput,
     Budget,
     Call,
     Domain,
@@ -104,6 +106,11 @@ class Harness:
         return Bounds(self.admission.spares, self.admission.memory if self.spec.device.is_host else math.inf)
 
     @property
+    def search_memory(self) -> int:
+        """The most for one search, and for a reproducer. Cases of the checklist may take more by default."""
+        return self.options.memory or self.spec.device.search_memory
+
+    @property
     def is_fresh(self) -> bool:
         """Whether the next case will be its worker's first."""
         return self.executor.is_fresh()
@@ -115,10 +122,9 @@ class Harness:
 
     def estimate(self, case: Call) -> float:
         """The seconds that one run of a placed case takes, roughly."""
-        slowness = self.description.term_seconds * case.product.k + (
-            self.oversight.pace.seconds(case) if self.oversight else 0
-        )
-        return self.admission.estimate(case) + slowness
+        target, pace = self.description, self.oversight.pace.seconds(case) if self.oversight else 0
+        slowness = target.term_seconds * case.product.k + target.product_seconds * case.work
+        return self.admission.estimate(case) + slowness + pace
 
     def time_limit(self, case: Call) -> float:
         return self.options.timeout + self.spec.device.slowest * self.estimate(case)
@@ -246,8 +252,16 @@ class Harness:
         return self.executor.ask(request, seconds or self.options.timeout, self.bounds)
 
 
-def find_target(text: str) -> Spec:
-    """As a user names it. A file of their own takes a worker to look into it."""
+def find_targets(text: str) -> list[Spec]:
+    """As a user names them. A file of their own may hold several, and takes a worker to look into it."""
     if spec := user_file(text):
         return survey(replace(spec, argument=existing(spec.argument, "Python file")))
-    return targets.parse(text)
+    return [targets.parse(text)]
+
+
+def find_target(text: str) -> Spec:
+    first, *others = found = find_targets(text)
+    if others:
+        file, names = os.path.basename(first.argument), [each.short for each in found]
+        raise BadInput(f"{file} has {len(found)} targets, {', '.join(names)}; name one, as in {file}:{min(names)}")
+    return first

@@ -9,7 +9,6 @@ from gemmfuzz.generate import draw_case
 from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.generate.engines.strategies import cases
 from gemmfuzz.generate.mutate import cross, mutate
-from gemmfuzz.generate.timeshare import TimeShare
 from gemmfuzz.space import bands, boundaries, only
 from gemmfuzz.space.bands import case_bands
 from gemmfuzz.space.edit import reshape

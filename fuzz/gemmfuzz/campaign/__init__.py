@@ -46,6 +46,7 @@ class Campaign:
         self._memory = {harness.description.versions.get("device", ""): harness.admission.memory}  # by model
         self.tally, self.imported, self.cover = self._state.tally, self._state.imported, self._minimiser.cover
         self.kernels, self.rerun, self.first = self._minimiser.kernels, self._state.backlog.rerun, self._state.first
+        self.checklist = self._state.checklist
         self.lost_nodes: list[str] = []
 
     def run(self, tick: Callable[[Progress], None] = lambda _: None) -> None:
@@ -63,7 +64,7 @@ class Campaign:
             finally:
                 schedule.close()
                 self._record.stop_reason = self.tally.stop_reason
-            if (progress := schedule.progress()).searching:
+            if (progress := schedule.progress()).searching or self.checklist:
                 self._save(progress)
 
     def _serve(self, number: int, node: Node) -> None:
@@ -88,11 +89,12 @@ class Campaign:
             raise CannotTest(f"{node.name} has {theirs.get('version')}, but the first has {ours.get('version')}")
         whole = self._memory.setdefault(theirs.get("device", ""), harness.admission.memory)
         harness.confine(whole // self._sharing[node.device])
-        return Slot(number, harness, search, harness.admission.memory, self._sharing[node.device] > 1)
+        return Slot(number, harness, search, harness.admission.memory, self._sharing[node.device])
 
     def _save(self, progress: Progress) -> None:
         self._minimiser.flush()
         self._record.sample(progress.seconds, progress.cases, progress.features, progress.kernels, progress.failing)
         with self._schedule.lock:
             self._record.grid = self.tally.grid.copy()
+        self._record.checklist = self.checklist.items if self.checklist else []
         self._record.save(self._corpus.root)

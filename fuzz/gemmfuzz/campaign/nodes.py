@@ -54,10 +54,19 @@ class Slot:
     harness: Harness
     search: Search
     memory: int
-    shares_its_device: bool
+    sharing: int  # the nodes on its device, itself among them
     steps: int = 0
     parked: int = 0
     unheard: list[int] = field(default_factory=list)  # features that the others have reached
+
+    @property
+    def search_memory(self) -> int:
+        return min(self.memory, self.harness.search_memory)
+
+    @property
+    def whole_memory(self) -> int:
+        """What it may take while the others on its device are idle."""
+        return self.memory * self.sharing - (self.sharing - 1) * self.harness.spec.device.worker_memory
 
     @property
     def model(self) -> str:

@@ -15,3 +15,4 @@ class Plan:
     cases: float = math.inf
     max_findings: float = math.inf
     cases_after_finding: float = math.inf
+    checklist: str = "skip"  # or "first", or "only"

@@ -1,7 +1,7 @@
 """Which task a free node takes next.
 
-The stored findings are run again, and the corpus's coverage is recalled. Then failures are examined, one at a time,
-and every other node searches. A task whose node is lost goes to another.
+The stored findings are run again, then the checklist, and meanwhile the corpus's coverage is recalled. Then failures
+are examined, one at a time, and every other node searches. A task whose node is lost goes to another.
 """
 
 import threading
@@ -37,11 +37,12 @@ class Schedule:
         self._error: BaseException | None = None
         self._slots: list[Slot] = []
         self._standing = nodes  # those that have not been given up
-        stored = state.minimiser.stored
+        stored = state.minimiser.stored if state.plan.checklist != "only" else []
         chunks = (stored[at : at + _RECALLED_AT_ONCE] for at in range(0, len(stored), _RECALLED_AT_ONCE))
         self._preparations: list[Callable[[Slot], None]] = [self._recheck, *(partial(self._recall, x) for x in chunks)]
         self._unprepared = len(self._preparations)
         self._stepping: dict[Slot, int] = {}  # with the cases that each may yet check
+        self._listing = False  # whether the checklist is running
         self._aside = False  # whether triage has workers of its own just now
 
     def start_thread(self, function: Callable[..., None], *arguments: object) -> None:
@@ -89,7 +90,8 @@ class Schedule:
 
     def progress(self) -> Progress:
         with self.lock:
-            activity = "reading the corpus" if self._unprepared else "shrinking" if self._backlog.in_hand else ""
+            activity = "shrinking" if self._state.triage.is_busy else ""
+            activity = activity or ("reading the corpus" if self._unprepared and not self._listing else "")
             return self._state.progress(not self._unprepared, activity, len(self._slots))
 
     def work(self, slot: Slot) -> None:
@@ -139,12 +141,19 @@ class Schedule:
         return partial(prepare, self._preparations.pop(0)) if self._preparations else None
 
     def _recheck(self, slot: Slot) -> None:
-        self._state.triage.use(slot.harness)
-        self._state.triage.recheck_corpus()
+        """With all the device's memory, since no search has begun."""
+        state = self._state
+        slot.harness.confine(slot.whole_memory)
+        state.triage.use(slot.harness)
+        state.triage.recheck_corpus()
         self._check_findings()
+        if state.checklist:
+            self._listing = True
+            state.checklist.run(slot.harness, leaves_time=state.plan.checklist != "only")
+            self._listing = False
 
     def _recall(self, lines: list[str], slot: Slot) -> None:
-        reached = slot.search.recall(lines, self._state.plan, slot.memory)
+        reached = slot.search.recall(lines, self._state.plan, slot.search_memory)
         with self.lock:
             for reach in reached:
                 self._state.minimiser.add(reach, stored=True)
@@ -170,9 +179,9 @@ class Schedule:
         request = StepRequest(
             most=int(most),
             seconds=state.end - time.monotonic(),
-            memory=slot.memory,
-            lent=slot.memory // 2 if self._aside else 0,
-            spares=0 if slot.shares_its_device else 1,  # starting one stalls the others, who keep the device busy
+            memory=slot.search_memory,
+            lent=max(slot.search_memory - slot.memory // 2, 0) if self._aside else 0,
+            spares=0 if slot.sharing > 1 else 1,  # starting one stalls the others, who keep the device busy
             conditions=state.triage.conditions,
             suspects=self._backlog.suspects,
             closed=state.triage.unpromised.closed,

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gemmfuzz.campaign.backlog import Backlog
+from gemmfuzz.campaign.checklist import Checklist
 from gemmfuzz.campaign.messages import SearchConfig, StepResult
 from gemmfuzz.campaign.minimiser import Minimiser
 from gemmfuzz.campaign.nodes import Slot
@@ -41,6 +42,7 @@ class Progress(NamedTuple):
     cells: int
     new: int
     failing: int
+    checklist: tuple[int, int] | None = None  # while it runs: how many steps are done, of how many
 
 
 class State:
@@ -64,6 +66,9 @@ class State:
         given += [*self.imported.cases, *map(casefile.from_line, minimiser.given)]
         self._given = [casefile.to_line(case) for case in dict.fromkeys(given) if not objection(plan.domains, case)]
         self.recalled: list[str] = []
+        self.checklist = None
+        if plan.checklist != "skip":
+            self.checklist = Checklist(harness, triage, plan.domains, max_findings=plan.max_findings)
 
     def config(self, slot: Slot, nodes: int) -> SearchConfig:
         """Each search has its own seed, and its own part of the corpus."""
@@ -104,6 +109,7 @@ class State:
     def limit(self) -> str | None:
         """Why the search is over. Failures that it has already met are still examined."""
         limits = {
+            "done": self.plan.checklist == "only",
             "cases": self.cases_left <= 0,
             "time": time.monotonic() >= self.end,
             "max-faults": self.harness.out_of_faults,
@@ -119,4 +125,5 @@ class State:
             now - self.started, max(left, 0), searching, activity, searches, tally.cases, self.cases_left,
             tally.unchecked["refused"], tally.unchecked["skipped"], tally.avoided, len(self.minimiser.cover),
             len(self.minimiser.kernels), tally.cells, len(self.triage.new), len(self.triage.failing),
+            (self.checklist.done, self.checklist.steps) if self.checklist and not searching else None,
         )  # fmt: skip

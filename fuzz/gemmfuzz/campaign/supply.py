@@ -1,7 +1,7 @@
 """The cases that one search will launch: offered by its engines, given their algorithms, and admitted."""
 
 import itertools
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from typing import NamedTuple
@@ -10,8 +10,7 @@ from gemmfuzz.campaign.messages import SearchConfig
 from gemmfuzz.campaign.tally import Tally
 from gemmfuzz.generate import coverage, engines
 from gemmfuzz.generate.imported import Imported
-from gemmfuzz.generate.timeshare import TimeShare, is_novel
-from gemmfuzz.space.bands import Band, case_bands
+from gemmfuzz.generate.lottery import LIGHT, Lottery
 from gemmharness.harness import Harness
 from gemmharness.model import NO_ALGO, Algo, Call, Verdict
 from gemmharness.operators import casefile
@@ -31,7 +30,7 @@ class Launch(NamedTuple):
 
 
 class Supply(ExitStack):
-    """Nothing here depends on a verdict, or on a clock unless the target is very slow: one seed gives one sequence."""
+    """One seed gives one sequence. Only a very slow target, or a case that would outlast `--time`, can change it."""
 
     def __init__(self, harness: Harness, config: SearchConfig) -> None:
         super().__init__()
@@ -40,7 +39,7 @@ class Supply(ExitStack):
         self.imported = Imported(config.imported, self._plan.domains, self._plan.seed)
         # Each feature is built on by the engine that met it first. None stands for one of another search.
         self.owners: dict[int, engines.Engine | None] = {}
-        self._timeshare, self._admitted = TimeShare.of(harness.description), Counter[Band]()
+        self._lottery = Lottery(self._plan.seed)
         stored = [*config.given, *(line for each in config.kept for line in (each, ""))]
         brief = engines.Brief(self._plan.domains, self._plan.seed, stored)
         copies = _COPIES if harness.description.names_kernels else 1
@@ -81,23 +80,23 @@ class Supply(ExitStack):
             engine.credit(credited + steps.get(offer, []))
 
     def _launches(self, offer: Call, tally: Tally, seconds_left: float, stretched: bool) -> list[Launch]:
-        harness, placed = self._harness, self._place(offer, tally)
+        harness, is_given = self._harness, self._is_given(offer)
+        if not is_given and not self.imported.holds(offer):
+            offer = harness.admission.spared(offer)
+        placed = self._place(offer, tally)
         if placed is None:
             return []
-        seconds, bands = placed.repeats * harness.estimate(placed), case_bands(offer)
-        novel = is_novel(bands, self._admitted)
-        in_share = self._timeshare.allows(seconds, novel)
-        if not in_share and not self._runs_anyway(offer, seconds <= seconds_left):
+        seconds = placed.repeats * harness.estimate(placed)
+        has_time = seconds <= max(seconds_left, LIGHT)
+        is_drawn = self._lottery.admits(seconds) and has_time
+        if not (is_drawn or (self.imported.has_time and has_time if self.imported.holds(offer) else is_given)):
             tally.put_off(offer)
             return []
         found = harness.algorithms(placed) if harness.domain(placed).algorithms else []
         if not found and "id" in offer.algo:
             return self._launches(offer.configured(NO_ALGO), tally, seconds_left, stretched)
         found = found or [(placed.algo, harness.probe(placed))]  # if it has none, the run gives the reason
-        if in_share or not self.imported.holds(offer):
-            self._timeshare.charge(seconds, novel, len(found))
-        self.imported.charge(offer, seconds * len(found), in_share=in_share)
-        self._admitted.update(bands)
+        self.imported.charge(offer, seconds * len(found), in_share=is_drawn)
         by_workspace: dict[int | None, Call | None] = {placed.algo.get("workspace"): placed}
         return [
             Launch(offer, case, kernels, coverage.features(case, kernels), seconds, stretched)
@@ -112,9 +111,7 @@ class Supply(ExitStack):
         case = placed[size]
         return case and case.configured(algo)
 
-    def _runs_anyway(self, case: Call, fits_the_time: bool) -> bool:
-        if self.imported.holds(case):
-            return self.imported.has_time and fits_the_time
+    def _is_given(self, case: Call) -> bool:
         return bool(self._given) and casefile.to_line(case) in self._given
 
     def _place(self, case: Call, tally: Tally) -> Call | None:

@@ -78,14 +78,6 @@ class Tally:
         """How many of operand × boundary band × dtype have been checked."""
         return len({key[:3] for key in self.grid if key[1] != SMALL and key[3] in ("pass", "failed")})
 
-    @property
-    def untested_bands(self) -> list[str]:
-        """Boundaries that cases were made for, none of which was checked. The most often skipped come first."""
-        made = [((place.rpartition(" ")[0], band), outcome) for place, band, _, outcome in self.grid]  # by routine
-        checked = {key for key, outcome in made if outcome in ("pass", "failed")}
-        never = {key[1] for key, outcome in made if outcome != "avoided" and key not in checked} - {SMALL}
-        return [str(band) for band in sorted(never, key=lambda band: (-self.skipped_bands[band], str(band)))]
-
     def _mark(self, places: Places, dtype: str, outcome: str) -> None:
         for operand, band in places:
             self.grid[operand, band, dtype, outcome] += 1

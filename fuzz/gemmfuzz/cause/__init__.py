@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from gemmfuzz.cause.formula import SOME_COLUMN, Formula, stride_name
+from gemmfuzz.cause.grid import product_of
 from gemmfuzz.cause.lab import Lab
 from gemmfuzz.cause.narrow import Narrowed, narrow
 from gemmfuzz.cause.needs import needs
@@ -14,14 +15,15 @@ from gemmfuzz.cause.tails import measured
 from gemmfuzz.cause.where import where
 from gemmfuzz.findings.evidence import Experiment
 from gemmfuzz.findings.failure import Failure
-from gemmfuzz.findings.keys import Key, Onset, Verbatim, in_family
-from gemmfuzz.findings.triggers import Stored, derive
+from gemmfuzz.findings.keys import Key, Limit, Onset, Verbatim, in_family
+from gemmfuzz.findings.triggers import Bound, Stored, Tail, Tiles, derive
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.shrink.threshold import Threshold
 from gemmfuzz.space import boundaries
-from gemmfuzz.space.bands import case_bands
+from gemmfuzz.space.bands import case_bands, spelt
+from gemmfuzz.space.boundaries import GRID
 from gemmfuzz.space.region import Region
-from gemmharness.model import Call, listed, title
+from gemmharness.model import Call, ceil_div, listed, title
 from gemmharness.operators import casefile
 
 _MOST_FORMULAS = 5
@@ -43,12 +45,17 @@ def explain(shrinker: Shrinker, control: Call | None, threshold: Threshold | Non
     narrowed = narrow(lab, control, threshold) if control else Narrowed([])
     best = next(iter(narrowed.formulas), None)
     accounted = _fields(best, lab) if best else {threshold.axis.field} if threshold else set()
-    found = needs(lab, accounted)
+    grid = product_of(lab, best) if best else None
+    found = needs(lab, {*accounted, *(grid.factors(lab.case) if grid else ())})
     needed = {name for need in found for name in need.names}
     any_operand = not shrinker.harness.spec.folder  # a user mends each operand's index on a line of its own
     names: tuple[Key, ...] = ()
     key: Key
-    if best:
+    if grid:
+        tiles = grid.factors(lab.case)
+        factors = (word for size, tile in tiles.items() for word in (size, "tile")[: 1 + (tile > 1)])
+        key, sentences = Limit(tuple(factors), GRID[0], **origin(failure)), [_by_blocks(tiles, lab.case)]
+    elif best:
         key = structs.replace(best.key(lab.case, any_operand=any_operand), **origin(failure))
         sentences = _by_formula(narrowed, lab.case)
     elif threshold:
@@ -66,6 +73,8 @@ def explain(shrinker: Shrinker, control: Call | None, threshold: Threshold | Non
     plain = tuple(each.name for each in lab.case.operator.parameters if each.name in needed)
     region = best.region(lab.case) if best and not threshold else None
     triggers = () if threshold else tuple(measured(lab, each) for each in derive(lab.case, control, lab.experiments))
+    if grid:
+        triggers = (grid, *(x for x in triggers if not isinstance(x, Bound | Tail | Tiles)))
     cause = " ".join([*sentences, *where(failure)])
     return Explanation(key, str(key), cause, tuple(lab.experiments), plain, region, names, triggers)
 
@@ -84,10 +93,19 @@ def _by_formula(narrowed: Narrowed, case: Call) -> list[str]:
     if best.product is SOME_COLUMN:
         sentences.append(f"The factor {best.tile} is not {sizes}; it is probably an index that grows with one.")
     if others:
-        spelt = "; ".join(each.spell(case) for each in others[:_MOST_FORMULAS])
+        written = "; ".join(each.spell(case) for each in others[:_MOST_FORMULAS])
         more = f"; and {len(others) - _MOST_FORMULAS} more" if len(others) > _MOST_FORMULAS else ""
-        sentences.append(f"Several formulas fit, and no experiment ruled out: {spelt}{more}.")
+        sentences.append(f"Several formulas fit, and no experiment ruled out: {written}{more}.")
     return sentences
+
+
+def _by_blocks(tiles: dict[str, int], case: Call) -> str:
+    factors = [word for size, tile in tiles.items() for word in (size, str(tile))[: 1 + (tile > 1)]]
+    counts = " × ".join(f"{ceil_div(case.sizes[size], tile):,}" for size, tile in tiles.items())
+    return (
+        f"Grid limit: {spelt(factors, GRID[0])} reaches {GRID[0]} ({counts}). Half as many blocks along one size fail "
+        "once another has two, so one dimension of the grid holds their product."
+    )
 
 
 def _fields(formula: Formula, lab: Lab) -> set[str]:

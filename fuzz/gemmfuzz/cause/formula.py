@@ -19,6 +19,9 @@ _LAST_TILE = Quantity(
     "stride",
     "extent",
 )
+_LAST_LINE = Quantity(
+    "{width} × ({count} − 1)", lambda stride, width, count, tile: width * (count - 1), "count", "shape"
+)
 # The start of one column, or batch entry, whose index grows with their number in a way that no other product foretells.
 SOME_COLUMN = boundaries.TILE_STRIDE._replace(scope="extent")
 
@@ -138,7 +141,7 @@ def _along(case: Call, axis: Axis) -> Iterator[Formula]:
     # A multiplier larger than the number of columns is no better a guess than a stride held in fewer bits.
     if axis.stride.bit_count() == 1 and 1 << 15 <= axis.stride < EDGES[0].count(axis) // max(axis.number, 1):
         yield Formula(boundaries.STRIDE, axis.field, Edge(axis.stride, "elements"))
-    for product in (*boundaries.PRODUCTS, _LAST_TILE):
+    for product in (*boundaries.PRODUCTS, _LAST_TILE, _LAST_LINE):
         for edge in product.edges if axis.kind != "inc" or "{width}" not in product.formula else ():
             yield from (Formula(product, axis.field, edge, tile) for tile in _tiles(product, axis, edge))
     others = [field for field in case.sizes if field != axis.count_field and getattr(case, field) > 1]

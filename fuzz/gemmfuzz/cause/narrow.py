@@ -31,6 +31,10 @@ def narrow(lab: Lab, control: Call, threshold: Threshold | None) -> Narrowed:
     if moved is None or not (large or case_bands(case)):
         return Narrowed([])
     narrowed = Narrowed([each for each in fitting(control, case) if not large or each.field == moved])
+    # Where a stride is only ever a width, it would say the same again.
+    tight = {axis.field for axis in case.axes if axis.tensor.name in lab.domain.packed}
+    tight &= {x.field for x in narrowed.formulas if x.is_a_size}
+    narrowed.formulas = [x for x in narrowed.formulas if x.field not in tight or x.product.scope == "shape"]
     for change, variant in _variants(lab, moved) if narrowed.formulas else ():
         _experiment(lab, narrowed, variant, change, moved, control)
     _by_side(lab, narrowed, moved)
@@ -51,11 +55,12 @@ def _variants(lab: Lab, moved: str) -> Iterator[tuple[str, Call]]:
         yield f"padding in {each.field}", move(case, each.field, each.stride + 64)
     for types in sorted(lab.domain.types, key=type_rank):
         yield str(types), retype(case, types, keep_bytes=False)
-    for name in lab.case.sizes:
+    for name in sorted(case.sizes, key=lambda name: name not in lab.shrinker.pinned):
         size = getattr(case, name)
         if name != moved and not (axis and name == axis.count_field):
             wide = [size + 64 * axis.number] if axis and name == axis.width_field else []
-            for other in (1 << size.bit_length(), 2 * size, *wide):
+            uneven = [size + size // 2] if name in lab.shrinker.pinned else []  # which no edge is a multiple of
+            for other in (*uneven, 1 << size.bit_length(), 2 * size, *wide):
                 yield f"{name} = {other:,}", reshape(case, {name: other})
 
 

@@ -87,9 +87,7 @@ def harness_options(command: Command) -> Command:
             show_default=True,
             help="How long a small call may take before it counts as a hang.",
         ),
-        click.option(
-            "--memory", type=SIZE, help="For all workers on a device. Default: half of a GPU's free memory, or 1GiB."
-        ),
+        click.option("--memory", type=SIZE, help="For all workers on a device. Default: half of what is free."),
         click.option("--devices", metavar="0,1|all", help="The GPUs to search on. Other verbs use the first."),
     ):
         command = option(command)

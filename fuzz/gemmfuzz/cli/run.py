@@ -1,8 +1,10 @@
 import math
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -33,8 +35,9 @@ from gemmfuzz.space import only
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness import targets
-from gemmharness.harness import Options, find_target
-from gemmharness.model import BadInput, Budget, count, listed, show_bytes
+from gemmharness.harness import Harness, Options, find_targets
+from gemmharness.model import BadInput, Budget, CannotTest, Stopped, count, listed, show_bytes
+from gemmharness.targets import Spec
 
 
 @click.command()
@@ -48,6 +51,10 @@ from gemmharness.model import BadInput, Budget, count, listed, show_bytes
 @click.option("--engine", type=click.Choice(("both", *engines.NAMES)), default="both", show_default=True)
 @click.option("--only", "clauses", multiple=True, metavar="KEY=VALUES", help="Narrow the search, as in dtype=f16,bf16.")
 @click.option("--max-findings", type=click.IntRange(1), help="Stop at this many findings.")
+@click.option(
+    "--checklist", type=click.Choice(("first", "only", "skip")), default="first", show_default=True,
+    help="The fixed cases that cross every boundary. `only` is for CI.",
+)  # fmt: skip
 @workers_option
 @click.option("--ray", metavar="ADDRESS", help="Search on this Ray cluster: HOST:PORT, or auto.")
 @corpus_option
@@ -57,52 +64,92 @@ def run(
     target: str | None, seconds: float | None, deadline: float | None, cases: int | None, seed: int | None, engine: str,
     clauses: tuple[str, ...], max_findings: int | None, folder: Path, memory: int | None, timeout: float,
     max_faults: int, guard: str, as_json: bool, workers: int | None, ray: str | None, devices: str | None,
-    suite: Suite,
+    checklist: str, suite: Suite,
 ) -> None:  # fmt: skip
     """Search a target for bugs.
 
     TARGET is cublas[:PATH], cublaslt[:PATH], cupy, torch[:cuda|cpu], numpy, openblas, blas:PATH, demo, or
-    FILE.py[:NAME] for a function of your own (see `init`). The default is cublas if there is a GPU, else openblas.
+    FILE.py[:NAME] for your own functions (see `init`). The default is cublas if there is a GPU, else openblas.
     """
-    console, started = Console(as_json), time.monotonic()
-    budget = interruptible(Budget(deadline, max_faults))
-    spec, why = targets.default() if target is None else (find_target(target), "")
-    narrowing, names, corpus = only.parse(clauses), engines.select(engine), Corpus(folder)
-    seed = secrets.randbelow(1 << 31) if seed is None else seed
+    console, budget = Console(as_json), interruptible(Budget(deadline, max_faults))
+    default, why = targets.default()
+    specs, why = ([default], why) if target is None else (find_targets(target), "")
+    narrowing, names = only.parse(clauses), engines.select(engine)
     if ray is not None and (devices is not None or target is None):
         raise BadInput("with --ray, name the target, and leave out --devices: Ray gives each actor its GPU")
-    rig, gpus = Rig((spec,), Options(guard, memory, timeout)), choose(devices, spec)
-    with open_nodes(rig, budget, workers, gpus, ray) as (harness, nodes):
-        plan = Plan(
-            only.narrow(harness.description.domains, narrowing),
-            names,
-            seed,
-            seconds=seconds or (math.inf if cases or deadline else DEFAULT_SECONDS),
-            cases=cases or math.inf,
-            max_findings=max_findings or math.inf,
-        )
-        console.target(harness, why)
-        console.say(
-            f"Searching with {' and '.join(names)}, seed {seed}, within {show_bytes(harness.admission.memory)}; "
-            + (f"{len(nodes)} workers; " if len(nodes) > 1 else "")
-            + f"corpus {folder} ({count(len(corpus), 'case')})"
-        )
-        if engine == "both" and "atheris" not in names:
-            console.say(f"{engines.NO_ATHERIS}, so only Hypothesis runs")
-        triage = Triage(harness, corpus, console.bug)
-        campaign = Campaign(harness, corpus, triage, plan, nodes, aside=rig)
-        _introduce(console, campaign.imported)
+    plan = Plan(
+        (),
+        names,
+        secrets.randbelow(1 << 31) if seed is None else seed,
+        checklist=checklist,
+        seconds=seconds or (math.inf if cases or deadline else DEFAULT_SECONDS),
+        cases=cases or math.inf,
+        max_findings=max_findings or math.inf,
+    )
+    gpus, results = choose(devices, *specs), list[dict[str, Any]]()
+
+    def search(spec: Spec) -> None:
+        started, corpus, rig = time.monotonic(), Corpus(folder), Rig((spec,), Options(guard, memory, timeout))
+        with open_nodes(rig, budget, workers, [] if spec.device.is_host else gpus, ray) as (harness, nodes):
+            own = replace(plan, domains=only.narrow(harness.description.domains, narrowing))
+            console.target(harness, why)
+            console.say(_intent(harness, own, corpus, folder, len(nodes)))
+            if engine == "both" and "atheris" not in names and checklist != "only":
+                console.say(f"{engines.NO_ATHERIS}, so only Hypothesis runs")
+            triage = Triage(harness, corpus, console.bug)
+            campaign = Campaign(harness, corpus, triage, own, nodes, aside=rig)
+            if checklist != "only":
+                _introduce(console, campaign.imported)
+            try:
+                with showing(console) as show:
+                    campaign.run(show)
+            finally:
+                seconds = time.monotonic() - started
+                results.append(
+                    _summary(harness, triage, campaign, own).tell(
+                        console, suite, seconds, seed=own.seed, engines=names, features=len(campaign.cover),
+                        kernels=len(campaign.kernels), imported=campaign.imported.counts(), workers=len(nodes) or 1,
+                        lost_searches=campaign.lost_nodes,
+                    )
+                )  # fmt: skip
+
+    try:
+        if specs[1:]:
+            _each(specs, search, budget, console, suite)
+        else:
+            search(specs[0])
+    finally:
+        if results or specs[1:]:
+            console.result({"targets": results} if specs[1:] else results[0])
+
+
+def _each(specs: list[Spec], search: Callable[[Spec], None], budget: Budget, console: Console, suite: Suite) -> None:
+    """A target that cannot be tested here keeps no other from its turn."""
+    for done, spec in enumerate(specs):
+        if done:
+            console.say("")
         try:
-            with showing(console) as show:
-                campaign.run(show)
-        finally:
-            tally, reached = campaign.tally, {"features": len(campaign.cover), "kernels": len(campaign.kernels)}
-            notes = [*_notes(campaign, plan), *_of_strangers(triage)]
-            summary = Summary(harness, tally, triage, outcome.of_run(harness, tally, triage), notes)
-            summary.tell(
-                console, suite, time.monotonic() - started, seed=seed, engines=names, **reached,
-                imported=campaign.imported.counts(), workers=len(nodes) or 1, lost_searches=campaign.lost_nodes,
-            )  # fmt: skip
+            with budget.share(len(specs) - done, len(specs)):
+                search(spec)
+        except (CannotTest, Stopped) as error:
+            console.say(f"{spec} was not tested: {(problem := outcome.of_error(error)).why}")
+            suite.add_whole(spec, [problem])
+
+
+def _intent(harness: Harness, plan: Plan, corpus: Corpus, folder: Path, nodes: int) -> str:
+    how = f"Searching with {' and '.join(plan.engines)}, seed {plan.seed},"
+    workers = f"{nodes} workers; " if nodes > 1 else ""
+    return (
+        f"{'Running the checklist' if plan.checklist == 'only' else how} within "
+        f"{show_bytes(harness.admission.memory)}; {workers}corpus {folder} ({count(len(corpus), 'case')})"
+    )
+
+
+def _summary(harness: Harness, triage: Triage, campaign: Campaign, plan: Plan) -> Summary:
+    tally, checklist = campaign.tally, campaign.checklist
+    problems = outcome.of_run(harness, tally, triage, checklist.items if checklist else ())
+    notes = [*(_notes(campaign, plan) if plan.checklist != "only" else ()), *_of_strangers(triage)]
+    return Summary(harness, tally, triage, problems, notes, checklist)
 
 
 def _notes(campaign: Campaign, plan: Plan) -> Iterator[str]:

@@ -54,4 +54,4 @@ def shrink(
             tally.stop_reason = str(stop)
         finally:
             summary = Summary(harness, tally, triage, outcome.of_shrink(harness, tally, triage))
-            summary.tell(console, suite, time.monotonic() - started)
+            console.result(summary.tell(console, suite, time.monotonic() - started))

@@ -12,6 +12,7 @@ from gemmfuzz.cli.console import Console
 from gemmharness.model import count
 
 _LINE_SECONDS = 10
+_BAR = 24  # characters
 _RATE_SECONDS = 10  # over which the rate is taken
 
 
@@ -42,6 +43,11 @@ class Meter:
             ],
             "found": [count(progress.new, "finding"), f"{known:,} known" if known else ""],
         }
+        if progress.checklist:
+            done, steps = progress.checklist
+            bar = "#" * (filled := _BAR * done // steps) + "." * (_BAR - filled)
+            time = [_clock(progress.seconds), progress.activity]
+            rows = {"time": time, "checklist": [f"[{bar}] {done / steps:.0%} of the checklist"], "found": rows["found"]}
         return {name: list(filter(None, parts)) for name, parts in rows.items()}
 
     def _rate(self, progress: Progress) -> float:

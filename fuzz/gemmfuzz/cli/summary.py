@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from gemmfuzz.campaign.checklist import Checklist
 from gemmfuzz.campaign.tally import Tally
+from gemmfuzz.cli import checklist
 from gemmfuzz.cli.console import Console
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.findings.show import describe
@@ -17,8 +19,6 @@ from gemmharness.harness import Harness
 from gemmharness.model import count
 from gemmharness.operators import casefile
 
-_BANDS_SHOWN = 4
-
 
 @dataclass
 class Summary:
@@ -27,49 +27,54 @@ class Summary:
     triage: Triage
     problems: Sequence[Problem]
     notes: Sequence[str] = ()
+    checklist: Checklist | None = None
 
-    def tell(self, console: Console, suite: Suite, seconds: float, **extra: Any) -> None:
+    def tell(self, console: Console, suite: Suite, seconds: float, **extra: Any) -> dict[str, Any]:
+        """Gives the JSON object."""
         tally, triage, target = self.tally, self.triage, self.harness.spec
         untested = (each.why for each in self.problems if each.outcome == Outcome.COULD_NOT_TEST)
         rest = (*self._accounts(), *self._apart(), *self._unchecked(), *untested, *self.notes)
         lines = [self._headline(seconds), *(f"  {line}" for line in rest)]
-        console.say(*lines)
+        console.say(*(checklist.lines(self.checklist) if self.checklist else ()), *lines)
+        items = self.checklist.items if self.checklist else []
+        for item in items:
+            suite.add_row(target, item)
         for bug in triage.bugs:
             suite.add_finding(target, bug.finding, bug.path, outcome.of_bug(bug), bug.note or bug.status)
         suite.add_whole(target, self.problems, "\n".join(lines), seconds)
-        console.result(
-            {
-                "target": str(self.harness.spec),
-                "cases": tally.cases,
-                "boundary_cases": tally.boundary_cases,
-                "refused": tally.unchecked["refused"],
-                "skipped": tally.unchecked["skipped"],
-                "commonest_refusal": tally.reasons["refused"] if tally.unchecked["refused"] else None,
-                "errors": tally.unchecked["error"],
-                "avoided": tally.avoided,
-                "pending": [str(path) for path in (*triage.flaky, *triage.unexamined)],
-                "skipped_by_boundary": dict(
-                    sorted((str(band), number) for band, number in tally.skipped_bands.items())
-                ),
-                "unchecked_boundaries": tally.untested_bands,
-                "gpu_faults": self.harness.budget.faults,
-                "seconds": round(seconds, 3),
-                "stop_reason": tally.stop_reason,
-                **extra,
-                "failures": {bug.finding.id: bug.failures for bug in triage.failing},
-                "regressions": [bug.finding.id for bug in triage.new if bug.finding.history],
-                "unpromised": [_unpromised(*each) for each in triage.unpromised.groups.values()],
-                "findings": [_finding(bug) for bug in triage.bugs],
-            }
-        )
+        return {
+            "target": str(self.harness.spec),
+            "cases": tally.cases,
+            "boundary_cases": tally.boundary_cases,
+            "refused": tally.unchecked["refused"],
+            "skipped": tally.unchecked["skipped"],
+            "commonest_refusal": tally.reasons["refused"] if tally.unchecked["refused"] else None,
+            "errors": tally.unchecked["error"],
+            "avoided": tally.avoided,
+            "pending": [str(path) for path in (*triage.flaky, *triage.unexamined)],
+            "skipped_by_boundary": dict(sorted((str(band), number) for band, number in tally.skipped_bands.items())),
+            "unchecked_boundaries": [str(x.row) for x in items if not x.is_crossed],
+            "checklist": [checklist.as_json(x) for x in items],
+            "gpu_faults": self.harness.budget.faults,
+            "seconds": round(seconds, 3),
+            "stop_reason": tally.stop_reason,
+            **extra,
+            "failures": {bug.finding.id: bug.failures for bug in triage.failing},
+            "regressions": [bug.finding.id for bug in triage.new if bug.finding.history],
+            "unpromised": [_unpromised(*each) for each in triage.unpromised.groups.values()],
+            "findings": [_finding(bug) for bug in triage.bugs],
+        }
 
     def _headline(self, seconds: float) -> str:
         tally, triage = self.tally, self.triage
         faults = f", {count(self.harness.budget.faults, 'GPU fault')}" if self.harness.spec.device.costly_faults else ""
         known = len(triage.failing) - len(triage.new)
+        source = f"{count(tally.cases, 'case')} ({tally.boundary_cases:,} at a boundary)"
+        if self.checklist:
+            source = f"the checklist and {source}" if tally.cases else "the checklist"
         return (
             f"{count(len(triage.new), 'finding')}{f' and {known:,} known' if known else ''} from "
-            f"{count(tally.cases, 'case')} ({tally.boundary_cases:,} at a boundary) in {seconds:.1f} s{faults}; "
+            f"{source} in {seconds:.1f} s{faults}; "
             f"{ending(tally.stop_reason)}"
         )
 
@@ -94,9 +99,6 @@ class Summary:
             yield f"{number:,} {kind}{where}; the commonest reason: {tally.reasons[kind]}"
         if tally.avoided:
             yield f"{tally.avoided:,} not launched, as they would repeat a crash that was already met"
-        if untested := tally.untested_bands:
-            more = f"; and {len(untested) - _BANDS_SHOWN} more (see --json)" if len(untested) > _BANDS_SHOWN else ""
-            yield f"never checked, for lack of memory or time: {'; '.join(untested[:_BANDS_SHOWN])}{more}"
 
 
 def _finding(bug: Bug) -> dict[str, Any]:

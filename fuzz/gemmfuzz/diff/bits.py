@@ -8,10 +8,10 @@ from statistics import median
 from typing import NamedTuple
 
 from gemmfuzz.diff import distance
-from gemmfuzz.generate.timeshare import TimeShare
+from gemmfuzz.generate.lottery import Lottery
 from gemmharness.guard.host import HostAdmission
 from gemmharness.harness import Harness
-from gemmharness.model import HOST, Call, Measurement, Verdict, is_small, rounds
+from gemmharness.model import Call, Measurement, Verdict, is_small, rounds
 
 OLD, NEW = "OLD", "NEW"
 _RUNS = 4  # one to warm up, and the best of the rest
@@ -55,11 +55,11 @@ class Compared:
 class Bits:
     def __init__(self, old: Harness, new: Harness) -> None:
         self._harnesses = {OLD: old, NEW: new}
-        self._timeshare = TimeShare(HOST)  # which does most of the work, whatever the device
+        self._lottery = Lottery(0)
         self._failures = Counter[str]()  # by side
 
     def compare(self, old: Call, new: Call, into: Compared, *, may_wait: bool = False) -> None:
-        """For a case that passes on both. One that `may_wait` is left out if it would take more than its share."""
+        """For a case that passes on both. One that `may_wait` may be left out for its cost."""
         cases = {NEW: new, OLD: old}  # NEW first, so that a crash of OLD hides none of its own
         if not rounds(new) or not self._admit(new, may_wait, into) or not (seen := self._measure(cases, _RUNS, into)):
             return
@@ -100,12 +100,10 @@ class Bits:
         return isinstance(answer, Measurement) and _digest(answer) == change.digests[side]
 
     def _admit(self, case: Call, may_wait: bool, into: Compared) -> bool:
-        seconds = HostAdmission.estimate(case)
-        if not is_small(case) or (may_wait and not self._timeshare.allows(seconds, False)):
-            into.left_out["for their size"] += 1
-        else:
-            self._timeshare.charge(seconds, False, int(may_wait))
+        """The host does most of the work, whatever the device."""
+        if is_small(case) and (not may_wait or self._lottery.admits(HostAdmission.estimate(case))):
             return True
+        into.left_out["for their size"] += 1
         return False
 
     def _measure(self, cases: dict[str, Call], runs: int, into: Compared) -> dict[str, Measurement] | None:

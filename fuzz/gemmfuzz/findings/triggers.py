@@ -4,16 +4,17 @@ Each trigger rests on a passing case one change away from the bug's shrunk one. 
 them, as k = 1 has a tail. Shrinking another bug's failure would run into those, and has to be kept off them.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from msgspec import Struct, structs
 
 from gemmfuzz.findings.evidence import Experiment
-from gemmfuzz.space.boundaries import TILES
+from gemmfuzz.space.boundaries import MAX_BLOCKS, TILES
 from gemmfuzz.space.edit import congruent, is_large, reshape
 from gemmfuzz.space.region import Region
-from gemmharness.model import BadInput, Call, Changes, Types, change, column_major, round_up
+from gemmharness.model import BadInput, Call, Changes, Types, ceil_div, change, column_major, round_up
 from gemmharness.operators import PARAMETERS
 
 
@@ -115,6 +116,28 @@ class Tiles(Trigger, frozen=True):
         yield {size: value - value % tile or round_up(value, tile) for size, value, tile in sizes}
 
 
+class Blocks(Trigger, frozen=True):
+    """More blocks than a grid takes, where their number is a product over several sizes."""
+
+    tiles: tuple[int, ...]  # for each size, and then the batch; 0 for one that is no factor
+
+    @property
+    def is_plain(self) -> bool:
+        """Any of the sizes can bring it about, so the bug's conditions cannot ask for it."""
+        return True
+
+    def factors(self, case: Call) -> dict[str, int]:
+        """The tile of each size in the product."""
+        return {size: tile for size, tile in zip(case.sizes, self.tiles, strict=True) if tile}
+
+    def _changes(self, case: Call) -> Iterable[Changes]:
+        tiles = self.factors(case)
+        sizes = {size: case.sizes[size] for size in tiles}
+        while math.prod(ceil_div(sizes[size], tile) for size, tile in tiles.items()) > MAX_BLOCKS:
+            sizes[max(tiles, key=lambda size: sizes[size] / tiles[size])] //= 2
+        return [sizes]
+
+
 class Setting(Trigger, frozen=True):
     """A parameter's value, or a size of 0."""
 
@@ -195,7 +218,7 @@ class Overflow(Trigger, frozen=True):
         return [changes]
 
 
-Stored = Bound | Tail | Tiles | Setting | Type | Config | Layout  # the other two follow from their conditions
+Stored = Bound | Tail | Tiles | Blocks | Setting | Type | Config | Layout  # the other two follow from their conditions
 
 
 def derive(case: Call, control: Call | None, experiments: Iterable[Experiment]) -> tuple[Stored, ...]:

@@ -8,7 +8,7 @@ from gemmfuzz.generate.stretch import Shape, adapt, shape, stretch
 from gemmfuzz.space.bands import case_bands
 from gemmharness.model import Call, Domains, objection
 
-# Real shapes are large, and would hardly ever fit the shares of `TimeShare`. These are in estimated seconds.
+# Real shapes are large, and would hardly ever win the lottery. These are in estimated seconds.
 _HEAD_START = 5
 _SHARE = 0.5  # of the time of all other cases
 

@@ -14,7 +14,7 @@ from gemmfuzz.findings.finding import Finding, Reproducer
 from gemmfuzz.repro.private import sendable
 from gemmfuzz.repro.programs import NOT_RUN, Program, forms, why_mapped
 from gemmharness.harness import Harness
-from gemmharness.model import Budget
+from gemmharness.model import GIB, Budget, ceil_div
 from gemmharness.process.child import Child
 
 SHOWS, CLEAN = "The bug shows.", "The bug does not show."
@@ -90,8 +90,9 @@ def _why_not(harness: Harness, program: Program) -> str:
         return f"there is no {compiler} on PATH"
     if harness.out_of_faults:
         return "--max-faults was reached"
-    if program.touched + program.held + harness.spec.device.worker_memory > harness.admission.memory:
-        return "it needs more than --memory"
+    needed = program.touched + program.held + harness.spec.device.worker_memory
+    if needed > min(harness.admission.memory, harness.search_memory):
+        return f"it needs --memory {ceil_div(needed, GIB)}GiB"
     return ""
 
 

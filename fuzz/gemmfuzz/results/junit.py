@@ -1,5 +1,6 @@
 """JUnit XML, for CI. It holds a failure or an error whenever the exit status is not 0."""
 
+import json
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from gemmfuzz.findings.checklist import RowResult
 from gemmfuzz.findings.facts import Facts
 from gemmfuzz.findings.finding import Finding
 from gemmfuzz.rerun.recheck import Recheck
@@ -69,6 +71,10 @@ class Suite:
         message = _headline(finding, "known") if finding and result.status == "known" else message
         meaning = outcome.of_recheck(result, is_a_finding=finding is not None)
         self.checks.append(Check(str(target), str(entry.path), meaning, verdict.kind, message, text, seconds))
+
+    def add_row(self, target: object, item: RowResult) -> None:
+        text = json.dumps(item.case) if item.case else ""
+        self.checks.append(Check(str(target), f"checklist: {item.row}", outcome.of_row(item), "row", str(item), text))
 
     def add_problem(self, problem: Problem) -> None:
         """For what belongs to no one target."""

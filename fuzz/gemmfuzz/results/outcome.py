@@ -1,6 +1,6 @@
 """What each result means for CI. Nothing else decides an exit status, a JUnit result or how `check` ends."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, IntEnum
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,6 +11,7 @@ if TYPE_CHECKING:  # the command line reads this module before it can report an 
     from gemmfuzz.campaign.tally import Tally
     from gemmfuzz.diff.comparison import Comparison
     from gemmfuzz.diff.ledger import Entry
+    from gemmfuzz.findings.checklist import RowResult
     from gemmfuzz.rerun.recheck import Recheck
     from gemmfuzz.triage.bugs import Bug
     from gemmfuzz.triage.triage import Triage
@@ -82,12 +83,18 @@ def of_replay(results: Iterable["Recheck"]) -> list[Problem]:
     return _untested([] if any(x.verdict.kind != "refused" for x in results) else ["no case was judged"])
 
 
-def of_run(harness: "Harness", tally: "Tally", triage: "Triage") -> list[Problem]:
-    """To decline every case at a boundary is an answer too."""
-    gaps = list(tally.refusals.gaps(_declared(harness)))
-    if not tally.boundary_cases and not (tally.cases and tally.refusals.at_a_boundary):
+def of_run(harness: "Harness", tally: "Tally", triage: "Triage", checklist: "Sequence[RowResult]") -> list[Problem]:
+    """Without a checklist, any case at a boundary will do. To decline every such case is an answer too."""
+    gaps = [*tally.refusals.gaps(_declared(harness)), *_missing(checklist)]
+    if not checklist and not tally.boundary_cases and not (tally.cases and tally.refusals.at_a_boundary):
         gaps.append("no case at a boundary was checked, so this says nothing about the target")
     return [*_of_triage(harness, tally, triage), *_untested(gaps)]
+
+
+def of_row(item: "RowResult") -> Outcome:
+    if item.is_missing:
+        return Outcome.COULD_NOT_TEST
+    return {"passed": Outcome.PASSED, "failed": Outcome.FAILED}.get(item.state, Outcome.EXCUSED)
 
 
 def of_shrink(harness: "Harness", tally: "Tally", triage: "Triage") -> list[Problem]:
@@ -123,6 +130,17 @@ def of_diff(comparison: "Comparison", *, exact: bool) -> list[Problem]:
     }
     gaps = [f"on NEW, {gap}" for gap in tally.refusals.gaps(_declared(comparison.pair.new))]
     return [*(Problem(Outcome.OWN_ERROR, x) for x in errors), *_untested([*filter(doubts.get, doubts), *gaps])]
+
+
+def _missing(checklist: "Sequence[RowResult]") -> Iterator[str]:
+    """At most one line, for the required row that asks for most."""
+    if missing := [x for x in checklist if x.is_missing]:
+        first, number = max(missing, key=lambda x: (x.memory, x.deadline)), len(missing)
+        yield (
+            f"{number} required rows are missing, such as {first}"
+            if number > 1
+            else f"a required row is missing: {first}"
+        )
 
 
 def _of_triage(harness: "Harness", tally: "Tally", triage: "Triage") -> list[Problem]:

@@ -55,6 +55,10 @@ def _neighbours(shrinker: Shrinker) -> Iterator[Call]:
     if shrinker.large:
         yield from steps_down(case, shrinker.large[0])
         return
+    if shrinker.pinned:
+        count = shrinker.pinned[0]
+        yield reshape(case, {count: case.sizes[count] - shrinker.domain.step(count)})
+        return
     largest_first = sorted(case.sizes, key=lambda field: -getattr(case, field))
     yield from (reshape(case, {field: 1}) for field in case.operator.sizes if not getattr(case, field))
     domain = shrinker.domain

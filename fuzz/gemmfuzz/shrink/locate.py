@@ -8,13 +8,17 @@ from gemmfuzz.findings.symptom import BAD_VALUES, Symptom
 from gemmfuzz.shrink.control import nearby_configs, steps_down
 from gemmfuzz.shrink.descend import descend
 from gemmfuzz.shrink.shrinker import Shrinker
+from gemmfuzz.shrink.sizes import leave_the_edges, size_to_stride
 from gemmfuzz.space.edit import large_strides, move, relax, reshape
 from gemmfuzz.space.resets import pack
 from gemmharness.model import Call, Placement, Restatement, change, type_rank
 
 
 def locate(shrinker: Shrinker) -> None:
-    for step in (simplify_config, restate, loosen_placement, isolate, lower_large_strides, isolate, rank_large):
+    for step in (
+        simplify_config, restate, loosen_placement, leave_the_edges, size_to_stride,
+        isolate, lower_large_strides, isolate, rank_large,
+    ):  # fmt: skip
         step(shrinker)
 
 

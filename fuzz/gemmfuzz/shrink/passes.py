@@ -8,6 +8,7 @@ from gemmfuzz.rerun.algorithms import recommended
 from gemmfuzz.shrink.descend import descend
 from gemmfuzz.shrink.locate import locate, lower_stride
 from gemmfuzz.shrink.shrinker import Shrinker
+from gemmfuzz.shrink.sizes import gather_blocks, round_sizes
 from gemmfuzz.space.boundaries import LAST_ELEMENT, thresholds
 from gemmfuzz.space.edit import as_stored, congruent, crosses_a_line, move, reshape, retype
 from gemmfuzz.space.fit import fit
@@ -149,6 +150,8 @@ def lower_the_rest(shrinker: Shrinker) -> None:
 
 
 PASSES = (
+    gather_blocks,
+    round_sizes,
     reset_fields,
     cap_sizes,
     lower_sizes,

@@ -13,7 +13,7 @@ from gemmfuzz.findings.triggers import Trigger
 from gemmfuzz.rerun.algorithms import Variant, admit, is_recommended, recommended
 from gemmfuzz.rerun.contract import is_right_at_a_small_stride
 from gemmfuzz.rerun.rate import first_pass, is_cheap
-from gemmfuzz.space.edit import FEW_OUTPUTS, relax
+from gemmfuzz.space.edit import FEW_OUTPUTS, is_huge, relax
 from gemmfuzz.space.family import family
 from gemmfuzz.space.fit import as_declared
 from gemmfuzz.space.order import simplicity
@@ -24,6 +24,7 @@ MAX_SECONDS = 180
 _PATIENCE = 0.2  # of the timeout, but a second at least; the shrunk case is confirmed with the whole of it
 _MOST_OTHER_HANGS = 3
 _HEAVY_SECONDS = 0.05
+_MOST_RUN_SECONDS = 2  # estimated, or a few times what the first failure took
 _OTHER_DATA = (2, 4, 6)  # bits of the seed
 
 
@@ -37,6 +38,10 @@ class Shrinker:
         self._wary = wary and failure.case.repeats == 1  # of failures that a steady bug did not cause
         self.steps = 0  # moves to a simpler case
         self.large: tuple[str, ...] = ()  # the lds and batch strides that the bug needs to be large
+        self.pinned: tuple[str, ...] = ()  # the sizes that put it just past an edge, with the count first
+        self.is_rounded = False  # it has been moved to such sizes, whether or not they were pinned
+        self.seen_fresh: set[Call] = set()  # heavy cases that have failed as a worker's first
+        self._most_seconds = max(_MOST_RUN_SECONDS, 3 * harness.estimate(failure.case))
         self._admitted: dict[Call, Variant | None] = {}
         self._recommended: dict[Call, bool] = {}
         self._verdicts: dict[Call, Verdict] = {failure.case: failure.verdict}
@@ -69,7 +74,8 @@ class Shrinker:
         ):
             if self.gave_up:
                 break
-            options = self._configured(candidate) if simplicity(candidate) < bar else []
+            is_free = all(candidate.sizes[size] == self.case.sizes[size] for size in self.pinned)
+            options = self._configured(candidate) if is_free and simplicity(candidate) < bar else []
             if any(self.adopt(each, any_symptom=any_symptom) for each in options if simplicity(each.case) < bar):
                 return True
         return False
@@ -89,9 +95,11 @@ class Shrinker:
         return not self._is_recommended(self.case) or self._is_recommended(placed)
 
     def admit(self, case: Call) -> Variant | None:
-        """The case as it would run, with its kernels."""
+        """The case as it would run, with its kernels. None if it cannot, or would take far longer than the best."""
         if case not in self._admitted:
-            self._admitted[case] = admit(self.harness, case)
+            admission, has_windows = self.harness.admission, self.case.placement and self.case.placement.windows
+            found = admit(self.harness, admission.windowed(case) if has_windows else case)
+            self._admitted[case] = found if found and self.harness.estimate(found.case) <= self._most_seconds else None
         return self._admitted[case]
 
     def family_of(self, case: Call) -> str | None:
@@ -101,7 +109,11 @@ class Shrinker:
 
     def run(self, placed: Call) -> Verdict:
         if placed not in self._verdicts:
-            verdict = self.harness.run(placed, patience=self.patience)
+            fresh = is_huge(placed) and (
+                self.harness.spec.device.is_host or self.harness.is_fresh
+            )  # saves confirming it
+            verdict = self.harness.run(placed, fresh=fresh, patience=1 if is_huge(placed) else self.patience)
+            self.seen_fresh.update([placed] if fresh and verdict.failed and verdict.kind != "hang" else [])
             if self._wary and verdict.failed and is_cheap(self.harness, verdict):
                 verdict = first_pass(self.harness, placed) or verdict
             self._verdicts[placed] = verdict

@@ -33,9 +33,14 @@ SMALL = Band("none")
 
 
 def spelt(factors: Iterable[str], edge: Edge | None) -> str:
-    """A factor is a field of a call, a number, or a word that stands for several fields."""
-    words = (f"size of {title(x[5:])}" if x.startswith("size_") else _FACTORS.get(x, x) for x in factors)
-    return (" / " if edge and edge.unit == "blocks" else " × ").join(words)
+    """A factor is a field of a call, a number, or a word that stands for several fields. In a grid, tiles divide."""
+    terms: list[str] = []
+    for factor in factors:
+        if edge and edge.unit == "blocks" and terms and (factor == "tile" or factor.isdigit()):
+            terms[-1] += f" / {factor}"
+        else:
+            terms.append(f"size of {title(factor[5:])}" if factor.startswith("size_") else _FACTORS.get(factor, factor))
+    return " × ".join(f"({term})" if terms[1:] and " / " in term else term for term in terms)
 
 
 def width_factor(axis: Axis) -> str:

@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Iterator
 
+from gemmharness.guard.windows import is_long
 from gemmharness.model import AnyCall, Axis, Call, Changes, Tensor, Types, ceil_div, change, packed
 
 ALIGNMENT = 64  # strides that agree modulo this many elements are in the same alignment class
 FEW_OUTPUTS = 4  # that a wrong sum may equal the right one in all of them
+NEARLY_AN_EDGE = 63 << 25  # bytes
 _LARGE = 4096
 
 
@@ -59,7 +61,13 @@ def retype(case: Call, types: Types, *, keep_bytes: bool) -> Call:
 
 def with_other_data(case: Call) -> Iterator[Call]:
     """A tiny case can be right by luck, so it must be right under every poison and with other data."""
-    return (case.but(seed=case.seed ^ flip) for flip in range(8 if case.output.elements <= FEW_OUTPUTS else 4))
+    runs = 8 if case.output.elements <= FEW_OUTPUTS else 1 if is_huge(case) else 4
+    return (case.but(seed=case.seed ^ flip) for flip in range(runs))
+
+
+def is_huge(case: Call) -> bool:
+    """Whether a tensor comes to an edge, or nearly, by its sizes."""
+    return any(x.span >= NEARLY_AN_EDGE and is_long(x) for x in case.tensors)
 
 
 def congruent(least: int, like: int) -> int:

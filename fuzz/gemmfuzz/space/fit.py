@@ -47,7 +47,7 @@ def _by_the_rules(case: Call, domain: Domain) -> Call:
 
 
 def _within_limits(case: Call, domain: Domain) -> Call:
-    largest = domain.max_int
+    largest = min(domain.max_int, domain.max_elements)
     sizes = {field: min(getattr(case, field), largest) for field in case.operator.sizes}
     case = _with(case, sizes | {"batch": min(case.batch, domain.max_batch)})
     for field in [axis.field for axis in case.axes if axis.tensor.name not in domain.shared]:
@@ -55,7 +55,7 @@ def _within_limits(case: Call, domain: Domain) -> Call:
         if axis and axis.stride > largest:
             room = max(largest - largest % _MULTIPLE, axis.width)
             case = reshape(case, axis.at(room) if room <= largest else {axis.count_field: 1})
-        elif axis and axis.number > 1 and axis.tensor.span > domain.max_span:
+        elif axis and axis.number > 1 and axis.tensor.span > domain.most_elements(axis.tensor) * axis.size:
             case = _within_span(case, axis, domain)
         elif axis and axis.is_batch and axis.padding < 0 and not _takes_close_entries(axis, domain):
             case = change(case, axis.at(axis.width))
@@ -64,7 +64,7 @@ def _within_limits(case: Call, domain: Domain) -> Call:
 
 def _within_span(case: Call, axis: Axis, domain: Domain) -> Call:
     """Fewer columns or batch entries, in a number that no rule will round up again."""
-    most = domain.max_span // axis.size
+    most = domain.most_elements(axis.tensor)
     if axis.is_batch:
         return _with(case, {"batch": min(max((most - axis.width) // max(axis.stride, 1) + 1, 1), axis.number)})
     room = max(most // max(axis.stride, 1), 1)

@@ -15,6 +15,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import msgspec
 from msgspec import Struct
 
+from gemmfuzz.findings.checklist import RowResult
 from gemmfuzz.space.bands import Band, place_of
 from gemmfuzz.store import files, format1
 from gemmfuzz.store.finding_file import format_of
@@ -88,6 +89,7 @@ class Record:
     takes: Scope  # the target's whole domain
     searched: Scope  # what `--only` left of it
     stop_reason: str = ""  # empty while the campaign runs, and if it was killed
+    checklist: list[RowResult] = field(default_factory=list)
     history: list[Sample] = field(default_factory=list)
     grid: Any = field(default_factory=Counter)  # a Grid
 

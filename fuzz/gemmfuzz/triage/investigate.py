@@ -105,7 +105,7 @@ class Investigation:
 
     def explain(self) -> tuple[Key, ...]:
         """For a confirmed, shrunk failure that no signature matches. Gives its keys, if it can have one."""
-        failure = confirm(self._harness, self.best)
+        failure = self.best if self.best.case in self._shrinker.seen_fresh else confirm(self._harness, self.best)
         self.confirmed = failure or self.confirmed
         if failure is None or self.gave_up:
             self._explained = (failure and self.gave_up) or "the shrunk case did not fail again in a fresh worker"
@@ -168,7 +168,8 @@ class Investigation:
 
     def _under_dense(self, case: Call) -> Dense:
         """Evidence, never a veto: an over-read needs its placement."""
-        if self._harness.out_of_faults:
+        has_windows = case.placement and case.placement.windows
+        if self._harness.out_of_faults or has_windows or case.span > self._harness.search_memory:
             return "not run"
         verdict = self._shrinker.run(case.but(placement=Placement("dense")))
         return "fails" if verdict.failed else "passes" if verdict.passed else "not run"

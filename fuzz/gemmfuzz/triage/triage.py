@@ -37,6 +37,7 @@ class Triage:
         self.set_apart: dict[Path, str] = {}  # those that are neither failing nor fixed, and why
         self.strangers = self._register.strangers
         self.unpromised = Unpromised()
+        self.is_busy = False  # with a failure
 
     def use(self, harness: Harness) -> None:
         """From now on, other workers of the same target."""
@@ -92,12 +93,19 @@ class Triage:
     def settle(self, case: Call) -> None:
         self._corpus.drop_pending(self._whole.spec, case)
 
-    def examine(self, failure: Failure, *, in_full: bool = False, is_a_sample: bool = False) -> None:
+    def examine(self, failure: Failure, *, in_full: bool = False, is_a_sample: bool = False) -> Bug | None:
         """Takes a failure as far as it needs: until it is recognised, proves flaky, or is a new finding.
 
         With `in_full` it is shrunk even if a bug's triggers account for it. So is a sample, which is
         already counted, and leaves no doubt if it comes to nothing.
         """
+        self.is_busy = True
+        try:
+            return self._examine(failure, in_full, is_a_sample)
+        finally:
+            self.is_busy = False
+
+    def _examine(self, failure: Failure, in_full: bool, is_a_sample: bool) -> Bug | None:
         self.set_aside(failure.case)
         self._focus(failure.side)
         investigation = None
@@ -105,7 +113,7 @@ class Triage:
             start = self._first_checks(failure, in_full=in_full or is_a_sample)
             if not isinstance(start, Investigation):
                 self.settle(failure.case)
-                return
+                return start
             investigation, familiar = start, self._relative(failure) is not None
             investigation.gauge()
             # Confirming costs a worker. Where the failure may well be a repeat, it waits until that is ruled out.
@@ -126,12 +134,12 @@ class Triage:
         if outcome is None:
             if failure.side.alone:  # the other side may have passed it by luck
                 shared = replace(failure.verdict, side=failure.side._replace(alone=False))
-                self.examine(failure._replace(verdict=shared), in_full=in_full, is_a_sample=is_a_sample)
-            elif is_a_sample:
+                return self._examine(failure._replace(verdict=shared), in_full, is_a_sample)
+            if is_a_sample:
                 self.settle(failure.case)
             else:
                 self.set_aside(failure.case, self.flaky)
-            return
+            return None
         if isinstance(outcome, Finding):
             outcome, is_a_sample = self._register.add(outcome, failure.case, verifying=True), False
         outcome.examined += not is_a_sample
@@ -139,6 +147,7 @@ class Triage:
         self._register.supersede(failure.case, outcome)
         if self._corpus.pending_path(self._whole.spec, failure.case) not in self.unexamined:
             self.settle(failure.case)
+        return outcome
 
     def recognise(self, failure: Failure, *, shrinking: bool) -> Bug | None:
         """The bug, among those found, that a failure proves to be. It makes no finding."""

@@ -15,7 +15,8 @@ class Stopped(Exception):
 
 class Budget:
     def __init__(self, seconds: float | None = None, max_faults: int = DEFAULT_MAX_FAULTS) -> None:
-        self._deadline = math.inf if seconds is None else time.monotonic() + seconds
+        self._started, self._shares = time.monotonic(), 1
+        self._deadline = math.inf if seconds is None else self._started + seconds
         self._interrupted = False
         self.halted = ""  # the reason, while one thread of a campaign tells the others to stop
         self.max_faults = max_faults
@@ -24,6 +25,20 @@ class Budget:
 
     def interrupt(self) -> None:
         self._interrupted = True
+
+    @contextmanager
+    def share(self, left: int, of: int) -> Iterator[None]:
+        """For one of some targets, which gets an equal part of the time with the others that are `left`."""
+        whole, self._started, self._shares = self._deadline, time.monotonic(), of
+        self._deadline = self._started + (whole - self._started) / left
+        try:
+            yield
+        finally:
+            self._deadline = whole
+
+    def deadline_for(self, seconds: float) -> float:
+        """The one with which the work in hand would have had so many more."""
+        return (time.monotonic() - self._started + seconds) * self._shares
 
     @property
     def seconds_left(self) -> float:

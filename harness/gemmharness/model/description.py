@@ -57,6 +57,7 @@ class Description:
     free_memory: int
     names_kernels: bool  # whether `probe` can answer
     term_seconds: float  # what each term of a sum adds to a call, however few sums there are
+    product_seconds: float  # and each product
     makes: Makes
     entry_points: dict[Form, str]  # the function called
     versions: dict[str, str]  # of the device, the driver and the library, and settings that change the numerics

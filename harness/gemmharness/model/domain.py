@@ -26,6 +26,7 @@ class Domain:
     max_int: int = INT32_MAX  # the largest size or stride that its interface carries
     max_batch: int = 1
     max_span: int = 512 * GIB  # of a drawn tensor: room for a hundred wraps, and within what the guards can map
+    max_elements: int = MAX_INT  # that an operand may span, as a user has declared
     broadcast: bool = False  # an input's batch stride may be 0
     interleaves: bool = True  # a batch stride may be less than `ld × columns`
     views: Literal["none", "forward", "any"] = "none"  # any strides at all; "forward" if none may be negative
@@ -69,6 +70,13 @@ class Domain:
         """From one legal value of a size to the next."""
         return self.sizes[size].step if size in self.sizes else 1
 
+    def most(self, size: str) -> int:
+        return self.sizes[size][-1] if size in self.sizes else self.max_batch if size == "batch" else self.max_int
+
+    def most_elements(self, x: Tensor) -> int:
+        """That a drawn tensor may span."""
+        return min(self.max_span // x.dtype.size, self.max_elements)
+
     def multiple(self, case: Call, x: Tensor) -> tuple[int, bool]:
         """Of which a tensor's offset and strides must be multiples, and whether its innermost size must too."""
         rules = self._by_tensor[x.name]
@@ -95,6 +103,9 @@ class Domain:
             for name, value in (*case.sizes.items(), *((axis.field, axis.stride) for axis in case.axes)):
                 if value > self.max_int:
                     yield f"{name} = {value:,} is past its limit of {self.max_int:,}"
+        for x in case.operands if self.max_elements < MAX_INT else ():
+            if (spanned := x.span // x.dtype.size) > self.max_elements:
+                yield f"{x.title} spans {spanned:,} elements, past its limit of {self.max_elements:,}"
         for name, sizes in self.sizes.items():
             if getattr(case, name) not in sizes:
                 multiple = f" and a multiple of {sizes.step}" if sizes.step > 1 else ""

@@ -148,11 +148,11 @@ class Worker:
         return nearest if nearest.region == "inside" or nearest.distance <= GUARD_REGION else None
 
 
-def survey(spec: Spec) -> Spec:
-    """A user's file as a whole Spec, which takes a worker to import it."""
+def survey(spec: Spec) -> list[Spec]:
+    """A whole Spec for each target in a user's file, which takes a worker to import it."""
     worker = Worker(spec, Budget(), warm=None)
     with closing(worker.child):
-        whole: Spec = worker.first_answer()
+        whole: list[Spec] = worker.first_answer()
     return whole
 
 

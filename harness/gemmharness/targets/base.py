@@ -37,6 +37,7 @@ class Target(ABC, Generic[AnyCall]):
     backend: Backend
     names_kernels = False  # its calls can be captured
     term_seconds = 0.0  # for a target that takes k one step at a time on a GPU
+    product_seconds = 0.0  # for one that is far slower than a tuned library
     compiles = False  # a call may first compile its kernel, which is no hang
     makes: Makes = "nothing"
     interface: Interface | None = None  # of a user's function

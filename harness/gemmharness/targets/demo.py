@@ -19,6 +19,8 @@ _TERMS_AT_ONCE = 1 << 20
 
 
 class Demo(Target[Case]):
+    product_seconds = 5e-9
+
     def __init__(self, _: str) -> None:
         self.backend = HostBackend()
 

@@ -72,6 +72,8 @@ class Planted(Target[Case]):
 
 
 class OnHost(Planted):
+    product_seconds = 1e-8
+
     def __init__(self, path: str) -> None:
         super().__init__(path)
         self.backend = HostBackend()

@@ -75,7 +75,8 @@ def target(
         multiples: Of which m, n and k must be multiples; or a dict by size.
         alignment: The bytes of which addresses and strides must be multiples.
         batches: Whether arrays have a leading batch dimension.
-        limits: By "m", "n", "k" and "batch": the most, or the least and the most.
+        limits: By "m", "n", "k" and "batch": the most, or the least and the most. By "elements": the most that
+            an operand may span, such as 2**31 - 1 for a kernel with 32-bit offsets.
         max_int: The largest size or stride. The default is 2^31 - 1 for pointers, and 2^63 - 1 for arrays.
         config: Tuning configurations: a list of dicts, a dict of lists, or a Triton autotuner.
         workspace: Its bytes, or a function of `case` and `config` that gives them.
@@ -94,7 +95,11 @@ def target(
         steps = _steps(
             multiples, _aligned_sizes(domain, [x for x in _packed(packed) if x in (*"ab", *names)], alignment)
         )
-        sizes = _sizes(steps, _by_name("limits", limits or {}, _SIZES), largest, batches=batches)
+        limited = _by_name("limits", limits or {}, (*_SIZES, "elements"))
+        _check_count("the limit of elements", elements := limited.get("elements", MAX_INT))
+        sizes = _sizes(steps, limited, largest, batches=batches)
+        if elements < (least := max(sizes[x][0] * sizes[y][0] for x, y in ("mk", "kn", "mn"))):
+            raise BadInput(f"the limit of elements is {elements:,}, but the least sizes make an operand of {least:,}")
         if "bias" in names and any(DTYPES[each.dtype].kind == "complex" for each in types):
             raise BadInput("a bias does not go with a complex dtype")
         lacks = {name: values for name, values in NO_SCALARS.items() if name not in names}
@@ -104,6 +109,7 @@ def target(
             takes={**domain.takes, **lacks, "epilogue": ("bias",) if "bias" in names else ("none",)},
             rules=(Rule({}, tensors=[x for x in "abc" if x not in tight], bytes=alignment),),
             sizes=sizes,
+            max_elements=elements,
             packed=tight,
             shared=("bias",),
         )

@@ -22,21 +22,19 @@ importing = False  # whether a user's file is being imported just now
 _CONSTANTS = range(2, 1 << 16)
 
 
-def find(path: str, name: str) -> tuple[str, Callable[..., Any]]:
-    """The named target, or with no name the file's only one."""
+def targets(path: str, name: str) -> dict[str, Callable[..., Any]]:
+    """The named one, or with no name all that the file has."""
     scope, file = vars(_import(Path(path))), Path(path).name
     marked = {key: value for key, value in scope.items() if ATTRIBUTE in getattr(value, "__dict__", ())}
     if name in marked:
-        return name, marked[name]
+        return {name: marked[name]}
     if not marked or name in scope:
         raise BadInput(
             f"{f'{name} in {file} has no' if name in scope else f'{file} has no function with'} @gemmfuzz.target"
         )
     if name:
         raise unknown("function", name, marked)
-    if len(marked) > 1:
-        raise BadInput(f"{file} has {len(marked)} targets, {', '.join(marked)}; name one, as in {file}:{min(marked)}")
-    return marked.popitem()
+    return marked
 
 
 def module_name(path: Path) -> tuple[Path, str]:

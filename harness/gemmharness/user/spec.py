@@ -62,10 +62,10 @@ class UserSpec(Spec):
         assert status
         return UserTarget(self.argument, self.function, self.on, status)
 
-    def surveyed(self) -> "UserSpec":
-        """In a worker: with the function's name and device."""
-        name, function = loading.find(self.argument, self.function)
-        return replace(self, function=name, on=getattr(function, ATTRIBUTE).interface.device)
+    def surveyed(self) -> list["UserSpec"]:
+        """In a worker: each function that it stands for, with its name and device."""
+        found = loading.targets(self.argument, self.function).items()
+        return [replace(self, function=name, on=getattr(each, ATTRIBUTE).interface.device) for name, each in found]
 
 
 def user_file(text: str) -> UserSpec | None:

@@ -45,7 +45,7 @@ def _short_name(dtype: object) -> str:
 class UserTarget(Target[Case]):
     def __init__(self, path: str, name: str, device: str, status: Status) -> None:
         self._path, self._name = path, name
-        _, self._function = loading.find(self._path, self._name)
+        self._function = loading.targets(self._path, self._name)[self._name]
         self._sources = loading.sources(self._path)
         self._declared: Declaration = getattr(self._function, ATTRIBUTE)
         interface, declared = self._declared.interface, self._declared.config

@@ -81,6 +81,7 @@ class Service:
             free_memory=self._backend.free_memory(),
             names_kernels=self._names_kernels,
             term_seconds=self._target.term_seconds,
+            product_seconds=self._target.product_seconds,
             makes=self._target.makes,
             entry_points=entry_points(domains, self._target.entry_point),
             versions=self._backend.versions() | self._target.versions(),

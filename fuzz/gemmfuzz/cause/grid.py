@@ -1,0 +1,37 @@
+"""Whether a grid limit is on one size's blocks, or on a product of several."""
+
+from gemmfuzz.cause.formula import Formula
+from gemmfuzz.cause.lab import Lab
+from gemmfuzz.findings.triggers import Blocks
+from gemmfuzz.space.boundaries import GRID, MAX_TILE
+from gemmfuzz.space.edit import reshape
+from gemmfuzz.space.fit import as_declared
+from gemmharness.model import Call
+
+_BLOCKS = GRID[0].value
+_TILES = [1 << bits for bits in range(MAX_TILE.bit_length())]
+
+
+def product_of(lab: Lab, formula: Formula) -> Blocks | None:
+    """Another size is a factor if it fails alone, and if two of its blocks make up for half of the first one's."""
+    case, axis = lab.case, formula.axis(lab.case)
+    assert axis
+    own, sizes = formula.product.field(axis), (*case.output.sizes, "batch")
+    if formula.edge not in GRID or own not in sizes:
+        return None
+    tiles = {own: formula.tile}
+    half = reshape(case, {own: _BLOCKS // 2 * formula.tile})
+    for other in (each for each in sizes if each != own):
+        alone = reshape(case, {own: 1})
+        failing = (x for x in _TILES if lab.run(_with(lab, alone, other, (_BLOCKS - 1) * x + 1)).state == "fails")
+        if not (tile := next(failing, 0)):
+            continue
+        two = lab.run(_with(lab, half, other, tile + 1))
+        if two.state == "fails" and (one := lab.control(_with(lab, half, other, tile))):
+            tiles[other] = tile
+            lab.record(f"a second block along {other}", two.case, one)
+    return Blocks(case.order, tuple(tiles.get(size, 0) for size in case.sizes)) if len(tiles) > 1 else None
+
+
+def _with(lab: Lab, case: Call, size: str, value: int) -> Call:
+    return as_declared(reshape(case, {size: value}), lab.domain)

@@ -1,0 +1,126 @@
+"""What a target's domain says must be crossed, and a cheap solved case for each row. Nothing here is drawn."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from gemmfuzz.findings.checklist import WAYS, Row
+from gemmfuzz.space import crossing
+from gemmfuzz.space.boundaries import EDGES, GRID, MAX_TILE
+from gemmfuzz.space.crossing import PAST_A_TILE, WIDTH
+from gemmfuzz.space.edit import move, reshape
+from gemmfuzz.space.fit import fit
+from gemmharness.model import MAX_INT, Axis, Call, Changes, Domain, Types, change, least_call, round_up, type_rank
+
+REQUIRED = (EDGES[2], EDGES[1])  # each operand must get past these
+
+_SIDES = (16, 64, 256)  # for the sizes that stay small. A function that refuses one may take the next
+_WIDTHS = (WIDTH, 1 << 12, 1 << 8)  # likewise, for a contiguous matrix
+_BLOCKS = GRID[0].value
+
+
+class Solver:
+    """For one operator. `thin` is for the small sizes of heavy cases, each of which multiplies their work."""
+
+    def __init__(self, domain: Domain, thin: int) -> None:
+        self._domain = replace(domain, max_span=MAX_INT)  # what this machine cannot map is missing, not impossible
+        self._shapes = list(zip((thin, *_SIDES[1:]), _WIDTHS, strict=True))
+        self._types = sorted(domain.types, key=type_rank)
+        self._forms: dict[tuple[str, str], Changes] = {}  # the plainest that gives each operand each axis
+        for form in self._plain_forms():
+            for axis in (axis for x in self._small(self._types[0], form, 16).operands for axis in x.axes):
+                self._forms.setdefault((axis.tensor.name, axis.count_field), form)
+
+    def rows(self) -> list[Row]:
+        """Those that the domain allows."""
+        routine = self._domain.operator.name
+        axes = sorted(self._forms, key=lambda axis: list(self._domain.operator.layouts).index(axis[0]))
+        rows = [Row(routine, "ordinary")]
+        rows += (Row(routine, way, *axis, edge) for axis in axes for way in WAYS for edge in EDGES)
+        rows += (Row(routine, "grid", "", size, GRID[0]) for size in (*self._domain.operator.sizes, "batch", ""))
+        return [row for row in rows if row.way == "ordinary" or any(self.cases(row))]
+
+    def cases(self, row: Row) -> Iterator[Call]:
+        """Each crosses it. The first is the plainest, and the others are for when that is refused or too large."""
+        solve: Callable[[Row, Types], Iterable[Call | None]] = getattr(self, f"_{row.way}")
+        solved = (case for types in self._types for case in solve(row, types) if case)
+        return (case for case in solved if not self._domain.objection(case) and _crosses(case, row))
+
+    def in_one_step(self, row: Row, case: Call) -> Call | None:
+        """For a row by stride: with a stride that alone is past the edge, as one cut to 32 bits would show."""
+        assert row.edge
+        if not (axis := _axis(case, row)) or (offset := row.edge.count(axis)) > self._domain.max_int:
+            return None
+        solved = crossing.by_stride(case, self._domain, axis.field, offset, 2)
+        return next((each for each in solved if not self._domain.objection(each)), None)
+
+    def small_twins(self, row: Row, case: Call) -> Iterator[Call]:
+        """The same call far from any edge. A target that takes none of them has not declined the row for its size."""
+        for side in _SIDES:
+            twin = self._small(case.types, self._forms.get((row.operand, row.along), {}), side)
+            axis = _axis(twin, row) if row.way == "stride" else None
+            yield move(twin, axis.field, axis.stride + 128) if axis else twin
+
+    def _plain_forms(self) -> Iterator[Changes]:
+        """The plainest call, and each that is one step from it and may have other operands or axes."""
+        domain = self._domain
+        yield {}
+        for each in (x for x in domain.operator.parameters if (x.lays_out or x.optional) and not x.mirrors):
+            yield from ({each.name: value} for value in domain.values(each)[1:])
+        if domain.max_batch > 1:
+            yield from ({**form, "batch": 2} for form in [{}, *self._forms.values()])
+
+    def _small(self, types: Types, form: Changes, side: int) -> Call:
+        domain = self._domain
+        fields = {each.name: domain.values(each)[0] for each in domain.operator.parameters} | types._asdict()
+        least = change(least_call(domain.operator), fields | form | {"algo": next(iter(domain.configs), {})})
+        packed = {axis.field: None for axis in least.axes if axis.kind == "ld"}
+        return fit(change(least, packed | dict.fromkeys(domain.operator.sizes, side)), domain)
+
+    def _ordinary(self, row: Row, types: Types) -> Iterator[Call]:
+        return (self._small(types, {}, side) for side in _SIDES)
+
+    def _stride(self, row: Row, types: Types) -> Iterator[Call]:
+        assert row.edge
+        for side in _SIDES if row.operand not in self._domain.packed else ():
+            case = self._small(types, self._forms[row.operand, row.along], side)
+            if axis := _axis(case, row):
+                count = round_up(PAST_A_TILE, side)
+                yield from crossing.by_stride(case, self._domain, axis.field, row.edge.count(axis), count)
+
+    def _size(self, row: Row, types: Types) -> Iterator[Call | None]:
+        assert row.edge
+        for side, width in self._shapes:
+            case = self._small(types, self._forms[row.operand, row.along], side)
+            if axis := _axis(case, row):
+                case = crossing.rounded(case, self._domain, axis, width)
+                past = partial(crossing.by_size, case, self._domain, axis.field, row.edge.count(axis))
+                yield from (past(round_up(PAST_A_TILE, side)), past(1))
+
+    def _grid(self, row: Row, types: Types) -> Iterator[Call]:
+        """With blocks of the largest tile, or as many as the domain allows.
+
+        The whole output has a row only where none of its sizes can get that far alone.
+        """
+        domain = self._domain
+        for side, _ in self._shapes:
+            case = self._small(types, {}, side)
+            if row.along:
+                wanted = {row.along: _BLOCKS * (1 if row.along == "batch" else MAX_TILE)}
+            elif all(domain.most(size) < _BLOCKS * MAX_TILE for size in case.output.sizes):
+                wanted = dict.fromkeys(case.output.sizes, 1 << 14)
+            else:
+                return
+            yield fit(reshape(case, wanted), domain)
+
+
+def _axis(case: Call, row: Row) -> Axis | None:
+    axes = (axis for x in case.operands if x.name == row.operand for axis in x.axes)
+    return next((axis for axis in axes if axis.count_field == row.along), None)
+
+
+def _crosses(case: Call, row: Row) -> bool:
+    if row.way == "grid":
+        return (getattr(case, row.along) if row.along else case.output.elements) >= _BLOCKS
+    axis = _axis(case, row)
+    return not row.edge or (axis is not None and axis.tensor.last >= row.edge.count(axis))
