@@ -75,7 +75,7 @@ def wheel_site(tmp_path_factory):
 
 
 class Cli:
-    """The real program, run in an empty folder. Unless told otherwise it sees no GPU."""
+    """The real program, run in an empty folder. Unless told otherwise it sees no GPU, and skips the checklist."""
 
     def __init__(self, folder):
         self.folder = folder
@@ -84,6 +84,8 @@ class Cli:
         self.command = [sys.executable, "-m", "gemmfuzz"]
 
     def start(self, *arguments, **options):
+        if arguments[:1] == ("run",) and "--checklist" not in arguments:
+            arguments = ("run", "--checklist", "skip", *arguments[1:])
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen(
             [*self.command, *map(str, arguments)], cwd=self.folder, env=self.env, **pipes, **options

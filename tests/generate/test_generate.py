@@ -1,5 +1,4 @@
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -8,14 +7,14 @@ from hypothesis import strategies as st
 from gemmfuzz.generate import draw_case
 from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.generate.engines.strategies import cases
+from gemmfuzz.generate.lottery import LIGHT, Lottery
 from gemmfuzz.generate.mutate import cross, mutate
 from gemmfuzz.space import bands, boundaries, only
 from gemmfuzz.space.bands import case_bands
 from gemmfuzz.space.edit import reshape
 from gemmfuzz.space.family import family
 from gemmfuzz.space.traits import traits
-from gemmharness.guard.gpu import GpuAdmission
-from gemmharness.model import GPU, HOST, INT32_MAX, BadInput, Domain, Placement, Types, plain
+from gemmharness.model import INT32_MAX, BadInput, Domain, Types, plain
 from gemmharness.operators.blas import NO_SCALARS, ORDERS
 from gemmharness.operators.gemm import EPILOGUES, GEMM, Case
 from gemmharness.targets import cublaslt
@@ -142,22 +141,10 @@ def test_bands():
     }
 
 
-def test_heavy_cases_get_a_share_of_the_time_and_no_more():
-    share, spent = TimeShare(HOST), {0.001: 0, 0.03: 0, 1.0: 0}
-    for _ in range(100_000):
-        for seconds in spent:
-            if share.allows(seconds, False):
-                share.charge(seconds, False, 1)
-                spent[seconds] += seconds
-    assert all(0.03 < spent[heavy] / spent[0.001] <= 0.05 for heavy in (0.03, 1.0))
-    assert (share.allows(1.0, False), share.allows(1.0, True)) == (False, True)
-
-
-def test_a_framework_on_a_gpu_meets_a_packed_operand_of_2_to_the_31_elements_early():
-    packed = Case(m=1 << 16, n=1 << 15, k=1, placement=Placement("fold"))
-    for makes in ("copies", "nothing"):
-        share = TimeShare.of(SimpleNamespace(device=GPU, domains=[], makes=makes))
-        assert share.allows(GpuAdmission.estimate(packed), True) == (makes == "copies")
+def test_each_case_that_is_drawn_costs_at_most_a_light_one_on_average():
+    lottery, draws = Lottery(1), 200_000
+    spent = {seconds: sum(seconds * lottery.admits(seconds) for _ in range(draws)) for seconds in (0.001, 0.03, 3)}
+    assert spent == pytest.approx({0.001: 0.001 * draws, 0.03: LIGHT * draws, 3: LIGHT * draws}, rel=0.15)
 
 
 @pytest.mark.parametrize(

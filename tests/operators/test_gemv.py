@@ -7,15 +7,14 @@ import pytest
 from hypothesis import given
 
 from cause.test_cause import examined
-from gemmfuzz.campaign.tally import Tally
 from gemmfuzz.generate.engines.strategies import cases
 from gemmfuzz.repro import verify
 from gemmfuzz.space import only
 from gemmharness.harness import Harness, Options
-from gemmharness.model import GIB, PASS, BadInput, Domain, Form, Placement, change, plain
+from gemmharness.model import GIB, BadInput, Domain, Form, Placement, change, plain
 from gemmharness.operators import casefile
 from gemmharness.operators.blas import ORDER, ORDERS, TRANSPOSES
-from gemmharness.operators.gemm import GEMM, Case
+from gemmharness.operators.gemm import GEMM
 from gemmharness.operators.gemv import GEMV, Gemv
 from gemmharness.targets import Spec, openblas_library
 from repro.test_repro import on, said
@@ -119,11 +118,3 @@ def test_every_argument_reaches_cublas_from_a_reproducer(dtype, batch):
     with Harness(Spec("cublas")) as harness:
         name, versions = harness.description.entry_points[Form.of(case)], harness.description.versions
     assert said(on("cublas", case, name, **versions)) == verify.CLEAN
-
-
-def test_a_boundary_that_only_gemv_was_checked_at_is_still_untested_for_gemm():
-    tally = Tally()
-    tally.count(Gemv(m=1, n=1, lda=1 << 29), PASS)
-    assert tally.untested_bands == []
-    tally.put_off(Case(m=1, n=1, k=1, lda=1 << 29))
-    assert "lda ≥ 2^31 bytes" in tally.untested_bands

@@ -15,6 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kernels
+from gemmfuzz.findings.checklist import Row, RowResult
 from gemmfuzz.findings.evidence import Evidence, Experiment
 from gemmfuzz.findings.finding import Finding
 from gemmfuzz.generate import draw_case
@@ -23,8 +24,8 @@ from gemmfuzz.report import contents, grid, page
 from gemmfuzz.report.elements import element_map
 from gemmfuzz.repro import markdown, verify
 from gemmfuzz.space.bands import SMALL, Band, bands
+from gemmfuzz.space.boundaries import EDGES
 from gemmfuzz.store import files, finding_file, format1
-from gemmfuzz.store.record import Scope
 from gemmharness.model import BadInput, Domain, Fault, Location, Mismatch, Observation, Stray, judge, plain
 from gemmharness.operators.gemm import GEMM, Case
 from gemmharness.targets import Spec, planted
@@ -93,6 +94,7 @@ def cells(document, operand):
         for body in table.findall("tbody")
         for row in body[1:]
         for dtype, cell in zip(dtypes, row[1:], strict=True)
+        if text(cell)
     }
 
 
@@ -225,32 +227,50 @@ def test_the_grid_tells_each_kind_of_untested_cell_apart(tmp_path):
     first.save(tmp_path), second.save(tmp_path)
     document = report(tmp_path)
     found = cells(document, "a")
-    assert {key: state for key, state in found.items() if state not in ("never", "none")} == {
+    assert found == {
         ("ld", "2^31 bytes", "f32"): "pass",
         ("ld × tile", "2^31 bytes", "f32"): "failed",
         ("rows × columns", "2^31 bytes", "f32"): "skipped",
         ("ld × columns", "2^31 elements", "f16"): "avoided",
-        ("ld × columns", "2^32 bytes", "f16"): "avoided",  # the same edge
         ("Below the edges", "everyday", "i8"): "refused",
         ("Below the edges", "just below", "f32"): "pass",
     }
-    assert [found["ld", "2^32 bytes", dtype] for dtype in ("f64", "f32", "f16")] == ["never", "never", "none"]
-    assert set(cells(document, "c").values()) == {"never", "none"}
-    assert [each.get("data-operand") for each in of_class(document, "grid")] == ["a", "b", "c"]
-    for part in ("batch stride: not applicable", "--only kept every campaign from f64", "3 of 159 cells were tested"):
+    assert [each.get("data-operand") for each in of_class(document, "grid")] == ["a"]
+    assert "No campaign on this target has run the checklist" in text(document)
+
+
+def test_the_latest_checklist_is_shown_with_what_only_left_out(tmp_path):
+    domain = Domain(operator=GEMM, types=plain("f32", "f64"))
+    older, newer, without = (begin(domain=domain, clauses=["dtype=f32"]) for _ in range(3))
+    rows = [Row("gemm", "size", "c", "n", edge) for edge in EDGES[2:]]
+    older.checklist = [RowResult(rows[0], "passed", required=True)]
+    newer.checklist = [
+        RowResult(rows[0], required=True, why=HOSTILE[:40], memory=9 << 30),
+        RowResult(rows[1], "declined"),
+    ]
+    for record in (older, newer, without):
+        record.save(tmp_path)
+    document = report(tmp_path)
+    assert [text(each) for each in of_class(of_class(document, "checklist")[0], "cell")] == ["not run*", "declined"]
+    for part in (
+        "1 of 2 rows checked, with 0 of the 1 required",
+        "--memory 9GiB would reach it",
+        "--only left out f64",
+    ):
         assert part in text(document)
+    assert len(list(document.iter("script"))) == 1
 
 
 @pytest.mark.parametrize(
     "domain", [planted.DOMAIN, Domain(operator=GEMM, types=plain("f32", "i8"))], ids=["wide", "narrow"]
 )
-def test_every_band_of_a_generated_case_has_a_cell_that_applies(domain):
+def test_every_band_of_a_generated_case_has_a_cell(domain):
     record = begin(domain=domain)
     for case in map(draw_case, [RandomChoices(1)] * 600, [[domain]] * 600):
         for operand in case.tensors:
             record.grid.update((operand.name, band, case.dtype, "skipped") for band in bands(operand))
     assert len(record.grid) > 50
-    dtypes, tables = grid.tested(record.grid, Scope.of([domain]))
+    dtypes, tables = grid.tested(record.grid)
     for operand, band, dtype, _ in record.grid:
         group, edge = grid.boundary(band)
         rows = next(each.groups for each in tables if each.operand == operand)[group.title]

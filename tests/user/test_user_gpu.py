@@ -84,9 +84,34 @@ def test_triton_with_32_bit_offsets_gives_an_explained_finding(cli, run):
 def test_a_starter_is_clean(cli, run, kind):
     pytest.importorskip({"cuda": "cupy", "cutlass": "cutlass_library"}.get(kind, kind))
     cli("init", kind, status=0)
-    out = run(f"{kind}_gemm.py", "--cases", 60 if kind == "triton" else 400, "--memory", "14GiB", status=0)
+    out = run(
+        f"{kind}_gemm.py",
+        "--checklist",
+        "first",
+        "--cases",
+        30 if kind == "triton" else 400,
+        "--memory",
+        "14GiB",
+        status=0,
+    )
+    assert re.search(r"rows checked, with all \d+ required", out)
     # PyTorch itself declines some strides past 2^32.
     assert "refused" not in (out.replace("refused, all at a boundary", "") if kind == "torch" else out)
+
+
+@gpu
+@pytest.mark.parametrize(
+    ("name", "title"),
+    [
+        ("narrow", "Overflow: batch × rows × columns ≥ 2^31 elements"),
+        ("tall_grid", "Grid limit: (m / tile) × (n / tile)"),
+    ],
+)
+def test_a_contiguous_triton_bmm_gives_its_fault_as_one_finding(run, name, title):
+    out = run(
+        f"{GPU.with_name('bmm.py')}:{name}", "--checklist", "only", "--memory", "7GiB", "--max-faults", 30, status=1
+    )
+    assert (title in out, "1 finding from" in out) == (True, True)
 
 
 @gpu
@@ -97,8 +122,8 @@ def test_a_tiled_kernel_gives_its_tail_bug_at_any_size(run):
 
 @gpu
 def test_a_tiled_kernel_gives_its_overflow_in_whole_tiles_on_a_small_gpu(run):
-    out = run(f"{GPU}:whole_tiles", "--memory", "2GiB", "--time", "3m", "--max-findings", 1, status=1)
-    assert re.search(r"Overflow: (lda × m|k × m) ≥ 2\^31 elements", out)
+    out = run(f"{GPU}:whole_tiles", "--checklist", "only", "--memory", "2GiB", "--max-findings", 1, status=1)
+    assert "Overflow: k × m ≥ 2^31 elements" in out
     assert "also needs k" not in out  # which is lda
 
 

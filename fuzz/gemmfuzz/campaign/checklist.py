@@ -30,11 +30,17 @@ class Checklist:
         self.items = [RowResult(row) for solver in self._solvers.values() for row in solver.rows()]
         self._cases: dict[Row, Call] = {}  # that crossed each row
         self._tried: set[Row] = set()
-        self.done, self.steps = 0, 2 * len(self.items)  # each row has a turn, and another for its other configurations
+        self._varied = 0  # rows that have had their turn in the other configurations
+        self._has_variants = any(each.configs[1:] or each.algorithms for each in domains)
         self.cases, self.seconds = 0, 0.0
         self._use(harness)
         for goal in self._goals():
             goal[0].required = True
+
+    @property
+    def share_done(self) -> float:
+        turns = len(self._tried) + self._varied * self._has_variants
+        return min(turns / len(self.items) / (1 + self._has_variants), 1)
 
     def run(self, harness: Harness, *, leaves_time: bool) -> None:
         """If it `leaves_time` for a search, the rows that are not required get half of what a deadline has left."""
@@ -90,7 +96,7 @@ class Checklist:
         for item in light:
             for case in self._variants(item) if item.row.way != "grid" else ():
                 self._judge(item, case, self._allowed(_SECONDS), is_a_variant=True)
-            self.done += 1
+            self._varied += item.row.way != "grid"
         self._share([*heavy, *(x for x in light if x.row.way == "grid")])
 
     def _share(self, items: list[RowResult]) -> None:
@@ -105,7 +111,7 @@ class Checklist:
                 left = self._vary(item, left, end)
         for item in items:
             left = left if item.required else self._vary(item, left, end)
-            self.done += 1
+            self._varied += 1
 
     def _vary(self, item: RowResult, left: float, end: float) -> float:
         """Gives the estimated seconds that are then left."""
@@ -144,7 +150,6 @@ class Checklist:
             if lighter_than == math.inf:  # whatever was left untried might have been taken
                 self._decline(item, refused)
         self._tried.add(item.row)
-        self.done += 1
 
     def _decline(self, item: RowResult, refused: Call | None) -> None:
         twins = self._solvers[item.row.routine].small_twins(item.row, refused) if refused else ()

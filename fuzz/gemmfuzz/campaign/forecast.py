@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable
 
 from gemmfuzz.generate.lottery import LIGHT
 from gemmfuzz.space.edit import reshape
-from gemmfuzz.space.fit import as_declared
+from gemmfuzz.space.fit import fit
 from gemmharness.harness import Harness
 from gemmharness.model import Call, Verdict, round_up
 
@@ -47,7 +47,7 @@ class Forecast:
         harness, found, size = self._harness, [placed], _growing(placed)
         while harness.estimate(found[-1]) > LIGHT:
             value = round_up(getattr(found[-1], size) // _STEP, 16)
-            smaller = harness.place(as_declared(reshape(placed, {size: value}), harness.domain(placed)))
+            smaller = harness.place(fit(reshape(placed, {size: value}), harness.domain(placed)))
             if not isinstance(smaller, Call) or not 0 < smaller.work < found[-1].work:
                 break
             found.append(smaller)

@@ -42,7 +42,7 @@ class Progress(NamedTuple):
     cells: int
     new: int
     failing: int
-    checklist: tuple[int, int] | None = None  # while it runs: how many steps are done, of how many
+    checklist: float | None = None  # the share of it that is done, while it runs
 
 
 class State:
@@ -125,5 +125,5 @@ class State:
             now - self.started, max(left, 0), searching, activity, searches, tally.cases, self.cases_left,
             tally.unchecked["refused"], tally.unchecked["skipped"], tally.avoided, len(self.minimiser.cover),
             len(self.minimiser.kernels), tally.cells, len(self.triage.new), len(self.triage.failing),
-            (self.checklist.done, self.checklist.steps) if self.checklist and not searching else None,
+            self.checklist.share_done if self.checklist and not searching else None,
         )  # fmt: skip

@@ -91,6 +91,7 @@ class Formula(NamedTuple):
         with the tile unknown, half the edge or another unit gives the same threshold.
         """
         axis, edge = self._own(case), self.edge
+        any_operand |= axis.is_batch  # one index steps through the entries of them all
         stride = stride_name(axis, any_operand=any_operand)
         if edge.unit == "blocks":
             size = self.product.field(axis) or width_factor(axis)

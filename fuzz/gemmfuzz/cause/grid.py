@@ -5,7 +5,7 @@ from gemmfuzz.cause.lab import Lab
 from gemmfuzz.findings.triggers import Blocks
 from gemmfuzz.space.boundaries import GRID, MAX_TILE
 from gemmfuzz.space.edit import reshape
-from gemmfuzz.space.fit import as_declared
+from gemmfuzz.space.fit import fit
 from gemmharness.model import Call
 
 _BLOCKS = GRID[0].value
@@ -34,4 +34,4 @@ def product_of(lab: Lab, formula: Formula) -> Blocks | None:
 
 
 def _with(lab: Lab, case: Call, size: str, value: int) -> Call:
-    return as_declared(reshape(case, {size: value}), lab.domain)
+    return fit(reshape(case, {size: value}), lab.domain)

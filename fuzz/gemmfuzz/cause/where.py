@@ -20,7 +20,8 @@ def _elements(operand: Tensor, bad: Mismatch) -> str:
     name = operand.title
     what = "changed" if operand.role == "input" else "never written" if bad.unwritten == bad.count else "wrong"
     if bad.total < operand.elements:
-        return f"{bad.count:,} of the {bad.total:,} elements of {name} that were checked are {what}, from {bad.element} on."
+        which = "Every element" if bad.count == bad.total else f"From {bad.element} on, part"
+        return f"{which} of {name} is {what}, as far as it was checked: near its ends and the edges."
     if bad.count == 1 < bad.total:
         return f"Only {bad.element} is {what}."
     if bad.count == bad.total:

@@ -1,7 +1,6 @@
 """The options that several verbs share."""
 
 import functools
-import re
 import signal
 from collections.abc import Callable
 from pathlib import Path
@@ -14,7 +13,7 @@ from gemmfuzz.results.outcome import Exit
 from gemmfuzz.shapes import hipblaslt
 from gemmfuzz.store import corpus
 from gemmharness.harness import DEFAULT_TIMEOUT
-from gemmharness.model import DEFAULT_MAX_FAULTS, GUARDS, MAX_INT, Budget, shown
+from gemmharness.model import DEFAULT_MAX_FAULTS, GUARDS, MAX_INT, BadInput, Budget, amounts
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -22,27 +21,17 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 class Amount(click.ParamType):  # type: ignore[type-arg, unused-ignore]  # generic only in newer clicks
     """A number above zero and a unit."""
 
-    def __init__(self, name: str, units: dict[str, float], example: str, result: Callable[[float], float]) -> None:
-        self.name, self._units, self._example, self._result = name, units, example, result
+    def __init__(self, read: Callable[[object], float]) -> None:
+        self.name, self._read = read.__name__, read
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        match = re.fullmatch(r"(\d{1,18}(?:\.\d*)?|\.\d+) ?([a-z]*)", str(value).strip().lower())
-        if not match or match[2] not in self._units or float(match[1]) <= 0:
-            self.fail(f"{shown(value)} is not a {self.name} above zero, such as {self._example}", param, ctx)
-        return self._result(float(match[1]) * self._units[match[2]])
+        try:
+            return self._read(value)
+        except BadInput as error:
+            self.fail(str(error), param, ctx)
 
 
-def _byte_units() -> dict[str, float]:
-    units: dict[str, float] = {"": 1, "b": 1}
-    for power, prefix in enumerate("kmgt", 1):
-        units |= {prefix: 1024**power, f"{prefix}ib": 1024**power, f"{prefix}b": 1000**power}
-    return units
-
-
-DURATION = Amount(
-    "duration", {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}, "90s or 2h", float
-)
-SIZE = Amount("size", _byte_units(), "512MiB or 2GiB", int)
+DURATION, SIZE = Amount(amounts.duration), Amount(amounts.size)
 DEFAULT_SECONDS = 60  # of --time
 SEED = click.IntRange(0, MAX_INT)
 PATH = click.Path(path_type=Path, readable=False)

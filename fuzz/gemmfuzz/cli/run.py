@@ -148,7 +148,7 @@ def _intent(harness: Harness, plan: Plan, corpus: Corpus, folder: Path, nodes: i
 def _summary(harness: Harness, triage: Triage, campaign: Campaign, plan: Plan) -> Summary:
     tally, checklist = campaign.tally, campaign.checklist
     problems = outcome.of_run(harness, tally, triage, checklist.items if checklist else ())
-    notes = [*(_notes(campaign, plan) if plan.checklist != "only" else ()), *_of_strangers(triage)]
+    notes = [*_notes(campaign, plan), *_of_strangers(triage)] if plan.checklist != "only" else []
     return Summary(harness, tally, triage, problems, notes, checklist)
 
 

@@ -43,11 +43,10 @@ class Meter:
             ],
             "found": [count(progress.new, "finding"), f"{known:,} known" if known else ""],
         }
-        if progress.checklist:
-            done, steps = progress.checklist
-            bar = "#" * (filled := _BAR * done // steps) + "." * (_BAR - filled)
+        if (done := progress.checklist) is not None:
+            bar = "#" * (filled := int(_BAR * done)) + "." * (_BAR - filled)
             time = [_clock(progress.seconds), progress.activity]
-            rows = {"time": time, "checklist": [f"[{bar}] {done / steps:.0%} of the checklist"], "found": rows["found"]}
+            rows = {"time": time, "checklist": [f"[{bar}] {done:.0%} of the checklist"], "found": rows["found"]}
         return {name: list(filter(None, parts)) for name, parts in rows.items()}
 
     def _rate(self, progress: Progress) -> float:

@@ -74,8 +74,7 @@ class Solver:
         domain = self._domain
         fields = {each.name: domain.values(each)[0] for each in domain.operator.parameters} | types._asdict()
         least = change(least_call(domain.operator), fields | form | {"algo": next(iter(domain.configs), {})})
-        packed = {axis.field: None for axis in least.axes if axis.kind == "ld"}
-        return fit(change(least, packed | dict.fromkeys(domain.operator.sizes, side)), domain)
+        return fit(reshape(least, dict.fromkeys(domain.operator.sizes, side)), domain)
 
     def _ordinary(self, row: Row, types: Types) -> Iterator[Call]:
         return (self._small(types, {}, side) for side in _SIDES)

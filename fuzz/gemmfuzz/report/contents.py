@@ -10,11 +10,10 @@ from typing import NamedTuple
 from gemmfuzz.findings.finding import Finding
 from gemmfuzz.repro.private import nearby, public
 from gemmfuzz.store import files
-from gemmfuzz.store.record import Grid, Record, Sample, Scope, each_record, thin
+from gemmfuzz.store.record import Grid, Record, Sample, each_record, thin
 from gemmharness.model import BadInput
 
 _SAMPLES = 100  # kept of each campaign: a chart shows no more
-_NOTHING = Scope({}, 0, 0, {})
 
 
 class CampaignRow(NamedTuple):
@@ -34,13 +33,13 @@ class TargetRow:
     """All the campaigns on one label."""
 
     label: str
-    takes: Scope = _NOTHING
-    searched: Scope = _NOTHING
     grid: Grid = field(default_factory=Counter)
     campaigns: list[CampaignRow] = field(default_factory=list)
+    latest: Record | None = None  # of those that have a checklist
 
     def add(self, record: Record) -> None:
-        self.takes, self.searched = _union(self.takes, record.takes), _union(self.searched, record.searched)
+        if record.checklist and (not self.latest or record.started > self.latest.started):
+            self.latest = record
         self.grid.update(record.grid)
         build = "; ".join(
             f"{key}={value}" if key.isupper() else value for key, value in public(record.versions).items()
@@ -83,14 +82,3 @@ def read(root: Path) -> Contents:
 
 def _files(folder: Path) -> Iterator[Path]:
     return files.json_files(folder) if folder.exists() else iter(())
-
-
-def _union(one: Scope, other: Scope) -> Scope:
-    if one == other:
-        return one
-    sizes = {dtype: dict(operands) for dtype, operands in one.sizes.items()}
-    for dtype, operands in other.sizes.items():
-        merged = sizes.setdefault(dtype, {})
-        merged |= {name: sorted({*merged.get(name, ()), *more}) for name, more in operands.items()}
-    kinds = {name: sorted({*one.kinds.get(name, ()), *more}) for name, more in (one.kinds | other.kinds).items()}
-    return Scope(sizes, max(one.max_int, other.max_int), max(one.max_batch, other.max_batch), kinds)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
+from gemmfuzz.findings.checklist import Table, headline
 from gemmfuzz.findings.command import version
 from gemmfuzz.findings.show import describe
 from gemmfuzz.report import landing
@@ -37,7 +38,7 @@ def render(contents: Contents) -> str:
             target,
             labels[target.label],
             timeline(target.campaigns),
-            tested(target.grid, target.takes),
+            tested(target.grid),
         )
         for target in contents.targets
     ]
@@ -65,7 +66,13 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters |= {each.__name__: each for each in (number, brief, duration, describe, show_bytes)}
     environment.filters["plural"] = count
-    environment.globals |= {"FAILURES": FAILURES, "START": landing.START, "END": landing.END}
+    environment.globals |= {
+        "FAILURES": FAILURES,
+        "Table": Table,
+        "headline": headline,
+        "START": landing.START,
+        "END": landing.END,
+    }
     return environment
 
 

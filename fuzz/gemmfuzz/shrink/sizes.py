@@ -1,4 +1,4 @@
-"""Shrinking a case whose sizes take a tensor past an edge. Each run takes seconds, so these passes solve, not search."""
+"""Shrinking a case whose sizes reach an edge. Each run takes seconds, so these passes solve for it."""
 
 from collections.abc import Iterator
 

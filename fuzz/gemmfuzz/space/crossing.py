@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from gemmfuzz.space.edit import NEARLY_AN_EDGE, move, reshape
-from gemmfuzz.space.fit import as_declared
+from gemmfuzz.space.fit import fit
 from gemmharness.guard.windows import is_long
 from gemmharness.model import Axis, Call, Domain, ceil_div, round_up
 
@@ -35,7 +35,7 @@ def by_stride(
         return
     longest = domain.max_int // _ALIGNED * _ALIGNED or domain.max_int
     count = max(count, ceil_div(offset, longest) + 1)
-    case = as_declared(reshape(case, {axis.count_field: min(count, domain.most(axis.count_field))}), domain)
+    case = fit(reshape(case, {axis.count_field: min(count, domain.most(axis.count_field))}), domain)
     if (last := getattr(case, axis.count_field) - 1) and (axis := case.axis(field)):
         for steps in dict.fromkeys((last if exactly else 1 << last.bit_length() - 1, last)):
             yield move(case, field, max(round_up(ceil_div(offset, steps), _ALIGNED), axis.width))
@@ -45,7 +45,7 @@ def rounded(case: Call, domain: Domain, axis: Axis, width: int = WIDTH) -> Call:
     """With steps along the axis of about that width, or for a batch entry eight times as many elements."""
     inner = inner_sizes(axis)
     side = round(math.pow(8 * width if axis.is_batch else width, 1 / max(len(inner), 1)))
-    return as_declared(reshape(case, {size: 1 << side.bit_length() - 1 for size in inner}), domain)
+    return fit(reshape(case, {size: 1 << side.bit_length() - 1 for size in inner}), domain)
 
 
 def by_size(case: Call, domain: Domain, field: str, offset: int, extra: int) -> Call | None:
@@ -57,9 +57,9 @@ def by_size(case: Call, domain: Domain, field: str, offset: int, extra: int) -> 
         return None
     count = min(ceil_div(offset, axis.stride) + extra, domain.most(axis.count_field))
     needed = ceil_div(offset, max(count - bool(extra), 1)) + (extra if count == 1 else 0)
-    case = as_declared(reshape(case, {axis.count_field: count}), domain)
+    case = fit(reshape(case, {axis.count_field: count}), domain)
     for size in reversed(inner_sizes(axis)):
         if (now := case.axis(field)) and now.stride < needed:
             grown = round_up(ceil_div(getattr(case, size) * needed, now.stride), 16)
-            case = as_declared(reshape(case, {size: min(grown, domain.most(size))}), domain)
+            case = fit(reshape(case, {size: min(grown, domain.most(size))}), domain)
     return case

@@ -75,11 +75,7 @@ def record(data: dict[str, Any]) -> dict[str, Any]:
         for dtype, outcomes in by_dtype.items()
         for count in outcomes.items()
     ]
-    scopes = {key: msgspec.convert(data.get(key), dict) for key in ("takes", "searched")}
-    for scope in scopes.values():
-        batch = [] if scope.get("max_batch") == 1 else ["batch"]
-        scope["kinds"] = {name: ["ld", *batch] for name in ("a", "b", "c", "d", "aux")} | {"bias": batch}
-    return data | scopes | {"grid": cells}
+    return data | {"grid": cells}
 
 
 def key(text: str, *, is_users: bool = False) -> Key:

@@ -51,22 +51,20 @@ class Sample(NamedTuple):
 
 
 class Scope(Struct):
-    """As much of a target's domains as says which boundaries a case can reach."""
+    """What a target's domains take, in brief."""
 
     sizes: dict[str, dict[str, Sizes]]  # by dtype and tensor: the bytes that an element may take
     max_int: Count
     max_batch: Count
-    kinds: dict[str, list[str]]  # by tensor: those of the strides that a case can set
 
     @classmethod
     def of(cls, domains: Domains) -> Self:
-        scope = cls({}, max(x.max_int for x in domains), max(x.max_batch for x in domains), {})
+        scope = cls({}, max(x.max_int for x in domains), max(x.max_batch for x in domains))
         for domain in domains:
             for case in _with_every_tensor(domain):
                 for x in (each for each in case.tensors if each.axes):
                     place, sizes = place_of(case.operator, x.name), scope.sizes.setdefault(case.dtype, {})
                     sizes[place] = sorted({*sizes.get(place, ()), x.dtype.size})
-                    scope.kinds[place] = [axis.kind for axis in x.axes if not axis.is_batch or domain.max_batch > 1]
         return scope
 
 

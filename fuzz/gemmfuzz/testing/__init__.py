@@ -24,19 +24,23 @@ def cases(target: Target, **only: str | Iterable[str]) -> "SearchStrategy[Call]"
     return drawing.strategy(target, only)
 
 
-def check(target: Target, case: Call | str | os.PathLike[str], *, corpus: str | os.PathLike[str] | None = None) -> None:
-    """Runs a case in a worker, which a crash takes with it. Raises AssertionError, with the evidence, if it fails.
+def check(
+    target: Target, case: Call | str | os.PathLike[str] | None = None, *, memory: int | str | None = None,
+    corpus: str | os.PathLike[str] | None = None,
+) -> None:  # fmt: skip
+    """Runs the checklist, or else one case, in a worker that a crash takes with it. Raises AssertionError on a bug.
 
-    A case that is refused, does not fit, or meets a known finding skips the test, or under `@given` the example.
-    A finding that cannot be judged is an error.
+    The checklist is an error if a required row is missing. A case that is refused, does not fit, or meets a known
+    finding skips the test, or under `@given` the example. A finding that cannot be judged is an error.
 
     Args:
         target: As for `cases`.
         case: Or the path of a case file, a finding, or a folder of them.
+        memory: As `--memory`: bytes, or such as "2GiB". The default is half of what is free.
         corpus: That holds the known findings. The default is `gemmfuzz-corpus`, here or beside the target's file.
     """
     __tracebackhide__ = True
     from gemmfuzz.testing import checking
 
-    if failure := checking.failure(target, case, corpus):
+    if failure := checking.failure(target, case, memory, corpus):
         raise AssertionError(failure)

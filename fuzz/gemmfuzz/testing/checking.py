@@ -18,12 +18,12 @@ from gemmfuzz.rerun import replay
 from gemmfuzz.rerun.recheck import Recheck
 from gemmfuzz.results import outcome
 from gemmfuzz.results.outcome import Outcome
-from gemmfuzz.testing import Target
+from gemmfuzz.testing import Target, checklist
 from gemmfuzz.testing.harnesses import harness_for
 from gemmfuzz.testing.known import Known, corpus_for
 from gemmfuzz.triage.bugs import Bug
 from gemmharness.harness import Harness
-from gemmharness.model import BadInput, Call, CannotTest, HarnessError, Verdict, printable, shown
+from gemmharness.model import BadInput, Call, CannotTest, HarnessError, Verdict, amounts, printable, shown
 from gemmharness.operators import casefile
 
 _MOST_COSTLY = 6  # failures in one test. Hypothesis would go on shrinking through hundreds
@@ -46,11 +46,16 @@ def _test(name: str, harness: Harness) -> _Test:
     return _Test()
 
 
-def failure(target: Target, given: Call | str | os.PathLike[str], corpus: str | os.PathLike[str] | None) -> str | None:
+def failure(
+    target: Target, given: Call | str | os.PathLike[str] | None, memory: int | str | None,
+    corpus: str | os.PathLike[str] | None,
+) -> str | None:  # fmt: skip
     """The evidence, if there is a failure."""
-    harness = harness_for(target)
+    harness = harness_for(target, None if memory is None else amounts.size(memory))
+    root = corpus_for(harness.spec, None if corpus is None else Path(corpus).absolute())
+    if given is None:
+        return checklist.failure(harness, root)
     if isinstance(given, Call):
-        root = corpus_for(harness.spec, None if corpus is None else Path(corpus).absolute())
         results = [(replay.Entry(Path(), given, harness.spec), _run(harness, given, root))]
     elif isinstance(given, str | os.PathLike):
         results = [(x, replay.run_entry(harness, x)) for x in replay.collect([Path(given)], harness.spec, "replay")]

@@ -6,7 +6,7 @@ import sys
 from functools import lru_cache
 
 from gemmfuzz.testing import Target
-from gemmharness.harness import Harness, find_target
+from gemmharness.harness import Harness, Options, find_target
 from gemmharness.model import BadInput, Budget, shown
 from gemmharness.targets import Spec
 from gemmharness.user import loading
@@ -14,19 +14,21 @@ from gemmharness.user.declaration import ATTRIBUTE
 from gemmharness.user.spec import UserSpec
 
 _KEPT = 2  # each may hold half of what was free on its GPU
-_open: dict[Spec, Harness] = {}  # the last used comes last
+_open: dict[tuple[Spec, int | None], Harness] = {}  # the last used comes last
 _parse = lru_cache(find_target)
 
 
-def harness_for(target: Target) -> Harness:
+def harness_for(target: Target, memory: int | None = None) -> Harness:
     if loading.importing:
         raise BadInput('a worker imports the file of its target, so call gemmfuzz under `if __name__ == "__main__":`')
-    spec = _spec(target)
-    if not (harness := _open.pop(spec, None)):
+    key = (spec := _spec(target), memory)
+    if not (harness := _open.pop(key, None)):
         while len(_open) >= _KEPT:
             _open.pop(next(iter(_open))).close()
-        harness = Harness(spec, budget=Budget(max_faults=sys.maxsize))  # `checking` bounds those of each test
-    _open[spec] = harness
+        harness = Harness(
+            spec, Options(memory=memory), Budget(max_faults=sys.maxsize)
+        )  # `checking` bounds those of each test
+    _open[key] = harness
     return harness
 
 

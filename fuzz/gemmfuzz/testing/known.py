@@ -21,15 +21,19 @@ def corpus_for(spec: Spec, given: Path | None) -> Path | None:
     return given or next((each / corpus.DEFAULT for each in folders if (each / corpus.DEFAULT).is_dir()), None)
 
 
-class Known:
+def borrowing(harness: Harness, root: Path | None, scratch: Path) -> Triage:
     """It works in a copy of the marked findings, so a test changes no file."""
+    stored = corpus.findings_in(root) if root else ()
+    marked = (path for path, finding in stored if finding.known and belongs_to(finding, harness))
+    triage = Triage(harness, corpus.scratch_corpus(marked, scratch), lambda bug: None, borrows=True)
+    triage.recheck_corpus()
+    return triage
 
+
+class Known:
     def __init__(self, harness: Harness, root: Path) -> None:
         self._harness, self._scratch = harness, TemporaryDirectory(prefix="gemmfuzz-")
-        marked = (path for path, finding in corpus.findings_in(root) if finding.known and belongs_to(finding, harness))
-        copy = corpus.scratch_corpus(marked, Path(self._scratch.name))
-        self._triage = Triage(harness, copy, lambda bug: None, borrows=True)
-        self._triage.recheck_corpus()
+        self._triage = borrowing(harness, root, Path(self._scratch.name))
 
     def would_crash(self, placed: Call) -> Bug | None:
         """On a GPU, where that is costly, a case is not launched only to meet a known crash."""

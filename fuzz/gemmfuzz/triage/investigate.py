@@ -22,6 +22,7 @@ from gemmfuzz.shrink.control import controls
 from gemmfuzz.shrink.locate import locate
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.shrink.threshold import Threshold, measure_threshold, settle_unit
+from gemmfuzz.space.edit import is_huge
 from gemmfuzz.space.region import Region
 from gemmfuzz.triage.blame import Doubt
 from gemmharness.harness import Harness
@@ -53,15 +54,17 @@ class Investigation:
         return self._shrinker.gave_up
 
     def gauge(self) -> None:
-        """Gives an intermittent failure enough repeats to be shrunk. One that costs a worker is taken as steady.
+        """Gives an intermittent failure enough repeats to be shrunk.
 
-        That is, unless its case came with repeats, which it must then lose or keep by merit.
+        One that costs a worker or seconds is taken as steady, unless its case came with repeats, which it must then
+        lose or keep by merit.
         """
-        if not self._original.verdict.fatal or self._original.case.repeats > 1:
+        if not (self._original.verdict.fatal or is_huge(self._original.case)) or self._original.case.repeats > 1:
             self._repeat_as_needed()
 
     def confirm(self) -> bool:
-        self.confirmed = self.confirmed or confirm(self._harness, self._original)
+        seen_again = self.best if self.best.case in self._shrinker.seen_fresh else None
+        self.confirmed = self.confirmed or seen_again or confirm(self._harness, self._original)
         if not self.confirmed and self._original.verdict.kind == "fault" and self._repeat_as_needed():
             self.confirmed = confirm(self._harness, self._original)
         return self.confirmed is not None

@@ -11,6 +11,7 @@ from gemmfuzz.findings.finding import Finding
 from gemmfuzz.findings.keys import Key
 from gemmfuzz.rerun.contract import Unpromised, within_contract
 from gemmfuzz.rerun.recheck import Rechecker
+from gemmfuzz.space.edit import is_huge
 from gemmfuzz.space.family import family
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage import sameness
@@ -116,8 +117,9 @@ class Triage:
                 return start
             investigation, familiar = start, self._relative(failure) is not None
             investigation.gauge()
-            # Confirming costs a worker. Where the failure may well be a repeat, it waits until that is ruled out.
-            outcome = self._identify(investigation) if familiar or investigation.confirm() else None
+            # Confirming costs a worker. It waits where the failure may well be a repeat, or shrinking will confirm it.
+            waits = familiar or (is_huge(failure.case) and self.harness.spec.device.is_host)
+            outcome = self._identify(investigation) if waits or investigation.confirm() else None
         except OutOfReach:
             raise
         except BaseException as error:

@@ -26,7 +26,10 @@ def is_long(x: Tensor) -> bool:
 
 
 def in_windows(case: Call, x: Tensor) -> bool:
-    return case.placement is not None and case.placement.windows and is_long(x)
+    """An output has none beside another, which a kernel may work out from what it reads back of the first."""
+    if case.placement is None or not case.placement.windows or not is_long(x):
+        return False
+    return x.role == "input" or sum(each.role == "output" for each in case.tensors) == 1
 
 
 def windows(x: Tensor, lead: int, size: int, page: int) -> list[range]:

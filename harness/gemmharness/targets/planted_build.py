@@ -17,13 +17,15 @@ def build(function: str, on: str, folder: Path, source: str = "") -> Spec:
         path.write_text(source + sources.source("planted.cu"), encoding="utf-8")
         return Spec("planted-cuda", str(path))
     path = folder / f"{function}.so"
-    command = [*c_compiler(), "-x", "c", "-O1", "-shared", "-fPIC", "-o", str(path), "-"]
+    compile_c(sources.ON_HOST + source + sources.source("planted.c"), path, "-O1")
+    return Spec("planted-cpu", str(path))
+
+
+def compile_c(source: str, library: Path, *flags: str) -> None:
+    command = [*c_compiler(), "-x", "c", *flags, "-shared", "-fPIC", "-o", str(library), "-"]
     try:
-        done = subprocess.run(
-            command, input=sources.ON_HOST + source + sources.source("planted.c"), text=True, capture_output=True
-        )
+        done = subprocess.run(command, input=source, text=True, capture_output=True)
     except OSError:
         raise CannotTest(f"the planted kernels need a C compiler, and {command[0]!r} cannot be run") from None
     if done.returncode:
         raise CannotTest(f"{command[0]} could not build the planted kernels: {' '.join(done.stderr.split())[:200]}")
-    return Spec("planted-cpu", str(path))
