@@ -17,7 +17,7 @@ from gemmharness.model import Call, Domains, HarnessError, Skipped, Stopped, Ver
 from gemmharness.operators import casefile
 
 _SECONDS = 30  # for a row that is not required; and for all those together whose band has been crossed already
-_REQUIRED_SECONDS = 120  # for one row, unless a deadline allows more
+_REQUIRED_SECONDS = 120  # for one row, where there is no deadline
 _MOST_CONFIGS = 16
 _MOST_FAULTS = 24  # on a GPU, after which only required rows run
 _LIKELIEST = (EDGES[2], EDGES[0], EDGES[1], EDGES[3])  # an int counts elements, or else bytes
@@ -75,9 +75,10 @@ class Checklist:
 
     def _meet(self, goal: list[RowResult]) -> None:
         """The row that is required is the first that is crossed, or else the one that is nearest to it."""
-        left = self._harness.budget.seconds_left
         for item in goal:
-            self._attempt(item, _REQUIRED_SECONDS if math.isinf(left) else max(left, _REQUIRED_SECONDS))
+            self._harness.budget.check()
+            left = self._harness.budget.seconds_left
+            self._attempt(item, _REQUIRED_SECONDS if math.isinf(left) else left)
             best = min(goal, key=lambda x: (not x.is_crossed, x.state == "refused", x.memory or math.inf))
             for each in goal:
                 each.required = each is best

@@ -27,6 +27,7 @@ class Forecast:
             return 0
         for smaller in self._ramp(placed) if _shape(placed) not in self._rates else ():
             if (seconds := self._timed(smaller, run)) is None:
+                self._rates.pop(_shape(placed), None)  # the last one's time may have been all overhead
                 continue
             if seconds > _TELLING and seconds * placed.work / smaller.work > limit:  # perhaps for being the first
                 seconds = min(seconds, self._timed(smaller, run) or seconds)
