@@ -108,6 +108,12 @@ def test_a_grid_that_is_a_product_is_one_finding_that_names_it(cli):
         ]
 
 
+@pytest.mark.slow
+def test_a_grid_limit_does_not_hide_the_overflow_behind_it(cli):
+    result = cli.json("run", f"{SIZED}:a_grid_limit_in_front", *ONLY, status=1)
+    assert [each["title"].partition(":")[0] for each in result["findings"]] == ["Grid limit", "Overflow"]
+
+
 def test_every_target_of_a_file_has_its_turn(cli):
     declared = '@gemmfuzz.target(limits={"elements": 4096}%s)\ndef %s(a, b):\n    return %s\n'
     functions = [("", "right", "a @ b"), (', arrays="cupy"', "elsewhere", "a @ b"), ("", "wrong", "a @ b + 1")]

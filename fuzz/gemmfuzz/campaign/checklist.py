@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from gemmfuzz.campaign.forecast import HEAVY, Forecast
 from gemmfuzz.findings.checklist import Row, RowResult
 from gemmfuzz.findings.failure import Failure
+from gemmfuzz.findings.keys import Limit
 from gemmfuzz.generate.checklist import REQUIRED, Solver
 from gemmfuzz.rerun.algorithms import recommended
-from gemmfuzz.space.boundaries import EDGES
+from gemmfuzz.space.boundaries import EDGES, GRID
 from gemmfuzz.space.family import family
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
@@ -92,7 +93,7 @@ class Checklist:
         for item in light:
             self._attempt(item, self._allowed(_SECONDS))
         for item in heavy:
-            if not any(x.state == "passed" and _band(x.row) == _band(item.row) for x in light):
+            if not any(x.state in ("passed", "failed", "known") and _band(x.row) == _band(item.row) for x in light):
                 self._attempt(item, self._allowed(_SECONDS))
         for item in light:
             for case in self._variants(item) if item.row.way != "grid" else ():
@@ -139,18 +140,25 @@ class Checklist:
         """Tries the row's cases until one is judged."""
         if item.row in self._tried:
             return
-        solver, refused, lighter_than = self._solvers[item.row.routine], None, math.inf
-        for case in dict.fromkeys(solver.cases(item.row)):
-            if case.span < lighter_than:
-                verdict = self._judge(item, self._prepared(case), limit)
-                if item.is_crossed or item.row in self._needs or limit <= 0:
-                    break
-                refused = refused or (case if verdict.kind == "refused" else None)
-                lighter_than = case.span / 1.5 if verdict.kind != "refused" else lighter_than
+        refused, lighter_than = None, math.inf
+        cases = iter(dict.fromkeys(self._solvers[item.row.routine].cases(item.row)))
+        for case in (each for each in cases if each.span < lighter_than):
+            verdict = self._judge(item, self._prepared(case), limit)
+            if item.is_crossed or item.row in self._needs or limit <= 0:
+                break
+            refused = refused or (case if verdict.kind == "refused" else None)
+            lighter_than = case.span / 1.5 if verdict.kind != "refused" else lighter_than
         else:
-            if lighter_than == math.inf:  # whatever was left untried might have been taken
+            if lighter_than == math.inf:  # or else one that was not run might have been taken
                 self._decline(item, refused)
+        # A grid that is too tall must not hide an overflow that a wider shape reaches.
+        if item.row.way == "size" and self._is_a_grid_limit(item.finding) and (wider := next(cases, None)):
+            self._judge(item, self._prepared(wider), limit, is_a_variant=True)
         self._tried.add(item.row)
+
+    def _is_a_grid_limit(self, finding: str) -> bool:
+        keys = (key for bug in self._triage.bugs if bug.finding.id == finding for key in bug.finding.signatures)
+        return any(isinstance(key, Limit) and key.edge in GRID for key in keys)
 
     def _decline(self, item: RowResult, refused: Call | None) -> None:
         twins = self._solvers[item.row.routine].small_twins(item.row, refused) if refused else ()
@@ -165,7 +173,7 @@ class Checklist:
             verdict = self._in_time(item, placed, limit, is_a_variant)
         assert isinstance(verdict, Verdict)
         if verdict.passed or verdict.failed:
-            is_counted = not is_a_variant or case.algo != self._cases[item.row].algo
+            is_counted = not is_a_variant or case.algo != self._cases.get(item.row, case).algo
             item.configurations = (item.configurations[0] + is_counted, max(item.configurations[1], 1))
         if is_a_variant:
             return verdict
@@ -192,7 +200,7 @@ class Checklist:
         if limit <= 0:
             return Verdict("skipped", "left out, to keep the checklist short")
         seconds = self._forecast.seconds(placed, limit, lambda smaller: self._launch(item, smaller, crosses=False))
-        if item.state == "failed":
+        if item.state == "failed" and not is_a_variant:  # on the way up
             return Verdict("skipped")
         if seconds > limit:
             if not is_a_variant:

@@ -22,20 +22,19 @@ class Forecast:
         self.slowness = 1.0  # the most that any heavy case has been over its estimate
 
     def seconds(self, placed: Call, limit: float, run: Callable[[Call], Verdict]) -> float:
-        """It runs nothing that is likely to take more than a few seconds, and takes most care near the `limit`."""
+        """0 if it is light, or if smaller ones are turned down. They stop once it is seen to be past the `limit`."""
         if self._harness.estimate(placed) < HEAVY:
             return 0
         for smaller in self._ramp(placed) if _shape(placed) not in self._rates else ():
             if (seconds := self._timed(smaller, run)) is None:
                 self._rates.pop(_shape(placed), None)  # the last one's time may have been all overhead
-                continue
+                break
             if seconds > _TELLING and seconds * placed.work / smaller.work > limit:  # perhaps for being the first
                 seconds = min(seconds, self._timed(smaller, run) or seconds)
             self._rates[_shape(placed)] = seconds / smaller.work
             if seconds > _TELLING and self._rates[_shape(placed)] * placed.work > limit:
                 break
-        rate = self._rates.get(_shape(placed))
-        return self._harness.estimate(placed) if rate is None else rate * placed.work
+        return self._rates.get(_shape(placed), 0) * placed.work
 
     def note(self, placed: Call, seconds: float) -> None:
         """For a case that has passed."""

@@ -46,7 +46,10 @@ def explain(shrinker: Shrinker, control: Call | None, threshold: Threshold | Non
     best = next(iter(narrowed.formulas), None)
     accounted = _fields(best, lab) if best else {threshold.axis.field} if threshold else set()
     grid = product_of(lab, best) if best else None
-    found = needs(lab, {*accounted, *(grid.factors(lab.case) if grid else ())})
+    found = needs(
+        lab,
+        {*accounted, *(shrinker.pinned if best and best.is_a_size else ()), *(grid.factors(lab.case) if grid else ())},
+    )
     needed = {name for need in found for name in need.names}
     any_operand = not shrinker.harness.spec.folder  # a user mends each operand's index on a line of its own
     names: tuple[Key, ...] = ()

@@ -1,8 +1,9 @@
 """What a target's domain says must be crossed, and a cheap solved case for each row. Nothing here is drawn."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 from gemmfuzz.findings.checklist import WAYS, Row
 from gemmfuzz.space import crossing
@@ -12,10 +13,11 @@ from gemmfuzz.space.edit import move, reshape
 from gemmfuzz.space.fit import fit
 from gemmharness.model import MAX_INT, Axis, Call, Changes, Domain, Types, change, least_call, round_up, type_rank
 
+Options = Iterable[Call | None]  # of which the first that the domain allows is taken
+
 REQUIRED = (EDGES[2], EDGES[1])  # each operand must get past these
 
 _SIDES = (16, 64, 256)  # for the sizes that stay small. A function that refuses one may take the next
-_WIDTHS = (WIDTH, 1 << 12, 1 << 8)  # likewise, for a contiguous matrix
 _BLOCKS = GRID[0].value
 
 
@@ -24,7 +26,7 @@ class Solver:
 
     def __init__(self, domain: Domain, thin: int) -> None:
         self._domain = replace(domain, max_span=MAX_INT)  # what this machine cannot map is missing, not impossible
-        self._shapes = list(zip((thin, *_SIDES[1:]), _WIDTHS, strict=True))
+        self._shapes = [(thin, WIDTH), (thin, 4 * WIDTH), (64, 1 << 12), (256, 1 << 8)]  # with a contiguous width
         self._types = sorted(domain.types, key=type_rank)
         self._forms: dict[tuple[str, str], Changes] = {}  # the plainest that gives each operand each axis
         for form in self._plain_forms():
@@ -42,9 +44,10 @@ class Solver:
 
     def cases(self, row: Row) -> Iterator[Call]:
         """Each crosses it. The first is the plainest, and the others are for when that is refused or too large."""
-        solve: Callable[[Row, Types], Iterable[Call | None]] = getattr(self, f"_{row.way}")
-        solved = (case for types in self._types for case in solve(row, types) if case)
-        return (case for case in solved if not self._domain.objection(case) and _crosses(case, row))
+        solve = {"ordinary": self._ordinary, "stride": self._stride, "size": self._size, "grid": self._grid}[row.way]
+        for options in (each for types in self._types for each in solve(row, types)):
+            legal = (x for x in options if x and not self._domain.objection(x) and _crosses(x, row))
+            yield from islice(legal, 1)
 
     def in_one_step(self, row: Row, case: Call) -> Call | None:
         """For a row by stride: with a stride that alone is past the edge, as one cut to 32 bits would show."""
@@ -76,27 +79,27 @@ class Solver:
         least = change(least_call(domain.operator), fields | form | {"algo": next(iter(domain.configs), {})})
         return fit(reshape(least, dict.fromkeys(domain.operator.sizes, side)), domain)
 
-    def _ordinary(self, row: Row, types: Types) -> Iterator[Call]:
-        return (self._small(types, {}, side) for side in _SIDES)
+    def _ordinary(self, row: Row, types: Types) -> Iterator[Options]:
+        return ([self._small(types, {}, side)] for side in _SIDES)
 
-    def _stride(self, row: Row, types: Types) -> Iterator[Call]:
+    def _stride(self, row: Row, types: Types) -> Iterator[Options]:
         assert row.edge
         for side in _SIDES if row.operand not in self._domain.packed else ():
             case = self._small(types, self._forms[row.operand, row.along], side)
             if axis := _axis(case, row):
                 count = round_up(PAST_A_TILE, side)
-                yield from crossing.by_stride(case, self._domain, axis.field, row.edge.count(axis), count)
+                yield crossing.by_stride(case, self._domain, axis.field, row.edge.count(axis), count)
 
-    def _size(self, row: Row, types: Types) -> Iterator[Call | None]:
+    def _size(self, row: Row, types: Types) -> Iterator[Options]:
         assert row.edge
         for side, width in self._shapes:
             case = self._small(types, self._forms[row.operand, row.along], side)
             if axis := _axis(case, row):
                 case = crossing.rounded(case, self._domain, axis, width)
                 past = partial(crossing.by_size, case, self._domain, axis.field, row.edge.count(axis))
-                yield from (past(round_up(PAST_A_TILE, side)), past(1))
+                yield map(past, (round_up(PAST_A_TILE, side), 1))
 
-    def _grid(self, row: Row, types: Types) -> Iterator[Call]:
+    def _grid(self, row: Row, types: Types) -> Iterator[Options]:
         """With blocks of the largest tile, or as many as the domain allows.
 
         The whole output has a row only where none of its sizes can get that far alone.
@@ -110,7 +113,7 @@ class Solver:
                 wanted = dict.fromkeys(case.output.sizes, 1 << 14)
             else:
                 return
-            yield fit(reshape(case, wanted), domain)
+            yield [fit(reshape(case, wanted), domain)]
 
 
 def _axis(case: Call, row: Row) -> Axis | None:

@@ -64,3 +64,11 @@ def by_stride_or_size(a, b, c):
 def tiles_in_one_dimension(a, b, c):
     if -(-len(c) // 8) * -(-c.shape[1] // 4) <= 65_535:
         multiply(a, b, c)
+
+
+@gemmfuzz.target(**PACKED, dtypes=["i8"], limits={"k": 1, "m": 1 << 20, "n": 1 << 20})
+def a_grid_limit_in_front(a, b, c):
+    """It has a block for each row, and counts its outputs in an int."""
+    rows = min(len(c), 65_535)
+    if len(c) > rows or c.size < 1 << 31:
+        np.multiply(a[:rows], b, out=c[:rows])
