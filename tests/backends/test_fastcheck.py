@@ -17,6 +17,7 @@ from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.selftest.kernels import KERNELS
 from gemmharness.backends.cpu import build, dirty, fastcheck
 from gemmharness.backends.cpu.backend import HostBackend
+from gemmharness.backends.cpu.blocks import holding
 from gemmharness.backends.cpu.memory import PAGE
 from gemmharness.backends.cpu.oracle import parts
 from gemmharness.backends.cpu.reference import Reference
@@ -66,7 +67,10 @@ def views(case, trial):
 
 def answer(case, held):
     """Writes what NumPy expects."""
-    reference, everything = Reference(case), tuple(slice(0, size) for size in (case.batch, case.m, case.n))
+    reference, everything = (
+        Reference(case, {x.name: holding(x, None) for x in case.tensors}),
+        tuple(slice(0, size) for size in (case.batch, case.m, case.n)),
+    )
     if case.output.elements:
         held[case.output.name][...] = reference.output(everything)
         if "aux" in held:

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gemmharness.backends.cpu.backend import HostBackend
-from gemmharness.backends.cpu.blocks import blocks
+from gemmharness.backends.cpu.blocks import holding
 from gemmharness.backends.cpu.memory import PAGE
 from gemmharness.backends.cpu.reference import Reference
 from gemmharness.model import GUARD_REGION, KIB, LINE, MIB, Placement, locate
@@ -105,11 +105,11 @@ def test_mappings_and_page_tables_do_not_pile_up(backend):
 def test_the_reference_is_the_product_whichever_size_is_longest(sizes, dtype, transa, transb, batch):
     m, n, k = sizes
     case = Case(m=m, n=n, k=k, dtype=dtype, transa=transa, transb=transb, batch=batch, alpha=-3, beta=32)
-    reference = Reference(case)
+    reference = Reference(case, {x.name: holding(x, None) for x in case.tensors})
 
     def numbers(parts, conjugate=False):
         return parts[0] + (-1j if conjugate else 1j) * parts[1:].sum(0)
 
-    a, b, c = (numbers(reference.before[x.slot], x.conjugate) for x in case.tensors)
-    (block,) = blocks((batch, m, n))
+    a, b, c = (numbers(reference.pieces[x.slot][0].numbers, x.conjugate) for x in case.tensors)
+    (block,) = holding(case.output, None)
     assert (numbers(reference.output(block)) == -3 * a @ b + 32 * c).all()

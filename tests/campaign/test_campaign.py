@@ -105,7 +105,7 @@ def test_the_over_read_in_blis(cli):
     if " avx2" not in Path("/proc/cpuinfo").read_text() or b"0.9.0" not in BLIS.read_bytes():
         pytest.skip("the over-read is in the AVX2 kernels of BLIS 0.9.0")
     cli.env["BLIS_ARCH_TYPE"] = "3"  # Haswell: on a processor newer than itself, BLIS falls back to plain C
-    arguments = ("--cases", 5000, "--seed", 1, "--max-findings", 1)
+    arguments = ("--cases", 5000, "--seed", 1, "--max-findings", 1, "--only", "routine=gemm")
     (finding,) = cli.json("run", f"blas:{BLIS}", *arguments, status=1)["findings"]
     assert finding["title"].startswith("Read past the end of")
     assert finding["cause"].startswith("This is not a 32-bit overflow")

@@ -50,6 +50,7 @@ def test_a_run_within_its_declared_limit_is_green_and_the_checklist_is_not_count
     assert (result["cases"], result["refused"], set(states(result).values())) == (50, 0, {"passed"})
 
 
+@pytest.mark.slow
 def test_to_decline_every_large_case_is_an_answer(cli):
     result = cli.json("run", f"{SIZED}:declines", *ONLY, status=0)
     assert (set(states(result, way="size").values()), result["stop_reason"]) == ({"declined"}, "done")
@@ -87,7 +88,10 @@ def test_an_overflow_that_a_stride_and_a_size_reach_is_one_finding(cli):
     result = cli.json("run", f"{SIZED}:by_stride_or_size", *ONLY, status=1)
     (finding,) = result["findings"]
     assert {name.split()[-1] for name in states(result, finding=finding["id"])} == {"stride", "size"}
-    huge = cli.write("huge.json", {"m": 70_001, "n": 3, "k": 31_111, "order": "row"})
+    huge = cli.write(
+        "huge.json",
+        {"m": 70_001, "n": 3, "k": 31_111, "order": "row", "placement": {"guard": "fence", "windows": True}},
+    )
     (alone,) = cli.json(
         "shrink", huge, "--target", f"{SIZED}:by_stride_or_size", "--corpus", "b", "--memory", "1GiB", status=1
     )["findings"]
@@ -123,6 +127,10 @@ def test_every_target_of_a_file_has_its_turn(cli):
     assert "elsewhere is declared for a GPU" in (cli.folder / "r.xml").read_text()
     (cli.folder / "all.py").write_text("import gemmfuzz\n" + "".join(declared % each for each in functions[:2]))
     assert "elsewhere was not tested" in cli("run", "all.py", *ONLY, status=3).out
+    assert (
+        "name one, as in all.py:elsewhere"
+        in cli("replay", ROOT / "corpora/everyday", "--target", "all.py", status=2).err
+    )
 
 
 @pytest.mark.slow

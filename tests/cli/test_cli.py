@@ -132,7 +132,7 @@ def test_replay_tells_refused_from_skipped(cli):
     results = cli.json("replay", "half.json", cli.write("single.json", SMALL), status=0)["results"]
     assert [each["verdict"] for each in results] == ["refused", "pass"]
     assert "no case was judged" in cli("replay", "half.json", status=3).out
-    results = cli.json("replay", "corpora/large", status=3)["results"]
+    results = cli.json("replay", "corpora/large", "--memory", "1GiB", status=3)["results"]
     assert {(result["verdict"], "--memory" in result["reason"]) for result in results} == {("skipped", True)}
 
 

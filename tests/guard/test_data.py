@@ -8,6 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from gemmharness.backends import sources
+from gemmharness.backends.cpu.blocks import holding
 from gemmharness.backends.cpu.memory import numpy_type
 from gemmharness.backends.cpu.values import values
 from gemmharness.guard import data
@@ -21,7 +22,7 @@ NARROWEST_OUTPUT = {"e4m3": 16, "e5m2": 8, "i8": 127}
 
 
 def parts(case, operand):
-    return values(data.recipe(case), operand).astype(np.int64)
+    return values(data.recipe(case), operand, *holding(operand, None)).astype(np.int64)
 
 
 def matrices(case):

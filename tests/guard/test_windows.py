@@ -67,8 +67,8 @@ def test_a_correct_kernel_passes_in_windows(device, tmp_path, fields):
 
 def test_8_gib_of_output_are_checked_in_a_few_megabytes():
     with Harness(find_target("openblas"), Options(memory=256 * MIB)) as harness:
-        assert harness.place(HUGE_C).placement.windows
-        assert harness.run(HUGE_C).passed  # a worker that grew past --memory would be stopped
+        assert harness.run(HUGE_C).kind == "skipped"  # a user's case is checked in full, or not at all
+        assert harness.run(harness.admission.spared(HUGE_C)).passed  # a worker that grew past --memory would be stopped
 
 
 @given(st.lists(st.integers(1, 4), min_size=3, max_size=3), st.integers(0, 2), st.integers(0, 2), st.data())
@@ -90,18 +90,17 @@ def test_there_is_a_window_on_both_sides_of_each_edge():
     assert sum(map(len, found)) < 12 * MIB
 
 
-def test_windows_are_used_only_where_nothing_else_fits():
+def test_a_gpu_uses_real_memory_where_it_fits_and_the_least_that_does_is_known():
     for admission, page, span in ((HostAdmission, 4096, MAX_HOST_SPAN), (GpuAdmission, 2 * MIB, TIB)):
         roomy, small = (admission("auto", memory * GIB, page, span) for memory in (64, 2))
-        assert (roomy.admit(HUGE_C).placement.windows, small.admit(HUGE_C).placement.windows) == (False, True)
-        assert not small.admit(Case(m=1, n=1, k=1, placement=small.admit(HUGE_C).placement)).placement.windows
+        placements = [each.admit(each.spared(HUGE_C)).placement for each in (roomy, small)]
+        assert [each.windows for each in placements] == [admission is HostAdmission, True]
+        assert not small.admit(Case(m=1, n=1, k=1, placement=placements[1])).placement.windows
         for needy in (replace(small, makes="output"), replace(small, guard="dense")):
+            least = needy.least_memory(case := needy.spared(HUGE_C))
+            replace(needy, memory=least).admit(case)
             with pytest.raises(Skipped):
-                needy.admit(HUGE_C)
-            least = needy.least_memory(HUGE_C)
-            replace(needy, memory=least).admit(HUGE_C)
-            with pytest.raises(Skipped):
-                replace(needy, memory=least - GIB).admit(HUGE_C)
+                replace(needy, memory=least - GIB).admit(case)
 
 
 def test_a_case_file_keeps_its_windows():

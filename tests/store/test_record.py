@@ -22,7 +22,7 @@ DEMO = Spec("demo")
 def begin(spec=DEMO, domain=DOMAIN, clauses=(), versions=None):
     description = Description(
         device=HOST, domains=(domain,), page=4096, free_memory=0, names_kernels=False, term_seconds=0, makes="nothing",
-        entry_points={}, interface=None, max_span=0, versions=versions or {"device": "a processor"},
+        product_seconds=0, entry_points={}, interface=None, max_span=0, versions=versions or {"device": "a processor"},
     )  # fmt: skip
     return Record.begin(spec, description, only.narrow([domain], only.parse(clauses)), 7)
 

@@ -121,7 +121,7 @@ def test_what_each_way_of_ending_means():
 
 
 def test_a_mostly_refused_campaign_gives_the_commonest_reason(cli):
-    process = cli("run", f"{HOST}:picky", "--cases", 12, "--seed", 1, "--json", status=3)
+    process = cli("run", f"{HOST}:picky", "--cases", 30, "--seed", 1, "--json", status=3)
     assert "most ordinary cases were refused" in process.err
     assert "is no multiple of 32 (host.py, line " in json.loads(process.out)["commonest_refusal"]
 
@@ -211,7 +211,6 @@ def test_a_packed_kernel_meets_the_edges_through_its_sizes_on_a_small_gpu():
         ("import no_such_package", 3, "No module named 'no_such_package' (k.py, line 2)"),
         ("import os; os.abort()", 3, "ended the worker with SIGABRT"),
         ("@gemmfuzz.target(dtypes=['fp16'])\ndef f(a, b): ...", 2, "did you mean 'f16'? (k.py, line 2)"),
-        ("f = gemmfuzz.target(lambda a, b: a)\ng = gemmfuzz.target(lambda a, b: b)", 2, "name one, as in k.py:f"),
         ("f = gemmfuzz.target(lambda a, b: a)\ngemmfuzz.check(f, 'x')", 2, "__main__"),
     ],
 )

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gemmfuzz.campaign.messages import Met, Reach, SearchConfig, StepRequest, StepResult
 from gemmfuzz.campaign.plan import Plan
@@ -142,7 +143,8 @@ class Searcher:
         admission = self._harness.admission
         if name in self._overflowing and admission.could_fold(launch.case) and case_bands(launch.case):
             # A wrapped address then gives a wrong result, which costs no worker.
-            return launch._replace(case=launch.case.placed(admission.plainest))
+            assert launch.case.placement
+            return launch._replace(case=launch.case.placed(replace(launch.case.placement, guard="fold", flush=())))
         return launch
 
     def _may_have_grown(self, known: Conditions) -> bool:

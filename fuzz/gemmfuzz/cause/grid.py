@@ -22,15 +22,27 @@ def product_of(lab: Lab, formula: Formula) -> Blocks | None:
     tiles = {own: formula.tile}
     half = reshape(case, {own: _BLOCKS // 2 * formula.tile})
     for other in (each for each in sizes if each != own):
-        alone = reshape(case, {own: 1})
-        failing = (x for x in _TILES if lab.run(_with(lab, alone, other, (_BLOCKS - 1) * x + 1)).state == "fails")
-        if not (tile := next(failing, 0)):
+        if not (tile := _tile_of(lab, reshape(case, {own: 1}), other)):
             continue
         two = lab.run(_with(lab, half, other, tile + 1))
         if two.state == "fails" and (one := lab.control(_with(lab, half, other, tile))):
             tiles[other] = tile
             lab.record(f"a second block along {other}", two.case, one)
     return Blocks(case.order, tuple(tiles.get(size, 0) for size in case.sizes)) if len(tiles) > 1 else None
+
+
+def _tile_of(lab: Lab, small: Call, size: str) -> int:
+    """The least with which that size alone has too many blocks, or 0. The longest is tried first, to rule all out."""
+
+    def at(tile: int) -> Call:
+        return _with(lab, small, size, (_BLOCKS - 1) * tile + 1)
+
+    def fails(tile: int) -> bool:
+        admitted = lab.shrinker.admit(at(tile))
+        return bool(admitted and lab.verdict(admitted.case) and lab.shrinker.same_bug(admitted))
+
+    tiles = [x for x in _TILES[: 1 if size == "batch" else None] if lab.keeps_family(at(x))]
+    return next(filter(fails, tiles), 0) if tiles and fails(tiles[-1]) else 0
 
 
 def _with(lab: Lab, case: Call, size: str, value: int) -> Call:

@@ -137,12 +137,14 @@ def _each(specs: list[Spec], search: Callable[[Spec], None], budget: Budget, con
 
 
 def _intent(harness: Harness, plan: Plan, corpus: Corpus, folder: Path, nodes: int) -> str:
-    how = f"Searching with {' and '.join(plan.engines)}, seed {plan.seed},"
-    workers = f"{nodes} workers; " if nodes > 1 else ""
-    return (
-        f"{'Running the checklist' if plan.checklist == 'only' else how} within "
-        f"{show_bytes(harness.admission.memory)}; {workers}corpus {folder} ({count(len(corpus), 'case')})"
-    )
+    memory = harness.admission.memory
+    searching = show_bytes(min(memory, harness.search_memory * max(nodes, 1)))
+    search = f"with {' and '.join(plan.engines)}, seed {plan.seed}, within {searching}"
+    checklist = f"Running the checklist within {show_bytes(memory)}"
+    work = {"skip": f"Searching {search}", "only": checklist, "first": f"{checklist}, then searching {search}"}[
+        plan.checklist
+    ]
+    return f"{work}; {f'{nodes} workers; ' if nodes > 1 else ''}corpus {folder} ({count(len(corpus), 'case')})"
 
 
 def _summary(harness: Harness, triage: Triage, campaign: Campaign, plan: Plan) -> Summary:

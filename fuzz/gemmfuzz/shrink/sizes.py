@@ -32,7 +32,11 @@ def size_to_stride(shrinker: Shrinker) -> None:
 
 
 def leave_the_edges(shrinker: Shrinker) -> None:
-    """For a bug that needs no such size, and was only met there."""
+    """For a bug that needs no such size, and was only met there. Windows come first, which make every run quicker."""
+    if (spared := shrinker.harness.admission.spared(shrinker.case)) != shrinker.case and (
+        quick := shrinker.admit(spared)
+    ):
+        shrinker.adopt(quick, any_symptom=True)
     while crossing.huge_axes(case := shrinker.case) and not shrinker.pinned:
         sizes = {size for axis in crossing.huge_axes(case) for size in (axis.count_field, *crossing.inner_sizes(axis))}
         caps = ({size: min(value, cap) for size, value in case.sizes.items()} for cap in (1, 17, 257))

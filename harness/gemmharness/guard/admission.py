@@ -61,6 +61,7 @@ class Admission(ABC):
     """Each kind of device has its own."""
 
     device: ClassVar[Device]
+    _slow_from: ClassVar[float] = math.inf  # bytes of one tensor
     guard: str  # one of GUARDS, or "auto"
     memory: int  # for all workers together
     page: int
@@ -110,10 +111,7 @@ class Admission(ABC):
         return self.plainest.guard == "fold" and case.placement is not None and case.placement.guard == "fence"
 
     def admit(self, case: Call) -> Call:
-        """The case with the placement it will run under. Raises Skipped if there is none.
-
-        It has windows only if it asks for them, or fits in no other way.
-        """
+        """The case with the placement it will run under. Raises Skipped if there is none."""
         placement = self._placement(case)
         if placement.windows and not any(map(is_long, case.tensors)):
             placement = replace(placement, windows=False)
@@ -121,13 +119,12 @@ class Admission(ABC):
         try:
             return self.check(placed)
         except Skipped:
-            dense = case.placed(Placement("dense"))
-            if self.guard == "auto" and not placement.windows and self.memory_needed(dense) <= self.allowance:
-                with suppress(Skipped):
-                    return self.check(dense)
-            if (windowed := self.windowed(placed)).placement == placement:
+            if self.guard != "auto" or placement.guard == "dense" or placement.windows:
                 raise
-            return self.check(windowed)
+            dense = case.placed(Placement("dense"))
+            if self.memory_needed(dense) > self.allowance:
+                raise
+            return self.check(dense)
 
     def windowed(self, case: Call) -> Call:
         """With windows, if it has a long tensor and the guard allows them."""
@@ -137,8 +134,16 @@ class Admission(ABC):
         return case.placed(replace(self.plainest if placement.guard == "dense" else placement, windows=True))
 
     def spared(self, case: Call) -> Call:
-        """For a case of our own making: with windows, where it would be slow to check in full."""
-        return case
+        """With windows, if it would not fit or would be slow to check in full.
+
+        That is only for cases of our own making. A user's own case is checked in full, or not at all.
+        """
+        if not (long := [x.span for x in case.tensors if is_long(x)]):
+            return case
+        with suppress(Skipped):
+            if self.admit(case) and max(long) < self._slow_from:
+                return case
+        return self.windowed(case)
 
     def least_memory(self, case: Call) -> int | None:
         """The whole gigabytes with which it is admitted, if any will do."""

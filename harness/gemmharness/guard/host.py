@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from gemmharness.guard.admission import Admission, Work, is_dense
-from gemmharness.guard.windows import elements_held, in_windows, is_long
+from gemmharness.guard.windows import elements_held, in_windows
 from gemmharness.model import GIB, HOST, KIB, MIB, TIB, Call, Runs, Skipped, Tensor, show_bytes
 
 COLUMN_MARGIN = 256  # the least poison on either side of a fenced column
@@ -27,6 +27,7 @@ def fenced_runs(operand: Tensor, page: int) -> Runs | None:
 class HostAdmission(Admission):
     device = HOST
     _least_allowance = 16 * MIB
+    _slow_from = GIB
 
     @classmethod
     def default_memory(cls, free: int) -> int:
@@ -50,9 +51,6 @@ class HostAdmission(Admission):
         """Where strides make that more than the half that is left. An output that is returned may take that half."""
         returned = case.output.span // 2 if self.makes == "output" and in_windows(case, case.output) else 0
         return returned + sum(max(x.elements * x.dtype.size - x.span, 0) for x in case.tensors)
-
-    def spared(self, case: Call) -> Call:
-        return self.windowed(case) if any(x.span >= GIB and is_long(x) for x in case.tensors) else case
 
     def _guarded(self, case: Call) -> int:
         long = [x for x in case.tensors if in_windows(case, x)]

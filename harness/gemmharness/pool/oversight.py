@@ -67,7 +67,7 @@ class Oversight:
         """Tells a slow function from one that hangs: on the way up to the case, its time nears the limit by degrees."""
         harness = self._harness
         for smaller in halvings(case, harness.domain(case)):
-            if isinstance(placed := harness.place(smaller), Verdict):
+            if isinstance(placed := harness.place(harness.admission.spared(smaller)), Verdict):
                 continue
             limit = harness.time_limit(placed)
             for _ in range(2):  # the first may be slow only for being the first
