@@ -52,10 +52,14 @@ def test_the_json_of_a_run(demo):
     assert [path.name for path in folder.iterdir()] == ["gemmfuzz-corpus"]
 
 
-def test_a_second_run_reports_the_same_finding_and_rewrites_nothing(cli, after_demo):
-    before = snapshot(cli.folder / "gemmfuzz-corpus/findings")
-    assert cli.json("run", "demo", "--seed", 4, "--cases", 150, status=1)["findings"] == [after_demo]
-    assert snapshot(cli.folder / "gemmfuzz-corpus/findings") == before
+def test_a_later_run_reports_the_same_finding_and_adds_only_the_conditions_that_it_learns(cli, after_demo):
+    path, snapshots = cli.folder / after_demo["path"], []
+    before = json.loads(path.read_text())
+    for _ in range(2):
+        assert cli.json("run", "demo", "--seed", 4, "--cases", 150, status=1)["findings"] == [after_demo]
+        snapshots.append(snapshot(cli.folder / "gemmfuzz-corpus/findings"))
+    assert json.loads(path.read_text()) | {"conditions": before["conditions"]} == before
+    assert snapshots[0] == snapshots[1]
 
 
 def test_a_finding_replays_on_its_own_target_or_another(cli, after_demo):
