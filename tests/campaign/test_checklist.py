@@ -99,6 +99,16 @@ def test_an_overflow_that_a_stride_and_a_size_reach_is_one_finding(cli):
 
 
 @pytest.mark.slow
+def test_one_batch_index_is_one_finding_in_strided_inputs_and_a_returned_output(cli):
+    result = cli.json("run", f"{SIZED}:one_batch_index", *ONLY, status=1)
+    (finding,) = result["findings"]
+    failed = {(x["operand"], x["way"]) for x in result["checklist"] if x["finding"] == finding["id"]}
+    assert failed >= {("a", "stride"), ("b", "stride"), ("c", "size")}
+    cli("known", finding["id"], status=0)
+    cli("run", f"{SIZED}:one_batch_index", *ONLY, status=0)
+
+
+@pytest.mark.slow
 def test_a_grid_that_is_a_product_is_one_finding_that_names_it(cli):
     target = f"{SIZED}:tiles_in_one_dimension"
     (finding,) = cli.json("run", target, *ONLY, status=1)["findings"]

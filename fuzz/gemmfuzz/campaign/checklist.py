@@ -186,6 +186,7 @@ class Checklist:
             item.why, item.case = verdict.reason, casefile.to_json(case)
             if isinstance(placed, Verdict) and verdict.kind == "skipped":
                 item.memory = self._least_memory(case) or item.memory
+                item.why = "it does not fit in memory" if item.memory else item.why
         return verdict
 
     def _least_memory(self, case: Call) -> int | None:

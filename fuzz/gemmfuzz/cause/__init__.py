@@ -61,6 +61,8 @@ def explain(shrinker: Shrinker, control: Call | None, threshold: Threshold | Non
     elif best:
         key = structs.replace(best.key(lab.case, any_operand=any_operand), **origin(failure))
         sentences = _by_formula(narrowed, lab.case)
+        if strided := best.as_a_stride(lab.case, lab.domain):
+            names = (structs.replace(strided.key(lab.case, any_operand=any_operand), **origin(failure)),)
     elif threshold:
         field, stride = threshold.axis.label, threshold.axis.stride
         key = Onset(stride_name(threshold.axis, any_operand=any_operand), stride, **origin(failure))

@@ -9,7 +9,7 @@ from gemmfuzz.space import boundaries
 from gemmfuzz.space.bands import width_factor
 from gemmfuzz.space.boundaries import EDGES, Edge, Quantity
 from gemmfuzz.space.region import Region
-from gemmharness.model import Axis, Call, count
+from gemmharness.model import Axis, Call, Domain, count
 
 _MAX_MULTIPLIER = 1024
 _COUNTS = {"ld": "columns", "inc": "length", "batch": "batch"}
@@ -63,6 +63,11 @@ class Formula(NamedTuple):
     def is_a_size(self) -> bool:
         """Whether it counts an operand's elements."""
         return self.product.scope == "shape" and self.edge.unit != "blocks"
+
+    def as_a_stride(self, case: Call, domain: Domain) -> "Formula | None":
+        """A packed operand's size is its stride too, and no experiment can part them."""
+        is_both = self.is_a_size and self._own(case).tensor.name in domain.packed
+        return self._replace(product=boundaries.SPAN) if is_both else None
 
     @property
     def what(self) -> str:

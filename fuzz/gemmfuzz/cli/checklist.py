@@ -9,7 +9,7 @@ from gemmfuzz.campaign.checklist import Checklist
 from gemmfuzz.findings.checklist import RowResult, Table, headline, in_routine
 from gemmharness.model import count
 
-_WIDTH = 9  # of a column
+_WIDTH = 10  # of a column
 _UNITS = {"bytes": "B", "elements": "el"}
 
 
@@ -57,7 +57,8 @@ def _rest(table: Table, items: Sequence[RowResult]) -> Iterator[str]:
         yield f"{in_routine(routine)}grid limit along {along}"
     yield from (str(each) for each in table.others if each.row.way == "ordinary" and each.state != "passed")
     if fewer := [x for x in items if x.state == "passed" and x.configurations[0] < x.configurations[1]]:
-        yield f"{count(len(fewer), 'row')} ran in only some of the {fewer[0].configurations[1]:,} configurations"
+        judged, offered = (sum(x.configurations[index] for x in fewer) for index in range(2))
+        yield f"{count(len(fewer), 'row')} ran in only some configurations: {judged:,} of {offered:,} in all"
     reasons = [(x.state, x.why) for x in items if x.why and not x.is_missing and x.row.way != "ordinary"]
     for state, number in Counter(state for state, _ in reasons).items():
         why = Counter(why for other, why in reasons if other == state).most_common(1)[0][0]

@@ -93,5 +93,5 @@ def in_routine(routine: str) -> str:
 def headline(items: Sequence[RowResult]) -> str:
     required, crossed = [x for x in items if x.required], sum(x.is_crossed for x in items)
     met = sum(x.is_crossed for x in required)
-    share = "all" if met == len(required) else f"{met} of the"
+    share = f"{met} of the" if met < len(required) else "all" if met > 1 else "the"
     return f"{crossed} of {count(len(items), 'row')} checked, with {share} {len(required)} required"

@@ -60,6 +60,14 @@ def by_stride_or_size(a, b, c):
         c[-1] += 1
 
 
+@gemmfuzz.target(layout="row", batches=True, limits={"m": 512, "n": 512, "k": 2, "elements": 5 << 27})
+def one_batch_index(a, b):
+    c = a @ b
+    if any((len(x) - 1) * x.strides[0] >= 1 << 31 for x in (a, b, c)):
+        c[-1] += 1
+    return c
+
+
 @gemmfuzz.target(**PACKED, limits={"elements": 1 << 24})
 def tiles_in_one_dimension(a, b, c):
     if -(-len(c) // 8) * -(-c.shape[1] // 4) <= 65_535:
