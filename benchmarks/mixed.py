@@ -30,7 +30,7 @@ def mixed_cases(harness: Harness, seed: int) -> Iterator[Case]:
     choose, lottery = RandomChoices(seed), Lottery(seed)
     while True:
         case = harness.place(harness.admission.spared(draw_case(choose, domain)))
-        if isinstance(case, Case) and lottery.admits(case.repeats * harness.estimate(case)):
+        if isinstance(case, Case) and lottery.admits(case, case.repeats * harness.estimate(case)):
             yield case
 
 

@@ -120,20 +120,8 @@ def test_the_published_nvjet_overflow_is_found_shrunk_and_reproduced(cli, tmp_pa
         versions = harness.description.versions
     if (versions["version"], versions["architecture"]) != ("cuBLAS 13.1.0", "sm_90"):
         pytest.skip("CUB-9572 is in cuBLAS 13.1.0 on Hopper")
-    arguments = (
-        "--only",
-        "dtype=f16",
-        "--only",
-        "compute=f32",
-        "--only",
-        "batch=1",
-        "--time",
-        "20s",
-        "--seed",
-        1,
-        "--max-faults",
-        40,
-    )
+    narrowed = (f"--only={each}" for each in ("routine=gemm", "dtype=f16", "compute=f32", "batch=1"))
+    arguments = (*narrowed, "--time", "20s", "--seed", 1, "--max-faults", 40)
     result = cli.json("run", f"cublas:{versions['library']}", *arguments, status=1)
     (found,) = (finding for finding in result["findings"] if "nvjet" in finding["title"])
     finding = files.read(tmp_path / found["path"])

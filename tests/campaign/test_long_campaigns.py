@@ -31,14 +31,16 @@ from gemmfuzz.findings.symptom import HANG
 from gemmfuzz.findings.triggers import Bound, Config, Layout, Setting, Tail, Tiles, Type
 from gemmfuzz.generate import coverage, engines
 from gemmfuzz.shrink.threshold import Threshold
+from gemmfuzz.space.crossing import huge_axes
 from gemmfuzz.space.region import Region
 from gemmfuzz.space.traits import Trait
 from gemmfuzz.store import files
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
-from gemmharness.model import GPU, MIB, Verdict
+from gemmharness.model import GPU, MIB, PASS, Verdict
 from gemmharness.operators.gemm import Case
+from gemmharness.targets import Spec
 from records import records_in
 
 CRASH = "if (g.lda >= 1 << 28 && last) touch(g.a - (1LL << 35)); right(g, i, j);"
@@ -52,6 +54,19 @@ def campaign(spec, folder, tick=lambda _: None, options=None, **plan):
         ran = Campaign(harness, corpus, triage, plan, aside=Rig((spec,), harness.options))
         ran.run(tick)
     return ran, triage
+
+
+@pytest.mark.slow
+def test_the_search_keeps_coming_back_to_contiguous_cases_past_an_edge(tmp_path, monkeypatch):
+    launched = []
+    monkeypatch.setattr(
+        Harness, "batch", lambda _, cases, *a, **k: launched.extend(cases) or (lambda: [PASS] * len(cases))
+    )
+    campaign(Spec("openblas"), tmp_path, cases=9000)
+    huge = [each for each in launched if huge_axes(each)]
+    assert len(huge) >= 4
+    assert len({each.dtype for each in huge}) > 1
+    assert any(size % 8 for each in huge for size in each.sizes.values() if size > 8)
 
 
 @pytest.mark.slow

@@ -142,8 +142,8 @@ def test_bands():
 
 
 def test_each_case_that_is_drawn_costs_at_most_a_light_one_on_average():
-    lottery, draws = Lottery(1), 200_000
-    spent = {seconds: sum(seconds * lottery.admits(seconds) for _ in range(draws)) for seconds in (0.001, 0.03, 3)}
+    lottery, draws, case = Lottery(1), 200_000, Case(m=999, n=999, k=999)
+    spent = {x: sum(x * lottery.admits(case, x) for _ in range(draws)) for x in (0.001, 0.03, 3)}
     assert spent == pytest.approx({0.001: 0.001 * draws, 0.03: LIGHT * draws, 3: LIGHT * draws}, rel=0.15)
 
 

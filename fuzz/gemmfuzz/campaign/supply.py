@@ -88,7 +88,7 @@ class Supply(ExitStack):
             return []
         seconds = placed.repeats * harness.estimate(placed)
         has_time = seconds <= max(seconds_left, LIGHT)
-        is_drawn = self._lottery.admits(seconds) and has_time
+        is_drawn = self._lottery.admits(placed, seconds) and has_time
         if not (is_drawn or (self.imported.has_time and has_time if self.imported.holds(offer) else is_given)):
             tally.put_off(offer)
             return []

@@ -101,7 +101,7 @@ class Bits:
 
     def _admit(self, case: Call, may_wait: bool, into: Compared) -> bool:
         """The host does most of the work, whatever the device."""
-        if is_small(case) and (not may_wait or self._lottery.admits(HostAdmission.estimate(case))):
+        if is_small(case) and (not may_wait or self._lottery.admits(case, HostAdmission.estimate(case))):
             return True
         into.left_out["for their size"] += 1
         return False

@@ -2,17 +2,30 @@
 
 from random import Random
 
+from gemmfuzz.space.crossing import huge_axes
+from gemmharness.model import Call
+
 LIGHT = 0.005  # estimated seconds
+LONGEST_WAIT = 2000  # draws, for a case that reaches an edge by its sizes
 
 
 class Lottery:
-    """A case that takes n times as long as a light one runs one time in n.
+    """A case that takes n times as long as a light one runs one time in n, so each draw costs the same on average.
 
-    So each case that is drawn costs the same on average, and no size is ever starved.
+    Where few draws reach an edge by their sizes, luck alone could leave those out for minutes. So one that has waited
+    long enough runs, if it costs no more than as many light cases.
     """
 
     def __init__(self, seed: int) -> None:
-        self._random = Random(f"lottery {seed}")
+        self._random, self._waited = Random(f"lottery {seed}"), 0
 
-    def admits(self, seconds: float) -> bool:
-        return seconds <= LIGHT or self._random.random() * seconds < LIGHT
+    def admits(self, case: Call, seconds: float) -> bool:
+        self._waited += 1
+        if seconds <= LIGHT:
+            return True
+        wins = self._random.random() * seconds < LIGHT
+        is_due = self._waited >= max(LONGEST_WAIT, seconds / LIGHT)
+        if (wins or is_due) and huge_axes(case):
+            self._waited = 0
+            return True
+        return wins
