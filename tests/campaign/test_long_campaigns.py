@@ -228,10 +228,14 @@ def test_progress_gives_the_recent_rate_the_time_left_and_the_shares():
 
 
 @pytest.mark.slow
-def test_a_terminal_gets_a_live_view_and_ci_gets_junit(cli):
+@pytest.mark.parametrize(
+    ("checklist", "progress"),
+    [("skip", rb"checked.*?\d cases?, [\d,]+/s"), ("first", rb"\[[#.]+\] \d+% of the checklist")],
+)
+def test_a_terminal_gets_a_live_view_and_ci_gets_junit(cli, checklist, progress):
     ours, theirs = pty.openpty()
     command = [*cli.command, "run", "demo", "--seed", "1", "--max-findings", "1", "--json", "--junit", "out.xml"]
-    env = cli.env | {"TERM": "xterm"}
+    command, env = [*command, "--checklist", checklist], cli.env | {"TERM": "xterm"}
     with subprocess.Popen(command, cwd=cli.folder, env=env, stdout=subprocess.PIPE, stderr=theirs) as process:
         os.close(theirs)
         screen = b""
@@ -240,8 +244,9 @@ def test_a_terminal_gets_a_live_view_and_ci_gets_junit(cli):
                 screen += chunk
         (finding,) = json.load(process.stdout)["findings"]
     os.close(ours)
-    assert re.search(rb"checked.*?\d cases?, [\d,]+/s", screen)
+    assert re.search(progress, screen)
     assert b"\x1b[2K" in screen
     assert f"FINDING {finding['id']}".encode() in screen
-    (failed,) = ElementTree.parse(cli.folder / "out.xml").findall(".//testcase[failure]")
-    assert (process.returncode, failed.get("name")) == (1, f"{finding['id']}: {finding['title']}")
+    *rows, failed = (x.get("name") for x in ElementTree.parse(cli.folder / "out.xml").findall(".//testcase[failure]"))
+    assert (process.returncode, failed) == (1, f"{finding['id']}: {finding['title']}")
+    assert [each.partition(":")[0] for each in rows] == ([] if checklist == "skip" else ["checklist"])
