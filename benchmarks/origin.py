@@ -48,6 +48,7 @@ def host_filled(target: Target[Any], on_gpu: bool, seed: int) -> None:
         import cupy
 
         buffers = [cupy.asarray(buffer) for buffer in buffers]
+        target.backend.wait()  # the uploads are on another stream than the call
     addresses = (buffer.data.ptr if on_gpu else buffer.ctypes.data for buffer in buffers)
     target.call(case, dict(zip("abc", addresses, strict=True)))
     target.backend.wait()

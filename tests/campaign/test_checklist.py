@@ -99,6 +99,17 @@ def test_an_overflow_that_a_stride_and_a_size_reach_is_one_finding(cli):
 
 
 @pytest.mark.slow
+def test_a_few_long_rows_shrink_to_the_stride_that_they_imply(cli):
+    fields = {"m": 3, "n": 1, "dtype": "i8", "order": "row", "placement": {"guard": "fence", "windows": True}}
+    found = [
+        cli.json("shrink", cli.write("case.json", fields | far), "--target", f"{SIZED}:two_rows_at_a_time",
+                 "--corpus", f"c{len(far)}", status=1)["findings"][0]
+        for far in ({"k": (1 << 30) + 272}, {"k": 1, "lda": 1 << 30})
+    ]  # fmt: skip
+    assert [(x["id"], x["case"]["k"]) for x in found] == [(found[1]["id"], 1)] * 2
+
+
+@pytest.mark.slow
 def test_one_batch_index_is_one_finding_in_strided_inputs_and_a_returned_output(cli):
     result = cli.json("run", f"{SIZED}:one_batch_index", *ONLY, status=1)
     (finding,) = result["findings"]

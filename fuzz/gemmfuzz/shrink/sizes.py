@@ -1,13 +1,14 @@
 """Shrinking a case whose sizes reach an edge. Each run takes seconds, so these passes solve for it."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.space import crossing
 from gemmfuzz.space.boundaries import EDGES, GRID, MAX_TILE
-from gemmfuzz.space.edit import reshape
+from gemmfuzz.space.edit import move, reshape
 from gemmfuzz.space.order import simplicity
-from gemmharness.model import Axis, Call, ceil_div, change
+from gemmharness.model import Axis, Call, Domain, ceil_div, change
 
 _SMALL = 64  # the other sizes, where a stride takes a size's place
 _FAR_BELOW = 64  # times a size, which takes its tensor below every edge
@@ -17,18 +18,21 @@ def size_to_stride(shrinker: Shrinker) -> None:
     """A bug that a stride reaches too is the same bug, and far cheaper to run that way."""
     case, domain = shrinker.case, shrinker.domain
     for axis in crossing.huge_axes(case) if not shrinker.large else ():
-        small = reshape(
-            case, {size: min(value, 2 if size == "batch" else _SMALL) for size, value in case.sizes.items()}
-        )
-        for start, count in (
-            ((small, crossing.PAST_A_TILE), (case, 16)) if axis.tensor.name not in domain.packed else ()
-        ):
-            start = start if axis.is_batch else change(start, {"batch": 1})
-            stretched = next(crossing.by_stride(start, domain, axis.field, axis.tensor.last, count, exactly=True), None)
+        for stretched in _stretched(case, domain, axis) if axis.tensor.name not in domain.packed else ():
             shrinker.large = (axis.field,)
-            if (admitted := stretched and shrinker.admit(stretched)) and shrinker.adopt(admitted):
+            if (admitted := shrinker.admit(stretched)) and shrinker.adopt(admitted):
                 return
             shrinker.large = ()
+
+
+def _stretched(case: Call, domain: Domain, axis: Axis) -> Iterator[Call]:
+    """With its own stride and count if those are few long steps, and then with another stride that reaches as far."""
+    case = case if axis.is_batch else change(case, {"batch": 1})
+    small = reshape(case, {size: min(value, 2 if size == "batch" else _SMALL) for size, value in case.sizes.items()})
+    if axis.number < crossing.PAST_A_TILE:
+        yield move(reshape(small, {axis.count_field: axis.number}), axis.field, axis.stride)
+    for start, count in ((small, crossing.PAST_A_TILE), (case, 16)):
+        yield from islice(crossing.by_stride(start, domain, axis.field, axis.tensor.last, count, exactly=True), 1)
 
 
 def leave_the_edges(shrinker: Shrinker) -> None:

@@ -60,6 +60,13 @@ def by_stride_or_size(a, b, c):
         c[-1] += 1
 
 
+@gemmfuzz.target(layout="row", dtypes=["i8"], limits={"n": 1})
+def two_rows_at_a_time(a, b, c):
+    multiply(a, b, c)
+    if len(a) > 2 and 2 * a.strides[0] >= 1 << 31:
+        c[-1] += 1
+
+
 @gemmfuzz.target(layout="row", batches=True, limits={"m": 512, "n": 512, "k": 2, "elements": 5 << 27})
 def one_batch_index(a, b):
     c = a @ b
