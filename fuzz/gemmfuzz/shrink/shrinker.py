@@ -109,9 +109,8 @@ class Shrinker:
 
     def run(self, placed: Call) -> Verdict:
         if placed not in self._verdicts:
-            fresh = is_huge(placed) and (
-                self.harness.spec.device.is_host or self.harness.is_fresh
-            )  # saves confirming it
+            # A fresh worker saves confirming it.
+            fresh = is_huge(placed) and (self.harness.spec.device.is_host or self.harness.is_fresh)
             verdict = self.harness.run(placed, fresh=fresh, patience=1 if is_huge(placed) else self.patience)
             self.seen_fresh.update([placed] if fresh and verdict.failed and verdict.kind != "hang" else [])
             if self._wary and verdict.failed and is_cheap(self.harness, verdict):

@@ -86,9 +86,8 @@ class Target(ABC, Generic[AnyCall]):
 def open_backend(device: str) -> Backend:
     if device == "cuda":
         return cuda.open_backend()
-    from gemmharness.backends.cpu.backend import (
-        HostBackend,  # the command line reads this module, and need not wait for NumPy
-    )
+    # The command line reads this module, and need not wait for NumPy.
+    from gemmharness.backends.cpu.backend import HostBackend
 
     return HostBackend()
 

@@ -29,9 +29,9 @@ class Descriptors(ExitStack):
         self.recommended: dict[int, list[Algo]] = {}
         self.launched: set[Algo] = set()
         self.codes = (COMPUTES[case.compute].code, self.scalar.code, *(x.dtype.code for x in self.operands))
-        self.alignments = [
+        self.alignments = [  # of every entry of the batch
             math.gcd(pointers[x.name], x.stride * x.dtype.size * (x.batch > 1), _BEST_ALIGNMENT) for x in self.operands
-        ]  # of every entry of the batch
+        ]
         self.least_alignment = math.gcd(*self.alignments, *(x.ld * x.dtype.size for x in self.operands))
         if max(case.m, case.n, case.k) > INT32_MAX:
             raise Refused("cuBLASLt takes no dimension past 2^31 - 1")
