@@ -25,9 +25,8 @@ def harness_for(target: Target, memory: int | None = None) -> Harness:
     if not (harness := _open.pop(key, None)):
         while len(_open) >= _KEPT:
             _open.pop(next(iter(_open))).close()
-        harness = Harness(
-            spec, Options(memory=memory), Budget(max_faults=sys.maxsize)
-        )  # `checking` bounds those of each test
+        unbounded = Budget(max_faults=sys.maxsize)  # `checking` bounds the faults of each test
+        harness = Harness(spec, Options(memory=memory), unbounded)
     _open[key] = harness
     return harness
 
