@@ -39,6 +39,11 @@ def test_a_returned_output_that_does_not_fit_is_status_3_with_the_memory_that_it
     )
 
 
+def test_limits_that_allow_only_the_lowest_edge_make_that_one_required(cli):
+    done = cli("run", f"{SIZED}:returns_less", *ONLY, "--memory", "512MiB", status=3)
+    assert re.search(r"C along m past 2\^31 bytes by size: not run .*; --memory 3GiB would reach it", done.out)
+
+
 @pytest.mark.slow
 def test_that_memory_is_enough(cli):
     result = cli.json("run", f"{SIZED}:returns", *ONLY, "--memory", "9GiB", status=0)

@@ -92,3 +92,10 @@ def test_no_row_is_lost_to_a_declaration_that_allows_it(declared):
     for way in ("size", "stride"):
         free = [name for name in "abc" if way == "size" or name not in declared["packed"]]
         assert {(x.operand, x.edge) for x in rows if x.way == way} == {(name, x) for name in free for x in EDGES}
+
+
+@pytest.mark.parametrize("room", [1, 100, 40_000])
+@pytest.mark.parametrize("edge", [1 << 31, 1 << 32])
+def test_a_limit_just_past_an_edge_keeps_that_edges_rows(edge, room):
+    rows = Solver(domain(layout="row", limits={"elements": edge + room}), 2).rows()
+    assert {x.operand for x in rows if x.operand and (x.edge.value, x.edge.unit) == (edge, "elements")} == {*"abc"}

@@ -8,7 +8,7 @@ from gemmfuzz.campaign.forecast import HEAVY, Forecast
 from gemmfuzz.findings.checklist import Row, RowResult
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.findings.keys import Limit
-from gemmfuzz.generate.checklist import REQUIRED, Solver
+from gemmfuzz.generate.checklist import Solver, required
 from gemmfuzz.rerun.algorithms import recommended
 from gemmfuzz.space.boundaries import EDGES, GRID
 from gemmfuzz.space.family import family
@@ -69,8 +69,9 @@ class Checklist:
     def _goals(self) -> list[list[RowResult]]:
         """For each thing that is required, the rows of which any will do. The cheapest come first."""
         goals: dict[object, list[RowResult]] = {}
+        wanted = required([x.row for x in self.items])
         for item in sorted(self.items, key=lambda x: (x.row.way != "ordinary", x.row.way == "size")):
-            if item.row.way == "ordinary" or item.row.edge in REQUIRED:
+            if item.row in wanted:
                 goals.setdefault((item.row.routine, item.row.operand, item.row.edge), []).append(item)
         return list(goals.values())
 
@@ -226,7 +227,12 @@ class Checklist:
                 raise HarnessError(verdict.reason)
             if verdict.failed:
                 triage.use(harness)
-                bug = triage.examine(failure := Failure(placed, verdict, kernels))
+                try:
+                    bug = triage.examine(failure := Failure(placed, verdict, kernels))
+                except Stopped:
+                    self._tried.add(item.row)
+                    item.why = "work stopped while a failure of its case was being examined"
+                    raise
                 triage.note(failure)
         if bug and item.state != "failed" and (crosses or bug.status == "new"):
             item.state, item.finding = "failed" if bug.status == "new" else "known", bug.finding.id

@@ -1,9 +1,9 @@
 """What a target's domain says must be crossed, and a cheap solved case for each row. Nothing here is drawn."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 from gemmfuzz.findings.checklist import WAYS, Row
 from gemmfuzz.space import crossing
@@ -15,10 +15,18 @@ from gemmharness.model import MAX_INT, Axis, Call, Changes, Domain, Types, chang
 
 Options = Iterable[Call | None]  # of which the first that the domain allows is taken
 
-REQUIRED = (EDGES[2], EDGES[1])  # each operand must get past these
-
+_REQUIRED = (EDGES[2], EDGES[1])
 _SIDES = (16, 64, 256)  # for the sizes that stay small. A function that refuses one may take the next
+_NARROW = ((2, 64), (2, 8), (1, 1))  # shapes for a limit so near an edge that no wider row fits between them
 _BLOCKS = GRID[0].value
+
+
+def required(rows: Sequence[Row]) -> set[Row]:
+    """Each operand must get past 2^31 elements and 2^32 bytes, or if it may reach neither, past what it may reach."""
+    far = {(row.routine, row.operand) for row in rows if row.edge in _REQUIRED}
+    return {
+        row for row in rows if row.way != "grid" and (row.edge in _REQUIRED or (row.routine, row.operand) not in far)
+    }
 
 
 class Solver:
@@ -45,9 +53,10 @@ class Solver:
     def cases(self, row: Row) -> Iterator[Call]:
         """Each crosses it. The first is the plainest, and the others are for when that is refused or too large."""
         solve = {"ordinary": self._ordinary, "stride": self._stride, "size": self._size, "grid": self._grid}[row.way]
-        for options in (each for types in self._types for each in solve(row, types)):
-            legal = (x for x in options if x and not self._domain.objection(x) and _crosses(x, row))
-            yield from islice(legal, 1)
+        roomy = self._legal(row, solve)
+        if first := next(roomy, None):
+            return chain([first], roomy)
+        return self._legal(row, partial(self._size, shapes=_NARROW)) if row.way == "size" else roomy
 
     def in_one_step(self, row: Row, case: Call) -> Call | None:
         """For a row by stride: with a stride that alone is past the edge, as one cut to 32 bits would show."""
@@ -63,6 +72,11 @@ class Solver:
             twin = self._small(case.types, self._forms.get((row.operand, row.along), {}), side)
             axis = _axis(twin, row) if row.way == "stride" else None
             yield move(twin, axis.field, axis.stride + 128) if axis else twin
+
+    def _legal(self, row: Row, solve: Callable[[Row, Types], Iterator[Options]]) -> Iterator[Call]:
+        for options in (each for types in self._types for each in solve(row, types)):
+            legal = (x for x in options if x and not self._domain.objection(x) and _crosses(x, row))
+            yield from islice(legal, 1)
 
     def _plain_forms(self) -> Iterator[Changes]:
         """The plainest call, and each that is one step from it and may have other operands or axes."""
@@ -90,9 +104,9 @@ class Solver:
                 count = round_up(PAST_A_TILE, side)
                 yield crossing.by_stride(case, self._domain, axis.field, row.edge.count(axis), count)
 
-    def _size(self, row: Row, types: Types) -> Iterator[Options]:
+    def _size(self, row: Row, types: Types, shapes: Sequence[tuple[int, int]] = ()) -> Iterator[Options]:
         assert row.edge
-        for side, width in self._shapes:
+        for side, width in shapes or self._shapes:
             case = self._small(types, self._forms[row.operand, row.along], side)
             if axis := _axis(case, row):
                 case = crossing.rounded(case, self._domain, axis, width)

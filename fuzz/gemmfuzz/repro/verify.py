@@ -14,7 +14,7 @@ from gemmfuzz.findings.finding import Finding, Reproducer
 from gemmfuzz.repro.private import sendable
 from gemmfuzz.repro.programs import NOT_RUN, Program, forms, why_mapped
 from gemmharness.harness import Harness
-from gemmharness.model import GIB, Budget, ceil_div
+from gemmharness.model import GIB, Budget, ceil_div, show_bytes
 from gemmharness.process.child import Child
 
 SHOWS, CLEAN = "The bug shows.", "The bug does not show."
@@ -91,8 +91,8 @@ def _why_not(harness: Harness, program: Program) -> str:
     if harness.out_of_faults:
         return "--max-faults was reached"
     needed = program.touched + program.held + harness.spec.device.worker_memory
-    if needed > min(harness.admission.memory, harness.search_memory):
-        return f"it needs --memory {ceil_div(needed, GIB)}GiB"
+    if needed > (most := min(harness.admission.memory, harness.search_memory)):
+        return f"it needs --memory {ceil_div(needed, GIB)}GiB, and a reproducer may now take {show_bytes(most)}"
     return ""
 
 

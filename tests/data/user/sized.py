@@ -24,6 +24,11 @@ def returns(a, b):
     return a @ b
 
 
+@gemmfuzz.target(**PACKED, limits={"m": 1 << 15, "n": 1 << 15, "k": 4})
+def returns_less(a, b):
+    return a @ b
+
+
 @gemmfuzz.target(**PACKED)
 def declines(a, b, c):
     if max(a.size, b.size, c.size) > 1 << 20:
