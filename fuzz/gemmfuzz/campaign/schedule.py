@@ -151,6 +151,7 @@ class Schedule:
             self._listing = True
             state.checklist.run(slot.harness, leaves_time=state.plan.checklist != "only")
             self._listing = False
+        slot.harness.confine(slot.memory)
 
     def _recall(self, lines: list[str], slot: Slot) -> None:
         reached = slot.search.recall(lines, self._state.plan, slot.search_memory)
