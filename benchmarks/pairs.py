@@ -50,7 +50,7 @@ def run(folder: Path, first: str, second: str, cases: int, seed: int) -> dict[st
     source = _BOTH.replace("FIRST", KERNELS[first].function).replace("SECOND", KERNELS[second].function)
     timeout = "1s" if "hang" in (first, second) else "10s"
     options = ("--cases", cases, "--seed", seed, "--max-findings", 1, "--timeout", timeout, "--json")
-    done = gemmfuzz(folder, "run", build("both", "cpu", folder, source), *options)
+    done = gemmfuzz(folder, "run", build("both", "cpu", folder, source), "--checklist", "skip", *options)
     return {**json.loads(done.stdout), "status": done.returncode}
 
 
