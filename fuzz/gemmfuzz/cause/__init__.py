@@ -59,10 +59,9 @@ def explain(shrinker: Shrinker, control: Call | None, threshold: Threshold | Non
         factors = (word for size, tile in tiles.items() for word in (size, "tile")[: 1 + (tile > 1)])
         key, sentences = Limit(tuple(factors), GRID[0], **origin(failure)), [_by_blocks(tiles, lab.case)]
     elif best:
-        key = structs.replace(best.key(lab.case, any_operand=any_operand), **origin(failure))
-        sentences = _by_formula(narrowed, lab.case)
-        if strided := best.as_a_stride(lab.case, lab.domain):
-            names = (structs.replace(strided.key(lab.case, any_operand=any_operand), **origin(failure)),)
+        readings = filter(None, (best, best.as_a_stride(lab.case, lab.domain)))
+        keys = [structs.replace(x.key(lab.case, any_operand=any_operand), **origin(failure)) for x in readings]
+        key, names, sentences = keys[0], tuple(keys[1:]), _by_formula(narrowed, lab.case)
     elif threshold:
         field, stride = threshold.axis.label, threshold.axis.stride
         key = Onset(stride_name(threshold.axis, any_operand=any_operand), stride, **origin(failure))

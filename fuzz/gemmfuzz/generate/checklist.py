@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 
 from gemmfuzz.findings.checklist import WAYS, Row
 from gemmfuzz.space import crossing
@@ -53,10 +53,12 @@ class Solver:
     def cases(self, row: Row) -> Iterator[Call]:
         """Each crosses it. The first is the plainest, and the others are for when that is refused or too large."""
         solve = {"ordinary": self._ordinary, "stride": self._stride, "size": self._size, "grid": self._grid}[row.way]
-        roomy = self._legal(row, solve)
-        if first := next(roomy, None):
-            return chain([first], roomy)
-        return self._legal(row, partial(self._size, shapes=_NARROW)) if row.way == "size" else roomy
+        is_solved = False
+        for case in self._legal(row, solve):
+            is_solved = True
+            yield case
+        if not is_solved and row.way == "size":
+            yield from self._legal(row, partial(self._size, shapes=_NARROW))
 
     def in_one_step(self, row: Row, case: Call) -> Call | None:
         """For a row by stride: with a stride that alone is past the edge, as one cut to 32 bits would show."""
