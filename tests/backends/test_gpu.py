@@ -7,7 +7,7 @@ import pytest
 
 import kernels
 from gemmfuzz import selftest
-from gemmfuzz.repro import verify
+from gemmfuzz.repro import running, verify
 from gemmfuzz.rerun import algorithms
 from gemmfuzz.rerun.stored import run_again
 from gemmfuzz.selftest.kernels import KERNELS
@@ -111,7 +111,7 @@ def test_a_reproducer_is_quiet_on_a_sound_case(name, fields, mapped):
         case, description = harness.place(Case(**ODD | fields)), harness.description
         case = next((each.case for each in algorithms.recommended(harness, case)), case)
     finding = on(harness.spec, case, description.entry_points[Form.of(case)], **description.versions)
-    assert said(finding, "c" if "cublas" in name else "python", mapped) == verify.CLEAN
+    assert said(finding, "c" if "cublas" in name else "python", mapped) == running.CLEAN
 
 
 @needs_nvcc

@@ -8,7 +8,7 @@ from hypothesis import given
 
 from cause.test_cause import examined
 from gemmfuzz.generate.engines.strategies import cases
-from gemmfuzz.repro import verify
+from gemmfuzz.repro import running, verify
 from gemmfuzz.space import only
 from gemmharness.harness import Harness, Options
 from gemmharness.model import GIB, BadInput, Domain, Form, Placement, change, plain
@@ -97,7 +97,7 @@ def test_a_sign_that_is_lost_is_named_as_what_the_bug_needs(tmp_path):
     spec = library(tmp_path, "dx < 0 ? (terms - 1 - l) * dx : l * dx")
     (finding,) = examined(spec, tmp_path, change(ODD, {"incx": -3, "incy": -2}))
     assert finding.title == "Wrong result in GEMV that depends on n, with a negative stride in x"
-    assert (said(finding), said(finding, "python")) == (verify.SHOWS, verify.SHOWS)
+    assert (said(finding), said(finding, "python")) == (running.SHOWS, running.SHOWS)
 
 
 @pytest.mark.parametrize("form", ["c", "python"])
@@ -108,7 +108,7 @@ def test_every_argument_reaches_the_library_from_a_reproducer(form, mapped):
         ODD, plain("c64")[0]._asdict() | {"order": "row", "trans": "C", "incx": -3, "incy": 2, "placement": ends}
     )
     finding = on("openblas", case, "scipy_cblas_cgemv", change(case, {"trans": "N"}), library=openblas_library())
-    assert said(finding, form, mapped) == verify.CLEAN
+    assert said(finding, form, mapped) == running.CLEAN
 
 
 @pytest.mark.gpu
@@ -117,4 +117,4 @@ def test_every_argument_reaches_cublas_from_a_reproducer(dtype, batch):
     case = change(ODD, plain(dtype)[0]._asdict() | {"trans": "C", "incx": -3, "incy": 2, "batch": batch})
     with Harness(Spec("cublas")) as harness:
         name, versions = harness.description.entry_points[Form.of(case)], harness.description.versions
-    assert said(on("cublas", case, name, **versions)) == verify.CLEAN
+    assert said(on("cublas", case, name, **versions)) == running.CLEAN

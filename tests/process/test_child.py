@@ -166,11 +166,13 @@ def test_kill_9_ends_a_reproducer_that_hangs(tmp_path):
     code = f"""
 from types import SimpleNamespace as Program
 from gemmfuzz.repro import verify
+from gemmfuzz.repro.commands import Command
 from gemmharness.model.budget import Budget
 command = "setsid sleep 600 & sleep 600 & touch {tmp_path}/started; wait"
 os.environ["TMPDIR"] = "{tmp_path}"
 finding = Program(target=Program(folder=None))
-program = Program(file="repro.c", finding=finding, source=str, search_paths="", command=lambda *_: command)
+commands = Program(here=lambda *_: Command("true", "", command))
+program = Program(file="repro.c", finding=finding, source=str, beside={{}}, commands=commands)
 verify.run(program, Budget())"""
     with top(code) as process:
         wait_until((tmp_path / "started").exists)

@@ -17,12 +17,13 @@ from conftest import ROOT
 from gemmfuzz.findings.evidence import Evidence, Experiment, Spread
 from gemmfuzz.findings.finding import Finding, Instance, Reproducer
 from gemmfuzz.findings.keys import Verbatim
-from gemmfuzz.repro import markdown, verify
+from gemmfuzz.repro import markdown, running, verify
+from gemmfuzz.repro.plan import Plan
 from gemmfuzz.repro.programs import Program
-from gemmfuzz.repro.verify import CLEAN, SHOWS
+from gemmfuzz.repro.running import CLEAN, SHOWS
 from gemmfuzz.store import finding_file
 from gemmharness.harness import Harness, find_target
-from gemmharness.model import BadInput, Budget, Form, Placement
+from gemmharness.model import BadInput, Budget, Fault, Form, Mismatch, Observation, Placement
 from gemmharness.operators.gemm import Case
 from gemmharness.targets import Spec, planted_build
 from shrink.test_shrink import ALL_ENDS, one, shrunk
@@ -40,8 +41,17 @@ LINE = Placement("fence", (("b", "line"),))
 both_forms = pytest.mark.parametrize("form", ["c", "python"])
 
 
-def said(finding, form="c", mapped=""):
-    return verify.run(Program(finding, form, mapped), Budget())
+def checking(finding, form="c", mapped="", *parts):
+    """The program that checks the whole result."""
+    return Program(
+        finding,
+        form,
+        Plan(frozenset({"result", "algorithm", *parts} - {"algorithm" * ("id" not in finding.case.algo)}), mapped),
+    )
+
+
+def said(finding, form="c", mapped="", *parts):
+    return verify.run(checking(finding, form, mapped, *parts), Budget())
 
 
 def on(target, case, entry_point="gemm", control=None, **versions):
@@ -70,7 +80,7 @@ def test_on_a_faulty_library_and_a_mended_one(tmp_path, name, start, mapped):
     folder.mkdir()
     finding = shrunk(kernels.build("gemm", folder, body=kernels.FAULTS[name]), tmp_path, **start)
     c, python = (Program.of(finding, form) for form in ("c", "python"))
-    assert (verify.is_verified(c), verify.is_verified(python), "mmap(" in c.source()) == (True, False, mapped)
+    assert (verify.is_verified(c), verify.is_verified(python), "place(" in c.source()) == (True, False, mapped)
     assert next(tmp_path.glob("findings/*/repro.c")).read_text() == c.source()
     assert verify.run(python, Budget()) == SHOWS
     kernels.build("gemm", folder, body=kernels.FAULTS["correct"])
@@ -130,26 +140,25 @@ def test_a_framework_s_reproducer(tmp_path, monkeypatch, target, mapped):
         subprocess.run(["c++", "-shared", "-fPIC", "-x", "c++", TOOLKIT / "cuda.h", "-o", tmp_path / "libcuda.so.1"])
     fields = {"step_a": 2, "lda": 15, "ldd": 6} if module == "torch" else {"alpha": 1, "beta": 0}
     case = Case(**ODD | VIEWS | fields | {"dtype": "c64", "transa": "C"}, placement=ALL_ENDS)
-    program = Program(on(find_target(target), case), "python", mapped)
+    program = checking(on(find_target(target), case), "python", mapped)
     assert verify.run(program, Budget()) == CLEAN
     source = program.source()
     assert ("gemmfuzz" in source, "numpy" in source) == (False, target == "numpy")
-    monkeypatch.setattr(Program, "source", lambda self: source.replace('a.conj() if p.transa == "C"', "a if p"))
+    monkeypatch.setattr(
+        Program, "source", lambda self: source.replace("(a.conj(), b", "(a, b").replace(", a.conj(), b", ", a, b")
+    )
     assert verify.run(program, Budget()) == SHOWS
 
 
-def test_python_checks_a_large_output_in_pieces_and_misses_none(monkeypatch):
-    monkeypatch.setattr("gemmfuzz.repro.programs._CHECKED_AT_ONCE", 8)
-    program = Program(on("numpy", Case(m=7, n=3, k=2)), "python", "")
-    assert verify.run(program, Budget()) == CLEAN
-    source = program.source().replace("out=c)", "out=c); c[-1, -1] += 1")
-    monkeypatch.setattr(Program, "source", lambda self: source)
-    assert verify.run(program, Budget()) == SHOWS
-    assert Program(on("cupy", Case(m=1 << 16, n=1 << 15, k=1, dtype="i8")), "python", "").held < 5 << 30
-
-
-def test_a_call_to_cublas_that_never_returns_ends_any_reproducer():
-    assert "alarm(21);" in Program(on_a_gpu("heuristic"), "c", "").source()
+@both_forms
+@pytest.mark.parametrize("wrong", [None, (300, 17)], ids=["last", "as-seen"])
+def test_of_a_large_output_the_last_element_and_the_one_that_was_wrong_are_checked(tmp_path, form, wrong):
+    case, (i, j) = Case(m=1000, n=700, k=1), wrong or (999, 699)
+    seen = wrong and Mismatch("c", 1, 700_000, wrong, None, False, 1, 0, 0, 0, 0, (), ())
+    for body, outcome in ((f"if (i != {i} || j != {j}) right(g, i, j);", SHOWS), ("right(g, i, j);", CLEAN)):
+        spec = kernels.build("lib", tmp_path, body=body)
+        finding = on(spec, case, "cblas_sgemm", library=spec.argument)
+        assert said(replace(finding, evidence=Evidence(observation=Observation(seen))), form) == outcome
 
 
 CUDA_CASES = {
@@ -181,10 +190,7 @@ def test_a_recommended_algorithm_comes_from_the_heuristic(toolkit, monkeypatch, 
     finding = recommended(on("cublaslt", case, "cublasLtMatmul", replace(case, k=32)), limit)
     assert said(finding) == outcome
     report = markdown.report(finding)
-    assert ("It gets the algorithm from cublasLtMatmulAlgoGetHeuristic" in report, "AlgoInit" in report) == (
-        True,
-        False,
-    )
+    assert ("cublasLtMatmulAlgoGetHeuristic" in report, "AlgoInit" in report) == (True, False)
 
 
 @pytest.mark.parametrize("name", CUDA_CASES)
@@ -204,7 +210,9 @@ def test_every_argument_reaches_an_emulated_cublas(toolkit, name):
 )
 def test_a_fault_shows_in_sparse_emulated_gpu_memory(toolkit, monkeypatch, fault, target, case, control):
     monkeypatch.setenv("FAULT", fault)
-    assert said(on(target, case, "cublasGemmEx", replace(case, **control)), mapped="of a test") == SHOWS
+    finding = on(target, case, "cublasGemmEx", replace(case, **control))
+    crash = Evidence(observation=Observation(fault=Fault("SIGSEGV")))  # which is how this GPU faults
+    assert said(replace(finding, evidence=crash), mapped="of a test") == SHOWS
 
 
 def test_a_planted_gpu_kernel_s_reproducer(toolkit, tmp_path):
@@ -220,7 +228,7 @@ def test_the_real_compiler_and_headers_take_it(tmp_path, name):
     header = next((each for folder in folders for each in Path(folder).glob("**/cublasLt.h")), None)
     if not header:
         pytest.skip("needs cuBLAS's headers")
-    (tmp_path / "repro.cu").write_text(Program(on_a_gpu(name), "c", "of a test" * (name != "complex")).source())
+    (tmp_path / "repro.cu").write_text(checking(on_a_gpu(name), "c", "of a test" * (name != "complex")).source())
     command = ["nvcc", "-Werror=all-warnings", "-I", header.parent, "-c", "repro.cu"]
     done = subprocess.run(command, cwd=tmp_path, text=True, capture_output=True)
     assert (done.returncode, done.stderr) == (0, "")
@@ -234,24 +242,25 @@ def test_a_library_copied_away_from_its_soname(tmp_path, monkeypatch):
 @both_forms
 def test_a_failing_control_is_not_the_bug(form):
     assert said(FINDING, form) == SHOWS
-    assert said(replace(FINDING, control=FINDING.case), form) == "Inconclusive."
+    failing = replace(FINDING, control=replace(FINDING.case, lda=(1 << 29) + 1))
+    assert running.run(checking(failing, form), "", 0, Budget()).status == 2
 
 
 @pytest.mark.parametrize(("target", "framework"), [("demo", "numpy"), ("torch:cpu", "torch"), ("cupy", "cupy")])
 @pytest.mark.parametrize("error", ["ImportError", "OSError"])
 def test_a_framework_that_does_not_load_is_not_the_bug(tmp_path, target, framework, error):
     name, _, argument = target.partition(":")
-    (tmp_path / "repro.py").write_text(Program(replace(FINDING, target=Spec(name, argument)), "python", "").source())
+    (tmp_path / "repro.py").write_text(checking(replace(FINDING, target=Spec(name, argument)), "python").source())
     (tmp_path / f"{framework}.py").write_text(f"raise {error}('broken')")
     done = subprocess.run([sys.executable, "repro.py"], cwd=tmp_path, text=True, capture_output=True)
     assert (done.returncode, done.stderr.splitlines()[-1]) == (2, f"{error}: broken")
 
 
 def test_a_case_too_large_to_allocate_is_not_the_bug(tmp_path):
-    (tmp_path / "repro.c").write_text(Program(FINDING, "c", "").source())
+    (tmp_path / "repro.c").write_text(checking(FINDING).source())
     command = "cc repro.c -o repro && ulimit -v 1000000 && ./repro"
     done = subprocess.run(command, shell=True, cwd=tmp_path, text=True, capture_output=True)
-    assert (done.returncode, "NOT TESTED" in done.stdout) == (2, True)
+    assert (done.returncode, "could not test" in done.stderr) == (2, True)
 
 
 def test_only_the_text_that_showed_the_bug_is_verified(monkeypatch):
@@ -262,6 +271,7 @@ def test_only_the_text_that_showed_the_bug_is_verified(monkeypatch):
     assert verify.status(verify.best(shown)) == "repro.c is verified: it was run, and showed the bug"
     assert verify.status(verify.best(sound)) == "repro.c is not verified: it ran, but the bug did not show"
     assert "has changed since" in verify.status(verify.best(replace(shown, case=replace(shown.case, m=1))))
+    assert verify.is_verified(verify.best(replace(shown, cause="Other words.", versions={"version": "2"})))
     assert "no cc on PATH" in without_cc.reproducers["c"].outcome
     assert verify.status(verify.best(without_cc)).startswith("repro.py is verified")
 
@@ -275,11 +285,11 @@ SPOILT = replace(FINDING, title=HOSTILE, cause=HOSTILE, evidence=Evidence(HOSTIL
 @both_forms
 def test_text_stays_text_in_a_program(form):
     assert said(SPOILT, form) == SHOWS
-    assert "{{ 7 * 7 }}" in Program(SPOILT, form, "").source()
+    assert "{{ 7 * 7 }}" in checking(SPOILT, form).source()
     assert said(FINDING, form, mapped=HOSTILE) == SHOWS
     for name in ("f(); int gemm", "system"):
         with pytest.raises(BadInput, match="entry_point"):
-            Program(on("openblas", FINDING.case, name), form, "").source()
+            checking(on("openblas", FINDING.case, name), form).source()
 
 
 def test_text_stays_text_in_a_report():

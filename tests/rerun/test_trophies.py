@@ -10,7 +10,7 @@ import pytest
 from campaign.test_campaign import BLIS
 from conftest import ROOT
 from gemmfuzz.findings.keys import Verbatim
-from gemmfuzz.repro import markdown, verify
+from gemmfuzz.repro import markdown, running, verify
 from gemmfuzz.repro.programs import Program, forms
 from gemmfuzz.store import files, finding_file
 from gemmfuzz.store.corpus import Corpus
@@ -79,7 +79,7 @@ def test_openblas_still_shows_it(path, cli, monkeypatch):
         monkeypatch.setenv("OPENBLAS_CORETYPE", "SkylakeX")
         cli.env["OPENBLAS_CORETYPE"] = "SkylakeX"
     assert [each["verdict"] for each in cli.json("replay", path, status=1)["results"]] == [finding.kind]
-    assert verify.run(Program.of(finding, "c"), Budget()) == verify.SHOWS
+    assert verify.run(Program.of(finding, "c"), Budget()) == running.SHOWS
 
 
 @each_of("blis")

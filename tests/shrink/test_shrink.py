@@ -45,7 +45,7 @@ def bare(case):
 
 
 def formula(finding):
-    return re.split(r" \([\d(]", finding.cause)[0]
+    return re.split(r"(?<=\d|s) \((?![a-z]+ −)|, so ", finding.cause)[0]
 
 
 def one(**fields):

@@ -90,10 +90,10 @@ def whole(root: Path) -> Corpus:
     corpus = Corpus(root)
     records_in(root)
     for finding in corpus.findings:
-        for form in finding.reproducers or forms(finding)[:1]:
+        for form in forms(finding)[:1]:
             text = corpus.path(finding).with_name(Program.of(finding, form).file).read_text()
             assert text.splitlines()[-1] == Program.of(finding, form).source().splitlines()[-1], finding.id
-            assert "The bug does not show." in text, finding.id
+            assert "if the bug shows" in text, finding.id
     for parent, _, names in os.walk(root):
         assert all(name.startswith(".") or os.path.getsize(os.path.join(parent, name)) for name in names)
     return corpus

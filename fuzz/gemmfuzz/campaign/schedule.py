@@ -90,7 +90,7 @@ class Schedule:
 
     def progress(self) -> Progress:
         with self.lock:
-            activity = "shrinking" if self._state.triage.is_busy else ""
+            activity = "shrinking" if self._state.triage.in_hand else ""
             activity = activity or ("reading the corpus" if self._unprepared and not self._listing else "")
             return self._state.progress(not self._unprepared, activity, len(self._slots))
 

@@ -14,6 +14,7 @@ from gemmfuzz.campaign.nodes import Slot
 from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.campaign.tally import Tally
 from gemmfuzz.findings.conditions import Conditions
+from gemmfuzz.findings.keys import in_family
 from gemmfuzz.generate.imported import Imported
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
@@ -42,6 +43,7 @@ class Progress(NamedTuple):
     cells: int
     new: int
     failing: int
+    crash: str = ""  # one that waits to be understood
     checklist: float | None = None  # the share of it that is done, while it runs
 
 
@@ -118,12 +120,18 @@ class State:
         }
         return next((reason for reason, reached in limits.items() if reached), None)
 
+    @property
+    def _crash(self) -> str:
+        waiting = (self.triage.in_hand, *(job.failure for job in self.backlog.crashes))
+        fresh = (each for each in waiting if each and each.verdict.fatal and not self.triage.explanation(each))
+        return next((f"{each.symptom}{in_family(each.case.operator.name, each.family)}" for each in fresh), "")
+
     def progress(self, searching: bool, activity: str, searches: int) -> Progress:
         tally, now = self.tally, time.monotonic()
         left = min(self.end - now if searching else self.plan.seconds, self.harness.budget.seconds_left)
         return Progress(
             now - self.started, max(left, 0), searching, activity, searches, tally.cases, self.cases_left,
             tally.unchecked["refused"], tally.unchecked["skipped"], tally.avoided, len(self.minimiser.cover),
-            len(self.minimiser.kernels), tally.cells, len(self.triage.new), len(self.triage.failing),
+            len(self.minimiser.kernels), tally.cells, len(self.triage.new), len(self.triage.failing), self._crash,
             self.checklist.share_done if self.checklist and not searching else None,
         )  # fmt: skip

@@ -1,21 +1,25 @@
 """Saying why a shrunk case fails, claiming no more than experiments show."""
 
-from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import structs
 
-from gemmfuzz.cause.formula import SOME_COLUMN, Formula, stride_name
+from gemmfuzz.cause import words
+from gemmfuzz.cause.formula import Formula, stride_name
 from gemmfuzz.cause.grid import product_of
 from gemmfuzz.cause.lab import Lab
+from gemmfuzz.cause.landing import true_strays
 from gemmfuzz.cause.narrow import Narrowed, narrow
 from gemmfuzz.cause.needs import needs
 from gemmfuzz.cause.signature import Showing, origin
 from gemmfuzz.cause.tails import measured
-from gemmfuzz.cause.where import where
+from gemmfuzz.cause.where import effects
 from gemmfuzz.findings.evidence import Experiment
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.findings.keys import Key, Limit, Onset, Verbatim, in_family
+from gemmfuzz.findings.terms import in_own_terms
 from gemmfuzz.findings.triggers import Bound, Stored, Tail, Tiles, derive
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.shrink.threshold import Threshold
@@ -23,10 +27,8 @@ from gemmfuzz.space import boundaries
 from gemmfuzz.space.bands import case_bands, spelt
 from gemmfuzz.space.boundaries import GRID
 from gemmfuzz.space.region import Region
-from gemmharness.model import Call, ceil_div, listed, title
+from gemmharness.model import Call, Stray, title
 from gemmharness.operators import casefile
-
-_MOST_FORMULAS = 5
 
 
 class Explanation(NamedTuple):
@@ -38,6 +40,7 @@ class Explanation(NamedTuple):
     region: Region | None = None  # where a formula gives one, and no threshold does
     names: tuple[Key, ...] = ()  # besides the key, by which a failure is known to be this bug
     triggers: tuple[Stored, ...] = ()
+    strays: tuple[Stray, ...] = ()  # at their true places, where those can be told
 
 
 def explain(shrinker: Shrinker, control: Call | None, threshold: Threshold | None) -> Explanation:
@@ -54,33 +57,47 @@ def explain(shrinker: Shrinker, control: Call | None, threshold: Threshold | Non
     any_operand = not shrinker.harness.spec.folder  # a user mends each operand's index on a line of its own
     names: tuple[Key, ...] = ()
     key: Key
+    notes: list[str] = []
     if grid:
         tiles = grid.factors(lab.case)
         factors = (word for size, tile in tiles.items() for word in (size, "tile")[: 1 + (tile > 1)])
-        key, sentences = Limit(tuple(factors), GRID[0], **origin(failure)), [_by_blocks(tiles, lab.case)]
+        key, start = Limit(tuple(factors), GRID[0], **origin(failure)), _by_blocks(tiles)
     elif best:
         readings = filter(None, (best, best.as_a_stride(lab.case, lab.domain)))
         keys = [structs.replace(x.key(lab.case, any_operand=any_operand), **origin(failure)) for x in readings]
-        key, names, sentences = keys[0], tuple(keys[1:]), _by_formula(narrowed, lab.case)
+        key, names, notes = keys[0], tuple(keys[1:]), _on_the_formula(narrowed, lab.case)
+        start = f"{best.what}: {best.spell(lab.case)}{{}}, so"
     elif threshold:
         field, stride = threshold.axis.label, threshold.axis.stride
         key = Onset(stride_name(threshold.axis, any_operand=any_operand), stride, **origin(failure))
-        sentences = [f"It fails from {field} = {stride:,}, where no product that was tried meets a 32-bit edge."]
+        start = f"From {field} = {stride:,}, where no product that was tried meets a 32-bit edge{{}},"
     else:
         symptom = Showing.of(shrinker)
-        key, sentences = symptom.key(needed), _by_symptom(symptom, needed)
-        names = symptom.by_its_path(needed)
+        key, start, names = symptom.key(needed), _by_symptom(symptom), symptom.by_its_path(needed)
+        if symptom.only_with_nan:
+            source = symptom.source_of_nan(needed).operand
+            notes.append(f"{f'the old {title(source)}' if source else 'unused memory'} is multiplied by zero")
     if (best or threshold) and control and (below := shrinker.admit(control)) and below.kernels != failure.kernels:
-        sentences.append("The control runs in another kernel, so the threshold may only be where this one is chosen.")
-    if found:
-        sentences.append(f"It {'also needs' if accounted else 'needs'} {'; '.join(need.text for need in found)}.")
+        notes.append("or that only selects this kernel")
     plain = tuple(each.name for each in lab.case.operator.parameters if each.name in needed)
     region = best.region(lab.case) if best and not threshold else None
     triggers = () if threshold else tuple(measured(lab, each) for each in derive(lab.case, control, lab.experiments))
     if grid:
         triggers = (grid, *(x for x in triggers if not isinstance(x, Bound | Tail | Tiles)))
-    cause = " ".join([*sentences, *where(failure)])
-    return Explanation(key, str(key), cause, tuple(lab.experiments), plain, region, names, triggers)
+    seen, interface = (
+        replace(failure.verdict.observation, strays=true_strays(lab)),
+        shrinker.harness.description.interface,
+    )
+    order = (
+        ""
+        if interface and interface.arrays != "pointers"
+        else f"{'column' if lab.case.order == 'col' else 'row'}-major "
+    )
+    cause = words.cause(
+        start, notes, order + lab.entry_point(lab.case), effects(lab.case, seen), [need.text for need in found],
+        partial(in_own_terms, case=lab.case, interface=interface),
+    )  # fmt: skip
+    return Explanation(key, str(key), cause, tuple(lab.experiments), plain, region, names, triggers, seen.strays)
 
 
 def unshrunk(failure: Failure, why: str) -> Explanation:
@@ -88,28 +105,18 @@ def unshrunk(failure: Failure, why: str) -> Explanation:
     return Explanation(key, f"Not shrunk: {failure.symptom}{in_family(**origin(failure))}", f"Unknown: {why}.")
 
 
-def _by_formula(narrowed: Narrowed, case: Call) -> list[str]:
-    (best, *others), sizes = narrowed.formulas, listed(case.operator.sizes, "or")
-    sentences = [f"{best.what}: {best.spell(case)} ({best.work_out(case)}).", *narrowed.evidence]
-    if best.tile > 1 and all(each.product is boundaries.TILE_STRIDE for each in narrowed.formulas):
-        which = "The factor" if others else f"The factor {best.tile}"
-        sentences.append(f"{which} is not {sizes}; it is probably the kernel's tile size.")
-    if best.product is SOME_COLUMN:
-        sentences.append(f"The factor {best.tile} is not {sizes}; it is probably an index that grows with one.")
+def _on_the_formula(narrowed: Narrowed, case: Call) -> list[str]:
+    best, *others = narrowed.distinct
     if others:
-        written = "; ".join(each.spell(case) for each in others[:_MOST_FORMULAS])
-        more = f"; and {len(others) - _MOST_FORMULAS} more" if len(others) > _MOST_FORMULAS else ""
-        sentences.append(f"Several formulas fit, and no experiment ruled out: {written}{more}.")
-    return sentences
+        return [f"{others[0].spell_product(case)} fits too"]
+    if narrowed.is_doubtful:
+        return ["one experiment fails sooner"]
+    return [f"{best.tile} is probably a tile size"] if best.tile > 1 and best.product is boundaries.TILE_STRIDE else []
 
 
-def _by_blocks(tiles: dict[str, int], case: Call) -> str:
+def _by_blocks(tiles: dict[str, int]) -> str:
     factors = [word for size, tile in tiles.items() for word in (size, str(tile))[: 1 + (tile > 1)]]
-    counts = " × ".join(f"{ceil_div(case.sizes[size], tile):,}" for size, tile in tiles.items())
-    return (
-        f"Grid limit: {spelt(factors, GRID[0])} reaches {GRID[0]} ({counts}). Half as many blocks along one size fail "
-        "once another has two, so one dimension of the grid holds their product."
-    )
+    return f"Grid limit: {spelt(factors, GRID[0])} reaches {GRID[0]}{{}}, so"
 
 
 def _fields(formula: Formula, lab: Lab) -> set[str]:
@@ -121,15 +128,9 @@ def _fields(formula: Formula, lab: Lab) -> set[str]:
     return fields | {axis.width_field} if is_the_width else fields
 
 
-def _by_symptom(symptom: Showing, needed: Collection[object]) -> list[str]:
+def _by_symptom(symptom: Showing) -> str:
     if symptom.across_a_line:
-        sentences = ["It depends on where an operand lies, which points to a carry lost in an address."]
-    elif case_bands(symptom.failure.case):
-        sentences = ["The case is large, but no product that was tried meets a 32-bit edge where it starts to fail."]
-    else:
-        sentences = ["This is not a 32-bit overflow: no size or stride is near such an edge."]
-    if symptom.only_with_nan:
-        nan = symptom.source_of_nan(needed)
-        source = f"the old {title(nan.operand)}" if nan.operand else "unused memory"
-        sentences.append(f"It is right with finite poison and wrong with NaN, so {source} is multiplied by zero.")
-    return sentences
+        return "Probably a lost carry in an address{}:"
+    return (
+        "Large, but at no 32-bit edge that was tried{}:" if case_bands(symptom.failure.case) else "Not an overflow{}:"
+    )

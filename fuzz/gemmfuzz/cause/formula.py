@@ -77,17 +77,20 @@ class Formula(NamedTuple):
         """As in `lda × 8 × 4 bytes reaches 2^31`."""
         axis = self._own(case)
         size = f" × {count(axis.size, 'byte')}" if self.edge.unit == "bytes" else ""
-        return f"{self._product(axis, self.tile)}{size} {'exceeds' if self.strict else 'reaches'} {self._limit}"
+        return f"{self.spell_product(case)}{size} {'exceeds' if self.strict else 'reaches'} {self._limit}"
 
-    def work_out(self, case: Call) -> str:
-        """As in `67,108,864 × 8 × 4 = 2,147,483,648`."""
+    def spell_product(self, case: Call) -> str:
         axis = self._own(case)
-        size = axis.size if self.edge.unit == "bytes" else 1
-        numbers = {"stride": axis.stride, "width": axis.width, "count": axis.number, "tile": self.tile}
-        left = self.product.formula.format(**{name: f"{value:,}" for name, value in numbers.items()})
-        left = left.removesuffix(" / 1") + (f" × {size}" if size > 1 else "")
-        total = f"{self.product.of(axis, self.tile) * size:,}"
-        return total if left == total else f"{left} = {total}"
+        is_a_count = self.edge.unit == "blocks" and self.tile == 1
+        return self.product.field(axis) if is_a_count else self.product.spell(axis, self.tile)
+
+    @property
+    def kind(self) -> tuple[str, ...]:
+        """Formulas that differ only in units or by a constant are of one kind."""
+        if self.is_a_size or self.product.scope == "stride":
+            return self.field, self.product.scope
+        product = boundaries.LAST_START if self.product is boundaries.LAST_ELEMENT else self.product
+        return self.field, product.formula, self.borrowed
 
     def key(self, case: Call, *, any_operand: bool) -> Limit:
         """Without what differs between the types, tiles and transposes that one bug shows in.
@@ -113,11 +116,6 @@ class Formula(NamedTuple):
         axis = self.axis(case)
         assert axis
         return axis
-
-    def _product(self, axis: Axis, tile: object) -> str:
-        if self.edge.unit == "blocks" and self.tile == 1:
-            return self.product.field(axis)
-        return self.product.spell(axis, tile)
 
     @property
     def _limit(self) -> str:

@@ -3,9 +3,10 @@
 from typing import Literal, NamedTuple
 
 from gemmfuzz.findings.evidence import Experiment
+from gemmfuzz.rerun.rate import is_cheap
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.space.edit import with_other_data
-from gemmharness.model import Call, Verdict
+from gemmharness.model import Call, Form, Verdict
 
 _MOST_COSTLY = 4  # GPU faults and hangs
 
@@ -26,6 +27,14 @@ class Lab:
     def may_fail(self) -> bool:
         """Whether an experiment that is likely to fail can still be afforded."""
         return self.shrinker.costly_runs - self._costly_before < _MOST_COSTLY
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether each failure of this bug is a GPU fault or a hang."""
+        return not is_cheap(self.shrinker.harness, self.failure.verdict)
+
+    def entry_point(self, case: Call) -> str:
+        return self.shrinker.harness.description.entry_points[Form.of(case)]
 
     def family_of(self, case: Call) -> str | None:
         return self.shrinker.family_of(case)

@@ -1,7 +1,7 @@
 """Telling formulas apart: change something else, and see which of them foretells the new threshold."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 from gemmfuzz.cause.formula import SOME_COLUMN, Formula, fitting
@@ -18,7 +18,15 @@ _SIGNED, _UNSIGNED = 1 << 31, 1 << 32
 @dataclass
 class Narrowed:
     formulas: list[Formula]  # the likeliest first
-    evidence: list[str] = field(default_factory=list)
+    is_doubtful: bool = False  # an experiment failed sooner than any of them foretold
+
+    @property
+    def distinct(self) -> list[Formula]:
+        """The likeliest of each kind."""
+        firsts: dict[object, Formula] = {}
+        for each in self.formulas:
+            firsts.setdefault(each.kind, each)
+        return list(firsts.values())
 
 
 def narrow(lab: Lab, control: Call, threshold: Threshold | None) -> Narrowed:
@@ -62,6 +70,9 @@ def _variants(lab: Lab, moved: str) -> Iterator[tuple[str, Call]]:
             uneven = [size + size // 2] if name in lab.shrinker.pinned else []  # which no edge is a multiple of
             for other in (*uneven, 1 << size.bit_length(), 2 * size, *wide):
                 yield f"{name} = {other:,}", reshape(case, {name: other})
+    for tile in boundaries.TILES if axis else ():  # a bug in a tail shows again a whole tile further on
+        assert axis
+        yield f"{axis.count_field} = {axis.number + tile:,}", reshape(case, {axis.count_field: axis.number + tile})
 
 
 def _experiment(lab: Lab, narrowed: Narrowed, variant: Call, change: str, moved: str, control: Call) -> None:
@@ -74,7 +85,7 @@ def _experiment(lab: Lab, narrowed: Narrowed, variant: Call, change: str, moved:
     def at(value: int) -> Call:
         return move(variant, moved, value) if axis else reshape(variant, {moved: value})
 
-    least, label = (axis.width, axis.label) if axis else (1, moved)
+    least = axis.width if axis else 1
     values = range(least + (start - least) % step, min(32 * start, lab.domain.max_int + 1), step)
     foretold = {each: each.threshold(at, values) for each in narrowed.formulas}
     retyped = variant.types != lab.case.types
@@ -83,12 +94,17 @@ def _experiment(lab: Lab, narrowed: Narrowed, variant: Call, change: str, moved:
     # However few formulas are left, one of them must foretell something before it is believed.
     if len(set(foretold.values())) < 2 and (lab.experiments or retyped):
         return
+    kinds = {value: {x.kind for x in foretold if foretold[x] == value} for value in foretold.values()}
+    if lab.is_costly and lab.experiments and not retyped and len(set(map(frozenset, kinds.values()))) < 2:
+        return  # it would spend a fault to part formulas of one kind
+    passed = 0
     untried: list[Formula] = []  # whose threshold lies in another kernel
     for value in sorted(set(filter(None, foretold.values()))):
         if not lab.keeps_family(at(value)):
             untried += (each for each in foretold if foretold[each] == value)
             continue
         if (result := lab.run(at(value))).state == "passes":
+            passed = value
             continue
         below = lab.run(at(value - step), likely_passes=True) if result.state == "fails" else result
         if below.state == "passes" and lab.family_of(below.case) in (lab.failure.family, lab.family_of(control)):
@@ -97,15 +113,14 @@ def _experiment(lab: Lab, narrowed: Narrowed, variant: Call, change: str, moved:
                 x for x in narrowed.formulas if retyped and value == start and x.tile > 1 and x.edge.unit == "bytes"
             ]
             narrowed.formulas = [each for each in narrowed.formulas if foretold[each] == value or each in spared]
-            verb = "stays at" if value == start else "moves to"
-            narrowed.evidence.append(f"With {change} the threshold {verb} {label} = {value:,}.")
-            lab.record(f"the threshold with {change}", result.case, below.case)
+            moves = "stays" if value == start else "moves"
+            lab.record(f"the threshold {moves} with {change}", result.case, below.case)
         elif below.state == "fails":
             left = untried or _as_columns(narrowed.formulas, lab.case.axis(moved), axis)
             narrowed.formulas = left or narrowed.formulas
-            why = "" if left else ", as with another tile" if retyped else ", which nothing fits"
-            narrowed.evidence.append(f"With {change} it already fails at {label} = {value - step:,}{why}.")
-            lab.record(f"the threshold with {change}", below.case)
+            # Another type may have another tile, and a threshold just short of the foretold one is a constant away.
+            narrowed.is_doubtful |= not (left or retyped or passed > value - value // 64)
+            lab.record(f"it fails sooner with {change}", below.case)
         return
 
 
@@ -123,7 +138,6 @@ def _by_side(lab: Lab, narrowed: Narrowed, moved: str) -> None:
     axis = lab.case.axis(moved)
     if axis and 0 < len(signed) < len(narrowed.formulas) and _lands_before(lab, axis.tensor.name):
         narrowed.formulas = signed
-        narrowed.evidence.append(f"The access lands before {axis.tensor.title}, so the value is signed.")
 
 
 def _lands_before(lab: Lab, name: str) -> bool:
@@ -134,7 +148,7 @@ def _lands_before(lab: Lab, name: str) -> bool:
     admitted = lab.shrinker.admit(lab.case.but(placement=Placement("fence", ((name, "start"),))))
     verdict = admitted and lab.verdict(admitted.case)
     if admitted and verdict and verdict.kind == "fault":
-        lab.record(f"an access before {title(name)}", admitted.case)
+        lab.record(f"the offset is signed: an access lands before {title(name)}", admitted.case)
         return True
     return False
 
@@ -149,7 +163,6 @@ def _by_distance(lab: Lab, narrowed: Narrowed) -> None:
         alike = [each for each in narrowed.formulas if each.edge.unit == unit]
         if abs(fault.at.distance - wrapped) < wrapped // 64 and 0 < len(alike) < len(narrowed.formulas):
             narrowed.formulas = alike
-            narrowed.evidence.append(f"The access is 2^31 {unit} away, so that is what the value counts.")
 
 
 def _rank(lab: Lab, threshold: Threshold | None, formula: Formula) -> tuple[bool, ...]:

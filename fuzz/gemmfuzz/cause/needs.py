@@ -14,6 +14,7 @@ from gemmfuzz.space.traits import TAIL, told_apart, traits
 from gemmharness.model import Algo, Call, ceil_div, change, column_major, listed, round_up, type_rank
 
 _LEAST_TILE, _WHOLE_TILE = 8, 64
+_FEW = (3, 4, 5, 7, 8, 9, 16, 17, 32, 33)
 _TILES = tuple(1 << bits for bits in range(3, 11))
 
 
@@ -31,9 +32,16 @@ def needs(lab: Lab, in_formula: Collection[str]) -> list[Need]:
     sizes = [(field, _size(lab, field)) for field in free if not any(field in need.names for need in found)]
     found += [*(need._replace(names=[field]) for field, need in sizes if need), *others, *_plain(lab)]
     found += list(_ones(lab)) or ([] if in_formula or found else _tails(lab))
+    found = [_or_the_entry_point(lab, need) for need in found]
     for need in found:
-        lab.record(need.text, *need.cases)
+        lab.record(f"it needs {need.text}", *need.cases)
     return found
+
+
+def _or_the_entry_point(lab: Lab, need: Need) -> Need:
+    """A control that goes to another function may pass for that reason alone."""
+    is_another = lab.entry_point(need.cases[0]) != lab.entry_point(lab.case)
+    return need._replace(text=f"{need.text}, or just this entry point") if is_another else need
 
 
 def _product(lab: Lab, fields: list[str]) -> Iterator[Need]:
@@ -53,9 +61,7 @@ def _product(lab: Lab, fields: list[str]) -> Iterator[Need]:
         if failing:
             names = [field for field in sizes if field in (largest, *failing)]
             text = f"{' × '.join(names)} of about {math.prod(sizes[field] for field in names):,} or more"
-            yield Need(
-                f"{text} (half of {largest} passes, until another is doubled)", (control, *failing.values()), names
-            )
+            yield Need(text, (control, *failing.values()), names)
 
 
 def _size(lab: Lab, field: str) -> Need | None:
@@ -66,17 +72,17 @@ def _size(lab: Lab, field: str) -> Need | None:
     if control is None:
         return None
     if not lab.keeps_family(control):
-        return Need(f"{field} = {size:,} or another size that selects the kernel", (control,))
+        return Need("sizes that select this kernel", (control,))
     below = getattr(control, field)
     whole = 2 * below if below % _LEAST_TILE == 0 else 1 << size.bit_length()
     larger = whole if size % _LEAST_TILE else 2 * size - below
     other = reshape(case, {field: larger})
     above = lab.run(other) if lab.keeps_family(other) else None
     if not above or above.state == "unknown":
-        return Need(f"{field} = {size:,} ({below:,} passes)", (control,))
+        return Need(_such_as(field, size), (control,))
     if above.state == "passes":
-        tail = "a tail such as " if below % 4 == larger % 4 == 0 != size % 4 else ""
-        return Need(f"{tail}{field} = {size:,} ({below:,} and {larger:,} pass)", (control, above.case))
+        is_a_tail = below % 4 == larger % 4 == 0 != size % 4
+        return Need(f"a tail such as {field} = {size:,}" if is_a_tail else _such_as(field, size), (control, above.case))
     need = Need(f"{field} ≥ {size:,}", (control, above.case))
     if (
         field in case.output.sizes
@@ -91,6 +97,10 @@ def _size(lab: Lab, field: str) -> Need | None:
         if swapped.state == "fails":
             return Need(f"{' or '.join(case.output.sizes)} ≥ {size:,}", (*need.cases, swapped.case))
     return need
+
+
+def _such_as(field: str, size: int) -> str:
+    return f"a particular {field}, such as {size:,}"
 
 
 def _across(case: Call, size: str) -> str:
@@ -146,8 +156,7 @@ def _traits(lab: Lab) -> Iterator[Need]:
         lost = (traits(case) - traits(other)) & left
         if lost and (control := lab.control(other)) and all(map(lab.control, as_stored(case, other, large))):
             left -= lost
-            plain = f" ({control.types} passes)" if control.types != case.types else ""
-            yield Need(" with ".join(sorted(str(told_apart(each, case)) for each in lost)) + plain, (control,), lost)
+            yield Need(" with ".join(sorted(str(told_apart(each, case)) for each in lost)), (control,), lost)
 
 
 def _algorithm(lab: Lab) -> Iterator[Need]:
@@ -156,16 +165,15 @@ def _algorithm(lab: Lab) -> Iterator[Need]:
             if other.case != lab.case and (result := lab.run(other.case)).state == "passes":
                 yield Need(f"the algorithm {lab.case.algo.without('workspace')}", (result.case,))
                 return
-    own, cures = lab.case.algo.without("workspace"), dict[Algo, tuple[Algo, Call]]()  # by the settings that each undoes
+    own, cures = lab.case.algo.without("workspace"), dict[Algo, Call]()  # by the settings that each undoes
     for config in nearby_configs(lab.case, lab.domain.configs):
-        ours, theirs = (Algo.trusted(dict(x.items() - y.items())) for x, y in ((own, config), (config, own)))
+        ours = Algo.trusted(dict(own.items() - config.items()))
         if any(each.items() <= ours.items() for each in cures):
             continue
         if (result := lab.run(change(lab.case, {"algo": config}))).state == "passes":
-            cures[ours] = (theirs or config, result.case)
+            cures[ours] = result.case
     if cures:
-        settings = (f"{ours or own} ({theirs} passes)" for ours, (theirs, _) in cures.items())
-        yield Need(f"a configuration with {listed(list(settings))}", tuple(case for _, case in cures.values()))
+        yield Need(f"a configuration with {listed([str(each or own) for each in cures])}", tuple(cures.values()))
 
 
 def _plain(lab: Lab) -> Iterator[Need]:
@@ -184,10 +192,15 @@ def _ones(lab: Lab) -> Iterator[Need]:
     ):
         if whole := _passing(lab, reshape(lab.case, {field: _WHOLE_TILE})):
             two = lab.run(reshape(lab.case, {field: 2}))
-            if two.state == "passes":
-                yield Need(f"{field} = 1 (2 and {_WHOLE_TILE} pass)", (two.case, whole))
+            if two.state != "passes":
+                yield Need(f"a small {field} or a tail along it", (whole,))
+            elif lab.shrinker.is_heavy or not lab.may_fail:
+                yield Need(_such_as(field, 1), (two.case, whole))
             else:
-                yield Need(f"a small {field} or a tail along it ({_WHOLE_TILE} passes)", (whole,))
+                failing = next(filter(None, (_failing(lab, reshape(lab.case, {field: x})) for x in _FEW)), None)
+                yield Need(
+                    _such_as(field, 1) if failing else f"{field} = 1", (two.case, whole, *filter(None, [failing]))
+                )
 
 
 def _tails(lab: Lab) -> list[Need]:
@@ -198,9 +211,8 @@ def _tails(lab: Lab) -> list[Need]:
         if result.state == "passes" and lab.keeps_family(result.case):
             tails = {field: _failing(lab, reshape(result.case, {field: size + 1})) for field, size in sizes.items()}
             failing = {field: case for field, case in tails.items() if case}
-            shown = ", ".join(f"{field} = {size:,}" for field, size in sizes.items())
-            alone = f", and fails with one more along {listed(list(failing), 'or')}" if failing else ""
-            return [Need(f"{TAIL} (it passes with {shown}{alone})", (result.case, *failing.values()), [TAIL])]
+            along = f" along {listed(list(failing), 'or')}" if failing else ""
+            return [Need(f"{TAIL}{along}", (result.case, *failing.values()), [TAIL])]
     return []
 
 

@@ -1,35 +1,43 @@
-"""Where the bad elements lie, and where stray accesses landed."""
+"""What the call does wrong, as a predicate: which elements are bad, and where stray accesses land."""
 
-from gemmfuzz.findings.failure import Failure
-from gemmharness.model import BANDS, Mismatch, Tensor, ceil_div
+from gemmharness.model import BANDS, Call, Fault, Mismatch, Observation, Tensor, ceil_div, fault_words
 
 
-def where(failure: Failure) -> list[str]:
-    seen = failure.verdict.observation
-    sentences = [_elements(failure.case.tensor(each.operand), each) for each in (seen.wrong, *seen.changed) if each]
-    if seen.fault and seen.fault.at:
-        sentences.append(f"A stray {seen.fault.access or 'access'} lands {seen.fault.at}.")
-    for stray in seen.strays:
-        sentences.append(
-            f"A stray write lands {stray.first}{', or a whole number of rings away' if stray.ring else ''}."
-        )
-    return sentences
+def effects(case: Call, seen: Observation) -> list[str]:
+    if seen.hung_for is not None:
+        return ["never returns"]
+    if seen.fault:
+        return [_fault(seen.fault)]
+    bad = (_elements(case.tensor(each.operand), each) for each in (seen.wrong, *seen.changed) if each)
+    strays = ("writes outside its output" if each.ring else f"writes {each.first}" for each in seen.strays)
+    return list(dict.fromkeys((*bad, *strays)))
+
+
+def _fault(fault: Fault) -> str:
+    if fault.at:
+        return f"{fault.access or 'touche'}s {fault.at}"
+    if fault.source:
+        return f"{'returns' if fault.what.isupper() else 'raises'} {fault.what}"
+    return f"ends with {fault_words(fault.what, '')}"
 
 
 def _elements(operand: Tensor, bad: Mismatch) -> str:
     name = operand.title
-    what = "changed" if operand.role == "input" else "never written" if bad.unwritten == bad.count else "wrong"
-    if bad.total < operand.elements:
-        which = "Every element" if bad.count == bad.total else f"From {bad.element} on, part"
-        return f"{which} of {name} is {what}, as far as it was checked: near its ends and the edges."
-    if bad.count == 1 < bad.total:
-        return f"Only {bad.element} is {what}."
-    if bad.count == bad.total:
-        return f"All of {name} is {what}."
+    said = (
+        "changes {}"
+        if operand.role == "input"
+        else "never writes {}"
+        if bad.unwritten == bad.count
+        else "gets {} wrong"
+    )
+    if bad.total < operand.elements:  # only its windows were checked
+        return said.format(name) + ("" if bad.count == bad.total else f" from {bad.element} on")
+    if bad.count in (1, bad.total):
+        return said.format(name if bad.count == bad.total else bad.element)
     rows = _lines("row", bad.row_bands, operand.shape[0])
-    columns = f" and {_lines('column', bad.column_bands, operand.shape[1])}" if operand.dims[1].kind == "ld" else ""
+    columns = f", {_lines('column', bad.column_bands, operand.shape[1])}" if operand.dims[1].kind == "ld" else ""
     entries = "" if bad.member is None else f", from batch entry {bad.member:,} on"
-    return f"{bad.count:,} elements of {name} are {what}, within {rows}{columns}{entries}."
+    return said.format(f"{bad.count:,} elements of {name} (within {rows}{columns}{entries})")
 
 
 def _lines(word: str, bands: tuple[int, ...], size: int) -> str:

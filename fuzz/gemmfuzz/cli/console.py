@@ -60,13 +60,13 @@ class Console:
         else:
             following = command("shrink", folder, "--target", finding.target, "--corpus", folder.parent.parent)
         facts = Facts.of(finding)
+        program, others = verify.best(finding), verify.verified(finding)[1:]
         rows = facts._asdict() | {
-            "kernel": facts.kernel[:_WIDTH],
             "cause": textwrap.wrap(finding.cause, _WIDTH),
             "partly": bug.failing_index
             and f"that case is fixed, but not {describe(bug.instance.case, finding.interface)}",
             "status": bug.note,
-            "repro": verify.status(verify.best(finding)),
+            "repro": "; so is ".join([verify.status(program), *(each.file for each in others)]),
             "next": following,
         }
         if not bug.path.exists():

@@ -13,6 +13,7 @@ from gemmfuzz.store import corpus
 from gemmharness.model import BadInput, listed, printable
 from gemmharness.operators.gemm import Case
 
+_PROGRAMS = ("c", "python", "standalone")
 _FOR_HIPBLASLT: dict[str, Callable[[Finding, str | None], str]] = {
     "hipblaslt-bench": lambda finding, arch: bench.write(_gemm(finding), arch) + "\n",
     "gtest-yaml": lambda finding, arch: gtest.write({finding.id: _gemm(finding)}, arch),
@@ -24,8 +25,9 @@ _FOR_HIPBLASLT: dict[str, Callable[[Finding, str | None], str]] = {
 @click.option(
     "--as",
     "form",
-    type=click.Choice(("c", "python", "markdown", *_FOR_HIPBLASLT)),
-    help="c is CUDA C++ for a GPU target. Default: c for a library, python for a framework.",
+    type=click.Choice((*_PROGRAMS, "markdown", *_FOR_HIPBLASLT)),
+    help="c is CUDA C++ for a GPU target; standalone holds your function's source. "
+    "Default: c for a library, python for a framework.",
 )
 @arch_option
 @corpus_option
@@ -42,13 +44,13 @@ def repro(path: Path, form: str | None, arch: str | None, folder: Path) -> Exit:
         return Exit.OK
     if arch:
         raise BadInput(f"--arch goes only with --as {' or '.join(_FOR_HIPBLASLT)}")
-    program = Program.of(finding, form) if form in ("c", "python") else verify.best(finding)
+    program = Program.of(finding, form) if form in _PROGRAMS else verify.best(finding)
     text = markdown.report(finding) if form == "markdown" else program.source()
     click.echo("\n".join(map(printable, text.split("\n"))).encode(), nl=False)
     if form != "markdown":
         click.echo(printable(verify.status(program)), err=True)
-    if program.search_paths:
-        click.echo(printable(f"To run it on this machine, first: {program.search_paths}"), err=True)
+    if (here := program.commands.here("python")) != program.commands.usual:
+        click.echo(printable(f"To run it with the target on this machine: {here}"), err=True)
     return Exit.OK
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 from gemmfuzz.campaign.state import Progress
 from gemmfuzz.cli.console import Console
-from gemmharness.model import count
+from gemmharness.model import count, printable
 
 _LINE_SECONDS = 10
 _BAR = 24  # characters
@@ -47,6 +47,8 @@ class Meter:
             bar = "#" * (filled := int(_BAR * done)) + "." * (_BAR - filled)
             time = [_clock(progress.seconds), progress.activity]
             rows = {"time": time, "checklist": [f"[{bar}] {done:.0%} of the checklist"], "found": rows["found"]}
+        if progress.crash:
+            rows["crash"] = [f"examining a crash: {printable(progress.crash)}"]
         return {name: list(filter(None, parts)) for name, parts in rows.items()}
 
     def _rate(self, progress: Progress) -> float:
@@ -62,12 +64,13 @@ class Meter:
 
 @contextmanager
 def showing(console: Console) -> Iterator[Callable[[Progress], None]]:
-    meter, next_line = Meter(), float(_LINE_SECONDS)
+    meter, next_line, told = Meter(), float(_LINE_SECONDS), {""}
 
     def print_a_line(progress: Progress) -> None:
         nonlocal next_line
         rows = meter.rows(progress)
-        if progress.seconds >= next_line:
+        if progress.seconds >= next_line or progress.crash not in told:
+            told.add(progress.crash)
             next_line = progress.seconds + _LINE_SECONDS
             console.progress("; ".join(", ".join(parts) for parts in rows.values()))
 
@@ -92,7 +95,8 @@ def _live(console: Console, meter: Meter) -> Iterator[Callable[[Progress], None]
         table.add_column(style="dim", no_wrap=True)
         table.add_column()
         for name, parts in meter.rows(progress).items():
-            table.add_row(name, ", ".join(parts), style="bold red" if name == "found" and progress.new else None)
+            is_news = name == "crash" or (name == "found" and progress.new)
+            table.add_row(name, ", ".join(parts), style="bold red" if is_news else None)
         with console.lock:
             live.update(table, refresh=True)
 

@@ -62,7 +62,7 @@ class Summary:
             "failures": {bug.finding.id: bug.failures for bug in triage.failing},
             "regressions": [bug.finding.id for bug in triage.new if bug.finding.history],
             "unpromised": [_unpromised(*each) for each in triage.unpromised.groups.values()],
-            "findings": [_finding(bug) for bug in triage.bugs],
+            "findings": [_finding(bug) for bug in sorted(triage.bugs, key=_urgency)],
         }
 
     def _headline(self, seconds: float) -> str:
@@ -79,7 +79,7 @@ class Summary:
         )
 
     def _accounts(self) -> Iterator[str]:
-        for bug in self.triage.failing:
+        for bug in sorted(self.triage.failing, key=_urgency):
             known = ", known," if bug.status == "known" else ""
             yield f"{bug.finding.id}{known} accounts for {count(bug.failures, 'failure')}: {bug.finding.title}"
 
@@ -101,6 +101,10 @@ class Summary:
             yield f"{tally.avoided:,} not launched, as they would repeat a crash that was already met"
 
 
+def _urgency(bug: Bug) -> tuple[bool, ...]:
+    return bug.status != "new", *bug.finding.urgency
+
+
 def _finding(bug: Bug) -> dict[str, Any]:
     finding = bug.finding
     return {
@@ -112,6 +116,7 @@ def _finding(bug: Bug) -> dict[str, Any]:
         "case": casefile.to_json(finding.case),
         "control": finding.control and casefile.to_json(finding.control),
         "cause": finding.cause,
+        "contiguous": (ordinary := finding.evidence.contiguous.case) and casefile.to_json(ordinary),
     }
 
 

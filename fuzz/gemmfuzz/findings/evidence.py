@@ -1,13 +1,14 @@
 """What was seen of a bug, and the runs that its cause rests on."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from gemmharness.model import MAX_REPEATS, Call, Observation
+from gemmharness.model import MAX_REPEATS, Call, Observation, Site
+from gemmharness.operators import casefile
 
 Dense = Literal["fails", "passes", "not run"]
 _MISSED = 0.01  # the chance that a failing case passes all its repeats, if its rate is half of what was measured
@@ -40,11 +41,22 @@ class Spread(Struct, frozen=True):
     tried: int
     offered: int  # the recommended ones, and the case's own
     recommended: bool  # whether the library itself would offer the case's own
+    default: bool | None = None  # whether its first choice is affected, if that was tried
 
     def __str__(self) -> str:
         untried = f" ({self.offered - self.tried:,} more were not)" if self.offered > self.tried else ""
         standing = "the library's heuristic recommends it" if self.recommended else "accepted, but not recommended"
-        return f"{standing}; {self.affected:,} of the {self.tried:,} tried are affected{untried}"
+        default = "" if self.default is None else f", {'including' if self.default else 'but not'} the default"
+        return f"{standing}; {self.affected:,} of the {self.tried:,} tried are affected{untried}{default}"
+
+
+class Contiguous(Struct, frozen=True):
+    """What came of looking for the bug in tensors with no padding."""
+
+    case: Call | None = None  # the smallest that was found to show it
+    kind: str = ""  # of its failure
+    passed: int = 0  # calls
+    why_not: str = ""  # the others were not run
 
 
 @dataclass(frozen=True)
@@ -59,11 +71,22 @@ class Evidence:
     algorithms: Spread | None = None
     workspace_limit: int = 0  # under which the library recommends its configuration
     folder: str = ""  # from which a user's file is imported
+    site: Site | None = None  # of the bad access
+    contiguous: Contiguous = field(default_factory=Contiguous)
     history: Literal["", "fixed", "regression"] = ""  # since it was made or marked: seen to pass, and to fail again
 
+    def as_builtins(self) -> dict[str, Any]:
+        case = self.contiguous.case
+        data: dict[str, Any] = msgspec.to_builtins(
+            replace(self, contiguous=structs.replace(self.contiguous, case=None))
+        )
+        data["contiguous"]["case"] = case and casefile.to_json(case)
+        return data
+
     def to_json(self) -> dict[str, Any]:
-        data = _strict(msgspec.to_builtins(self))
-        data["observation"] = {key: value for key, value in data["observation"].items() if value}
+        data = _strict(self.as_builtins())
+        for part in ("observation", "contiguous", "site"):
+            data[part] = {key: value for key, value in (data[part] or {}).items() if value}
         return {key: value for key, value in data.items() if value or key in _ALWAYS_WRITTEN}
 
 

@@ -1,7 +1,7 @@
 """A finding: one confirmed bug."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from gemmfuzz.findings.conditions import Conditions
 from gemmfuzz.findings.evidence import Evidence, Experiment
@@ -9,6 +9,9 @@ from gemmfuzz.findings.keys import Behaviour, Key
 from gemmharness.model import Call, Interface
 from gemmharness.targets import Spec
 from gemmharness.targets.nvidia import USUAL_WORKSPACE
+
+# What a reproducer may have besides the call. "alone" leaves the control out.
+Part = Literal["result", "poison", "other data", "algorithm", "alone", "cupy"]
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,9 @@ class Reproducer:
 
     mapped: str = ""  # why plain allocations will not do
     outcome: str = ""  # why it is not verified
-    digest: str = ""  # of the text that showed the bug
+    digest: str = ""  # of the code that showed the bug, without its comments
     tried: bool = True
+    parts: tuple[Part, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +59,8 @@ class Finding:
     reproducers: dict[str, Reproducer] = field(default_factory=dict)  # by form
     conditions: tuple[Conditions, ...] = ()  # by which later runs know the bug without an experiment
     interface: Interface | None = None  # of a user's function
+    # By file, what that function needs to run without gemmfuzz. Its own comes first. A binary has None.
+    sources: dict[str, str | None] = field(default_factory=dict)
     others: dict[str, Any] = field(default_factory=dict)  # keys of the user's, and under "evidence" those within that
 
     @property
@@ -82,6 +88,21 @@ class Finding:
     def status(self) -> str:
         """While it fails."""
         return "known" if self.known else "new"
+
+    @property
+    def urgency(self) -> tuple[bool, bool]:
+        """Lower comes first: a bug that contiguous tensors reach, and then one that gives no sign of itself."""
+        return not self.evidence.contiguous.case, self.kind in ("fault", "hang")
+
+    def shares_a_site_with(self, other: "Finding") -> bool:
+        """Whether one access goes wrong in one way in both. An overflow is known by its formula instead."""
+
+        def known_by(finding: Finding) -> object:
+            key, site = finding.signatures[0], finding.evidence.site
+            is_telling = finding.shrunk and isinstance(key, Behaviour) and site and not site.library.startswith("libc.")
+            return (key.routine, key.symptom.kind, key.symptom.code, site.identity) if is_telling else finding.id  # type: ignore[union-attr]
+
+        return known_by(self) == known_by(other)
 
     @property
     def needs_nan(self) -> bool:

@@ -4,7 +4,7 @@ import re
 
 from gemmharness.model import Call, Interface, Matrix
 
-_MATRIX = re.compile(r"(?<![\w=])([ABC])\b(?! stray)")
+_MATRIX = re.compile(r"(?<![\w=])([ABC])\b")
 
 
 def operands_of(case: Call) -> tuple[Matrix, ...]:

@@ -50,7 +50,7 @@ class TargetRow:
 
 class Contents(NamedTuple):
     root: Path
-    findings: list[tuple[Path, Finding]]  # new ones first
+    findings: list[tuple[Path, Finding]]  # new ones first, and then by urgency
     targets: list[TargetRow]
     cases: int
     pending: int
@@ -68,7 +68,8 @@ def read(root: Path) -> Contents:
         )
     stored = ((path, files.read(path)) for path in _files(root / "findings") if path.name == files.FINDING_FILE)
     findings = [(path, each) for path, each in stored if isinstance(each, Finding)]
-    findings.sort(key=lambda pair: (pair[1].known or pair[1].history == "fixed", pair[1].target.label, pair[1].title))
+    findings.sort(key=lambda pair: (pair[1].target.label, pair[1].title))
+    findings.sort(key=lambda pair: (pair[1].known or pair[1].history == "fixed", pair[1].urgency))
     targets = {each.target.label: TargetRow(each.target.label) for _, each in findings}
     for record in each_record(root):
         targets.setdefault(record.label, TargetRow(record.label)).add(record)

@@ -60,10 +60,10 @@ def entry(path: Path, finding: Finding, anchor: str) -> Article:
 
 
 def _handover(finding: Finding) -> Handover:
-    program = verify.best(finding)
+    program = verify.to_send(finding)[0]
     return Handover(
         program.file, verify.is_verified(program), verify.status(program), program.advice,
-        program.command(),
+        str(program.commands.usual),
         program.source(), markdown.report(finding),
     )  # fmt: skip
 
@@ -78,6 +78,9 @@ def _facts(finding: Finding) -> dict[str, str]:
         "Call": finding.entry_point,
         "Kernel": facts.kernel,
         "Algorithm": facts.algo,
+        "Where": facts.where,
+        "Line": facts.line,
+        "Impact": facts.impact,
     }
     return {key: value for key, value in rows.items() if value}
 
@@ -91,13 +94,12 @@ def _maps(finding: Finding) -> list[ElementMap]:
 
 def _landings(finding: Finding) -> list[Landing]:
     seen, tensors = finding.evidence.observation, {each.name: each for each in finding.case.product.matrices}
-    places: list[tuple[str, Location, int | None, int | None]]
-    places = [("write", x.first, x.count, x.ring) for x in seen.strays]
+    places: list[tuple[str, Location, int | None]] = [("write", x.first, x.count) for x in seen.strays if not x.ring]
     if seen.fault and seen.fault.at:
-        places.append((seen.fault.access or "access", seen.fault.at, None, None))
+        places.append((seen.fault.access or "access", seen.fault.at, None))
     return [
-        Landing(x, access, at, written, ring)
-        for access, at, written, ring in places
+        Landing(x, access, at, written)
+        for access, at, written in places
         if (x := tensors.get(at.operand)) and 0 <= at.distance < (x.span if at.region == "inside" else 1 << 64)
-        if all(0 < size <= MAX_INT for size in (written, ring) if size is not None)
+        if written is None or 0 < written <= MAX_INT
     ]

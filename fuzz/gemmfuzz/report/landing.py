@@ -15,7 +15,6 @@ class Landing(NamedTuple):
     access: str
     at: Location
     written: int | None  # bytes
-    ring: int | None  # the place is known only modulo this
 
     @property
     def x(self) -> float:
@@ -29,7 +28,7 @@ class Landing(NamedTuple):
     def padding_of(self) -> int | None:
         """The stored column in whose padding it lies, where the layout is plain enough to tell."""
         operand = self.operand
-        if self.at.region != "inside" or self.ring or (operand.step, operand.batch) != (1, 1) or operand.ld < 1:
+        if self.at.region != "inside" or (operand.step, operand.batch) != (1, 1) or operand.ld < 1:
             return None
         column, row = divmod(self.at.distance // operand.dtype.size, operand.ld)
         return column if row >= operand.rows and not operand.overlaps else None

@@ -8,6 +8,8 @@ from gemmfuzz.repro.private import sendable
 from gemmfuzz.repro.text import render
 from gemmharness.operators import casefile
 
+_LANGUAGES = {"c": "c", "cu": "cuda", "py": "python"}
+
 
 def runs(finding: Finding) -> list[tuple[str, str, str]]:
     """Each as a case, its verdict, and what that shows. All but the first give only what differs from it."""
@@ -20,15 +22,17 @@ def runs(finding: Finding) -> list[tuple[str, str, str]]:
 
 
 def report(finding: Finding) -> str:
-    program, finding = verify.best(finding), sendable(finding)
+    programs, finding = verify.to_send(finding), sendable(finding)
     facts = Facts.of(finding)
     rows = {
         "Call": finding.entry_point,
-        **{key if key.isupper() else key.title(): value for key, value in finding.versions.items()},
+        "Seen": facts.seen,
+        "Impact": facts.impact,
         "Kernel": facts.kernel,
         "Algorithm": facts.algo,
+        "Where": facts.where,
         "Rate": facts.rate,
-        "Seen": facts.seen,
+        **{key if key.isupper() else key.title(): value for key, value in finding.versions.items()},
         "Reported": finding.link,
     }
     return render(
@@ -37,11 +41,8 @@ def report(finding: Finding) -> str:
         facts={key: value for key, value in rows.items() if value},
         rows=runs(finding),
         describe=describe,
-        status=f"{verify.status(program)}.",
-        memory=program.advice,
-        file=program.file,
-        command=program.command(),
-        code=program.source(),
-        language={"repro.c": "c", "repro.cu": "cuda", "repro.py": "python"}[program.file],
+        line=facts.line,
+        programs=[(each, verify.status(each)) for each in programs],
+        languages=_LANGUAGES,
         case_line=casefile.to_line(finding.case),
     )

@@ -1,86 +1,61 @@
-"""The reproducers that are programs: one file that needs only the library or the framework."""
+"""The reproducers that are programs: one short file that needs only the library or the framework."""
 
+import hashlib
+import io
 import math
-import mmap
 import os
 import re
-import shlex
-from pathlib import Path
-from typing import NamedTuple
+import tokenize
+from functools import partial
+from typing import Any, NamedTuple
 
 from gemmfuzz.findings.finding import Finding, Reproducer
-from gemmfuzz.repro.private import public, sendable
-from gemmfuzz.repro.problem import Numbers
+from gemmfuzz.repro import c, layout, python
+from gemmfuzz.repro.commands import Commands, library
+from gemmfuzz.repro.data import Data
+from gemmfuzz.repro.memory import SMALL, Memory
+from gemmfuzz.repro.own import Own
+from gemmfuzz.repro.pair import BUG, Pair
+from gemmfuzz.repro.plan import Plan, plainest
+from gemmfuzz.repro.private import sendable
 from gemmfuzz.repro.text import render
-from gemmharness import operators
-from gemmharness.backends import sources
-from gemmharness.guard import data
-from gemmharness.guard.admission import DENSE_MARGIN
-from gemmharness.guard.gpu import GpuAdmission
-from gemmharness.model import (
-    COMPUTES,
-    GIB,
-    GPU,
-    GUARD_REGION,
-    KEPT_ALIGNMENT,
-    MIB,
-    BadInput,
-    Call,
-    Slot,
-    column_major,
-    printable,
-    show_bytes,
-)
+from gemmharness.model import COMPUTES, GUARD_REGION, BadInput, Call, column_major, show_bytes
 from gemmharness.operators import OPERATORS
-from gemmharness.targets import openblas_library
-from gemmharness.targets.exceptions import LAUNCH_FAULTS, MISFITS
-from gemmharness.targets.nvidia import USUAL_WORKSPACE
-from gemmharness.targets.settings import STEERING
-from gemmharness.user.configs import by_tuner
-from gemmharness.user.given import strides
-from gemmharness.user.loading import module_name
-from gemmharness.user.spec import UserSpec
 
-# For each target, the template of each form. The first is the one to send.
+# For each target, the template of each form. The first is the usual one.
 _TEMPLATES = {
-    "cublas": {"c": "cublas"},
+    "cublas": {"c": "cublas", "python": "framework"},
     "cublaslt": {"c": "cublaslt"},
     "openblas": {"c": "blas", "python": "blas"},
     "blas": {"c": "blas", "python": "blas"},
     "demo": {"c": "demo", "python": "demo"},
-    "numpy": {"python": "numpy"},
-    "cupy": {"python": "numpy"},
-    "torch": {"python": "torch"},
-    "python": {"python": "own"},
+    "numpy": {"python": "framework"},
+    "cupy": {"python": "framework"},
+    "torch": {"python": "framework"},
+    "python": {"python": "own", "standalone": "own"},
     "planted-cpu": {"c": "planted"},
     "planted-cuda": {"c": "planted"},
 }
 NOT_RUN = "it has not been run"
 _ENTRY_POINT = re.compile(rf"\w*({'|'.join(OPERATORS)})\w*", re.ASCII | re.IGNORECASE)
-_HERE_TOO = 'LD_LIBRARY_PATH=".:$LD_LIBRARY_PATH"'
-_SONAME = re.compile(r"libcublas(Lt)?\.so\.\d+")
-_PLAIN_NAME = re.compile(r"[\w.+-]+", re.ASCII)
-_SLIPS = ("IndexError", "ZeroDivisionError", "NameError", "UnboundLocalError", "AttributeError")
-_CUDA_FAULTS = ("illegal", "ILLEGAL", "isaligned", "MISALIGNED", "launch failure", "LAUNCH_FAILED")
-_MAX_MALLOC = 16 * GIB  # Linux refuses a plain allocation beyond the machine's memory, even one never touched
-_CHECKED_AT_ONCE = 1 << 22  # outputs, in Python, unless one row has more
-_BYTES_TO_CHECK = 32  # for each of those
-_USUAL_CALL = 10  # seconds, beyond its estimated work
-_START_SECONDS = 10  # that an NVIDIA library may take to load its kernels
+_SIGNAL = re.compile(r"SIG[A-Z]+")
+_START_SECONDS = 10  # that a GPU library may take to load its kernels
 
 
 class Program(NamedTuple):
     finding: Finding
-    form: str  # "c" or "python"
-    mapped: str  # why plain allocations will not do, if they will not
+    form: str  # "c", "python" or "standalone"
+    plan: Plan
 
     @classmethod
     def of(cls, finding: Finding, form: str) -> "Program":
-        """With the kind of memory that was last tried, or else the likeliest."""
+        """As it was last tried, or else as another form was, or at its plainest."""
         if form not in (offered := forms(finding)):
-            raise BadInput(f"there is no {form} reproducer for {finding.target.short}; use --as {offered[0]}")
+            raise BadInput(f"there is no {form} reproducer for this finding; use --as {offered[0]}")
         tried = finding.reproducers.get(form) or next(iter(finding.reproducers.values()), None)
-        return cls(finding, form, tried.mapped if tried else why_mapped(finding))
+        if not tried:
+            return cls(finding, form, plainest(finding))
+        return cls(finding, form, Plan(plainest(finding).parts | {*tried.parts}, tried.mapped))
 
     @property
     def on_gpu(self) -> bool:
@@ -88,226 +63,176 @@ class Program(NamedTuple):
 
     @property
     def file(self) -> str:
-        return "repro.py" if self.form == "python" else "repro.cu" if self.on_gpu else "repro.c"
+        return {"python": "repro.py", "standalone": "standalone.py"}.get(
+            self.form
+        ) or f"repro.{'cu' if self.on_gpu else 'c'}"
 
     @property
     def record(self) -> Reproducer:
-        return self.finding.reproducers.get(self.form, Reproducer(self.mapped, NOT_RUN, tried=False))
+        return self.finding.reproducers.get(self.form, Reproducer(self.plan.mapped, NOT_RUN, tried=False))
 
     @property
-    def touched(self) -> int:
-        """Roughly the memory that its buffers take. A plain allocation on the host takes only what is written."""
-        case = self.finding.case
-        if self.on_gpu and not self.mapped:
-            return case.span
-        page = 2 * MIB if self.on_gpu else mmap.PAGESIZE
-        sparse = ((x.span, x.runs(2 * page)) for x in case.tensors)
-        return sum(min(span, runs.number * (runs.width + page)) + 3 * page for span, runs in sparse)
+    def beside(self) -> dict[str, str | None]:
+        """The other files that it needs, as `Finding.sources` has them."""
+        return dict([*self.finding.sources.items()][1:]) if self.form == "standalone" else {}
 
     @property
-    def held(self) -> int:
-        """Roughly what it takes besides: in Python, a copy of each matrix and the outputs that are being checked."""
-        case = self.finding.case
-        at_once = min(max(_CHECKED_AT_ONCE, case.batch * case.product.n), case.output.elements)
-        copies = sum(x.elements * (x.dtype.size + 1) for x in case.operands)
-        return _BYTES_TO_CHECK * at_once + copies if self.form == "python" else 0
+    def module(self) -> str:
+        """Whose arrays a Python one uses."""
+        interface, name = self.finding.interface, self.finding.target.name
+        is_torch = name == "torch" or (name == "cublas" and "cupy" not in self.plan.parts)
+        return (
+            "torch" if is_torch or (interface and interface.arrays == "torch") else "cupy" if self.on_gpu else "numpy"
+        )
 
     @property
-    def memory(self) -> str:
-        span, where = self.finding.case.span, "GPU memory" if self.on_gpu else "memory"
-        if self.touched >= span:
-            return f"It needs {show_bytes(max(span, MIB))} of {where}."
-        return f"Its buffers span {show_bytes(span)}, but take about {show_bytes(max(self.touched, MIB))} of {where}."
-
-    def command(self, python: str = "python", within: str = "") -> str:
-        """Builds and runs it, in the folder that holds it. A Python one may instead be `within` another.
-
-        It names no folder of this machine: `search_paths` has those.
-        """
-        target, name = self.finding.target, os.path.basename(self._library)
-        steering = public(self.finding.versions).items()
-        settings = [f"{key}={shlex.quote(printable(value))}" for key, value in steering if key in STEERING]
-        if self.form == "python":
-            settings += [_HERE_TOO] if target.name == "blas" else []
-            return " ".join([*settings, shlex.quote(python), shlex.quote(os.path.join(within, self.file))])
-        driver = " -lcuda" if self.mapped else ""
-        if target.name == "planted-cuda":
-            qualifiers = shlex.quote(f"-DANYWHERE={sources.ON_GPU.split(maxsplit=2)[2].strip()}")
-            build = f"nvcc -c {qualifiers} {shlex.quote(self._library)} -o planted.o && nvcc repro.cu planted.o"
-            return f"{build} -o repro{driver} && ./repro"
-        linked = shlex.quote(f"-l:{printable(name)}")
-        if self.on_gpu:  # a wheel has the library under no name without a version
-            usual = "-lcublasLt" if target.name == "cublaslt" else "-lcublas"
-            build = f"nvcc repro.cu -o repro {linked if _PLAIN_NAME.fullmatch(name) else usual}{driver}"
-        elif target.name == "openblas":
-            wheel = f"L=$({shlex.quote(python)} -c 'import scipy_openblas32 as p; print(p.get_lib_dir())')"
-            build = f'{wheel} && cc -O1 repro.c -o repro -L"$L" {linked}'
-            settings.append('LD_LIBRARY_PATH="$L"')
-        elif name:
-            build = f"cc -O1 repro.c -o repro -L. {linked}"
-            # Without the preload, the loader would look for its soname, which may be another file.
-            settings += [_HERE_TOO, f"LD_PRELOAD={name}"] if _PLAIN_NAME.fullmatch(name) else [_HERE_TOO]
-        else:
-            build = "cc -O1 repro.c -o repro"
-        return " ".join([build, "&&", *settings, "./repro"])
+    def memory(self) -> int:
+        """Roughly what it takes. A function that returns its output takes that again."""
+        interface, case = self.finding.interface, self.finding.case
+        made = case.output.elements * case.output.dtype.size if interface and "c" not in interface.parameters else 0
+        return Memory(self.finding, self._pair(), self.plan).needed + (made if self.on_gpu else 0)
 
     @property
-    def search_paths(self) -> str:
-        """The shell command that lets `command` find the very target that the finding was made with, if one must."""
-        target, folder = self.finding.target, os.path.dirname(self._library)
-        if target.folder:
-            paths = {"PYTHONPATH": str(module_name(Path(target.argument))[0])}
-        elif not folder or target.name in ("openblas", "planted-cuda"):
-            return ""
-        else:
-            paths = {"LIBRARY_PATH": folder, "LD_LIBRARY_PATH": folder}
-            headers = os.path.join(os.path.dirname(folder), "include")  # which a wheel holds too
-            if self.on_gpu and headers != "/usr/include":  # to name that would upset the order of search
-                paths["CPLUS_INCLUDE_PATH"] = headers
-        return "export " + " ".join(f'{key}={shlex.quote(path)}"${{{key}:+:${key}}}"' for key, path in paths.items())
+    def commands(self) -> Commands:
+        flags = ["-lcuda"] if self.on_gpu and self.plan.mapped else []
+        flags += ["-O2"] if self.finding.case.work > SMALL and not self.on_gpu else []
+        return Commands(self.finding, self.file, " ".join(flags))
 
     @property
     def advice(self) -> str:
-        """What a report says of it, before its command."""
-        return " ".join(filter(None, (self.algorithm, self.memory, self.needs)))
-
-    @property
-    def algorithm(self) -> str:
-        """Where it gets the algorithm from."""
-        if self.finding.target.name != "cublaslt" or "id" not in self.finding.case.algo:
-            return ""
-        if limit := self.finding.recommended_within:
-            return (
-                f"It gets the algorithm from cublasLtMatmulAlgoGetHeuristic, allowing {show_bytes(limit)} to work in."
+        """What it needs, in a sentence or two."""
+        target, where = self.finding.target, "GPU memory" if self.on_gpu else "memory"
+        needs = [f"It needs {show_bytes(self.memory)} of {where}."] if self.memory > SMALL else []
+        if target.folder and self.form == "python":
+            needs.append(
+                f"Run it in the project that holds {os.path.basename(target.argument)}, or with that on PYTHONPATH."
             )
-        return "It sets up the algorithm itself, and cublasLtMatmulAlgoCheck accepts that."
+        return " ".join(needs + ([f"Put {', '.join(self.beside)} beside it."] if self.beside else []))
 
     @property
-    def needs(self) -> str:
-        """Where it looks for a library or a file of the user's."""
-        target = self.finding.target
-        name = os.path.basename(target.argument)
-        if target.folder:
-            return f"Run it in the project that holds {name}, or with that on PYTHONPATH."
-        return f"Put {name} beside it, or in LIBRARY_PATH and LD_LIBRARY_PATH." if target.name == "blas" else ""
+    def digest(self) -> str:
+        """Of its code, without comments or the breaks between lines."""
+        source = self.source()
+        code = re.sub(r"(?m)//.*|\s+", "", source) if self.form == "c" else _without_comments(source)
+        return hashlib.sha256(repr((code, self.beside)).encode()).hexdigest()[:16]
 
     def source(self) -> str:
-        finding, template = self.finding, _TEMPLATES[self.finding.target.name][self.form]
+        finding, template, pair = self.finding, self._template, self._pair()
         if template in ("blas", "cublas") and not _ENTRY_POINT.fullmatch(finding.entry_point):
             raise BadInput("the finding's entry_point is not the name of a BLAS function")
-        by_rows = template in ("cublaslt", "numpy", "torch", "own") or "cblas" in finding.entry_point
-        case, control = (each and (each if by_rows else column_major(each)) for each in (finding.case, finding.control))
-        assert case
-        problem = Numbers(case, control, mapped=bool(self.mapped))
-        dtypes = {x.dtype for x in case.tensors} | {case.types.scalar}
-        return render(
-            f"{self.form}/{template}.j2",
-            finding=sendable(finding),
-            case=case,
-            problem=problem,
-            header=self._header(problem),
-            command=self.command(),
-            library=os.path.basename(self._library),
-            mapped=self.mapped,
-            on_gpu=self.on_gpu,
-            by_code=not self.on_gpu and any(each.kind == "float" and each.size < 4 for each in dtypes),
-            c_types=" ".join(each.c_type for each in dtypes),
-            compute=COMPUTES[case.compute],
-            poison=data.poison(case),
-            streams=list(case.operator.layouts),
-            meaning=_meaning(case),
-            source=lambda name: sources.source(name).strip(),
-            faults=self._faults,
-            own=_own(finding, finding.target) if isinstance(finding.target, UserSpec) else None,
-            tuned=lambda algo: by_tuner(algo, finding.interface.tuners if finding.interface else ()),
-            checked_at_once=_CHECKED_AT_ONCE,
-            hang_seconds=self._hang_seconds(template),
-            kept_alignment=_kept_alignment(case, on_gpu=self.on_gpu),
-            margin=DENSE_MARGIN,
-            guard_region=GUARD_REGION,
-            page=mmap.PAGESIZE,
-            usual_workspace=USUAL_WORKSPACE,
+        seen, memory = finding.evidence.observation, Memory(finding, pair, self.plan)
+        data = Data(
+            pair, seen.wrong if pair.case.order == finding.case.order else None, "other data" in self.plan.parts
         )
+        context: dict[str, Any] = {
+            "finding": finding, "case": pair.case, "pair": pair, "plan": self.plan, "data": data, "memory": memory,
+            "on_gpu": self.on_gpu, "header": self._header(), "commands": self._commands(), "guard_region": GUARD_REGION,
+            "seconds": self._hang_seconds, "signals": self._signals,
+        }  # fmt: skip
+        context |= self._for_c(pair, data, memory) if self.form == "c" else self._for_python(pair, data, memory)
+        written = partial(render, f"{'c' if self.form == 'c' else 'python'}/{template}.j2", **context)
+        written(labels=[*pair.parameters, BUG])  # which shows whether it needs a parameter for the rest that differs
+        text = written(labels=[name.removeprefix("given_") for name in pair.parameters])
+        return layout.wrapped(text) if self.form == "c" else text
+
+    def _for_c(self, pair: Pair, data: Data, memory: Memory) -> dict[str, Any]:
+        seen = self.finding.evidence.observation
+        return {
+            "c": c.Writer(pair, self.plan, data, memory),
+            "function": self.finding.entry_point.removeprefix(
+                "scipy_" if self.finding.target.name == "openblas" else ""
+            ).removesuffix("_v2"),
+            "compute": COMPUTES[pair.case.compute].cuda,
+            "checks_mask": bool(seen.wrong and seen.wrong.operand == "aux"),
+            "returns_a_status": bool(seen.fault and seen.fault.source),
+        }
+
+    def _for_python(self, pair: Pair, data: Data, memory: Memory) -> dict[str, Any]:
+        standalone = self.form == "standalone"
+        own = Own.of(self.finding, pair, standalone=standalone) if self._template == "own" else None
+        known: dict[str, str] = {}  # a stride follows sizes, and a batch stride follows those strides
+        later: dict[str, str] = {}
+        for name, value in pair.constants.items():
+            (later if " " in str(value) else known)[name] = known.get(str(value), str(value))
+        return {
+            "py": python.Writer(pair, self.plan, data, memory, self.module),
+            "constants": (known, later), "poison": memory.poison, "exceptions": self._exceptions,
+            "own": own, "standalone": standalone, "future": own.future if own else [],
+            "library": os.path.basename(library(self.finding)),
+        }  # fmt: skip
 
     @property
-    def _faults(self) -> tuple[str, ...]:
-        """Texts that make an exception the bug, and no refusal."""
-        fault, is_users = self.finding.evidence.observation.fault, self.finding.target.folder
-        raised = dict.fromkeys((*_SLIPS, *([fault.what] if fault and fault.source else [])))
-        slips = (*(f"{name}: " for name in raised), *MISFITS) if is_users else ()
-        return (*LAUNCH_FAULTS, *_CUDA_FAULTS, *slips) if self.on_gpu else slips
+    def _template(self) -> str:
+        return _TEMPLATES[self.finding.target.name][self.form]
 
-    @property
-    def _library(self) -> str:
+    def _pair(self) -> Pair:
         finding = self.finding
-        library = finding.target.argument if "planted" in finding.target.name else finding.versions.get("library", "")
-        if os.path.isabs(library):
-            return library
-        # A finding that is shared need not say where its library lay.
-        return (
-            openblas_library() if finding.target.name == "openblas" else library if _SONAME.fullmatch(library) else ""
-        )
+        by_rows = self._template in ("cublaslt", "framework", "own") or "cblas" in finding.entry_point
+        turned = (lambda call: call) if by_rows else column_major
+        control = turned(finding.control) if finding.control and "alone" not in self.plan.parts else None
+        return Pair(turned(finding.case), control, (c if self.form == "c" else python).CHOICE, finding.interface)
 
-    def _header(self, problem: Numbers) -> list[str]:
+    def _header(self) -> list[str]:
         finding = sendable(self.finding)
-        versions = "; ".join(value for key, value in finding.versions.items() if key not in STEERING)
-        control = "the control is right and " if "control" in problem.runs else ""
-        return [
-            f"Seen: {finding.evidence.reason}",
-            *filter(None, [versions and f"With: {versions}", self.algorithm]),
-            f"Exits 1 if {control}the failing case fails, 0 if that is right, and otherwise 2. {self.memory}",
-            *filter(None, [self.needs]),
-        ]
+        versions = ", ".join(finding.versions[key] for key in ("version", "device") if key in finding.versions)
+        cause = finding.cause.partition(". It ")[0].removesuffix(".") if finding.shrunk else finding.title
+        return [f"{cause}.", " ".join(filter(None, [versions and f"Seen with {versions}.", self.advice]))]
 
-    def _hang_seconds(self, template: str) -> int:
-        """A library's GPU kernel that is wrong with one content of its workspace may never end with another."""
+    def _commands(self) -> list[str]:
+        usual, wheel = f"{self.commands.usual}", self.commands.with_the_wheel()
+        statuses = "exits 1 if the bug shows, 0 if not, and 2 if it cannot tell"
+        lines = [f"{usual}  # {statuses}"] if len(usual + statuses) < layout.WIDTH - 7 else [usual, f"It {statuses}."]
+        return lines + (f"Or, with SciPy's build: {wheel}".replace(" && ", " &&\n    ").split("\n") if wheel else [])
+
+    @property
+    def _signals(self) -> list[str]:
+        """Those that are the bug. A wild address may crash on another machine, whatever it did on this one."""
+        fault = self.finding.evidence.observation.fault
+        what = fault.what if fault else ""
+        seen = [what] if _SIGNAL.fullmatch(what) else ["exit"] if what.startswith("exit") and self.form == "c" else []
+        may_crash = not self.on_gpu and (
+            self.finding.case.span > SMALL or self.plan.mapped or "stray" in self.finding.kind
+        )
+        may_crash = may_crash or (not self.on_gpu and self.finding.kind == "fault" and not fault)
+        hangs = ["SIGALRM"] if self._hang_seconds and self.form == "c" else []
+        return list(dict.fromkeys([*seen, *(["SIGSEGV"] if may_crash else []), *hangs]))
+
+    @property
+    def _exceptions(self) -> tuple[str, ...]:
+        """Texts that make an exception the bug, and no refusal."""
+        fault = self.finding.evidence.observation.fault
+        what = fault.what.lower() if fault and not _SIGNAL.fullmatch(fault.what) else ""
+        if what.startswith("cuda_error_") and "invalid" not in what:  # each framework has its own words for it
+            what = what.split("_")[2]
+        elif fault and fault.source.endswith(".py"):
+            what += "("
+        return tuple(dict.fromkeys(filter(None, (what, "illegal" if self.on_gpu else ""))))
+
+    @property
+    def _hang_seconds(self) -> int:
         seen = self.finding.evidence.observation.hung_for
         if self.finding.kind != "hang" or not seen or not 0 < seen < 1e6:
-            if template not in ("cublas", "cublaslt"):
-                return 0
-            seen = _USUAL_CALL + GPU.slowest * GpuAdmission.estimate(self.finding.case)
-        return math.ceil(seen) + (_START_SECONDS if self.on_gpu and template != "planted" else 0)
+            return 0
+        return math.ceil(seen) + (_START_SECONDS if self.on_gpu and self._template != "planted" else 0)
 
 
 def forms(finding: Finding) -> list[str]:
-    return list(_TEMPLATES[finding.target.name])
-
-
-def _own(finding: Finding, target: UserSpec) -> dict[str, object]:
-    if not target.function.isidentifier():
-        raise BadInput("the finding's target does not name a Python function")
-    folder, module = module_name(path := Path(finding.target.argument))
-    place = {"file": str(path.relative_to(folder)), "module": module, "in_package": folder != path.parent}
-    return {**place, "folder": finding.evidence.folder or ".", "function": target.function, "strides": strides}
-
-
-def why_mapped(finding: Finding) -> str:
-    """Why plain allocations will not do, as far as the finding's evidence tells."""
-    dense, placement = finding.evidence.dense, finding.case.placement
-    if dense == "fails":
-        return ""
-    if placement and any(side == "line" for _, side in placement.flush):
-        return "an operand must lie across a 4 GiB address line"
-    if dense == "passes" or (placement and placement.flush):
-        return "the stray access does no visible harm in a plain allocation"
-    if not finding.target.device.is_host or finding.case.span > _MAX_MALLOC:
-        return f"plain allocations of {show_bytes(finding.case.span)} may not fit"
-    return ""
-
-
-def _kept_alignment(case: Call, *, on_gpu: bool) -> str:
-    """In C: what an operand's base keeps when its end is put against unmapped memory."""
-    kept = str(KEPT_ALIGNMENT) if on_gpu else "x->size"
-    scratch = case.tensors[-1]
-    return f"x->name == WORKSPACE ? {scratch.alignment} : {kept}" if scratch.role == "scratch" else kept
-
-
-def _meaning(case: Call) -> str:
-    """The oracles' own header, less the functions that the case has no use for."""
-    used = {
-        "sign_of": case.output.dtype.parts == 2,
-        "activated": case.product.relu,
-        "mask_bit": case.product.find(Slot.AUX),
+    offered = {
+        "standalone": bool(finding.sources),
+        "python": finding.target.name != "cublas" or _a_framework_takes(finding.case),
     }
-    parts = operators.header().strip().split("\n\n")
-    return "\n\n".join(part for part in parts if all(used[name] for name in used if f" {name}(" in part))
+    return [form for form in _TEMPLATES[finding.target.name] if offered.get(form, True)]
+
+
+def _a_framework_takes(case: Call) -> bool:
+    is_usual = case.out_dtype == case.dtype and not case.output.dtype.is_integer
+    is_usual = is_usual and case.compute in (case.output.dtype.compute, "tf32") and "workspace" not in case.algo
+    return is_usual and all(axis.sign > 0 for axis in case.axes)
+
+
+def _without_comments(source: str) -> list[str]:
+    lines = source.split("\n")
+    for token in tokenize.generate_tokens(io.StringIO(source).readline):
+        if token.type == tokenize.COMMENT:
+            lines[token.start[0] - 1] = lines[token.start[0] - 1][: token.start[1]]
+    return [line.rstrip() for line in lines if line.strip()]

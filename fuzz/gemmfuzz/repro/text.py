@@ -3,11 +3,12 @@
 import json
 import re
 import textwrap
-from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-_WIDTH = 116
+from gemmfuzz.repro import layout
+
+_WIDTH = 117
 
 
 def render(template: str, **context: object) -> str:
@@ -26,29 +27,20 @@ def _environment() -> Any:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    filters = (c_comment, c_fields, c_wrap, python_comment, python_value, markdown, fenced, prefixed)
+    filters = (c_comment, python_comment, python_value, markdown, fenced, prefixed, suffixed, *layout.FILTERS)
     environment.filters |= {each.__name__: each for each in filters}
     return environment
 
 
 def c_comment(text: object, wrap: bool = True) -> str:
-    """Any text as the inside of a C comment, which it can neither end nor continue."""
-    safe = re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", _printable(text))
-    return "\n * ".join(line + "." if line.rstrip().endswith("\\") else line for line in _lines(safe, wrap))
+    """Any text after `//`, which it cannot continue onto the next line."""
+    lines = _lines(re.sub(r"(?<=\?)(?=\?)", " ", _printable(text)), wrap)
+    return "\n// ".join(line + "." if line.rstrip().endswith("\\") else line for line in lines)
 
 
 def python_comment(text: object, wrap: bool = True) -> str:
     """In its first two lines, even a comment may name the file's encoding."""
     return "\n# ".join(_lines(re.sub(r"(?<=coding)(?=[:=])", " ", _printable(text)), wrap))
-
-
-def c_fields(numbers: Mapping[str, int | str]) -> str:
-    return ", ".join(f".{name} = {value!r}" for name, value in numbers.items())
-
-
-def c_wrap(fields: str) -> str:
-    """Breaks lines only between fields."""
-    return "\n    ".join(_lines(re.sub(r" (?!\.)", "\0", fields), True)).replace("\0", " ")
 
 
 def python_value(value: object) -> str:
@@ -69,6 +61,10 @@ def fenced(code: str, language: str) -> str:
 
 def prefixed(text: str, prefix: str) -> str:
     return prefix + text
+
+
+def suffixed(text: str, suffix: str) -> str:
+    return text + suffix
 
 
 def _printable(text: object) -> str:

@@ -1,29 +1,24 @@
-"""Building and running a reproducer, without which it is not called verified."""
+"""Finding the plainest reproducer that shows the bug. Only one that has shown it is called verified."""
 
-import hashlib
-import os
+import importlib.util
 import shutil
-import sys
-import time
-from contextlib import closing
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from gemmfuzz.findings.finding import Finding, Reproducer
+from gemmfuzz.repro import plan, running, sanitizer, standalone
+from gemmfuzz.repro.plan import Plan
 from gemmfuzz.repro.private import sendable
-from gemmfuzz.repro.programs import NOT_RUN, Program, forms, why_mapped
+from gemmfuzz.repro.programs import NOT_RUN, Program, forms
 from gemmharness.harness import Harness
 from gemmharness.model import GIB, Budget, ceil_div, show_bytes
-from gemmharness.process.child import Child
-
-SHOWS, CLEAN = "The bug shows.", "The bug does not show."
-_SECONDS = 300
+from gemmharness.user.spec import UserSpec
 
 
 def is_verified(program: Program) -> bool:
-    """Whether this very text showed the bug."""
-    return program.record.digest == _digest(program)
+    """Whether this very code showed the bug."""
+    return program.record.digest == program.digest
 
 
 def status(program: Program) -> str:
@@ -33,81 +28,109 @@ def status(program: Program) -> str:
     return f"{program.file} is not verified: {outcome or 'it has changed since it was run'}"
 
 
+def verified(finding: Finding) -> list[Program]:
+    return [program for form in forms(finding) if is_verified(program := Program.of(finding, form))]
+
+
 def best(finding: Finding) -> Program:
-    """The one to send."""
-    programs = [Program.of(finding, form) for form in forms(finding)]
-    return next(filter(is_verified, programs), programs[0])
+    return next(iter(verified(finding)), None) or Program.of(finding, forms(finding)[0])
 
 
-def verify(harness: Harness, finding: Finding) -> Finding:
-    """Tries each form until one shows the bug: in plain allocations if they may do, and then in mapped memory."""
-    reproducers, first = {}, why_mapped(finding)
-    for form in forms(finding):
-        for mapped in [first] if first else ["", "the bug did not show in plain allocations"]:
-            program = Program(finding, form, mapped)
-            if why := _why_not(harness, program):
-                reproducers[form] = Reproducer(mapped, f"{NOT_RUN}, as {why}", tried=False)
-                break
-            outcome = _attempt(harness, program)
-            reproducers[form] = Reproducer(mapped, outcome, "" if outcome else _digest(program))
-            if not outcome:
-                return replace(finding, reproducers=reproducers)
-    return replace(finding, reproducers=reproducers)
+def to_send(finding: Finding) -> list[Program]:
+    """A maintainer has neither gemmfuzz nor the user's file."""
+    programs = verified(finding)
+    return [each for each in programs if each.form == "standalone"] or programs or [best(finding)]
 
 
 def run(program: Program, budget: Budget) -> str:
-    """The last line that its command prints, run word for word in an empty folder, after its `search_paths`.
-
-    One that calls a user's function runs in this folder, as the function has so far.
-    """
-    with TemporaryDirectory(prefix="gemmfuzz-") as folder, Path(folder, "output").open("w+b") as output:
-        Path(folder, program.file).write_text(program.source(), encoding="utf-8")
-        with closing(Child("gemmharness.process.shell", [output.fileno()])) as shell:
-            within, cwd = (folder, os.getcwd()) if program.finding.target.folder else ("", folder)
-            shell.send((f"{program.search_paths}\n{program.command(sys.executable, within)}", cwd))
-            if not _wait(shell, budget):
-                return f"it did not end within {_SECONDS} s"
-        output.seek(max(output.seek(0, os.SEEK_END) - (1 << 16), 0))
-        lines = output.read().decode(errors="replace").strip().splitlines() or ["it printed nothing"]
-    if lines[-1] in (SHOWS, CLEAN):
-        return lines[-1]
-    telling = (line for line in lines if "error" in line.lower() or " returned " in line or "alloc" in line)
-    return next(telling, lines[-1]).strip()[:200]
+    """`running.SHOWS`, `running.CLEAN`, or why it was neither."""
+    return str(running.run(program, "", 0, budget))
 
 
-def _wait(shell: Child, budget: Budget) -> bool:
-    end = time.monotonic() + _SECONDS
-    while time.monotonic() < end:
-        budget.check()
-        if shell.ready(0.05):
-            return True
-    return False
+def verify(harness: Harness, finding: Finding) -> Finding:
+    """Tries each form that adds something. A host library's Python form only stands in for its C form."""
+    if isinstance(target := finding.target, UserSpec):
+        finding = replace(finding, sources=standalone.sources(Path(target.argument), target.function))
+    finding = replace(finding, reproducers={})
+    for form in forms(finding):
+        shown = next(iter(verified(finding)), None)
+        if not shown or not target.device.is_host or target.folder:
+            record = _climb(harness, finding, form, _plans(finding, shown))
+            finding = replace(finding, reproducers=finding.reproducers | {form: record})
+    shown = next(iter(verified(finding)), None)
+    return sanitizer.located(harness, shown) if shown and shown.on_gpu else finding
+
+
+def _plans(finding: Finding, shown: Program | None) -> Iterator[Plan]:
+    """A form that follows a verified one needs no more than that did."""
+    if not shown:
+        return plan.ladder(finding)
+    is_contiguous = finding.evidence.contiguous.case == finding.case and finding.target.name == "cublas"
+    by_cupy = is_contiguous and (finding.case.product.alpha, finding.case.product.beta) == (1, 0)
+    return iter([shown.plan, *([shown.plan.adding("cupy")] if by_cupy else [])])
+
+
+def _climb(harness: Harness, finding: Finding, form: str, plans: Iterator[Plan]) -> Reproducer:
+    """If no plan shows the bug, the first one stands."""
+    records: list[Reproducer] = []
+    tried: set[str] = set()
+    for each in plans:
+        program = _fitted(harness, Program(finding, form, each))
+        if why := _why_not(harness, program):
+            records.append(_record(program, f"{NOT_RUN}, as {why}", tried=False))
+        elif program.digest not in tried:
+            tried.add(program.digest)
+            ending = _attempt(harness, program)
+            if ending.status == 2 and plan.may_lose_its_control(finding):
+                ending = _attempt(harness, program := program._replace(plan=program.plan.adding("alone")))
+            if ending.status == 1:
+                return replace(_record(program, ""), digest=program.digest)
+            outcome = "it ran, but the bug did not show" if ending.status == 0 else f"it failed: {ending}"
+            records.append(_record(program, outcome))
+            if ending.status is None:
+                break
+    return records[0]
+
+
+def _record(program: Program, outcome: str, *, tried: bool = True) -> Reproducer:
+    return Reproducer(program.plan.mapped, outcome, tried=tried, parts=tuple(sorted(program.plan.parts)))
+
+
+def _fitted(harness: Harness, program: Program) -> Program:
+    if not program.on_gpu or program.plan.mapped or program.memory <= _room(harness):
+        return program
+    return program._replace(plan=program.plan._replace(mapped=plan.TOO_LARGE))
+
+
+def _room(harness: Harness) -> int:
+    """A search may be using the rest of what its user has allowed."""
+    admission = harness.admission
+    most = admission.memory if harness.options.memory else admission.default_memory(harness.description.free_memory)
+    return most - harness.spec.device.worker_memory
 
 
 def _why_not(harness: Harness, program: Program) -> str:
-    compiler = "nvcc" if program.on_gpu else "cc"
-    if program.form == "c" and not harness.executor.beside(_is_on_path, compiler):
-        return f"there is no {compiler} on PATH"
+    if lacking := harness.executor.beside(_lacking, program):
+        return lacking
     if harness.out_of_faults:
         return "--max-faults was reached"
-    needed = program.touched + program.held + harness.spec.device.worker_memory
-    if needed > (most := min(harness.admission.memory, harness.search_memory)):
-        return f"it needs --memory {ceil_div(needed, GIB)}GiB, and a reproducer may now take {show_bytes(most)}"
+    if program.memory > (room := _room(harness)):
+        needed = ceil_div(program.memory + harness.spec.device.worker_memory, GIB)
+        return f"it needs --memory {needed}GiB, and a reproducer may now take {show_bytes(room)}"
     return ""
 
 
-def _is_on_path(program: str, _: Budget) -> bool:
-    return shutil.which(program) is not None
+def _lacking(program: Program, _: Budget) -> str:
+    if program.form != "c":
+        return "" if importlib.util.find_spec(program.module) else f"{program.module} is not installed"
+    compiler = "nvcc" if program.on_gpu else "cc"
+    return "" if shutil.which(compiler) else f"there is no {compiler} on PATH"
 
 
-def _attempt(harness: Harness, program: Program) -> str:
-    """Why it is not verified, if it is not."""
+def _attempt(harness: Harness, program: Program) -> running.Ending:
     if program.on_gpu:
         harness.close()  # its workers' memory is needed; the next case starts another
-        harness.budget.faults += 1  # as it may, since the guard regions that a fold fills are unmapped here
-    said = harness.executor.beside(run, program)
-    return "" if said == SHOWS else "it ran, but the bug did not show" if said == CLEAN else f"it failed: {said}"
-
-
-def _digest(program: Program) -> str:
-    return hashlib.sha256(program.source().encode()).hexdigest()[:16]
+    ending = harness.executor.beside(running.run, program, "", 0)
+    is_a_fault = ending.status != 0 and (program.finding.kind == "hang" or "error" in ending.output.lower())
+    harness.budget.faults += program.on_gpu and is_a_fault
+    return ending

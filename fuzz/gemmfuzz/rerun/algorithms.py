@@ -43,16 +43,19 @@ def spread(harness: Harness, failing: Call, patience: float) -> Spread:
     offered = [each.case for each in recommended(harness, failing)]
     others = [case for case in offered if case.algo != failing.algo]
     affected, tried, lost = 1, 1, 0
+    default = True if offered and offered[0] not in others else None
     for case in others:
         if lost >= _MOST_LOST_WORKERS or harness.out_of_faults:
             break
         verdict = harness.run(case, patience=patience)
+        if case is offered[0] and (verdict.failed or verdict.passed):
+            default = verdict.failed
         affected, tried, lost = (
             affected + verdict.failed,
             tried + (verdict.failed or verdict.passed),
             lost + verdict.fatal,
         )
-    return Spread(affected, tried, len(others) + 1, is_recommended(harness, failing))
+    return Spread(affected, tried, len(others) + 1, is_recommended(harness, failing), default)
 
 
 def _variants(harness: Harness, placed: Call, asked: Call) -> list[Variant]:

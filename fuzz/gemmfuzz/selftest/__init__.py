@@ -9,7 +9,7 @@ from gemmfuzz.campaign import Campaign
 from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.findings.finding import Finding
 from gemmfuzz.generate import engines
-from gemmfuzz.repro import verify
+from gemmfuzz.repro import running, verify
 from gemmfuzz.selftest.kernels import PlantedKernel
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
@@ -57,7 +57,7 @@ class Hunt(NamedTuple):
             return verify.status(program) if program.record.tried else None
         return (
             None
-            if self.on_the_twin == verify.CLEAN
+            if self.on_the_twin == running.CLEAN
             else f"on the correct kernel its reproducer said: {self.on_the_twin}"
         )
 

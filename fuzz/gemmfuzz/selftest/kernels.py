@@ -18,7 +18,7 @@ class PlantedKernel(NamedTuple):
 
 def _fault(name: str, *cause: str, **fields: Any) -> PlantedKernel:
     case = casefile.from_json({"m": 1, "n": 1, "k": 1, "algo": {"id": 0}} | fields)
-    return PlantedKernel(name, case, cause or ("This is not a 32-bit overflow",))
+    return PlantedKernel(name, case, cause or ("Not an overflow",))
 
 
 def _origin(depth: int, **fields: Any) -> PlantedKernel:
@@ -26,22 +26,20 @@ def _origin(depth: int, **fields: Any) -> PlantedKernel:
     return _fault(f"origin-{depth}", *cause, n=65, k=4 * depth, **fields)
 
 
-_BYTES = {"dtype": "i8", "out_dtype": "i32"}  # an overflow in elements takes least memory with the narrowest type
-
 KERNELS = {
     row.name: row
     for row in (
         PlantedKernel("correct"),
         PlantedKernel("reads-padding"),
         PlantedKernel("other-order"),
-        _fault("element-offset", "Overflow: ldb × (n − 1) reaches 2^31 elements", n=3, ldb=1 << 30, **_BYTES),
+        _fault("element-offset", "Overflow: ldb × (n − 1) reaches 2^31 elements", n=3, ldb=1 << 30, dtype="f16"),
         _fault("unsigned-offset", "Overflow: ldc × (n − 1) reaches 2^32 elements", n=4, ldc=1_431_655_766, dtype="f16"),
         _fault("byte-offset", "Overflow: lda × 4 bytes reaches 2^31", k=2, lda=1 << 29),
         _origin(8, lda=67_108_864, algo={"id": 1}),
         _origin(24, lda=22_369_622, algo={"id": 2}),
         _origin(32, lda=16_777_216, algo={"id": 3}),
-        _fault("narrow-stride", "Overflow: stride_b reaches 2^31 elements", batch=2, stride_b=1 << 31, **_BYTES),
-        _fault("lost-carry", "It depends on where an operand lies", "B across a 4 GiB address line", n=2, ldb=4),
+        _fault("narrow-stride", "Overflow: stride_b reaches 2^31 elements", batch=2, stride_b=1 << 31, dtype="f16"),
+        _fault("lost-carry", "Probably a lost carry", "B across a 4 GiB address line", n=2, ldb=4),
         _fault("grid-limit", "Grid limit: batch reaches 65,536 blocks", batch=65_536),
         _fault("far-store", m=7, n=2),
         _fault("tail-read", m=33),

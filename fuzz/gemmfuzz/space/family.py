@@ -1,4 +1,4 @@
-"""A kernel's family: its name without tile sizes, types and architecture."""
+"""A kernel's name as a person reads it, and its family: the name without tile sizes, types and architecture."""
 
 import re
 from functools import lru_cache
@@ -8,14 +8,26 @@ _BRACKETS = re.compile(r"<[^<>]*>|\([^()]*\)")
 _NOISE = re.compile(r"|sm\d+\w?|maxwell|pascal|volta|turing|ampere|hopper|blackwell|internal|detail|[Kk]ernel\d*")
 
 
+def short_name(kernel: str) -> str:
+    """Without its return type, template arguments and parameters. CUTLASS's launcher has the name as its argument."""
+    if launched := re.search(r"\bKernel\d*<(\w+)>", kernel):
+        return launched[1]
+    return (_bare(kernel).split() or [kernel])[-1].removeprefix("internal::")
+
+
+def _bare(kernel: str) -> str:
+    name, removed = kernel, 1
+    while removed:
+        name, removed = _BRACKETS.subn("", name)
+    return name
+
+
 @lru_cache(1 << 14)
 def family(kernels: tuple[str, ...]) -> str:
     """The family of the first kernel of a call, or "" where kernels have no names."""
     if not kernels:
         return ""
-    name, removed = kernels[0], 1
-    while removed:
-        name, removed = _BRACKETS.subn("", name)
+    name = _bare(kernels[0])
     words = re.split(r"::|_", (name.split() or [""])[-1])
     start = next((index for index, word in enumerate(words) if not _NOISE.fullmatch(word)), len(words) - 1)
     if name == kernels[0]:  # a generated name, in which every later word is a parameter

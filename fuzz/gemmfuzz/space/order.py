@@ -4,17 +4,18 @@ import math
 
 from gemmfuzz.space.edit import is_large
 from gemmfuzz.space.traits import traits
-from gemmharness.model import GIB, MIB, Call, type_rank
+from gemmharness.model import GIB, MIB, Call, plain, type_rank
 
 ROOMY = 16 * GIB  # a reproducer that spans about this much still runs on most machines
+_EVERYDAY = plain("f32", "f16", "bf16", "f64")
 
 
 def simplicity(case: Call) -> tuple[int, ...]:
     """Lower is simpler.
 
     Memory comes first while a plain allocation would take too much of it. Below that, elements do: they are what a
-    reader checks by hand, and a fixed shape makes one bug's thresholds agree. Memory counts by powers of two, so that
-    a few bytes outweigh neither the shape nor the type. An empty dimension counts as 1, and as a trait.
+    reader checks by hand, and a fixed shape makes one bug's thresholds agree. An everyday type then outweighs memory,
+    which counts by powers of two. An empty dimension counts as 1, and as a trait.
     """
     sizes = [max(getattr(case, size), 1) for size in (*case.output.sizes, *case.summed)]
     given = [operand for operand in case.tensors if operand.role != "scratch"]
@@ -27,6 +28,7 @@ def simplicity(case: Call) -> tuple[int, ...]:
         *reversed(sizes),
         len(case.operands),
         sum(is_large(axis) for axis in case.axes if not axis.is_batch),
+        case.types not in _EVERYDAY,
         round(math.log2(max(span, MIB))),
         *type_rank(case.types),
         len(traits(case)),

@@ -95,7 +95,7 @@ class Corpus:
     def add_reproducers(self, finding: Finding) -> Finding:
         """For a finding whose reproducers have been tried."""
         self._write_programs(finding, _as_it_stands(self.path(finding)))
-        return self.amend(finding, reproducers=finding.reproducers)
+        return self.amend(finding, reproducers=finding.reproducers, sources=finding.sources, evidence=finding.evidence)
 
     def supersede(self, finding: Finding, heir: Finding) -> Finding:
         """For a finding that has since been shrunk into another, which gets its mark and the user's keys.
@@ -118,10 +118,14 @@ class Corpus:
         return _with_users_part(heir, old)
 
     def _write_programs(self, finding: Finding, before: Finding | None) -> None:
-        for form in finding.reproducers or forms(finding)[:1]:
+        """The usual one, and any other that has shown the bug."""
+        for form in dict.fromkeys(
+            (forms(finding)[0], *(x for x, tried in finding.reproducers.items() if tried.digest))
+        ):
             program = Program.of(finding, form)
             path = self.path(finding).with_name(program.file)
-            if _is_edited(path, program) and _is_edited(path, Program.of(before or finding, form)):
+            earlier = Program.of(before, form) if before and form in forms(before) else program
+            if _is_edited(path, program) and _is_edited(path, earlier):
                 path.rename(_vacancy(path.parent, program.file))
             files.write(path, program.source())
 

@@ -27,7 +27,7 @@ def to_json(finding: Finding) -> dict[str, Any]:
     others = data.pop("others")
     data["evidence"] = _merged(data["evidence"], others.pop("evidence", {}))
     if not finding.interface:
-        del data["interface"]
+        del data["interface"], data["sources"]
     return {"format": FORMAT, **data, **others}
 
 
@@ -48,7 +48,7 @@ def from_json(data: dict[str, Any]) -> Finding:
     if not _ID.fullmatch(finding.id):
         raise BadInput(f"id is {shown(finding.id)}, but must be a plain file name")
     others = {key: value for key, value in data.items() if key not in _KEYS}
-    if within := _left_over(data["evidence"], msgspec.to_builtins(finding.evidence)):
+    if within := _left_over(data["evidence"], finding.evidence.as_builtins()):
         others["evidence"] = within
     target = _target(data["target"], finding.interface)
     return replace(finding, target=target, conditions=tuple(filter(None, conditions)), others=others)

@@ -150,15 +150,32 @@ class Register:
     def _report(self, bug: Bug, *, saving: bool, verifying: bool) -> Bug:
         """The user sees it even on a full disk, or if work is stopped while its reproducer runs."""
         self.bugs.append(bug)
+        twin = None
         try:
             if saving:
                 case, bug.finding = bug.finding.case, self._corpus.add_finding(bug.finding)
                 bug.status = bug.finding.status if bug.finding.case == case else bug.status
             if verifying and self._verifies:
                 bug.finding = self._corpus.add_reproducers(verify.verify(self.harness, bug.finding))
+            twin = self._merge(bug) if saving else None
         finally:
-            self._announce(bug)
-        return bug
+            if not twin:
+                self._announce(bug)
+        return twin or bug
+
+    def _merge(self, bug: Bug) -> Bug | None:
+        """Into an earlier one that goes wrong at the same place in the code, if there is one. A mark covers no more."""
+        earlier = (
+            x for x in self.bugs if x is not bug and (x.status, x.side) == (bug.status, bug.side) == ("new", x.side)
+        )
+        twin = next((each for each in earlier if each.finding.shares_a_site_with(bug.finding)), None)
+        if not twin or len(twin.finding.instances) >= _MOST_INSTANCES:
+            return None
+        self.extend(twin, bug.instance, bug.finding.signatures)
+        twin.names |= bug.names
+        twin.finding = self._corpus.supersede(bug.finding, twin.finding)
+        self.bugs.remove(bug)
+        return twin
 
 
 def _triggers(finding: Finding) -> tuple[Stored, ...]:

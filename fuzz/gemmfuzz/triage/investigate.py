@@ -5,6 +5,7 @@ from itertools import chain
 from pathlib import Path
 
 from gemmfuzz import cause
+from gemmfuzz.cause import contiguous, site
 from gemmfuzz.cause.formula import fitting
 from gemmfuzz.cause.signature import Showing, threshold_keys
 from gemmfuzz.findings.evidence import Dense, Evidence
@@ -26,7 +27,7 @@ from gemmfuzz.space.edit import is_huge
 from gemmfuzz.space.region import Region
 from gemmfuzz.triage.blame import Doubt
 from gemmharness.harness import Harness
-from gemmharness.model import Call, Form, Placement
+from gemmharness.model import Call, Form, Placement, judge
 from gemmharness.targets import Spec
 from gemmharness.user.loading import module_name
 
@@ -133,7 +134,7 @@ class Investigation:
         """For an explained failure whose title another finding has."""
         assert isinstance(self._explained, tuple)
         case, verdict, kernels = self.best
-        return Instance(self._said(self._explained[1].cause, case), case, kernels, verdict.kind)
+        return Instance(self._explained[1].cause, case, kernels, verdict.kind)
 
     def conclude(self) -> Finding:
         """For an explained failure that is no known bug."""
@@ -144,7 +145,8 @@ class Investigation:
         (control, explanation), case = self._explained, self.confirmed.case
         names = tuple(dict.fromkeys((explanation.key, *self.names)))
         finding = self._finding(self.confirmed, explanation, names, self._under_dense(case))
-        evidence = replace(finding.evidence, plain=explanation.plain, steps=self._shrinker.steps)
+        ordinary = contiguous.smallest(self._shrinker, self.threshold, self._original)
+        evidence = replace(finding.evidence, plain=explanation.plain, steps=self._shrinker.steps, contiguous=ordinary)
         return replace(finding, control=control, shrunk=True, evidence=self._with_extent(evidence, case))
 
     def cut_short(self, why: str) -> Finding:
@@ -180,12 +182,17 @@ class Investigation:
     def _finding(
         self, failure: Failure, explanation: cause.Explanation, names: tuple[Key, ...], dense: Dense
     ) -> Finding:
-        description, reason = self._harness.description, self._said(failure.verdict.reason, failure.case)
+        description, seen, place = self._harness.description, failure.verdict.observation, None
+        if seen.fault and seen.fault.site:
+            place = self._harness.executor.beside(site.named, seen.fault.site)
+            seen = replace(seen, fault=replace(seen.fault, site=None))
+        seen = replace(seen, strays=seen.strays and (explanation.strays or seen.strays))
+        reason = self._said(judge(seen).reason if seen.strays else failure.verdict.reason, failure.case)
         return Finding(
             id=identify(self._harness.spec, names[0]),
             title=self._said(explanation.title, failure.case),
             kind=failure.verdict.kind,
-            cause=self._said(explanation.cause, failure.case),
+            cause=explanation.cause,
             target=self._harness.spec,
             entry_point=description.entry_points[Form.of(failure.case)],
             case=failure.case,
@@ -193,9 +200,7 @@ class Investigation:
             original=self._original.case,
             shrunk=False,
             signatures=names,
-            evidence=Evidence(
-                reason, failure.kernels, failure.verdict.observation, dense, folder=_folder(self._harness.spec)
-            ),
+            evidence=Evidence(reason, failure.kernels, seen, dense, folder=_folder(self._harness.spec), site=place),
             versions=description.versions,
             experiments=tuple(
                 replace(each, shows=self._said(each.shows, failure.case)) for each in explanation.experiments

@@ -38,7 +38,7 @@ class Triage:
         self.set_apart: dict[Path, str] = {}  # those that are neither failing nor fixed, and why
         self.strangers = self._register.strangers
         self.unpromised = Unpromised()
-        self.is_busy = False  # with a failure
+        self.in_hand: Failure | None = None
 
     def use(self, harness: Harness) -> None:
         """From now on, other workers of the same target."""
@@ -100,11 +100,11 @@ class Triage:
         With `in_full` it is shrunk even if a bug's triggers account for it. So is a sample, which is
         already counted, and leaves no doubt if it comes to nothing.
         """
-        self.is_busy = True
+        self.in_hand = failure
         try:
             return self._examine(failure, in_full, is_a_sample)
         finally:
-            self.is_busy = False
+            self.in_hand = None
 
     def _examine(self, failure: Failure, in_full: bool, is_a_sample: bool) -> Bug | None:
         self.set_aside(failure.case)

@@ -34,17 +34,19 @@ class Form(NamedTuple):
     batched: bool
     wide: bool  # with 64-bit integers, because a size or an ld needs them or `algo` asks for them
     long_stride: bool = False  # a batch stride needs them, which matters only where it has the type of an ld
+    adds: bool = False  # it has an alpha, a beta or a D of its own
 
     @classmethod
     def of(cls, case: Call) -> Self:
         largest = max(*case.sizes.values(), *(axis.stride for axis in case.axes if not axis.is_batch))
         long_stride = case.batch > 1 and any(axis.stride > INT32_MAX for axis in case.axes)
         wide = largest > INT32_MAX or bool(case.algo.get("wide"))
-        return cls(case.operator.name, case.types, case.batch > 1, wide, long_stride)
+        adds = (case.product.alpha, case.product.beta, len(case.operands)) != (1, 0, 3)
+        return cls(case.operator.name, case.types, case.batch > 1, wide, long_stride, adds)
 
 
 def entry_points(domains: Iterable[Domain], name: Callable[[Form], str]) -> dict[Form, str]:
-    flags = list(itertools.product((False, True), repeat=3))
+    flags = list(itertools.product((False, True), repeat=4))
     forms = (Form(domain.operator.name, types, *each) for domain in domains for types in domain.types for each in flags)
     return {form: name(form) for form in forms}
 

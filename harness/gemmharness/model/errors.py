@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+from gemmharness.model.observation import Site
+
 
 class BadInput(ValueError):
     """The user's file, option or case is wrong."""
@@ -31,10 +33,10 @@ class Skipped(Exception):
 class TargetFault(Exception):
     """The target, or the device, reported a failure on a valid case."""
 
-    def __init__(self, what: str, *, fatal: bool, detail: str = "", source: str = "") -> None:
+    def __init__(self, what: str, *, fatal: bool, detail: str = "", source: str = "", site: Site | None = None) -> None:
         """`what` is the same for every case of one bug, and `detail` need not be."""
         super().__init__(f"{source}: {what}" if source else what)
-        self.what, self.fatal, self.detail, self.source = what, fatal, detail, source
+        self.what, self.fatal, self.detail, self.source, self.site = what, fatal, detail, source, site
 
 
 def shown(value: object) -> str:

@@ -1,7 +1,7 @@
 """What was seen of one run. Judging it is `verdict`'s job."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from gemmharness.model.tensor import Tensor, title
@@ -54,6 +54,10 @@ class Location:
     region: Literal["before", "inside", "past"]  # its `ld × columns` elements
     distance: int  # bytes below the base, from the base, or from the end
 
+    def offset(self, operand: Tensor) -> int:
+        """From the operand's base."""
+        return {"before": -self.distance, "inside": self.distance, "past": operand.span + self.distance}[self.region]
+
     def __str__(self) -> str:
         name, distance = title(self.operand), show_bytes(self.distance)
         if self.region == "past":
@@ -79,8 +83,31 @@ class Stray:
     ring: int | None = None  # under a fold, the place is known only modulo this many bytes
 
     def __str__(self) -> str:
-        modulo = f" (modulo a ring of {show_bytes(self.ring)})" if self.ring else ""
-        return f"{show_bytes(self.count)} written outside the output, the first {self.first}{modulo}"
+        return f"{show_bytes(self.count)} written outside the output{'' if self.ring else f', the first {self.first}'}"
+
+
+@dataclass(frozen=True)
+class Site:
+    """A place in the target's code. Each field is empty where it is not known."""
+
+    library: str = ""
+    symbol: str = ""  # a function or a kernel
+    offset: int = 0  # of the instruction, from the symbol or else from the library's start
+    file: str = ""
+    line: int = 0
+    text: str = ""  # of that line
+    access: str = ""  # what it does, in words
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """A line of source stands for all the code that is made of it, unless it is Python's call into a library."""
+        is_the_line = self.file and not (self.library and self.file.endswith(".py"))
+        return (self.file, self.line) if is_the_line else (self.library, self.symbol, self.offset, self.file, self.line)
+
+    def __str__(self) -> str:
+        code = f"{self.symbol or self.library}+{self.offset:#x}" if self.symbol or self.library else ""
+        code += f" in {self.library}" if self.symbol and self.library else ""
+        return ", ".join(filter(None, (code, self.file and f"{self.file}:{self.line}")))
 
 
 @dataclass(frozen=True)
@@ -91,6 +118,7 @@ class Fault:
     output: str = ""  # the last line that the target printed
     detail: str = ""  # an exception's message
     source: str = ""  # the function that returned the status, or raised the exception
+    site: Site | None = field(default=None, compare=False)  # with whole paths, and no symbol
 
     @property
     def is_an_assertion(self) -> bool:

@@ -139,7 +139,8 @@ class Worker:
         if not self._status.in_hand()[0]:
             return Verdict("error", f"the worker ended with {how} outside the target {output}".strip(), fatal=True)
         at = self._nearest(case, crash.address) if crash and crash.address else None
-        return judge(Observation(fault=Fault(how, crash.access if crash else None, at, output)), fatal=True)
+        fault = Fault(how, crash.access if crash else None, at, output, site=self._status.site())
+        return judge(Observation(fault=fault), fatal=True)
 
     def _nearest(self, case: Call, address: int) -> Location | None:
         bases = self._status.addresses(len(case.tensors))

@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from enum import IntEnum
 from typing import NamedTuple
 
+from gemmharness.model import Site
+
 MAX_BATCH = 1024
 
 _WORD = struct.Struct("q")
@@ -21,6 +23,8 @@ MARKER_AT = 128  # a GPU runs behind the host, and writes here which case it is 
 _EXCUSE, _EXCUSE_AT = struct.Struct("d"), 192
 _BASES_AT = 256
 _MARKS_AT = 1024
+_SITE_AT = _MARKS_AT + MAX_BATCH
+_SITE = struct.Struct("Qq1000s1000s")
 _ACCESSES = (None, "read", "write")
 
 
@@ -106,6 +110,14 @@ class Status:
 
     def record_crash(self, signal: int, address: int, access: str | None) -> None:
         _CRASH.pack_into(self._page, _CRASH_AT, signal, address, _ACCESSES.index(access))
+
+    def record_site(self, site: Site) -> None:
+        _SITE.pack_into(self._page, _SITE_AT, site.offset, site.line, *map(os.fsencode, (site.library, site.file)))
+
+    def site(self) -> Site | None:
+        offset, line, *paths = _SITE.unpack_from(self._page, _SITE_AT)
+        library, file = (os.fsdecode(each.rstrip(b"\0")) for each in paths)
+        return Site(library, "", offset, file, line) if library or file else None
 
     def crash(self) -> Crash | None:
         signal, address, access = _CRASH.unpack_from(self._page, _CRASH_AT)

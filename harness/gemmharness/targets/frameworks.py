@@ -86,7 +86,8 @@ class Torch(Framework):
         ]
 
     def entry_point(self, form: Form) -> str:
-        return "torch.baddbmm" if form.batched else "torch.addmm"
+        plain, adding = ("bmm", "baddbmm") if form.batched else ("mm", "addmm")
+        return f"torch.{adding if form.adds else plain}"
 
     def _multiply(self, case: Case, a: Any, b: Any, c: Any, output: Any) -> None:
         torch, batched = self._module, case.batch > 1

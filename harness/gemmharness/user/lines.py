@@ -2,11 +2,13 @@
 
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from types import CodeType, FrameType
 from typing import Any
+
+from gemmharness.model import Site
 
 _MOST_EVENTS = 5000  # in one call, after which a loop runs at full speed
 _LIBRARIES = {
@@ -19,6 +21,13 @@ _LIBRARIES = {
 def is_a_library(module: object) -> bool:
     """By the module's name."""
     return str(module).partition(".")[0] in _LIBRARIES
+
+
+def last_line(frames: Iterable[tuple[FrameType, int]]) -> Site | None:
+    """Of the user's own, in frames that go from the outermost to the innermost."""
+    named = ((str(frame.f_globals.get("__name__")), frame.f_code.co_filename, line) for frame, line in frames)
+    own = [Site(file=file, line=line) for name, file, line in named if not is_a_library(name) and name[:2] != "__"]
+    return own[-1] if own else None
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from gemmharness.backends.cache import cache_folders
 from gemmharness.model import BadInput, CannotTest
 
 # Whatever the exported functions do not reach is dropped, so that a `main` which calls other libraries does no harm.
-_FLAGS = ("-shared", "-O3", "-std=c++17", "-Xcompiler=-fPIC,-ffunction-sections", "-Xlinker=--gc-sections")
+_FLAGS = ("-shared", "-O3", "-std=c++17", "-lineinfo", "-Xcompiler=-fPIC,-ffunction-sections", "-Xlinker=--gc-sections")
 
 
 def find() -> str | None:

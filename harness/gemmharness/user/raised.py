@@ -5,12 +5,13 @@ import dis
 import os
 import re
 import sys
+import traceback
 from collections import ChainMap
 from types import ModuleType, TracebackType
 
 from gemmharness.model import CannotTest, Refused, TargetFault
 from gemmharness.targets.exceptions import MISFITS, meaning
-from gemmharness.user.lines import is_a_library
+from gemmharness.user.lines import is_a_library, last_line
 from gemmharness.user.loading import described
 
 _CHECKS = (ValueError, RuntimeError, AssertionError)  # what a library raises for an argument that it does not take
@@ -34,7 +35,8 @@ def outcome(error: BaseException, path: str, *, on_gpu: bool) -> Exception:
     if not isinstance(meant, Refused) or _is_deliberate(cause):
         return meant
     detail = message.partition(": ")[2]
-    return TargetFault(type(error).__name__, fatal=False, detail=detail, source=os.path.basename(path))
+    site = last_line(traceback.walk_tb(error.__traceback__))
+    return TargetFault(type(error).__name__, fatal=False, detail=detail, source=os.path.basename(path), site=site)
 
 
 def _unwrapped(error: BaseException) -> BaseException:

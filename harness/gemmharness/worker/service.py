@@ -3,7 +3,9 @@
 import itertools
 import math
 import os
+import sys
 import time
+import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -32,6 +34,7 @@ from gemmharness.model import (
 from gemmharness.process import child
 from gemmharness.process.compiling import CompilerWatch
 from gemmharness.process.status import Status
+from gemmharness.user.lines import last_line
 from gemmharness.worker import trial
 from gemmharness.worker.batch import Batch
 
@@ -165,7 +168,7 @@ def main() -> None:
             connection.send(spec.surveyed())
             os._exit(0)
         service = Service(spec, status, warm=warm)
-        record_crashes(status)
+        record_crashes(status, lambda: last_line(reversed([*traceback.walk_stack(sys._getframe())])))
         connection.send(None)
         for request in child.requests(connection):
             status.take_up(0)

@@ -46,7 +46,8 @@ def _run_once(
 
 def verdict_of(error: Exception) -> Verdict:
     if isinstance(error, TargetFault):
-        return judge(Observation(fault=Fault(error.what, detail=error.detail, source=error.source)), fatal=error.fatal)
+        fault = Fault(error.what, detail=error.detail, source=error.source, site=error.site)
+        return judge(Observation(fault=fault), fatal=error.fatal)
     if isinstance(error, Refused):
         return Verdict("refused", str(error))
     return Verdict("skipped", str(error) or "out of memory")

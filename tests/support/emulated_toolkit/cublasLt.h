@@ -13,7 +13,8 @@ enum {
 };
 enum { CUBLASLT_ALGO_CONFIG_ID = TYPE };
 typedef int cublasLtMatmulAlgoConfigAttributes_t;
-enum { CUBLASLT_ORDER_ROW = 1, CUBLASLT_EPILOGUE_DEFAULT = 1, CUBLASLT_EPILOGUE_RELU, CUBLASLT_EPILOGUE_BIAS = 4, CUBLASLT_EPILOGUE_RELU_AUX = 130 };
+enum { CUBLASLT_ORDER_ROW = 1, CUBLASLT_EPILOGUE_DEFAULT = 1, CUBLASLT_EPILOGUE_RELU, CUBLASLT_EPILOGUE_BIAS = 4, CUBLASLT_EPILOGUE_RELU_BIAS = 6,
+       CUBLASLT_EPILOGUE_RELU_AUX = 130, CUBLASLT_EPILOGUE_RELU_AUX_BIAS = 134 };
 typedef struct { long long of[ATTRIBUTES]; } cublasLtMatmulAlgo_t, *table;
 typedef table cublasLtHandle_t, cublasLtMatrixLayout_t, cublasLtMatmulDesc_t, cublasLtMatmulPreference_t;
 struct cublasLtMatmulHeuristicResult_t { cublasLtMatmulAlgo_t algo; size_t workspaceSize; };
@@ -53,6 +54,8 @@ static planted::matrix view(void *at, table x, long long trans) {
 static cublasStatus_t cublasLtMatmul(table, table operation, const void *alpha, void *a, table la, void *b, table lb, const void *beta,
                                      void *c, table lc, void *d, table ld, const cublasLtMatmulAlgo_t *algo, void *workspace, size_t size, int) {
     using namespace planted;
+    const cublasLtMatmulAlgo_t plain = {};
+    algo = algo ?: &plain;
     const long long *op = operation->of, ta = op[CUBLASLT_MATMUL_DESC_TRANSA], tb = op[CUBLASLT_MATMUL_DESC_TRANSB];
     const long long epilogue = op[CUBLASLT_MATMUL_DESC_EPILOGUE], m = ld->of[ROWS], n = ld->of[COLUMNS], k = la->of[ta ? ROWS : COLUMNS];
     if (la->of[ta ? COLUMNS : ROWS] != m || lb->of[tb ? COLUMNS : ROWS] != k || lb->of[tb ? ROWS : COLUMNS] != n) return CUBLAS_STATUS_NOT_SUPPORTED;

@@ -27,6 +27,8 @@ extern "C" int cuMemMap(CUdeviceptr at, size_t size, size_t offset, CUmemGeneric
     return at % GRANULE || offset || mmap((void *)at, size, PROT_NONE, MAP_SHARED | MAP_FIXED, file, handle) == MAP_FAILED;
 }
 
-extern "C" int cuMemSetAccess(CUdeviceptr at, size_t size, CUmemAccessDesc *access, size_t) {
+extern "C" int cuMemUnmap(CUdeviceptr at, size_t size) { return mprotect((void *)at, size, PROT_NONE); }
+
+extern "C" int cuMemSetAccess(CUdeviceptr at, size_t size, const CUmemAccessDesc *access, size_t) {
     return access->location.type != 1 || access->flags != 3 || mprotect((void *)at, size, PROT_READ | PROT_WRITE);
 }

@@ -18,6 +18,7 @@ static void run(gemm g) {
 
 template <int CODE, class Bits> struct narrow {
     Bits bits;
+    narrow() {}
     narrow(float x) : bits(encode(CODE, x)) {}
     explicit operator float() const { return decode(CODE, bits); }
 };

@@ -1,18 +1,19 @@
 /* The CUDA runtime on the host, as far as reproducers use it. */
+#include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #define __host__
 #define __device__
 #define __global__
 static const struct { unsigned x; } threadIdx = {0}, blockIdx = {0}, blockDim = {1}, gridDim = {1};
-enum cudaError_t { cudaSuccess, cudaErrorMemoryAllocation, cudaErrorECCUncorrectable, cudaErrorLaunchTimeout };
+enum cudaError_t { cudaSuccess, cudaErrorMemoryAllocation };
 template <class T> static T atomicAdd(T *at, T x) { return (*at += x) - x; }
 template <class T> static cudaError_t cudaMalloc(T **at, size_t size) {
-    return (*at = (T *)aligned_alloc(4096, size)) ? cudaSuccess : cudaErrorMemoryAllocation;
+    return (*at = (T *)aligned_alloc(4096, size + 4096)) ? cudaSuccess : cudaErrorMemoryAllocation;
 }
 static cudaError_t cudaMemset(void *at, int byte, size_t size) { return memset(at, byte, size), cudaSuccess; }
-#define cudaMemcpyFromSymbol(to, symbol, size) (memcpy(to, &symbol, size), cudaSuccess)
+#define cudaMemcpy(to, from, size, kind) (memcpy(to, from, size), cudaSuccess)
 #define cudaFree(at) cudaSuccess
-#define cudaGetLastError() cudaSuccess
 #define cudaDeviceSynchronize() cudaSuccess
 #define cudaGetErrorName(error) "an error"
