@@ -28,7 +28,9 @@ def remake(path, options):
         for each in old.every_instance:
             (case := Path(folder, "case.json")).write_text(casefile.to_line(each.case))
             shrink = ["shrink", case, "--target", str(old.target), "--corpus", f"{folder}/corpus", *options]
-            done = subprocess.run([sys.executable, "-m", "gemmfuzz", *shrink], env=environment, capture_output=True, text=True)
+            done = subprocess.run(
+                [sys.executable, "-m", "gemmfuzz", *shrink], env=environment, capture_output=True, text=True
+            )
             if each.case == old.case:
                 first, said = [each.id for each in Corpus(Path(folder, "corpus")).findings], done.stdout + done.stderr
         new = next((each for each in Corpus(Path(folder, "corpus")).findings if [each.id] == first), None)

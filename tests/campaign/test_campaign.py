@@ -108,5 +108,5 @@ def test_the_over_read_in_blis(cli):
     arguments = ("--cases", 5000, "--seed", 1, "--max-findings", 1, "--only", "routine=gemm")
     (finding,) = cli.json("run", f"blas:{BLIS}", *arguments, status=1)["findings"]
     assert finding["title"].startswith("Read past the end of")
-    assert finding["cause"].startswith("This is not a 32-bit overflow")
+    assert finding["cause"].startswith("Not an overflow")
     assert verify.is_verified(verify.best(files.read(cli.folder / finding["path"])))

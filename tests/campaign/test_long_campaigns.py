@@ -246,6 +246,7 @@ def test_a_terminal_gets_a_live_view_and_ci_gets_junit(cli, checklist, progress)
     os.close(ours)
     assert re.search(progress, screen)
     assert b"\x1b[2K" in screen
+    assert b"examining a crash: " in screen.partition(b"FINDING")[0]
     assert f"FINDING {finding['id']}".encode() in screen
     *rows, failed = (x.get("name") for x in ElementTree.parse(cli.folder / "out.xml").findall(".//testcase[failure]"))
     assert (process.returncode, failed) == (1, f"{finding['id']}: {finding['title']}")

@@ -8,18 +8,22 @@ import pytest
 
 import kernels
 from conftest import ROOT
+from gemmfuzz.cause import words
 from gemmfuzz.cause.formula import fitting
 from gemmfuzz.findings.conditions import Conditions
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.findings.keys import Reach
+from gemmfuzz.repro import verify
 from gemmfuzz.selftest import Hunt, on_the_twin
 from gemmfuzz.selftest.kernels import KERNELS
+from gemmfuzz.space.traits import Trait
 from gemmfuzz.store import format1
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
 from gemmharness.model import Budget, Placement
 from gemmharness.targets import Spec, planted_build
+from repro.test_repro import is_short
 from shrink.test_shrink import formula, one, shrunk
 
 NEEDS = {
@@ -47,11 +51,13 @@ def test_each_planted_fault_has_its_true_cause_and_a_reproducer_that_passes_on_t
     outcome = Hunt(kernel, 1, [finding], 0, on_the_twin(finding, Budget()))
     assert (outcome.problem, outcome.on_the_twin) == (None, "The bug does not show.")
     assert finding.title.startswith("Overflow") == kernel.cause[0].startswith("Overflow")
-    assert "Several formulas" not in finding.cause
+    assert ("fits too" in finding.cause, len(finding.cause) <= 300) == (False, True)
+    is_short(verify.best(finding), is_placed=name in ("lost-carry", "tail-read"))
     released = format1.finding(json.loads((ROOT / "tests/data/released/planted.json").read_text())[name])
     assert released["signatures"] == msgspec.to_builtins(list(finding.signatures))
     (then,), (now,) = map(Conditions.from_json, released["conditions"]), finding.conditions
-    assert (then.symptom, then.needs, then.edges) == (now.symptom, now.needs, now.edges)
+    needs = {Trait("type", "f16") if each.of == "i8 to i32" else each for each in then.needs}  # an everyday type
+    assert (then.symptom, needs, then.edges) == (now.symptom, now.needs, now.edges)
     assert "not the true one" in outcome._replace(kernel=kernel._replace(cause=("Another",))).problem
     assert "correct kernel" in outcome._replace(on_the_twin="The bug shows.").problem
 
@@ -60,9 +66,11 @@ def test_each_condition_has_a_control_that_passes(tmp_path):
     spec = planted_build.build("origin_24", "cpu", tmp_path)
     (finding,) = examined(spec, tmp_path, KERNELS["origin-24"].shrinks_to)
     needs = ["a second workgroup along m or n (n > 64 or m > 256)", "k ≥ 96", "the algorithm id=2"]
-    assert "(22,369,622 × 24 × 4 = 2,147,483,712)" in finding.cause
-    assert f"It also needs {'; '.join(needs)}. A stray read lands 2 GiB before the start of A." in finding.cause
-    assert set(needs) <= {each.shows for each in finding.experiments if each.verdict == "pass"}
+    assert finding.cause == (
+        "Overflow: lda × 24 × 4 bytes reaches 2^31 (24 is probably a tile size), so column-major planted_gemm reads "
+        f"2 GiB before the start of A. It also needs {'; '.join(needs)}."
+    )
+    assert {f"it needs {x}" for x in needs} <= {each.shows for each in finding.experiments if each.verdict == "pass"}
     with Harness(spec) as harness:
         assert [harness.run(each.case).kind for each in finding.experiments] == [x.verdict for x in finding.experiments]
 
@@ -100,7 +108,7 @@ def test_a_byte_stride_that_wraps_in_one_kernel_family(tmp_path, monkeypatch):
     (by_b,) = examined(spec, tmp_path / "b", one(**aligned, dtype="bf16", ldb=5 << 28))
     assert (by_a.id, by_a.title) == (by_b.id, "Overflow in nvjet: ld × element size ≥ 2^31")
     assert (formula(by_a), by_a.control.lda) == ("Overflow: lda × 2 bytes reaches 2^31", (1 << 30) - 8)
-    assert "Several formulas fit, and no experiment ruled out: " in by_a.cause
+    assert "fits too" not in by_a.cause  # though lda × 2 elements does, and lda × 4 bytes at 2^32
 
 
 def test_a_threshold_that_no_product_fits_is_not_called_an_overflow(tmp_path):
@@ -112,7 +120,7 @@ def test_a_threshold_that_no_product_fits_is_not_called_an_overflow(tmp_path):
 def test_where_the_bad_elements_lie(tmp_path):
     body = "if (g.m < 64 || g.n < 4 || i < 48 || j != 2) right(g, i, j);"
     (finding,) = examined(kernels.build("lib", tmp_path, body=body), tmp_path, one(m=64, n=4))
-    assert finding.cause.endswith("16 elements of C are never written, within rows 48 to 63 and column 2.")
+    assert " never writes 16 elements of C (within rows 48 to 63, column 2). " in finding.cause
 
 
 @pytest.mark.slow
@@ -205,13 +213,15 @@ def test_a_steady_crash_that_was_drawn_with_repeats_is_not_intermittent(tmp_path
     [
         ("if (g.k) right(g, i, j);", {"k": 0}, "k = 0"),
         ("if (g.beta > 1) g.beta = 1; right(g, i, j);", {"beta": 3}, "beta ≠ 1; beta ≠ 0"),
-        ("if (g.m % 4 == 0) right(g, i, j);", {}, "a small m or a tail along it (64 passes)"),
+        ("if (g.m % 4 == 0) right(g, i, j);", {}, "a small m or a tail along it"),
+        ("if (g.m > 1) right(g, i, j);", {}, "m = 1"),
+        ("if (g.m != 1 && g.m != 8) right(g, i, j);", {}, "a particular m, such as 1"),
         ("if (g.transa) right(g, i, j);", {}, "A not transposed"),
     ],
 )
 def test_no_condition_is_claimed_that_is_not_needed(tmp_path, body, start, needs):
     (finding,) = examined(kernels.build("lib", tmp_path, body=body), tmp_path, one(**start))
-    assert f" It needs {needs}. " in finding.cause
+    assert finding.cause.endswith(f". It needs {needs}.")
 
 
 def test_a_transpose_that_only_sets_the_columns_is_not_needed(tmp_path):
@@ -244,8 +254,8 @@ def test_a_threshold_at_which_another_kernel_is_chosen(tmp_path, monkeypatch):
     spec = kernels.build_wide("if (g.a.ld < 1LL << 31) correct(g, o);", tmp_path)
     (finding,) = examined(spec, tmp_path, one(lda=3 << 30), one(lda=5 << 30, dtype="f64"))
     assert (finding.title, finding.instances) == ("Overflow in spare: ld ≥ 2^31 elements", ())
-    assert "With f32 the threshold stays" in finding.cause
-    assert "The control runs in another kernel" in finding.cause
+    assert "the threshold stays with f32" in [each.shows for each in finding.experiments]
+    assert "(or that only selects this kernel)" in finding.cause
 
 
 def test_the_index_of_a_late_column_is_no_hidden_tile(tmp_path):
@@ -255,7 +265,7 @@ def test_the_index_of_a_late_column_is_no_hidden_tile(tmp_path):
         "Overflow: ld × columns ≥ 2^31 elements",
         "Overflow: ldb × 37 reaches 2^31 elements",
     )
-    assert "nothing fits" not in finding.cause
+    assert "fails sooner" not in finding.cause
 
 
 def test_a_bug_behind_a_product_of_sizes_is_one_finding_from_any_shape(tmp_path):
@@ -324,3 +334,30 @@ def test_the_padding_of_d_is_not_laid_to_c(tmp_path):
     (finding,) = examined(spec, tmp_path, one(ldd=2))
     assert finding.title == "Unwritten output with D apart from C and padding in D"
     assert "padding in C" not in finding.cause
+
+
+@pytest.mark.parametrize(("also", "rival"), [("g.k % 16 == 3", ""), ("g.k == 3", " (lda × (k − 1) fits too)")])
+def test_formulas_that_truly_differ_are_parted_a_tile_further_on_or_both_named(tmp_path, also, rival):
+    body = f"if ({also} && !g.transa && g.lda * 2 >= 1LL << 31) g.k = 0; right(g, i, j);"
+    (finding,) = examined(kernels.build("lib", tmp_path, body=body), tmp_path, one(k=3, lda=1 << 30))
+    assert finding.cause.startswith(f"Overflow: lda × 2 reaches 2^31 elements{rival or ' (2 is probably'}")
+
+
+def test_a_batch_is_not_blamed_for_what_its_entry_point_does(tmp_path):
+    exports = """
+        void cblas_sgemm_batch_strided(int order, int ta, int tb, int m, int n, int k, float alpha, char *a, int lda,
+            int sa, char *b, int ldb, int sb, float beta, char *c, int ldc, int sc, int batch) {}"""
+    spec = kernels.build("correct", tmp_path, exports=kernels.CBLAS + exports)
+    (finding,) = examined(spec, tmp_path, one(batch=3))
+    assert finding.cause == (
+        "Not an overflow: column-major cblas_sgemm_batch_strided never writes C. "
+        "It needs batch ≥ 2, or just this entry point."
+    )
+    assert (verify.is_verified(verify.best(finding)), finding.reproducers["c"].parts) == (True, ("alone", "result"))
+
+
+def test_a_long_cause_loses_its_last_needs():
+    needs = [f"condition number {each}" for each in range(30)]
+    cause = words.cause("Not an overflow{}:", [], "f", ["gets C wrong", "changes A"], needs, str)
+    assert cause.startswith("Not an overflow: f gets C wrong. It needs condition number 0; ")
+    assert (cause.endswith("; more, as the table shows."), 280 < len(cause) <= 300) == (True, True)

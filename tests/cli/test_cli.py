@@ -46,7 +46,7 @@ def test_the_json_of_a_run(demo):
         "stop_reason",
     }
     (finding,) = result["findings"]
-    assert finding.keys() == {"id", "title", "kind", "status", "path", "case", "control", "cause"}
+    assert finding.keys() == {"id", "title", "kind", "status", "path", "case", "control", "cause", "contiguous"}
     assert (finding["status"], finding["case"]["lda"], finding["control"]["lda"]) == ("new", 1 << 29, (1 << 29) - 1)
     assert json.loads((folder / finding["path"]).read_text())["id"] == finding["id"]
     assert [path.name for path in folder.iterdir()] == ["gemmfuzz-corpus"]

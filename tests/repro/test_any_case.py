@@ -75,7 +75,7 @@ def test_it_is_quiet_on_a_correct_library(tmp_path, name, form):
             FINDING, target=spec, entry_point=entry_point, case=case, control=control, versions=description.versions
         )
         finding = with_any_check(finding, chance)
-        parts = {"result", *chance.sample(["other data", "poison"], chance.randint(0, 2))}
+        parts = {"result", *chance.sample(["other data", "poison", "soft f16"], chance.randint(0, 3))}
         plan = Plan(
             frozenset(parts | ({"poison"} if finding.kind == "stray-write" else set())),
             chance.choice(["", "of a test"]),

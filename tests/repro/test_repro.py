@@ -54,6 +54,13 @@ def said(finding, form="c", mapped="", *parts):
     return verify.run(checking(finding, form, mapped, *parts), Budget())
 
 
+def is_short(program, *, is_placed=False):
+    lines = program.source().splitlines()
+    assert bool(program.plan.mapped) == is_placed
+    assert len(lines) <= (90 if is_placed else 50 if program.form == "c" else 25), program.source()
+    assert max(map(len, lines)) <= 120, program.source()
+
+
 def on(target, case, entry_point="gemm", control=None, **versions):
     target = Spec(target) if isinstance(target, str) else target
     return replace(FINDING, target=target, entry_point=entry_point, case=case, control=control, versions=versions)

@@ -31,14 +31,14 @@ def test_a_finding_says_how_many_algorithms_are_affected(tmp_path):
     finding = shrunk(faulty_in("g.algorithm % 2", tmp_path), tmp_path, algo={"id": 3}, **DEEP)
     assert (finding.case.algo, str(finding.evidence.algorithms)) == (
         {"id": 1},
-        "the library's heuristic recommends it; 2 of the 5 tried are affected",
+        "the library's heuristic recommends it; 2 of the 5 tried are affected, but not the default",
     )
 
 
 def test_a_recommended_configuration_that_fails_is_preferred(tmp_path):
     algo = {"id": 4, "splitk": 2, "workspace": 1 << 20}
     finding = shrunk(faulty_in("g.splits > 1", tmp_path), tmp_path, algo=algo, **DEEP)
-    assert (finding.case.algo["splitk"], finding.evidence.algorithms) == (4, Spread(1, 5, 5, True))
+    assert (finding.case.algo["splitk"], finding.evidence.algorithms) == (4, Spread(1, 5, 5, True, False))
 
 
 def test_an_algorithm_that_fails_at_every_size_has_another_as_its_control(tmp_path):

@@ -15,6 +15,7 @@ from gemmfuzz.repro.programs import Program, forms
 from gemmfuzz.store import files, finding_file
 from gemmfuzz.store.corpus import Corpus
 from gemmharness.model import Budget
+from repro.test_repro import is_short
 
 TROPHIES = ROOT / "corpora" / "trophies"
 PATHS = sorted(TROPHIES.glob("*/findings/*/finding.json"))
@@ -44,7 +45,6 @@ def test_a_trophy_opens_whole_and_was_confirmed(path):
     assert finding.shrunk
     assert finding.versions["version"]
     assert finding.versions["device"]
-    assert any(each.digest for each in finding.reproducers.values())
     assert not re.search(r"site-packages|/tmp/|/home/", path.read_text())
 
 
@@ -61,9 +61,14 @@ def test_the_page_gives_its_case_and_report(path):
 
 
 @each_of()
-def test_it_has_a_report_with_its_reproducer(path):
+def test_its_reproducers_are_verified_short_and_in_its_report(path):
     finding = files.read(path)
-    assert verify.best(finding).source().strip() in markdown.report(finding)
+    programs = verify.verified(finding)
+    assert [each.form for each in programs] == [form for form, each in finding.reproducers.items() if each.digest] != []
+    for program in programs:
+        assert program.source().strip() in markdown.report(finding)
+        is_short(program, is_placed=bool(finding.case.placement.flush))
+    assert len(finding.cause) <= 300
     if "python" in forms(finding):
         compile(Program.of(finding, "python").source(), "repro.py", "exec")
 

@@ -134,7 +134,7 @@ def test_overflows(tmp_path, name, start, case, control, true):
 def test_other_faults_are_not_called_overflows(tmp_path, name, start, case, control, title):
     finding = shrunk(kernels.build(name, tmp_path), tmp_path, **start)
     assert (bare(finding.case), bare(finding.control), finding.title) == (case, control, title)
-    assert finding.cause.startswith("This is not a 32-bit overflow")
+    assert finding.cause.startswith("Not an overflow")
     assert ("multiplied by zero" in finding.cause) == title.startswith("NaN")
     needs_edge = title.startswith("Read")
     assert finding.case.placement == Placement("fence", (("b", "end"),) if needs_edge else ())

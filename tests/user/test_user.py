@@ -79,7 +79,7 @@ def test_a_finding_is_in_the_authors_terms_and_its_reproducer_calls_the_function
     result = cli("run", "my kernels.py:narrow", "--seed", 1, "--cases", 500, "--max-findings", 1, status=1).out
     assert "Overflow: a.stride(0) × m ≥ 2^31 elements" in result
     assert "f16 a 2×1 row-major, b 1×1 row-major; a.stride(0)=2,147,483,648; block=64 wide=0" in result
-    assert "a configuration with wide=0 (wide=1 passes)" in " ".join(result.split())
+    assert "a configuration with wide=0" in " ".join(result.split())
     assert ("repro.py is verified" in result, "lda" in result.partition("1 finding")[0]) == (True, False)
     (folder,) = cli.folder.glob("gemmfuzz-corpus/findings/narrow-*")
     assert "a.stride(0)=2,147,483,647" in cli("repro", folder, "--as", "markdown", status=0).out
@@ -97,7 +97,7 @@ def test_a_kernel_with_no_tail_handling_gives_one_finding_that_says_so(tmp_path)
         _, triage = campaign(harness, tmp_path, 25)
     (bug,) = triage.bugs
     assert bug.finding.title == "Wrong result with a partial tile"
-    assert "m = 16, n = 16, k = 16, and fails with one more along m, n or k" in bug.finding.cause
+    assert "It needs a partial tile along m, n or k." in bug.finding.cause
 
 
 def test_recycled_memory_does_not_pass_for_a_result():
@@ -274,7 +274,7 @@ def shrunk(cli, source, file="k.py", **case):
 def test_a_cause_names_each_setting_that_it_needs(cli):
     source = "@gemmfuzz.target(config={'x': [0, 1], 'y': [2, 4], 'z': [0, 1]})\ndef f(a, b, config):\n"
     out = shrunk(cli, f"{source} return a @ b + config['x'] * (config['y'] == 4)", algo={"x": 1, "y": 4, "z": 1})
-    assert ("with y=4 (y=2 passes) and x=1 (x=0 passes)." in out, "control config" in out) == (True, True), out
+    assert ("with y=4 and x=1." in out, "control config" in out) == (True, True), out
 
 
 def test_a_misalignment_is_no_lost_carry(cli):

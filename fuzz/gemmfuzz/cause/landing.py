@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from gemmfuzz.cause.lab import Lab
-from gemmharness.model import LINE, MIB, Matrix, Mismatch, Stray, locate
+from gemmharness.guard.admission import DENSE_MARGIN
+from gemmharness.model import LINE, MIB, Matrix, Mismatch, Placement, Stray, locate
 
 # An offset that wraps is out by 2^32 of what it counts: bytes, elements or vectors of them.
 _WRAPS = [sign * times * LINE for times in (1, 2, 3, 4, 6, 8, 12, 16) for sign in (-1, 1)]
@@ -14,7 +15,9 @@ def true_strays(lab: Lab) -> tuple[Stray, ...]:
     """Each keeps its ring if its place cannot be told."""
     seen, matrices = lab.failure.verdict.observation, {x.name: x for x in lab.case.product.matrices}
     return tuple(
-        (unwrapped(each, matrices[each.first.operand], seen.wrong) or _fenced(lab, each) or each) if each.ring else each
+        (unwrapped(each, matrices[each.first.operand], seen.wrong) or _without_a_ring(lab, each) or each)
+        if each.ring
+        else each
         for each in seen.strays
     )
 
@@ -37,12 +40,9 @@ def unwrapped(stray: Stray, x: Matrix, wrong: Mismatch | None) -> Stray | None:
     return None
 
 
-def _fenced(lab: Lab, stray: Stray) -> Stray | None:
-    """One that seems near is seen again under a fence, which has no ring."""
-    placement = lab.case.placement
-    if not placement or (stray.first.region != "inside" and stray.first.distance > MIB):
+def _without_a_ring(lab: Lab, stray: Stray) -> Stray | None:
+    """One that seems near is looked for in plain allocations."""
+    if stray.first.region != "inside" and stray.first.distance > DENSE_MARGIN:
         return None
-    admitted = lab.shrinker.admit(lab.case.but(placement=replace(placement, guard="fence")))
-    verdict = admitted and lab.verdict(admitted.case)
-    strays = verdict.observation.strays if verdict else ()
-    return next((each for each in strays if each.first == stray.first and not each.ring), None)
+    verdict = lab.verdict(lab.case.but(placement=Placement("dense")))
+    return next((each for each in verdict.observation.strays if each.first == stray.first), None) if verdict else None

@@ -1,6 +1,5 @@
 """Where in a host library's code, or in a user's Python, a failure happened."""
 
-import linecache
 import os
 import shutil
 import subprocess
@@ -14,12 +13,12 @@ _SECONDS = 30
 def named(site: Site, _: Budget) -> Site:
     """With its symbol and its line of source, and without folders. It runs where the library lies."""
     if site.library:
-        path, _colon, line = _binutils("addr2line", "-e", site.library, hex(site.offset)).partition(":")
-        if (number := line.split(" ")[0].strip()).isdigit() and int(number) and not path.startswith("?"):
+        path, _colon, rest = _binutils("addr2line", "-e", site.library, hex(site.offset)).rpartition(":")
+        number = rest.partition(" ")[0].strip()
+        if number.isdigit() and int(number) and (os.path.isfile(path) or not site.file):
             site = replace(site, file=path, line=int(number))
         site = _with_its_symbol(site)
-    text = linecache.getline(site.file, site.line).strip()
-    return replace(site, library=os.path.basename(site.library), file=os.path.basename(site.file), text=text)
+    return replace(site.quoting(site.file), library=os.path.basename(site.library))
 
 
 def _with_its_symbol(site: Site) -> Site:

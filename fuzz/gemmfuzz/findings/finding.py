@@ -11,7 +11,7 @@ from gemmharness.targets import Spec
 from gemmharness.targets.nvidia import USUAL_WORKSPACE
 
 # What a reproducer may have besides the call. "alone" leaves the control out.
-Part = Literal["result", "poison", "other data", "algorithm", "alone", "cupy"]
+Part = Literal["result", "poison", "other data", "algorithm", "alone", "cupy", "soft f16"]
 
 
 @dataclass(frozen=True)

@@ -30,13 +30,13 @@ class Writer:
         return x.name.upper()
 
     def type(self, dtype: DType) -> str:
-        if dtype.name in _FRACTIONS and not self._on_gpu:
-            return f"uint{8 * dtype.size}_t"
-        return self._type(dtype.c_type, dtype)
+        if self._on_gpu or dtype.name not in _FRACTIONS:
+            return self._type(dtype.c_type, dtype)
+        return f"uint{8 * dtype.size}_t" if self.is_soft(dtype) else "_Float16"
 
-    @staticmethod
-    def fraction(dtype: DType) -> int:
-        return _FRACTIONS[dtype.name]
+    def is_soft(self, dtype: DType) -> bool:
+        """Whether the program must work out its bits. Compilers for the host have had f16 since about 2022."""
+        return dtype.name in _FRACTIONS and not self._on_gpu and (dtype.name != "f16" or "soft f16" in self._plan.parts)
 
     @property
     def relu(self) -> str:
@@ -89,10 +89,10 @@ class Writer:
             if self._on_gpu and x.elements > _MOST_COPIES and not self._memory.is_sparse:
                 yield self._by_a_kernel(x)
             else:
-                yield self._loops(x) + self._store(x, pair.index(x), self._given(x))
+                yield self._loops(x) + self.store(x, pair.index(x), self._given(x))
         if scales := pair.case.product.find(Slot.SCALES):
             doubled = pair.pick(lambda call: recipe(call).doubled)
-            yield self._loops(scales) + self._store(scales, pair.index(scales), f"j == {doubled} ? 2 : 1")
+            yield self._loops(scales) + self.store(scales, pair.index(scales), f"j == {doubled} ? 2 : 1")
 
     def checking_the_result(self, *, mask: bool) -> Iterator[str]:
         pair, x, steps = self._pair, self._output, self._data.steps
@@ -102,12 +102,12 @@ class Writer:
             for i, length in loops.items()
         )
         yield f"{''.join(heads)}{{"
-        got, want, title = self._load(x, pair.index(x)), f"want[{self._position(x)}]", x.title
+        got, want, title = self.load(x, pair.index(x)), f"want[{self._position(x)}]", x.title
         if not self.is_literal:
             yield from (f"    {each}" for each in self._expecting(clamped=not mask))
             want = "want"
         if mask and (aux := pair.case.product.find(Slot.AUX)):
-            bit = f"{self._load(aux, pair.index(aux, i='i / 8'))}{' >> i % 8' if 'i' in loops else ''} & 1"
+            bit = f"{self.load(aux, pair.index(aux, i='i / 8'))}{' >> i % 8' if 'i' in loops else ''} & 1"
             asked = pair.pick(lambda call: int(bool(call.product.find(Slot.AUX))))
             where, indices = self._element(x, title)
             wrong = f"{times(asked, 'want')} && ({bit}) != (want > 0)"
@@ -120,7 +120,7 @@ class Writer:
 
     def checking_inputs(self) -> Iterator[str]:
         for x in self._memory.changed:
-            changed = f"{self._load(x, self._pair.index(x))} != {self._given(x)}"
+            changed = f"{self.load(x, self._pair.index(x))} != {self._given(x)}"
             if self.is_complex and self._on_gpu:
                 changed = f"{self.wide}({changed.replace(' != ', ') != ', 1)}"
             where, indices = self._element(x, x.title)
@@ -153,7 +153,7 @@ class Writer:
         is_packed = all(
             y.span == y.elements * y.dtype.size and not y.offset and not y.origin for y in self._pair.twins(x)
         )
-        is_plain = not (self._on_gpu or self._plan.mapped or "poison" in self._plan.parts or x.dtype.name in _FRACTIONS)
+        is_plain = not (self._on_gpu or self._plan.mapped or "poison" in self._plan.parts or self.is_soft(x.dtype))
         is_turned = len({y.outer for y in self._pair.twins(x)}) > 1
         return self.is_literal and is_packed and is_plain and x.role == "input" and not is_turned
 
@@ -208,18 +208,20 @@ class Writer:
         thinning = f", {kept[0]}, {kept[1]}" if data.thinned else ""
         return f"fill<<<1024, 256>>>({at}, {scaled(self._pair.size(x), parts)}, {parts * data.shift(x)}{thinning});"
 
-    def _store(self, x: Matrix, index: str, value: str) -> str:
+    def store(self, x: Matrix, index: str, value: str) -> str:
         if self._on_gpu:
             return f"put(&{self.name(x)}[{index}], {value});"
-        if fraction := _FRACTIONS.get(x.dtype.name):
-            value = f"pack({value}, {8 * x.dtype.size}, {fraction})"
+        if self.is_soft(x.dtype):
+            value = f"pack({value}, {8 * x.dtype.size}, {_FRACTIONS[x.dtype.name]})"
         return f"{self.name(x)}[{index}] = {value};"
 
-    def _load(self, x: Matrix, index: str) -> str:
-        element, fraction = f"{self.name(x)}[{index}]", _FRACTIONS.get(x.dtype.name)
+    def load(self, x: Matrix, index: str) -> str:
+        element = f"{self.name(x)}[{index}]"
         if self._on_gpu:
-            return f"{'(float)' if fraction else ''}get(&{element})"
-        return f"unpack({element}, {8 * x.dtype.size}, {fraction})" if fraction else element
+            return f"{'(float)' if x.dtype.name in _FRACTIONS else ''}get(&{element})"
+        return (
+            f"unpack({element}, {8 * x.dtype.size}, {_FRACTIONS[x.dtype.name]})" if self.is_soft(x.dtype) else element
+        )
 
     def _expecting(self, *, clamped: bool) -> Iterator[str]:
         pair, (a, b, c, *_) = self._pair, self._pair.matrices

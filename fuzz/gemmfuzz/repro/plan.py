@@ -44,10 +44,15 @@ def ladder(finding: Finding) -> Iterator[Plan]:
     yield from (next(mapped), fuller, *mapped) if finding.kind == "fault" else (fuller, *mapped)
 
 
-def may_lose_its_control(finding: Finding) -> bool:
-    """The campaign ran the control through another entry point, and the program has only the failing case's."""
+def remedy(finding: Finding, status: int | None, output: str) -> Part | None:
+    """For a program that could not test.
+
+    The campaign may have run the control through another entry point, and the program has only the failing case's.
+    """
+    if status is None:
+        return "soft f16" if "_Float16" in output else None
     forms = {Form.of(each)._replace(adds=False) for each in (finding.case, finding.control) if each}
-    return len(forms) > 1
+    return "alone" if status == 2 and len(forms) > 1 else None
 
 
 def _why_mapped(finding: Finding) -> str:

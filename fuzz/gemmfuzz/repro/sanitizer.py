@@ -1,6 +1,5 @@
 """Where on the GPU a bad access is made, as compute-sanitizer says of a verified reproducer."""
 
-import linecache
 import os
 import re
 import shutil
@@ -45,6 +44,6 @@ def parse(output: str, sources: list[Path]) -> Site | None:
     """The tool names a file without its folder, so it is looked for among the `sources`."""
     if not (found := _ACCESS.search(output)):
         return None
-    file, line = os.path.basename(found["file"] or ""), int(found["line"] or 0)
-    texts = (linecache.getline(str(each), line).strip() for each in sources if each.name == file)
-    return Site("", short_name(found["kernel"]), int(found["offset"], 16), file, line, next(texts, ""))
+    file = os.path.basename(found["file"] or "")
+    site = Site("", short_name(found["kernel"]), int(found["offset"], 16), file, int(found["line"] or 0))
+    return next((site.quoting(each) for each in sources if each.name == file), site)

@@ -81,8 +81,8 @@ def _climb(harness: Harness, finding: Finding, form: str, plans: Iterator[Plan])
         elif program.digest not in tried:
             tried.add(program.digest)
             ending = _attempt(harness, program)
-            if ending.status == 2 and plan.may_lose_its_control(finding):
-                ending = _attempt(harness, program := program._replace(plan=program.plan.adding("alone")))
+            if remedy := plan.remedy(finding, ending.status, ending.output):
+                ending = _attempt(harness, program := program._replace(plan=program.plan.adding(remedy)))
             if ending.status == 1:
                 return replace(_record(program, ""), digest=program.digest)
             outcome = "it ran, but the bug did not show" if ending.status == 0 else f"it failed: {ending}"

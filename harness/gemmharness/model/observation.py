@@ -1,7 +1,9 @@
 """What was seen of one run. Judging it is `verdict`'s job."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from gemmharness.model.tensor import Tensor, title
@@ -97,6 +99,13 @@ class Site:
     line: int = 0
     text: str = ""  # of that line
     access: str = ""  # what it does, in words
+
+    def quoting(self, path: str | Path) -> "Site":
+        """With its line from that file, if it can be read, and the file's name alone."""
+        lines = []
+        with suppress(OSError):
+            lines = Path(path).read_text(encoding="utf-8-sig", errors="replace").split("\n")
+        return replace(self, file=Path(path).name, text="".join(lines[self.line - 1 : self.line]).strip()[:200])
 
     @property
     def identity(self) -> tuple[object, ...]:
