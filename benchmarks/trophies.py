@@ -16,18 +16,18 @@ import click
 
 from gemmfuzz.repro import verify
 from gemmfuzz.store import files
-from gemmfuzz.store.corpus import Corpus
+from gemmfuzz.store.corpus import Corpus, find_finding
 from gemmharness.operators import casefile
 from gemmharness.targets.settings import STEERING
 
 
-def remake(path, options):
-    old, started = files.read(path), time.monotonic()
+def remake(path: Path, options: list[str]) -> str:
+    (_, old), started = find_finding(path, path), time.monotonic()
     environment = os.environ | {key: value for key, value in old.versions.items() if key in STEERING}
     with TemporaryDirectory() as folder:
         for each in old.every_instance:
             (case := Path(folder, "case.json")).write_text(casefile.to_line(each.case))
-            shrink = ["shrink", case, "--target", str(old.target), "--corpus", f"{folder}/corpus", *options]
+            shrink = ["shrink", str(case), "--target", str(old.target), "--corpus", f"{folder}/corpus", *options]
             done = subprocess.run(
                 [sys.executable, "-m", "gemmfuzz", *shrink], env=environment, capture_output=True, text=True
             )
@@ -46,7 +46,7 @@ def remake(path, options):
 @click.argument("folders", nargs=-1, type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--at-once", default=1)
 @click.option("--memory", help="For each.")
-def main(folders, at_once, memory):
+def main(folders: tuple[Path, ...], at_once: int, memory: str | None) -> None:
     paths = [path for folder in folders for path in sorted(folder.rglob(files.FINDING_FILE))]
     with ThreadPoolExecutor(at_once) as pool:
         for line in pool.map(lambda path: remake(path, ["--memory", memory] if memory else []), paths):

@@ -20,7 +20,10 @@ from gemmharness.targets import Spec
 from repro.test_repro import FINDING
 from shrink.test_shrink import one
 
-SIGNATURE = "void cblas_sgemm(int o, int ta, int tb, int m, int n, int k, float x, float *a, int lda, float *b, int ldb, float y, float *c, int ldc)"
+SIGNATURE = (
+    "void cblas_sgemm(int o, int ta, int tb, int m, int n, int k, float x, float *a, int lda, float *b, int ldb, "
+    "float y, float *c, int ldc)"
+)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +78,8 @@ def library(folder, body, *flags):
 PLAIN = """    if (o == 101) return cblas_sgemm(102, tb, ta, n, m, k, x, b, ldb, a, lda, y, c, ldc);
     for (long j = 0; j < n; j++) for (long i = 0; i < m; i++) {
         float sum = 0;
-        for (long l = 0; l < k; l++) sum += a[ta == 111 ? i + l * lda : l + i * lda] * b[tb == 111 ? l + j * ldb : j + l * ldb];
+        for (long l = 0; l < k; l++)
+            sum += a[ta == 111 ? i + l * lda : l + i * lda] * b[tb == 111 ? l + j * ldb : j + l * ldb];
         c[i + j * ldc] = x * sum + (y ? y * c[i + j * ldc] : 0);
     }"""
 OVER_READ = "    for (int p = 0; p < 2; p++) *(volatile float *)(p ? &b[ldb * n] : &a[lda * k]);"
@@ -134,7 +138,7 @@ def test_a_silent_failure_of_contiguous_tensors_comes_first():
     wanted = [
         replace(FINDING, evidence=x, kind=kind) for x in (ordinary, Evidence()) for kind in ("wrong-result", "fault")
     ]
-    assert sorted(reversed(wanted), key=lambda each: each.urgency) == wanted
+    assert [each.urgency for each in wanted] == sorted({each.urgency for each in wanted})
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,8 @@ def test_cuda_sources_go_with_it_and_nothing_outside_the_project(tmp_path):
     for name in ("tile.cuh", "fast.so", "keys.json"):
         (folder / name).write_text(name)
     (folder / "k.py").write_text(
-        'import gemmfuzz\nk = gemmfuzz.cuda_kernel("k.cu", "k", [])\n@gemmfuzz.target\ndef f(a, b): k("fast.so", "keys.json")\n'
+        'import gemmfuzz\nk = gemmfuzz.cuda_kernel("k.cu", "k", [])\n'
+        '@gemmfuzz.target\ndef f(a, b): k("fast.so", "keys.json")\n'
     )
     found = sources(folder / "k.py", "f")
     assert (sorted(found), found["fast.so"]) == (["fast.so", "k.cu", "k.py", "tile.cuh"], None)

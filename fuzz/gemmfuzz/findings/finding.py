@@ -96,13 +96,14 @@ class Finding:
 
     def shares_a_site_with(self, other: "Finding") -> bool:
         """Whether one access goes wrong in one way in both. An overflow is known by its formula instead."""
+        return self._known_by_its_site is not None and self._known_by_its_site == other._known_by_its_site
 
-        def known_by(finding: Finding) -> object:
-            key, site = finding.signatures[0], finding.evidence.site
-            is_telling = finding.shrunk and isinstance(key, Behaviour) and site and not site.library.startswith("libc.")
-            return (key.routine, key.symptom.kind, key.symptom.code, site.identity) if is_telling else finding.id  # type: ignore[union-attr]
-
-        return known_by(self) == known_by(other)
+    @property
+    def _known_by_its_site(self) -> tuple[object, ...] | None:
+        key, site = next(iter(self.signatures), None), self.evidence.site
+        if not isinstance(key, Behaviour) or not site or site.library.startswith("libc."):  # which all callers share
+            return None
+        return key.routine, key.symptom.kind, key.symptom.code, site.identity
 
     @property
     def needs_nan(self) -> bool:

@@ -9,7 +9,7 @@ from gemmfuzz.repro.memory import SMALL, Memory
 from gemmfuzz.repro.pair import Pair, grouped, letters, plus, scaled, times
 from gemmfuzz.repro.plan import Plan
 from gemmharness.guard.data import recipe
-from gemmharness.model import KEPT_ALIGNMENT, DType, Matrix, Slot, skew
+from gemmharness.model import COMPUTES, KEPT_ALIGNMENT, DType, Matrix, Slot, skew
 
 CHOICE = "(bug ? {failing} : {control})"
 _FRACTIONS = {"f16": 10, "bf16": 7, "e4m3": 3, "e5m2": 2}  # bits, in the types that C on the host lacks
@@ -42,6 +42,10 @@ class Writer:
     def relu(self) -> str:
         return self._pair.pick(lambda call: int(call.product.relu))
 
+    @property
+    def compute(self) -> str:
+        return COMPUTES[self._pair.case.compute].cuda
+
     def scalars(self) -> str:
         scalar = self._pair.case.types.scalar
         cast = "(float)" if scalar.size == 2 else ""
@@ -50,8 +54,9 @@ class Writer:
 
     def stored_shape(self, x: Matrix) -> str:
         """As cuBLASLt takes it."""
-        order = 1 if self._pair.case.order == "col" else -1
-        return ", ".join(self._pair.of(x, lambda twin, at=at: twin.dims[at].size) for at in (0, 1)[::order])  # type: ignore[misc]
+        pair = self._pair
+        rows, columns = pair.of(x, lambda twin: twin.dims[0].size), pair.of(x, lambda twin: twin.dims[1].size)
+        return f"{rows}, {columns}" if pair.case.order == "col" else f"{columns}, {rows}"
 
     def alignment(self, x: Matrix) -> int:
         return KEPT_ALIGNMENT if self._memory.side(x) in ("end", "line") and not skew(x) else math.gcd(skew(x), 256)
@@ -61,8 +66,8 @@ class Writer:
         pair = self._pair
         at = pair.pick(lambda call: plus(self.name(x), pair.origin(x)) if call.product.find(x.slot) else 0)
         by_rows, conjugate = pair.of(x, lambda y: 1 - y.outer), pair.of(x, lambda y: int(y.conjugate))
-        step, ld, stride = (pair.of(x, lambda y, at=at: pair.stride(y, y.dims[at])) for at in range(3))  # type: ignore[misc]
-        return [at, str(x.dtype.code), by_rows, conjugate, ld, step, stride if pair.batched else "0"]
+        step, ld = pair.of(x, lambda y: pair.stride(y, y.dims[0])), pair.of(x, lambda y: pair.stride(y, y.dims[1]))
+        return [at, str(x.dtype.code), by_rows, conjugate, ld, step, pair.strides(x)[0]]
 
     def allocations(self) -> Iterator[str]:
         """Tensors of one type are declared together."""
@@ -133,7 +138,7 @@ class Writer:
         wipe, byte = "memset", f"((unsigned char *){name})[at]"
         if self._on_gpu:
             wipe, byte = "cudaMemset", f"get((unsigned char *){name} + at)"
-        yield f"{self._loops(x)}{wipe}(&{name}[{self._pair.index(x)}], {poison}, sizeof *{name});  // all that may change"
+        yield f"{self._loops(x)}{wipe}(&{name}[{self._pair.index(x)}], {poison}, sizeof *{name});  // they may change"
         yield f"for (long at = {low}; at < {high}; at++)"
         yield f'    if ({byte} != {poison}) return printf("a stray write at byte %ld of {x.title}\\n", at), 0;'
 
@@ -183,7 +188,7 @@ class Writer:
 
     def _position(self, x: Matrix) -> str:
         """In such a list."""
-        inner, outer = letters(x)[:: 1 if x.outer else -1]
+        inner, outer = letters(x)[1 - x.outer], letters(x)[x.outer]
         taken = self._pair.loops(x)
         return plus(inner if inner in taken else 0, times(outer, taken.get(inner, 1)) if outer in taken else 0)
 
@@ -225,14 +230,13 @@ class Writer:
 
     def _expecting(self, *, clamped: bool) -> Iterator[str]:
         pair, (a, b, c, *_) = self._pair, self._pair.matrices
-        term = " * ".join(pair.of(x, lambda y, x=x: ("conj({})" if y.conjugate else "{}").format(self._given(x)))  # type: ignore[misc]
-                          for x in (a, b))  # fmt: skip
+        term = f"{self._factor(a)} * {self._factor(b)}"
         if terms := pair.loops(a).get("l"):
             yield f"{self.wide} want = 0;"
             yield f"FOR(l, {terms}) want += {term};"
-        alpha, beta = (each if each in "01" else f"{each}." if each[-1].isdigit() else f"(double){each}"
-                       for each in pair.scalars.values())  # fmt: skip
-        inputs, whole = (pair.pick(lambda x, on=on: 1 + (recipe(x).doubled in on)) for on in ((0, 1), (2,)))  # type: ignore[misc]
+        alpha, beta = map(_as_a_double, pair.scalars.values())
+        inputs = pair.pick(lambda call: 2 if recipe(call).doubled in (0, 1) else 1)  # fp8's scales
+        whole = pair.pick(lambda call: 2 if recipe(call).doubled == 2 else 1)
         added = [times(alpha, inputs, "want" if terms else term), times(beta, self._given(c))]
         if bias := pair.case.product.find(Slot.BIAS):
             added.append(times(pair.pick(lambda call: int(bool(call.product.find(Slot.BIAS)))), self._given(bias)))
@@ -241,6 +245,9 @@ class Writer:
             yield f"{'' if terms else f'{self.wide} '}want = {total};"
         if clamped and (relu := self.relu) != "0":
             yield f"if (want < 0{'' if relu == '1' else f' && {relu}'}) want = 0;"
+
+    def _factor(self, x: Matrix) -> str:
+        return self._pair.of(x, lambda twin: f"conj({self._given(x)})" if twin.conjugate else self._given(x))
 
     def _element(self, x: Matrix, title: str) -> tuple[str, str]:
         """For printf: the format, and the arguments that follow it."""
@@ -255,3 +262,8 @@ class Writer:
         shown = ", ".join(part.format(each) for each in numbers for part in (parts if self.is_complex else ("{}",)))
         number = "%g%+gi" if self.is_complex else "%g"
         return f'return printf("{where} is {number}, not {number}\\n"{indices}, {shown}), 0;'
+
+
+def _as_a_double(scalar: str) -> str:
+    """C++ multiplies a complex number by no other type."""
+    return scalar if scalar in ("0", "1") else f"(double){scalar}" if scalar.isidentifier() else f"{scalar}."

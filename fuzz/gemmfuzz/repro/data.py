@@ -51,7 +51,11 @@ class Data:
             == (case.sizes, case.product.alpha, case.product.beta, len(case.tensors), False)
             for x in pair.calls
         )
-        few = all(0 < y.elements <= _MOST_LITERALS and not y.overlaps for x in case.operands for y in pair.twins(x))
+        few = all(
+            0 < y.elements <= _MOST_LITERALS and not y.overlaps
+            for x in pair.matrices[: len(case.operands)]
+            for y in pair.twins(x)
+        )
         extras = [x for x in pair.matrices[len(case.operands) :] if x.role != "scratch"]
         is_plain = not (self.salt or pair.batched or extras or self.thinned) and case.output.dtype.parts == 1
         return alike and few and is_plain

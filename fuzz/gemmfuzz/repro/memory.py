@@ -6,24 +6,37 @@ from gemmfuzz.findings.finding import Finding
 from gemmfuzz.repro.pair import Pair
 from gemmfuzz.repro.plan import Plan
 from gemmharness.guard import data
-from gemmharness.model import KEPT_ALIGNMENT, LINE, MIB, Matrix, back_from_end, past_a_line, round_up, skew
+from gemmharness.model import (
+    GUARD_REGION,
+    KEPT_ALIGNMENT,
+    LINE,
+    MIB,
+    Matrix,
+    back_from_end,
+    past_a_line,
+    round_up,
+    skew,
+)
 
 SMALL = 64 * MIB  # of buffers, which can be poisoned and scanned whole
 _GPU_PAGE = 2 * MIB
 _SLACK = 4096
+_SWAPPED = {"a": "b", "b": "a"}
 
 
 class Memory:
     def __init__(self, finding: Finding, pair: Pair, plan: Plan) -> None:
         self._pair, self._plan, self._case = pair, plan, pair.case
+        self.guard_region = GUARD_REGION
         self.on_gpu = not finding.target.device.is_host
         self.page = _GPU_PAGE if self.on_gpu else mmap.PAGESIZE
         self.poison = f"0x{data.poison(pair.case):02X}"
-        seen, known = finding.evidence.observation, {x.slot: x.name for x in finding.case.tensors}
+        seen, is_turned = finding.evidence.observation, pair.case.order != finding.case.order
         # A program may hold the call the other way round, and A and B then change places.
-        names = {name: known[1 - slot] if slot < 2 and pair.case.order != finding.case.order else name
-                 for slot, name in known.items()}  # fmt: skip
-        tensors = {names[x.name]: x for x in pair.matrices}
+        tensors = {
+            _SWAPPED.get(x.name, x.name) if is_turned and "b" in pair.case.operator.layouts else x.name: x
+            for x in pair.matrices
+        }
         self.stray = next((x.first for x in seen.strays if finding.kind == "stray-write"), None)
         self.scanned = tensors.get(self.stray.operand) if self.stray else None
         self.changed = [tensors[x.operand] for x in seen.changed if x.operand in tensors]

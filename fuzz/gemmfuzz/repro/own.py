@@ -1,6 +1,7 @@
 """What a reproducer for a user's function says of that function."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,17 +49,13 @@ class Own(NamedTuple):
 def _fields(pair: Pair, max_int: int, read: set[str] | None) -> dict[str, str]:
     """Those that are `read`, if that is known, and else all that do not have their defaults."""
 
-    def written(call: Call, name: str) -> str:
+    def written(name: str, call: Call) -> str:
         assert isinstance(call, Case)
         value = getattr(spelt_out(call, max_int), name)
         is_named = name in (*pair.constants, *pair.parameters)
         return name if is_named else python_value(dict(value) if name == "algo" else value)
 
-    names = (x for x in (*Case.defaults, "separate_d") if x not in ("placement", "repeats"))
-    fields = {
-        name: pair.pick(lambda call, name=name: written(call, name)) for name in names if read is None or name in read
-    }  # type: ignore[misc]
-    usual = {name: python_value(value) for name, value in Case.defaults.items()} | {
-        "separate_d": fields.get("separate_d")
-    }
-    return fields if read is not None else {name: value for name, value in fields.items() if value != usual[name]}
+    names = [name for name in Case.defaults if name not in ("placement", "repeats")]
+    wanted = names if read is None else [name for name in (*names, "separate_d") if name in read]
+    fields = {name: pair.pick(partial(written, name)) for name in wanted}
+    return {name: value for name, value in fields.items() if read or value != python_value(Case.defaults[name])}

@@ -34,6 +34,11 @@ class Pair:
                 self.parameters[name] = values
         self.scalars = {name: self._scalar(name) for name in ("alpha", "beta")}
 
+    @property
+    def labels(self) -> list[str]:
+        """Of the parameters, for printing."""
+        return [name.removeprefix("given_") for name in self.parameters]
+
     def pick(self, of: Callable[[Call], object]) -> str:
         """An expression for something that may differ between the two. It may add a parameter."""
         control, failing = str(of(self.calls[0])), str(of(self.case))

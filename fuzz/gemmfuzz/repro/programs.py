@@ -2,24 +2,23 @@
 
 import hashlib
 import io
-import math
 import os
 import re
 import tokenize
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gemmfuzz.findings.finding import Finding, Reproducer
-from gemmfuzz.repro import c, layout, python
+from gemmfuzz.repro import c, endings, layout, python
 from gemmfuzz.repro.commands import Commands, library
 from gemmfuzz.repro.data import Data
 from gemmfuzz.repro.memory import SMALL, Memory
 from gemmfuzz.repro.own import Own
-from gemmfuzz.repro.pair import BUG, Pair
+from gemmfuzz.repro.pair import Pair
 from gemmfuzz.repro.plan import Plan, plainest
 from gemmfuzz.repro.private import sendable
 from gemmfuzz.repro.text import render
-from gemmharness.model import COMPUTES, GUARD_REGION, BadInput, Call, column_major, show_bytes
+from gemmharness.model import BadInput, Call, column_major, show_bytes
 from gemmharness.operators import OPERATORS
 
 # For each target, the template of each form. The first is the usual one.
@@ -36,10 +35,9 @@ _TEMPLATES = {
     "planted-cpu": {"c": "planted"},
     "planted-cuda": {"c": "planted"},
 }
+_FILES = {"c": "repro.c", "python": "repro.py", "standalone": "standalone.py"}
 NOT_RUN = "it has not been run"
 _ENTRY_POINT = re.compile(rf"\w*({'|'.join(OPERATORS)})\w*", re.ASCII | re.IGNORECASE)
-_SIGNAL = re.compile(r"SIG[A-Z]+")
-_START_SECONDS = 10  # that a GPU library may take to load its kernels
 
 
 class Program(NamedTuple):
@@ -63,9 +61,7 @@ class Program(NamedTuple):
 
     @property
     def file(self) -> str:
-        return {"python": "repro.py", "standalone": "standalone.py"}.get(
-            self.form
-        ) or f"repro.{'cu' if self.on_gpu else 'c'}"
+        return "repro.cu" if self.form == "c" and self.on_gpu else _FILES[self.form]
 
     @property
     def record(self) -> Reproducer:
@@ -80,10 +76,9 @@ class Program(NamedTuple):
     def module(self) -> str:
         """Whose arrays a Python one uses."""
         interface, name = self.finding.interface, self.finding.target.name
-        is_torch = name == "torch" or (name == "cublas" and "cupy" not in self.plan.parts)
-        return (
-            "torch" if is_torch or (interface and interface.arrays == "torch") else "cupy" if self.on_gpu else "numpy"
-        )
+        if name == "torch" or (interface and interface.arrays == "torch") or name == "cublas":
+            return "cupy" if "cupy" in self.plan.parts else "torch"
+        return "cupy" if self.on_gpu else "numpy"
 
     @property
     def memory(self) -> int:
@@ -104,62 +99,34 @@ class Program(NamedTuple):
         target, where = self.finding.target, "GPU memory" if self.on_gpu else "memory"
         needs = [f"It needs {show_bytes(self.memory)} of {where}."] if self.memory > SMALL else []
         if target.folder and self.form == "python":
-            needs.append(
-                f"Run it in the project that holds {os.path.basename(target.argument)}, or with that on PYTHONPATH."
-            )
+            name = os.path.basename(target.argument)
+            needs.append(f"Run it in the project that holds {name}, or with that on PYTHONPATH.")
         return " ".join(needs + ([f"Put {', '.join(self.beside)} beside it."] if self.beside else []))
 
     @property
     def digest(self) -> str:
-        """Of its code, without comments or the breaks between lines."""
-        source = self.source()
-        code = re.sub(r"(?m)//.*|\s+", "", source) if self.form == "c" else _without_comments(source)
-        return hashlib.sha256(repr((code, self.beside)).encode()).hexdigest()[:16]
+        """Of its code, without comments and layout."""
+        code = re.sub("//.*", "", self.source()) if self.form == "c" else _without_comments(self.source())
+        return hashlib.sha256(repr(("".join(code.split()), self.beside)).encode()).hexdigest()[:16]
 
     def source(self) -> str:
-        finding, template, pair = self.finding, self._template, self._pair()
+        finding, template, pair, plan = self.finding, self._template, self._pair(), self.plan
         if template in ("blas", "cublas") and not _ENTRY_POINT.fullmatch(finding.entry_point):
             raise BadInput("the finding's entry_point is not the name of a BLAS function")
-        seen, memory = finding.evidence.observation, Memory(finding, pair, self.plan)
-        data = Data(
-            pair, seen.wrong if pair.case.order == finding.case.order else None, "other data" in self.plan.parts
-        )
-        context: dict[str, Any] = {
-            "finding": finding, "case": pair.case, "pair": pair, "plan": self.plan, "data": data, "memory": memory,
-            "on_gpu": self.on_gpu, "header": self._header(), "commands": self._commands(), "guard_region": GUARD_REGION,
-            "seconds": self._hang_seconds, "signals": self._signals,
-        }  # fmt: skip
-        context |= self._for_c(pair, data, memory) if self.form == "c" else self._for_python(pair, data, memory)
-        written = partial(render, f"{'c' if self.form == 'c' else 'python'}/{template}.j2", **context)
-        written(labels=[*pair.parameters, BUG])  # which shows whether it needs a parameter for the rest that differs
-        text = written(labels=[name.removeprefix("given_") for name in pair.parameters])
-        return layout.wrapped(text) if self.form == "c" else text
-
-    def _for_c(self, pair: Pair, data: Data, memory: Memory) -> dict[str, Any]:
-        seen = self.finding.evidence.observation
-        return {
-            "c": c.Writer(pair, self.plan, data, memory),
-            "function": self.finding.entry_point.removeprefix(
-                "scipy_" if self.finding.target.name == "openblas" else ""
-            ).removesuffix("_v2"),
-            "compute": COMPUTES[pair.case.compute].cuda,
-            "checks_mask": bool(seen.wrong and seen.wrong.operand == "aux"),
-            "returns_a_status": bool(seen.fault and seen.fault.source),
-        }
-
-    def _for_python(self, pair: Pair, data: Data, memory: Memory) -> dict[str, Any]:
+        wrong = finding.evidence.observation.wrong if pair.case.order == finding.case.order else None
+        data, memory = Data(pair, wrong, "other data" in plan.parts), Memory(finding, pair, plan)
         standalone = self.form == "standalone"
-        own = Own.of(self.finding, pair, standalone=standalone) if self._template == "own" else None
-        known: dict[str, str] = {}  # a stride follows sizes, and a batch stride follows those strides
-        later: dict[str, str] = {}
-        for name, value in pair.constants.items():
-            (later if " " in str(value) else known)[name] = known.get(str(value), str(value))
-        return {
-            "py": python.Writer(pair, self.plan, data, memory, self.module),
-            "constants": (known, later), "poison": memory.poison, "exceptions": self._exceptions,
-            "own": own, "standalone": standalone, "future": own.future if own else [],
-            "library": os.path.basename(library(self.finding)),
-        }  # fmt: skip
+        written = partial(
+            render, f"{'c' if self.form == 'c' else 'python'}/{template}.j2",
+            finding=finding, case=pair.case, pair=pair, plan=plan, data=data, memory=memory, on_gpu=self.on_gpu,
+            header=self._header(), commands=self._commands(), library=os.path.basename(library(finding)),
+            signals=endings.signals(finding, mapped=bool(plan.mapped)), exits=endings.exits(finding),
+            exceptions=endings.exceptions(finding), seconds=endings.seconds(finding),
+            c=c.Writer(pair, plan, data, memory), py=python.Writer(pair, plan, data, memory, self.module),
+            own=Own.of(finding, pair, standalone=standalone) if template == "own" else None, standalone=standalone,
+        )  # fmt: skip
+        written()  # which adds a parameter to the pair, if its two calls differ in more than numbers
+        return layout.wrapped(written()) if self.form == "c" else written()
 
     @property
     def _template(self) -> str:
@@ -168,9 +135,10 @@ class Program(NamedTuple):
     def _pair(self) -> Pair:
         finding = self.finding
         by_rows = self._template in ("cublaslt", "framework", "own") or "cblas" in finding.entry_point
-        turned = (lambda call: call) if by_rows else column_major
-        control = turned(finding.control) if finding.control and "alone" not in self.plan.parts else None
-        return Pair(turned(finding.case), control, (c if self.form == "c" else python).CHOICE, finding.interface)
+        control = None if "alone" in self.plan.parts else finding.control
+        case = finding.case if by_rows else column_major(finding.case)
+        control = control if by_rows or not control else column_major(control)
+        return Pair(case, control, c.CHOICE if self.form == "c" else python.CHOICE, finding.interface)
 
     def _header(self) -> list[str]:
         finding = sendable(self.finding)
@@ -183,37 +151,6 @@ class Program(NamedTuple):
         statuses = "exits 1 if the bug shows, 0 if not, and 2 if it cannot tell"
         lines = [f"{usual}  # {statuses}"] if len(usual + statuses) < layout.WIDTH - 7 else [usual, f"It {statuses}."]
         return lines + (f"Or, with SciPy's build: {wheel}".replace(" && ", " &&\n    ").split("\n") if wheel else [])
-
-    @property
-    def _signals(self) -> list[str]:
-        """Those that are the bug. A wild address may crash on another machine, whatever it did on this one."""
-        fault = self.finding.evidence.observation.fault
-        what = fault.what if fault else ""
-        seen = [what] if _SIGNAL.fullmatch(what) else ["exit"] if what.startswith("exit") and self.form == "c" else []
-        may_crash = not self.on_gpu and (
-            self.finding.case.span > SMALL or self.plan.mapped or "stray" in self.finding.kind
-        )
-        may_crash = may_crash or (not self.on_gpu and self.finding.kind == "fault" and not fault)
-        hangs = ["SIGALRM"] if self._hang_seconds and self.form == "c" else []
-        return list(dict.fromkeys([*seen, *(["SIGSEGV"] if may_crash else []), *hangs]))
-
-    @property
-    def _exceptions(self) -> tuple[str, ...]:
-        """Texts that make an exception the bug, and no refusal."""
-        fault = self.finding.evidence.observation.fault
-        what = fault.what.lower() if fault and not _SIGNAL.fullmatch(fault.what) else ""
-        if what.startswith("cuda_error_") and "invalid" not in what:  # each framework has its own words for it
-            what = what.split("_")[2]
-        elif fault and fault.source.endswith(".py"):
-            what += "("
-        return tuple(dict.fromkeys(filter(None, (what, "illegal" if self.on_gpu else ""))))
-
-    @property
-    def _hang_seconds(self) -> int:
-        seen = self.finding.evidence.observation.hung_for
-        if self.finding.kind != "hang" or not seen or not 0 < seen < 1e6:
-            return 0
-        return math.ceil(seen) + (_START_SECONDS if self.on_gpu and self._template != "planted" else 0)
 
 
 def forms(finding: Finding) -> list[str]:
@@ -230,9 +167,9 @@ def _a_framework_takes(case: Call) -> bool:
     return is_usual and all(axis.sign > 0 for axis in case.axes)
 
 
-def _without_comments(source: str) -> list[str]:
+def _without_comments(source: str) -> str:
     lines = source.split("\n")
     for token in tokenize.generate_tokens(io.StringIO(source).readline):
         if token.type == tokenize.COMMENT:
             lines[token.start[0] - 1] = lines[token.start[0] - 1][: token.start[1]]
-    return [line.rstrip() for line in lines if line.strip()]
+    return "\n".join(lines)

@@ -44,6 +44,15 @@ class Writer:
         is_foreign = not self.is_torch and dtype.numpy == "bfloat16"
         return f"{'ml_dtypes' if is_foreign else self.module}.{dtype.numpy}"
 
+    @property
+    def constants(self) -> list[dict[str, str]]:
+        """For one assignment after another: a stride follows sizes, and a batch stride follows those strides."""
+        first: dict[str, str] = {}
+        later: dict[str, str] = {}
+        for name, value in self._pair.constants.items():
+            (later if " " in str(value) else first)[name] = first.get(str(value), str(value))
+        return [first, later]
+
     def creating(self) -> Iterator[tuple[str, str]]:
         for x in self._pair.matrices:
             shape, strides = [self._pair.batch, *self._pair.shape(x)], self._pair.strides(x)
@@ -51,8 +60,7 @@ class Writer:
             arguments = [_tuple(shape[kept]), _tuple(strides[kept])]
             if self.takes_size:
                 size = scaled(self._pair.size(x), x.dtype.size)
-                lead = 0 if self._plan.mapped else self._pair.of(x, skew)
-                arguments.append(plus(size, lead, sum(self._memory.margins(x))))
+                arguments.append(plus(size, self._skew(x), sum(self._memory.margins(x))))
             arguments += [self.dtype(x.dtype)] if len(self.dtypes) > 1 else []
             arguments += [self._start(x)] if self.has_starts else []
             arguments += [self._memory.from_line(x)] if self._plan.mapped else []
@@ -60,13 +68,10 @@ class Writer:
 
     def filling(self) -> Iterator[tuple[str, str]]:
         data, x = self._data, self._output
+        made = f"{self.module}.{'tensor' if self.is_torch else 'array'}"
         for each in (each for each in data.filled if each not in self._tiled):
-            literal = (
-                f"{self.module}.{'tensor' if self.is_torch else 'array'}({data.literal(each)})"
-                if self.is_literal
-                else ""
-            )
-            yield f"{each.name}[...]", literal or f"values({each.name}, {data.shift(each)})"
+            values = f"{made}({data.literal(each)})" if self.is_literal else f"values({each.name}, {data.shift(each)})"
+            yield f"{each.name}[...]", values
         if x not in data.filled and not self.poisons and x.elements <= _MANY:
             yield f"{x.name}[...]", "107" if x.dtype.is_integer else f"{self.module}.nan"
 
@@ -76,7 +81,7 @@ class Writer:
         if x := data.thinned:
             terms = self._pair.shape(self._pair.matrices[0])[1]
             kept = f"({self.arange(terms)} % {data.window} == {0 if data.salt else f'({terms} - 1) % {data.window}'})"
-            yield f"{x.name}{'[:1]' if x.is_broadcast else ''} *= {kept}{'' if x.slot == Slot.A else '[:, None]'}  # keeps the sums exact"
+            yield f"{_own(x)} *= {kept}{'' if x.slot == Slot.A else '[:, None]'}  # keeps the sums exact"
 
     def conjugated(self, x: Matrix, array: str = "") -> str:
         array = array or x.name
@@ -93,7 +98,7 @@ class Writer:
         if "result" not in self._plan.parts or self.is_literal:
             return
         entries, rows, columns = self._sample
-        left = self._widened(a, f"{a.name}[{entries}{rows}, :, None]".replace("[:, :, :, ", "[..., "))
+        left = self._widened(a, f"{a.name}[{entries}{rows}, :, None]")
         right = self._widened(b, f"{b.name}[{entries}None, :, {columns}]")
         alpha, beta = pair.scalars.values()
         terms = [times(alpha, f"({left} * {right}).sum(-2)"), times(beta, self._widened(c, self._checked(c)))]
@@ -113,19 +118,19 @@ class Writer:
             yield f"wrong := int(({self._checked(x)} != want).sum())", "{wrong} outputs are wrong"
         for each in memory.changed:
             yield f"({each.name} != old_{each.name}).any()", f"{each.name} was changed"
-        if each := memory.scanned:  # type: ignore[assignment]
-            before, (low, high) = memory.margins(each)[0], memory.scan(each)
-            lead = plus(before, 0 if self._plan.mapped else self._pair.of(each, skew))
-            scanned = f"{each.name}_bytes[{plus(lead, low)} : {plus(lead, high)}]"
-            yield (
-                f"(wiped({each.name}{'[:1]' if each.is_broadcast else ''}, {scanned}) != {memory.poison}).any()",
-                f"a stray write near {each.name}",
-            )
+        if near := memory.scanned:
+            lead = plus(memory.margins(near)[0], self._skew(near))
+            low, high = (plus(lead, end) for end in memory.scan(near))
+            wiped = f"wiped({_own(near)}, {near.name}_bytes[{low} : {high}])"
+            yield f"({wiped} != {memory.poison}).any()", f"a stray write near {near.name}"
+
+    def _skew(self, x: Matrix) -> str:
+        """A mapped buffer starts with it."""
+        return "0" if self._plan.mapped else self._pair.of(x, skew)
 
     def _start(self, x: Matrix) -> str:
         """The bytes from its buffer's start to its first element."""
-        lead = 0 if self._plan.mapped else self._pair.of(x, skew)
-        return plus(self._memory.margins(x)[0], lead, scaled(self._pair.origin(x), x.dtype.size))
+        return plus(self._memory.margins(x)[0], self._skew(x), scaled(self._pair.origin(x), x.dtype.size))
 
     @property
     def _sample(self) -> tuple[str, str, str]:
@@ -146,6 +151,11 @@ class Writer:
         if x.dtype.size >= 4 and x.dtype.kind != "uint" and x.dtype == self._output.dtype:
             return array
         return f"{array}.float()" if self.is_torch else f'{array}.astype("f4")'
+
+
+def _own(x: Matrix) -> str:
+    """Without the batch entries that only repeat the first."""
+    return f"{x.name}[:1]" if x.is_broadcast else x.name
 
 
 def _shares(x: Matrix) -> bool:

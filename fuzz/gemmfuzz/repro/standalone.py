@@ -60,7 +60,8 @@ class _Module:
         body = [each for each in self._tree.body if not _is_for_its_author(each)]
         texts = {node: text for node in body if (text := self._rewritten(node))}
         kept = _needed({node: ast.parse(text) for node, text in texts.items()}, function) if function else texts
-        pieces, before = [], None
+        pieces: list[str] = []
+        before: ast.stmt | None = None
         for node in (each for each in body if each in kept):
             is_apart = before and (isinstance(node, _DEFINITIONS) or node.lineno > (before.end_lineno or 0) + 1)
             pieces.append(f"\n{texts[node]}" if is_apart else texts[node])
