@@ -69,11 +69,8 @@ def _past_the_edge(shrinker: Shrinker, threshold: Threshold) -> Contiguous:
             if half and shrinker.run(half.case).passed:
                 return Contiguous(case, verdict.kind)
         passed += verdict.passed
-    if not (passed or why_not):
-        why_not = (
-            f"none that reaches as far {'fits and runs in this kernel' if shrinker.best.family else 'could be run'}"
-        )
-    return Contiguous(passed=passed, why_not="" if passed else why_not)
+    limits = "runs in this kernel" if shrinker.best.family else "is within the target's limits"
+    return Contiguous(passed=passed, why_not="" if passed else why_not or f"none that reaches as far {limits} and fits")
 
 
 def _shapes(shrinker: Shrinker, threshold: Threshold) -> Iterator[tuple[Call, str]]:

@@ -34,7 +34,8 @@ class Lab:
         return not is_cheap(self.shrinker.harness, self.failure.verdict)
 
     def entry_point(self, case: Call) -> str:
-        return self.shrinker.harness.description.entry_points[Form.of(case)]
+        """As its library's own documents name it."""
+        return self.shrinker.harness.description.entry_points[Form.of(case)].removeprefix("scipy_").removesuffix("_v2")
 
     def family_of(self, case: Call) -> str | None:
         return self.shrinker.family_of(case)

@@ -40,7 +40,8 @@ def needs(lab: Lab, in_formula: Collection[str]) -> list[Need]:
 
 def _or_the_entry_point(lab: Lab, need: Need) -> Need:
     """A control that goes to another function may pass for that reason alone."""
-    is_another = lab.entry_point(need.cases[0]) != lab.entry_point(lab.case)
+    control = need.cases[0]
+    is_another = control.types == lab.case.types and lab.entry_point(control) != lab.entry_point(lab.case)
     return need._replace(text=f"{need.text}, or just this entry point") if is_another else need
 
 

@@ -47,7 +47,8 @@ def difference(case: Call, other: Call, interface: Interface | None = None) -> s
 
 def _field(key: str, value: object) -> str:
     if isinstance(value, Placement):
-        return " ".join([f"guard={value.guard}", *(f"{name}={side}" for name, side in value.flush)])
+        sides = " ".join(f"{name}={side}" for name, side in value.flush)
+        return f"guard={value.guard} {sides}" if sides else "no operand at unmapped memory or across a line"
     if key == "algo" and value:
         return f"algo {value}"
     return f"{key}={value:,}" if isinstance(value, int) else f"{key}={value}" if value else f"the default {key}"

@@ -166,11 +166,12 @@ class Writer:
         if self._is_an_array(x):
             return f"{self.name(x)}[] = {self._listed(x, self._data.literal(x))}"
         if self._plan.mapped:
-            lead, made = str(self._memory.margins(x)[0]), f"place({self._bytes(x)}, {self._memory.from_line(x)})"
+            made = f"place({self._bytes(x)}, {self._memory.from_line(x)})"
+            lead = str(self._memory.margins(x)[0] // x.dtype.size)
         else:
-            lead, made = self._lead(x), f"allocate({self._bytes(x)})"
-        made = made if lead == "0" else f"(void *)((char *){made} + {lead})"
-        return f"*{self.name(x)} = {f'({self.type(x.dtype)} *)' if self._on_gpu else ''}{made}"
+            lead, made = self._lead(x, x.dtype.size), f"allocate({self._bytes(x)})"
+        cast = f"({self.type(x.dtype)} *)" if self._on_gpu or lead != "0" else ""
+        return f"*{self.name(x)} = {plus(cast + made, lead)}"
 
     def _lead(self, x: Matrix, unit: int = 1) -> str:
         """From a plain allocation's start to the tensor's, in units of that many bytes."""
