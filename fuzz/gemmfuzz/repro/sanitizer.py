@@ -4,22 +4,24 @@ import os
 import re
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
 from gemmfuzz.findings.finding import Finding
+from gemmfuzz.findings.terms import in_own_terms
 from gemmfuzz.repro import running
 from gemmfuzz.repro.programs import Program
 from gemmfuzz.space.family import short_name
 from gemmharness.harness import Harness
-from gemmharness.model import Budget, Site
+from gemmharness.model import Budget, Call, Site, locate
 
 _TOOL = "compute-sanitizer"
-_UNDER = f"PYTORCH_NO_CUDA_MEMORY_CACHING=1 {_TOOL} --print-limit 1 --show-backtrace device --report-api-errors no"
+_UNDER = f"PYTORCH_NO_CUDA_MEMORY_CACHING=1 {_TOOL} --print-limit 1 --show-backtrace no --report-api-errors no"
 _SECONDS = 60
-_MOST_WORK = 1 << 36  # products, which it checks a hundred times slower than they run
+_MOST_WORK = 1 << 36  # products, since it slows a kernel many times over
 _ACCESS = re.compile(
-    r"Invalid __\w+__ (?:read|write|atomic).*\n=+\s+at (?P<kernel>.+)\+(?P<offset>0x[0-9a-f]+)"
-    r"(?: in (?P<file>.+):(?P<line>\d+))?\n"
+    r"Invalid __\w+__ (?P<kind>\w+) of size (?P<bytes>\d+).*\n"
+    r"=+ +at (?P<kernel>.+)\+(?P<offset>0x[0-9a-f]+)(?: in (?P<file>.+):(?P<line>\d+))?\n"
+    r".*\n.* is (?P<how>out of bounds|misaligned)\s*\n"
+    r"(?:.* is (?P<distance>[\d,]+) bytes (?P<side>before|after) the nearest allocation at \w+ of size (?P<size>[\d,]+))?"
 )
 
 
@@ -28,22 +30,35 @@ def located(harness: Harness, program: Program) -> Finding:
     finding, alone = program.finding, program._replace(plan=program.plan.adding("alone"))
     if finding.kind == "hang" or finding.evidence.site or finding.case.work > _MOST_WORK or harness.out_of_faults:
         return finding
-    site = harness.executor.beside(_site, alone)
-    return replace(finding, evidence=replace(finding.evidence, site=site))
+    return replace(finding, evidence=replace(finding.evidence, site=harness.executor.beside(_site, alone)))
 
 
 def _site(program: Program, budget: Budget) -> Site | None:
-    if not shutil.which(_TOOL):
-        return None
-    folder = program.finding.target.folder
-    names = [*program.finding.sources] if folder else []
-    return parse(running.run(program, _UNDER, _SECONDS, budget).output, [folder / x for x in names] if folder else [])
+    return (
+        parse(running.run(program, _UNDER, _SECONDS, budget).output, program.finding) if shutil.which(_TOOL) else None
+    )
 
 
-def parse(output: str, sources: list[Path]) -> Site | None:
-    """The tool names a file without its folder, so it is looked for among the `sources`."""
+def parse(output: str, finding: Finding) -> Site | None:
+    """The tool names a file without its folder, so it is looked for among the finding's sources."""
     if not (found := _ACCESS.search(output)):
         return None
-    file = os.path.basename(found["file"] or "")
-    site = Site("", short_name(found["kernel"]), int(found["offset"], 16), file, int(found["line"] or 0))
-    return next((site.quoting(each) for each in sources if each.name == file), site)
+    access = f"a {found['kind']} of {found['bytes']} bytes, {_landing(found, finding.case) or found['how']}"
+    site = Site(
+        symbol=short_name(found["kernel"]), offset=int(found["offset"], 16), file=os.path.basename(found["file"] or ""),
+        line=int(found["line"] or 0), access=in_own_terms(access, finding.case, finding.interface),
+    )  # fmt: skip
+    folder, names = finding.target.folder, [name for name in finding.sources if os.path.basename(name) == site.file]
+    paths = (path for name in names if folder for path in (folder / name, folder / site.file) if path.is_file())
+    return next(map(site.quoting, paths), site)
+
+
+def _landing(found: re.Match[str], case: Call) -> str:
+    """If the allocation has the size of just one tensor. A small one may be nearest to a far access by chance."""
+    if not found["size"]:
+        return ""
+    distance, size = (int(found[key].replace(",", "")) for key in ("distance", "size"))
+    tensors = [x for x in case.tensors if size in (x.span, (x.last + 1) * x.dtype.size)]
+    if len(tensors) != 1 or (distance > size and size < max(x.span for x in case.tensors) // 2):
+        return ""
+    return str(locate(tensors[0], -distance if found["side"] == "before" else size + distance - 1))
