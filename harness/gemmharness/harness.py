@@ -107,7 +107,7 @@ class Harness:
 
     @property
     def search_memory(self) -> int:
-        """The most for one search, and for a reproducer. Cases of the checklist may take more by default."""
+        """The most for one search. Cases of the checklist may take more by default."""
         return self.options.memory or self.spec.device.search_memory
 
     @property

@@ -1,4 +1,4 @@
-/* What a matrix product means, for the GPU's oracle, the host's and C reproducers. They supply only the dot products.
+/* What a matrix product means, for the GPU's oracle and the host's. They supply only the dot products.
  * Every number is whole and small. A part is 0 for real and 1 for imaginary. */
 struct formula {
     long long alpha, beta, relu;
