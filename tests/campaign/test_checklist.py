@@ -180,6 +180,8 @@ def test_a_kernel_that_takes_no_strides_has_its_overflow_shrunk_to_round_sizes(c
     shutil.copy(DATA / "contiguous.py", cli.folder)
     build = ["cc", "-O3", "-march=native", "-fwrapv", "-shared", "-fPIC", DATA / "contiguous.c", "-o", "contiguous.so"]
     subprocess.run(build, cwd=cli.folder, check=True)
-    (finding,) = cli.json("run", f"contiguous.py:{name}", *ONLY, "--max-findings", 1, status=1)["findings"]
+    (finding,) = cli.json("run", f"contiguous.py:{name}", *ONLY, "--max-findings", 1, "--memory", "4GiB", status=1)[
+        "findings"
+    ]
     assert finding["title"] == f"Overflow: {title} ≥ 2^31 elements"
     assert tuple(finding["case"][size] for size in "mnk") == sizes

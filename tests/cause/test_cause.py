@@ -215,6 +215,7 @@ def test_a_steady_crash_that_was_drawn_with_repeats_is_not_intermittent(tmp_path
         ("if (g.beta > 1) g.beta = 1; right(g, i, j);", {"beta": 3}, "beta ≠ 1; beta ≠ 0"),
         ("if (g.m % 4 == 0) right(g, i, j);", {}, "a small m or a tail along it"),
         ("if (g.m > 1) right(g, i, j);", {}, "m = 1"),
+        ("if (g.m % 64 != 1) right(g, i, j);", {}, "a particular m, such as 1"),
         ("if (g.m != 1 && g.m != 8) right(g, i, j);", {}, "a particular m, such as 1"),
         ("if (g.transa) right(g, i, j);", {}, "A not transposed"),
     ],

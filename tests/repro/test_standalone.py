@@ -1,5 +1,6 @@
 """A report on a user's function runs as pasted, in an empty folder and without gemmfuzz."""
 
+import json
 import re
 import subprocess
 import sys
@@ -21,6 +22,8 @@ from .unused import nothing
 
 TYPES = {"dtypes": ["f32"]}
 DEPTH = 4; os.environ["OURS"] = "1"
+os.environ["HF_HUB"] = "s3cret"
+os.sys.path.append("/home/someone/tools")
 
 
 def helper(a):  # drops a term
@@ -50,7 +53,11 @@ if __name__ == "__main__":
 @pytest.fixture
 def package(tmp_path):
     (folder := tmp_path / "ops").mkdir()
-    files = {"__init__.py": "", "kernels.py": KERNELS, "tiles.py": "def last(k):\n    return k - (k > 2)\n"}
+    files = {
+        "__init__.py": "",
+        "kernels.py": KERNELS,
+        "tiles.py": "KEY = 's3cret'\ndef last(k):\n\treturn k - (k > 2)\n",
+    }
     for name, text in (files | {"unused.py": "nothing = print\n"}).items():
         (folder / name).write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
     return folder
@@ -59,8 +66,10 @@ def package(tmp_path):
 def test_only_what_the_function_needs_is_kept(package):
     found = sources(package / "kernels.py", "matmul")
     assert [*found] == ["ops/kernels.py", "ops/__init__.py", "ops/tiles.py"]
-    kept = found["ops/kernels.py"]
-    assert [x for x in ("gemmfuzz", "gf.", "TYPES", "another", "nothing", "__main__") if x in kept] == []
+    kept = "".join(found.values())
+    assert [
+        x for x in ("gemmfuzz", "gf.", "TYPES", "another", "nothing", "__main__", "s3cret", "someone") if x in kept
+    ] == []
     assert "def helper(a):  # drops a term\n" in kept
     assert sources(package / "kernels.py", "by_hand")["ops/kernels.py"].endswith("\nby_hand = matmul")
 
@@ -83,6 +92,29 @@ def test_a_report_runs_as_pasted(cli, package, tmp_path_factory):
         [sys.executable, cli.folder / finding["path"].replace("finding.json", "repro.py")], env=cli.env
     )
     assert mended.returncode == 0
+
+
+@pytest.mark.parametrize("line", ['open("/home/someone/table.bin")', 'token = "0123456789"'])
+def test_a_function_that_needs_something_private_has_no_such_form(tmp_path, line):
+    (tmp_path / "k.py").write_text(f"def f(a, b):\n    {line}\n")
+    assert sources(tmp_path / "k.py", "f") == {}
+
+
+@pytest.mark.parametrize("instead", ["raise ValueError('k = 3 is not supported')", "raise SystemExit('no GPU')"])
+def test_a_refusal_is_not_the_bug(cli, instead):
+    source = "import gemmfuzz\n@gemmfuzz.target\ndef f(a, b):\n    if len(b) == 3: {}\n    return a @ b\n"
+    (cli.folder / "k.py").write_text(source.format("a = a[:, :2]"))
+    case = cli.write("case.json", {"m": 1, "n": 1, "k": 3, "order": "row"})
+    (finding,) = cli.json("shrink", case, "--target", "k.py", status=1)["findings"]
+    program = [sys.executable, (cli.folder / finding["path"]).with_name("repro.py")]
+    before = subprocess.run(program, env=cli.env).returncode
+    (cli.folder / "k.py").write_text(source.format(instead))
+    assert (before, subprocess.run(program, env=cli.env).returncode) == (1, 2)
+    stored = json.loads((cli.folder / finding["path"]).read_text())
+    cli.write(finding["path"], stored | {"sources": {"k.py": "def f(a, b: [redacted"}})
+    assert "has changed since" in cli("repro", finding["id"], "--as", "standalone", status=0).err
+    cli.write(finding["path"], stored | {"sources": {"k.py": "", "../x.py": ""}})
+    assert "must lie below" in cli("repro", finding["id"], status=2).err
 
 
 def test_cuda_sources_go_with_it_and_nothing_outside_the_project(tmp_path):

@@ -67,7 +67,7 @@ def one(**fields):
 def test_the_origin_fault(tmp_path, start):
     finding = shrunk(planted_build.build("origin_8", "cpu", tmp_path), tmp_path, algo={"id": 1}, **start)
     assert bare(finding.case) == Case(m=1, n=65, k=32, lda=67_108_864, algo={"id": 1})
-    assert finding.evidence.algorithms == Spread(1, 2, 2, True)
+    assert finding.evidence.algorithms == Spread(1, 2, 2, True, False)
     assert finding.control == replace(finding.case, lda=67_108_863)
     assert finding.cause.startswith("Overflow: lda × 8 × 4 bytes reaches 2^31 (")
     assert finding.original.k == start["k"]

@@ -32,8 +32,12 @@ def smallest(shrinker: Shrinker, threshold: Threshold | None, original: Failure)
     best = shrinker.best
     if is_contiguous(best.case):
         return Contiguous(best.case, best.verdict.kind)
-    found = _past_the_edge(shrinker, threshold) if threshold else _without_padding(shrinker)
-    is_the_same = original.family == best.family and is_contiguous(original.case)
+    if not threshold:
+        return _without_padding(shrinker)
+    found = _past_the_edge(shrinker, threshold)
+    is_the_same = (
+        original.family == best.family and is_contiguous(original.case) and threshold.region.holds(original.case)
+    )
     return Contiguous(original.case, original.verdict.kind) if is_the_same and not found.case else found
 
 

@@ -14,7 +14,7 @@ from gemmfuzz.space.traits import TAIL, told_apart, traits
 from gemmharness.model import Algo, Call, ceil_div, change, column_major, listed, round_up, type_rank
 
 _LEAST_TILE, _WHOLE_TILE = 8, 64
-_FEW = (3, 4, 5, 7, 8, 9, 16, 17, 32, 33)
+_FEW = (3, 4, 5, 7, 8, 9, 16, 17, 32, 33, 65, 129, 257)
 _TILES = tuple(1 << bits for bits in range(3, 11))
 
 

@@ -60,13 +60,16 @@ class Console:
         else:
             following = command("shrink", folder, "--target", finding.target, "--corpus", folder.parent.parent)
         facts = Facts.of(finding)
-        program, others = verify.best(finding), verify.verified(finding)[1:]
+        program = verify.best(finding)
+        others = (each.file for each in verify.verified(finding) if each.form != program.form)
         rows = facts._asdict() | {
             "cause": textwrap.wrap(finding.cause, _WIDTH),
             "partly": bug.failing_index
             and f"that case is fixed, but not {describe(bug.instance.case, finding.interface)}",
             "status": bug.note,
-            "repro": "; so is ".join([verify.status(program), *(each.file for each in others)]),
+            "repro": ("; so is " if verify.is_verified(program) else "; verified instead: ").join(
+                [verify.status(program), *others]
+            ),
             "next": following,
         }
         if not bug.path.exists():

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -44,9 +45,10 @@ def repro(path: Path, form: str | None, arch: str | None, folder: Path) -> Exit:
         return Exit.OK
     if arch:
         raise BadInput(f"--arch goes only with --as {' or '.join(_FOR_HIPBLASLT)}")
-    program = Program.of(finding, form) if form in _PROGRAMS else verify.best(finding)
+    usual = verify.to_send(finding)[0] if form == "markdown" else verify.best(finding)
+    program = Program.of(finding, form) if form in _PROGRAMS else usual
     text = markdown.report(finding) if form == "markdown" else program.source()
-    click.echo("\n".join(map(printable, text.split("\n"))).encode(), nl=False)
+    click.echo(re.sub(r"[^\n\t]+", lambda found: printable(found[0]), text).encode(), nl=False)
     if form != "markdown":
         click.echo(printable(verify.status(program)), err=True)
     if (here := program.commands.here("python")) != program.commands.usual:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 from gemmfuzz.campaign.checklist import Checklist
@@ -18,6 +19,8 @@ from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
 from gemmharness.model import count
 from gemmharness.operators import casefile
+
+_URGENCY = attrgetter("finding.urgency")
 
 
 @dataclass
@@ -62,7 +65,7 @@ class Summary:
             "failures": {bug.finding.id: bug.failures for bug in triage.failing},
             "regressions": [bug.finding.id for bug in triage.new if bug.finding.history],
             "unpromised": [_unpromised(*each) for each in triage.unpromised.groups.values()],
-            "findings": [_finding(bug) for bug in sorted(triage.bugs, key=_urgency)],
+            "findings": [_finding(bug) for bug in sorted(triage.bugs, key=_URGENCY)],
         }
 
     def _headline(self, seconds: float) -> str:
@@ -79,7 +82,7 @@ class Summary:
         )
 
     def _accounts(self) -> Iterator[str]:
-        for bug in sorted(self.triage.failing, key=_urgency):
+        for bug in sorted(self.triage.failing, key=_URGENCY):
             known = ", known," if bug.status == "known" else ""
             yield f"{bug.finding.id}{known} accounts for {count(bug.failures, 'failure')}: {bug.finding.title}"
 
@@ -99,10 +102,6 @@ class Summary:
             yield f"{number:,} {kind}{where}; the commonest reason: {tally.reasons[kind]}"
         if tally.avoided:
             yield f"{tally.avoided:,} not launched, as they would repeat a crash that was already met"
-
-
-def _urgency(bug: Bug) -> tuple[bool, ...]:
-    return bug.status != "new", *bug.finding.urgency
 
 
 def _finding(bug: Bug) -> dict[str, Any]:

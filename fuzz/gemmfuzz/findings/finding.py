@@ -101,7 +101,8 @@ class Finding:
     @property
     def _known_by_its_site(self) -> tuple[object, ...] | None:
         key, site = next(iter(self.signatures), None), self.evidence.site
-        if not isinstance(key, Behaviour) or not site or site.library.startswith("libc."):  # which all callers share
+        # Any number of bugs may end in the C library, or on one line of a wrapper.
+        if not isinstance(key, Behaviour) or not site or not site.offset or site.library.startswith("libc."):
             return None
         return key.routine, key.symptom.kind, key.symptom.code, site.identity
 

@@ -51,9 +51,9 @@ class Commands:
         """For OpenBLAS, whose functions have other names in SciPy's build."""
         if self._target.name != "openblas" or not self._compiler:
             return None
-        name = self._finding.entry_point
-        folder = f"W=$({shlex.quote(python)} -c 'import scipy_openblas32 as w; print(w.__path__[0])')"
-        linked = f'-D{name.removeprefix("scipy_")}={name} -I"$W/include" "$W/lib/"{shlex.quote(self._name)}'
+        name = shlex.quote(printable(self._finding.entry_point.removeprefix("scipy_")))
+        folder = f"F={name} W=$({shlex.quote(python)} -c 'import scipy_openblas32 as w; print(*w.__path__)')"
+        linked = f'-D$F=scipy_$F -I"$W/include" "$W/lib/"{shlex.quote(self._name)}'
         command = self._command(linked, paths={"LD_LIBRARY_PATH": '"$W/lib"'})
         return command._replace(build=f"{folder} && {command.build}")
 

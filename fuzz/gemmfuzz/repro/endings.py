@@ -7,6 +7,13 @@ from gemmfuzz.findings.finding import Finding
 from gemmfuzz.repro.memory import SMALL
 
 _SIGNAL = re.compile(r"SIG[A-Z]+")
+_CUDA_WORDS = {  # that torch and CuPy both have for it
+    "CUDA_ERROR_ILLEGAL_ADDRESS": "illegal",
+    "CUDA_ERROR_ILLEGAL_INSTRUCTION": "illegal",
+    "CUDA_ERROR_MISALIGNED_ADDRESS": "misaligned",
+    "CUDA_ERROR_LAUNCH_FAILED": "launch failure",
+    "CUDA_ERROR_ASSERT": "assert triggered",
+}
 _START_SECONDS = 10  # that a GPU library may take to load its kernels
 
 
@@ -27,10 +34,13 @@ def exits(finding: Finding) -> bool:
 def exceptions(finding: Finding) -> tuple[str, ...]:
     """Texts in lower case, of which the exception's `repr` must hold one."""
     fault = finding.evidence.observation.fault
-    what = fault.what.lower() if fault and not _SIGNAL.fullmatch(fault.what) else ""
-    if what.startswith("cuda_error_") and "invalid" not in what:  # each framework has its own words for the rest
-        what = what.split("_")[2]
-    return tuple(dict.fromkeys(filter(None, (what, "" if finding.target.device.is_host else "illegal"))))
+    texts = [] if finding.target.device.is_host else ["illegal"]
+    if fault and not _SIGNAL.fullmatch(fault.what):
+        # Its first words tell it from a refusal of the same class. Those of its line stand in for an empty message.
+        words, site = re.split("[^a-z :,]", fault.detail.lower())[0][:40].strip(), finding.evidence.site
+        is_telling = len(words) > 7 and not (site and site.text.lower().startswith(words))
+        texts.insert(0, words if is_telling else _CUDA_WORDS.get(fault.what, fault.what.lower()))
+    return tuple(dict.fromkeys(texts))
 
 
 def seconds(finding: Finding) -> int:

@@ -25,8 +25,7 @@ def report(finding: Finding) -> str:
     programs, finding = verify.to_send(finding), sendable(finding)
     facts = Facts.of(finding)
     rows = {
-        "Call": finding.entry_point,
-        "Seen": facts.seen,
+        "Seen, with the fuzzer's data": facts.seen,
         "Impact": facts.impact,
         "Kernel": facts.kernel,
         "Algorithm": facts.algo,

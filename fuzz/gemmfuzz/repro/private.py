@@ -26,12 +26,15 @@ def sendable(finding: Finding) -> Finding:
     def cut(text: object) -> str:
         return _FOLDERS.sub("", str(text).replace(f"{home}/", "") if home else str(text))
 
+    site = finding.evidence.site
     return replace(
         finding,
         title=cut(finding.title),
         cause=cut(finding.cause),
         target=replace(finding.target, argument=nearby(finding.target.argument)),
-        evidence=replace(finding.evidence, reason=cut(finding.evidence.reason)),
+        evidence=replace(
+            finding.evidence, reason=cut(finding.evidence.reason), site=site and replace(site, text=cut(site.text))
+        ),
         versions=public(finding.versions),
         instances=tuple(replace(each, cause=cut(each.cause)) for each in finding.instances),
         reproducers={form: replace(each, outcome=cut(each.outcome)) for form, each in finding.reproducers.items()},

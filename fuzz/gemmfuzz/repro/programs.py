@@ -5,6 +5,7 @@ import io
 import os
 import re
 import tokenize
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -150,7 +151,7 @@ class Program(NamedTuple):
         usual, wheel = f"{self.commands.usual}", self.commands.with_the_wheel()
         statuses = "exits 1 if the bug shows, 0 if not, and 2 if it cannot tell"
         lines = [f"{usual}  # {statuses}"] if len(usual + statuses) < layout.WIDTH - 7 else [usual, f"It {statuses}."]
-        return lines + (f"Or, with SciPy's build: {wheel}".replace(" && ", " &&\n    ").split("\n") if wheel else [])
+        return lines + (f"With SciPy's wheel: {wheel}".replace(" && ", " &&\n    ").split("\n") if wheel else [])
 
 
 def forms(finding: Finding) -> list[str]:
@@ -169,7 +170,8 @@ def _a_framework_takes(case: Call) -> bool:
 
 def _without_comments(source: str) -> str:
     lines = source.split("\n")
-    for token in tokenize.generate_tokens(io.StringIO(source).readline):
-        if token.type == tokenize.COMMENT:
-            lines[token.start[0] - 1] = lines[token.start[0] - 1][: token.start[1]]
+    with suppress(tokenize.TokenError, SyntaxError):  # a user may have edited the source that a finding holds
+        for token in tokenize.generate_tokens(io.StringIO(source).readline):
+            if token.type == tokenize.COMMENT:
+                lines[token.start[0] - 1] = lines[token.start[0] - 1][: token.start[1]]
     return "\n".join(lines)

@@ -101,7 +101,10 @@ class Writer:
         left = self._widened(a, f"{a.name}[{entries}{rows}, :, None]")
         right = self._widened(b, f"{b.name}[{entries}None, :, {columns}]")
         alpha, beta = pair.scalars.values()
-        terms = [times(alpha, f"({left} * {right}).sum(-2)"), times(beta, self._widened(c, self._checked(c)))]
+        terms = [
+            f"{'' if alpha == '1' else f'{alpha} * '}({left} * {right}).sum(-2)",
+            times(beta, self._widened(c, self._checked(c))),
+        ]
         if beta.isidentifier():
             terms[1] = f"({terms[1]} if {beta} else 0)"
         if bias := pair.case.product.find(Slot.BIAS):
@@ -115,7 +118,9 @@ class Writer:
             want = self._data.expected
             yield f"{x.name}.tolist() != (want := {want})", f"{x.name} is {{{x.name}.tolist()}}, not {{want}}"
         elif "result" in self._plan.parts:
-            yield f"wrong := int(({self._checked(x)} != want).sum())", "{wrong} outputs are wrong"
+            got = x.name if self._checked(x) == x.name else "got"
+            taken = x.name if got == x.name else f"(got := {self._checked(x)})"
+            yield f"(bad := {taken} != want).any()", f"{x.name} has {{{got}[bad][0]}} for {{want[bad][0]}}"
         for each in memory.changed:
             yield f"({each.name} != old_{each.name}).any()", f"{each.name} was changed"
         if near := memory.scanned:

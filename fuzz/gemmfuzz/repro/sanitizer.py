@@ -21,7 +21,8 @@ _ACCESS = re.compile(
     r"Invalid __\w+__ (?P<kind>\w+) of size (?P<bytes>\d+).*\n"
     r"=+ +at (?P<kernel>.+)\+(?P<offset>0x[0-9a-f]+)(?: in (?P<file>.+):(?P<line>\d+))?\n"
     r".*\n.* is (?P<how>out of bounds|misaligned)\s*\n"
-    r"(?:.* is (?P<distance>[\d,]+) bytes (?P<side>before|after) the nearest allocation at \w+ of size (?P<size>[\d,]+))?"
+    r"(?:.* is (?P<distance>[\d,]+) bytes (?P<side>before|after) "
+    r"the nearest allocation at \w+ of size (?P<size>[\d,]+))?"
 )
 
 

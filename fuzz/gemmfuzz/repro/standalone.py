@@ -12,34 +12,53 @@ from gemmharness.user.loading import module_name
 _STAND_INS = ("cuda_kernel", "cuda_library")  # which a reproducer defines for itself
 _TEXTS, _BINARIES = (".cu", ".cuh", ".h", ".hpp", ".c", ".cc", ".cpp", ".ptx"), (".so", ".cubin")
 _INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
+_VARIABLE = re.compile(r"\b(?:environ|putenv)\b[^'\"]*['\"](\w+)")
+_STEERING = ("CUDA_", "CUBLAS", "TRITON_", "TORCH", "PYTORCH_", "CUPY_", "OMP_", "MKL_CBWR", "OPENBLAS_", "BLIS_")
+_PRIVATE = re.compile(
+    r"""['"](?:~|/(?!usr/|opt/|lib|dev/|proc/)[\w.-]+)/"""  # a path
+    r"""|(?:api_?key|secret|password|token)['"\]]*\s*[=:]\s*['"][^'"]{6}""",
+    re.IGNORECASE,
+)
 _MOST_CHARACTERS = 200_000
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 def sources(path: Path, function: str) -> dict[str, str | None]:
-    """As `Finding.sources` has them. There are none for a file that cannot be read, or that needs too much."""
-    root, _ = module_name(path)
-    found: dict[Path, str | None] = {}
-    waiting = [path]
+    """As `Finding.sources` has them. There are none if a file cannot be read, or they are too long or private."""
+    root, names = module_name(path)[0], {function}
     try:
-        while waiting and sum(len(each or "") for each in found.values()) <= _MOST_CHARACTERS:
-            if (file := waiting.pop(0)) in found:
-                continue
-            if file.suffix in _BINARIES:
-                found[file] = None
-            elif file.suffix == ".py":
-                found[file] = text = _Module(file, root).without_gemmfuzz(function if file == path else None)
-                waiting += _named_by(ast.parse(text), file.parent, root)
-            else:
-                found[file] = text = file.read_text(encoding="utf-8-sig", errors="replace")
-                waiting += _within(root, (file.parent / name for name in _INCLUDE.findall(text)))
+        while True:  # what is kept of one module may name more of another
+            found = _gather(path, root, function, names)
+            if (used := {x for text in found.values() for x in re.findall(r"\w+", text or "")}) <= names:
+                break
+            names |= used
     except (OSError, SyntaxError, ValueError):
         return {}
+    if any(_PRIVATE.search(text or "") for text in found.values()):
+        return {}
     # The function's own text goes into a program at the top, and so what lay beside it goes there too.
-    homes = {
-        file: root if file.suffix == ".py" or not file.is_relative_to(path.parent) else path.parent for file in found
-    }
-    return {} if waiting else {str(file.relative_to(homes[file])): text for file, text in found.items()}
+    is_beside = {file for file in found if file.suffix != ".py" and file.is_relative_to(path.parent)}
+    return {str(file.relative_to(path.parent if file in is_beside else root)): text for file, text in found.items()}
+
+
+def _gather(path: Path, root: Path, function: str, names: set[str]) -> dict[Path, str | None]:
+    """Of the function's file, what that needs. Of another module, what has one of the `names`."""
+    found: dict[Path, str | None] = {}
+    waiting = [path]
+    while waiting:
+        if (file := waiting.pop(0)) in found:
+            continue
+        if file.suffix in _BINARIES:
+            found[file] = None
+        elif file.suffix == ".py":
+            found[file] = text = _Module(file, root).without_gemmfuzz({function} if file == path else names, names)
+            waiting += _named_by(ast.parse(text), file.parent, root)
+        else:
+            found[file] = text = file.read_text(encoding="utf-8-sig", errors="replace")
+            waiting += _within(root, (file.parent / name for name in _INCLUDE.findall(text)))
+        if sum(len(each or "") for each in found.values()) > _MOST_CHARACTERS:
+            raise ValueError("too long for a report")
+    return found
 
 
 class _Module:
@@ -55,11 +74,11 @@ class _Module:
                 elif isinstance(node, ast.ImportFrom) and node.module == "gemmfuzz":
                     self._ours[alias.asname or alias.name] = alias.name
 
-    def without_gemmfuzz(self, function: str | None) -> str:
-        """With a function, only what that needs."""
-        body = [each for each in self._tree.body if not _is_for_its_author(each)]
+    def without_gemmfuzz(self, wanted: set[str], read: set[str]) -> str:
+        """What the `wanted` names need. `read` has every word of what is kept so far."""
+        body = [each for each in self._tree.body if not _is_for_its_author(each, read)]
         texts = {node: text for node in body if (text := self._rewritten(node))}
-        kept = _needed({node: ast.parse(text) for node, text in texts.items()}, function) if function else texts
+        kept = _needed({node: ast.parse(text) for node, text in texts.items()}, wanted)
         pieces: list[str] = []
         before: ast.stmt | None = None
         for node in (each for each in body if each in kept):
@@ -122,17 +141,26 @@ def _end(node: ast.stmt | ast.expr) -> tuple[int, int]:
     return node.end_lineno or 0, node.end_col_offset or 0
 
 
-def _is_for_its_author(statement: ast.stmt) -> bool:
-    is_a_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
-    return is_a_docstring or (isinstance(statement, ast.If) and "__name__" in ast.unparse(statement.test))
+def _is_for_its_author(statement: ast.stmt, read: set[str]) -> bool:
+    """A docstring, a main block, or the setting up of its author's own machine."""
+    if isinstance(statement, ast.If):
+        return "__name__" in ast.unparse(statement.test)
+    if not isinstance(statement, ast.Expr | ast.Assign) or _defined(statement):
+        return False
+    text = ast.unparse(statement)
+    if variable := _VARIABLE.search(text):
+        return variable[1] not in read and not variable[1].startswith(_STEERING)
+    return (isinstance(statement.value, ast.Constant) and isinstance(statement, ast.Expr)) or bool(
+        _PRIVATE.search(text)
+    )
 
 
-def _needed(trees: dict[ast.stmt, ast.Module], function: str) -> set[ast.stmt]:
+def _needed(trees: dict[ast.stmt, ast.Module], wanted: set[str]) -> set[ast.stmt]:
     """Those that define what it uses, and those that may act on that, such as `gemm.argtypes = ...`."""
     uses = {node: {x.id for x in ast.walk(tree) if isinstance(x, ast.Name)} for node, tree in trees.items()}
     defines = {node: _defined(tree.body[0]) for node, tree in trees.items()}
     own = {name for node in trees for name in defines[node] if not isinstance(node, ast.Import | ast.ImportFrom)}
-    names, kept = {function}, set[ast.stmt]()
+    names, kept = {*wanted}, set[ast.stmt]()
 
     def is_needed(node: ast.stmt) -> bool:
         acts = not defines[node] and (not uses[node] & own or bool(uses[node] & own & names))

@@ -1,6 +1,7 @@
 """Finding the plainest reproducer that shows the bug. Only one that has shown it is called verified."""
 
 import importlib.util
+import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,6 +15,8 @@ from gemmfuzz.repro.programs import NOT_RUN, Program, forms
 from gemmharness.harness import Harness
 from gemmharness.model import GIB, Budget, ceil_div, show_bytes
 from gemmharness.user.spec import UserSpec
+
+_GPU_FAULT = re.compile("illegal|misaligned|launch.?fail|assert", re.IGNORECASE)
 
 
 def is_verified(program: Program) -> bool:
@@ -33,7 +36,9 @@ def verified(finding: Finding) -> list[Program]:
 
 
 def best(finding: Finding) -> Program:
-    return next(iter(verified(finding)), None) or Program.of(finding, forms(finding)[0])
+    """Never `standalone`, whose code comes from the finding's file."""
+    shown = (each for each in verified(finding) if each.form != "standalone")
+    return next(shown, None) or Program.of(finding, forms(finding)[0])
 
 
 def to_send(finding: Finding) -> list[Program]:
@@ -131,6 +136,6 @@ def _attempt(harness: Harness, program: Program) -> running.Ending:
     if program.on_gpu:
         harness.close()  # its workers' memory is needed; the next case starts another
     ending = harness.executor.beside(running.run, program, "", 0)
-    is_a_fault = ending.status != 0 and (program.finding.kind == "hang" or "error" in ending.output.lower())
+    is_a_fault = ending.status != 0 and (program.finding.kind == "hang" or bool(_GPU_FAULT.search(ending.output)))
     harness.budget.faults += program.on_gpu and is_a_fault
     return ending

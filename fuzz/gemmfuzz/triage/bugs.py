@@ -165,9 +165,7 @@ class Register:
 
     def _merge(self, bug: Bug) -> Bug | None:
         """Into an earlier one that goes wrong at the same place in the code, if there is one. A mark covers no more."""
-        earlier = (
-            x for x in self.bugs if x is not bug and (x.status, x.side) == (bug.status, bug.side) == ("new", x.side)
-        )
+        earlier = (x for x in self.bugs if x is not bug and x.side == bug.side and x.status == bug.status == "new")
         twin = next((each for each in earlier if each.finding.shares_a_site_with(bug.finding)), None)
         if not twin or len(twin.finding.instances) >= _MOST_INSTANCES:
             return None
