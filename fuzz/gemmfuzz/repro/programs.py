@@ -83,10 +83,10 @@ class Program(NamedTuple):
 
     @property
     def memory(self) -> int:
-        """Roughly what it takes. A function that returns its output takes that again."""
-        interface, case = self.finding.interface, self.finding.case
-        made = case.output.elements * case.output.dtype.size if interface and "c" not in interface.parameters else 0
-        return Memory(self.finding, self._pair(), self.plan).needed + (made if self.on_gpu else 0)
+        """Roughly what it takes. Poison goes in another output than the one that a function returns."""
+        output = self.finding.case.output
+        again = output.elements * output.dtype.size if self._returns and "poison" in self.plan.parts else 0
+        return Memory(self.finding, self._pair(), self.plan).needed + again
 
     @property
     def commands(self) -> Commands:
@@ -123,7 +123,8 @@ class Program(NamedTuple):
             header=self._header(), commands=self._commands(), library=os.path.basename(library(finding)),
             signals=endings.signals(finding, mapped=bool(plan.mapped)), exits=endings.exits(finding),
             exceptions=endings.exceptions(finding), seconds=endings.seconds(finding),
-            c=c.Writer(pair, plan, data, memory), py=python.Writer(pair, plan, data, memory, self.module),
+            c=c.Writer(pair, plan, data, memory),
+            py=python.Writer(pair, plan, data, memory, self.module, returns=self._returns),
             own=Own.of(finding, pair, standalone=standalone) if template == "own" else None, standalone=standalone,
         )  # fmt: skip
         written()  # which adds a parameter to the pair, if its two calls differ in more than numbers
@@ -132,6 +133,11 @@ class Program(NamedTuple):
     @property
     def _template(self) -> str:
         return _TEMPLATES[self.finding.target.name][self.form]
+
+    @property
+    def _returns(self) -> bool:
+        interface = self.finding.interface
+        return interface is not None and "c" not in interface.parameters
 
     def _pair(self) -> Pair:
         finding = self.finding

@@ -14,8 +14,8 @@ _MOST_MALLOC = 8 * GIB  # Linux refuses a plain allocation beyond the machine's 
 
 
 class Writer:
-    def __init__(self, pair: Pair, plan: Plan, data: Data, memory: Memory, module: str) -> None:
-        """`module` is numpy, cupy or torch."""
+    def __init__(self, pair: Pair, plan: Plan, data: Data, memory: Memory, module: str, *, returns: bool) -> None:
+        """`module` is numpy, cupy or torch. A function that `returns` its output is given none."""
         self._pair, self._plan, self._data, self._memory = pair, plan, data, memory
         self.module, self._first = module, 0 if pair.batched else 1
         self.is_torch, self._output = module == "torch", pair.case.product.output
@@ -25,6 +25,7 @@ class Writer:
         reach = max(x.last * x.dtype.size if self.is_torch else x.span for x in pair.matrices)
         self.overcommits = not memory.on_gpu and not plan.mapped and reach > _MOST_MALLOC and memory.is_sparse
         self.poisons = "poison" in plan.parts
+        self._made = [x for x in pair.matrices if not returns or self.poisons or x is not self._output]
         self._tiled = [x for x in data.filled if x.elements > _MANY or any(map(_shares, pair.twins(x)))]
         self.has_starts = bool(plan.mapped) or any(self._start(x) != "0" for x in pair.matrices)
         # Whether the bytes under an array are needed, and not only its elements.
@@ -38,7 +39,8 @@ class Writer:
             (x, x.span if self._memory.on_gpu or self.poisons else x.elements * x.dtype.size)
             for x in self._pair.matrices
         )
-        return [x.name + end for x, size in sizes if size > SMALL for end in ("", "_bytes")[: 1 + self.keeps_bytes]]
+        large = [x for x, size in sizes if size > SMALL]
+        return [x.name for x in large] + [f"{x.name}_bytes" for x in large if self.keeps_bytes and x in self._made]
 
     def dtype(self, dtype: DType) -> str:
         is_foreign = not self.is_torch and dtype.numpy == "bfloat16"
@@ -54,7 +56,7 @@ class Writer:
         return [first, later]
 
     def creating(self) -> Iterator[tuple[str, str]]:
-        for x in self._pair.matrices:
+        for x in self._made:
             shape, strides = [self._pair.batch, *self._pair.shape(x)], self._pair.strides(x)
             kept = slice(self._first, 3) if x.slot <= Slot.D else slice(2 - x.outer, 3 - x.outer)
             arguments = [_tuple(shape[kept]), _tuple(strides[kept])]
@@ -72,7 +74,7 @@ class Writer:
         for each in (each for each in data.filled if each not in self._tiled):
             values = f"{made}({data.literal(each)})" if self.is_literal else f"values({each.name}, {data.shift(each)})"
             yield f"{each.name}[...]", values
-        if x not in data.filled and not self.poisons and x.elements <= _MANY:
+        if x in self._made and x not in data.filled and not self.poisons and x.elements <= _MANY:
             yield f"{x.name}[...]", "107" if x.dtype.is_integer else f"{self.module}.nan"
 
     def filling_in_place(self) -> Iterator[str]:
