@@ -218,6 +218,7 @@ def test_a_steady_crash_that_was_drawn_with_repeats_is_not_intermittent(tmp_path
         ("if (g.m % 64 != 1) right(g, i, j);", {}, "a particular m, such as 1"),
         ("if (g.m != 1 && g.m != 8) right(g, i, j);", {}, "a particular m, such as 1"),
         ("if (g.transa) right(g, i, j);", {}, "A not transposed"),
+        ("if (g.m == 4) right(g, i, j);", {}, "m = 1 rather than 4"),
     ],
 )
 def test_no_condition_is_claimed_that_is_not_needed(tmp_path, body, start, needs):

@@ -172,6 +172,7 @@ CUDA_CASES = {
     "complex": ("cublas", "cublasGemmStridedBatchedEx_64", {"dtype": "c64", "transa": "C", "batch": 2}),
     "workspace": ("cublas", "cublasGemmEx", {"dtype": "f16", "order": "row", "algo": {"workspace": 256}}),
     "heuristic": ("cublaslt", "", {"dtype": "bf16", "order": "row", "batch": 3, "stride_a": 0}),
+    "bias": ("cublaslt", "", {"epilogue": "bias"}),
     "epilogue": ("cublaslt", "", FP8 | {"epilogue": "relu_aux_bias", "batch": 2, "seed": 2, "beta": 0}
                  | {"algo": {"id": 4, "tile": 3, "cluster": 2, "splitk": 2, "workspace": 2048}}),
     "recommended": ("cublaslt", "", {"algo": {"id": 4, "splitk": 2, "workspace": 2048}}),

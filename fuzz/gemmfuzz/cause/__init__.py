@@ -51,6 +51,7 @@ def explain(shrinker: Shrinker, control: Call | None, threshold: Threshold | Non
     grid = product_of(lab, best) if best else None
     found = needs(
         lab,
+        control,
         {*accounted, *(shrinker.pinned if best and best.is_a_size else ()), *(grid.factors(lab.case) if grid else ())},
     )
     needed = {name for need in found for name in need.names}

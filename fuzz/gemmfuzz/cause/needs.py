@@ -24,7 +24,7 @@ class Need(NamedTuple):
     names: Collection[object] = ()  # the size, the traits or the plain parameter that it is about
 
 
-def needs(lab: Lab, in_formula: Collection[str]) -> list[Need]:
+def needs(lab: Lab, control: Call | None, in_formula: Collection[str]) -> list[Need]:
     """`in_formula` are the fields that the cause has accounted for. Those that are likely to fail are tried last."""
     others = [*_strides(lab, in_formula), *_traits(lab), *_algorithm(lab)]
     free = [field for field in lab.case.sizes if getattr(lab.case, field) > 1 and field not in in_formula]
@@ -32,10 +32,22 @@ def needs(lab: Lab, in_formula: Collection[str]) -> list[Need]:
     sizes = [(field, _size(lab, field)) for field in free if not any(field in need.names for need in found)]
     found += [*(need._replace(names=[field]) for field, need in sizes if need), *others, *_plain(lab)]
     found += list(_ones(lab)) or ([] if in_formula or found else _tails(lab))
+    if control and not in_formula and not found:
+        found += _unlike(lab.case, control)
     found = [_or_the_entry_point(lab, need) for need in found]
     for need in found:
         lab.record(f"it needs {need.text}", *need.cases)
     return found
+
+
+def _unlike(case: Call, control: Call) -> Iterator[Need]:
+    """The control may be the only case nearby that passes, as with an algorithm that is offered at few sizes."""
+    lost = sorted(str(told_apart(each, case)) for each in traits(case) - traits(control))
+    sizes = [
+        f"{x} = {size:,} rather than {control.sizes[x]:,}" for x, size in case.sizes.items() - control.sizes.items()
+    ]
+    if differences := lost or sorted(sizes):
+        yield Need(listed(differences, "or"), (control,))
 
 
 def _or_the_entry_point(lab: Lab, need: Need) -> Need:

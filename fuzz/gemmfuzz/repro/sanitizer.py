@@ -11,7 +11,7 @@ from gemmfuzz.repro import running
 from gemmfuzz.repro.programs import Program
 from gemmfuzz.space.family import short_name
 from gemmharness.harness import Harness
-from gemmharness.model import Budget, Call, Site, locate
+from gemmharness.model import Budget, Call, Site, count, locate
 
 _TOOL = "compute-sanitizer"
 _UNDER = f"PYTORCH_NO_CUDA_MEMORY_CACHING=1 {_TOOL} --print-limit 1 --show-backtrace no --report-api-errors no"
@@ -44,7 +44,8 @@ def parse(output: str, finding: Finding) -> Site | None:
     """The tool names a file without its folder, so it is looked for among the finding's sources."""
     if not (found := _ACCESS.search(output)):
         return None
-    access = f"a {found['kind']} of {found['bytes']} bytes, {_landing(found, finding.case) or found['how']}"
+    size = count(int(found["bytes"]), "byte")
+    access = f"a {found['kind']} of {size}, {_landing(found, finding.case) or found['how']}"
     site = Site(
         symbol=short_name(found["kernel"]), offset=int(found["offset"], 16), file=os.path.basename(found["file"] or ""),
         line=int(found["line"] or 0), access=in_own_terms(access, finding.case, finding.interface),
