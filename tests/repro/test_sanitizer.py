@@ -30,6 +30,17 @@ def test_a_distance_counts_only_from_the_tensor_that_overflowed(size, landing):
     assert (str(site), site.access) == ("gemvx::kernel+0x1230", f"a write of 2 bytes, {landing}")
 
 
+def test_a_program_s_own_addresses_tell_it_where_a_workspace_is_nearer():
+    own = f"allocation at 0x7f0200000000 of size {CASE.output.span}\n"
+    site = parse(PRINTED.format("kernel+0x10", "33,554,432") + own, replace(FINDING, case=CASE))
+    assert site.access == "a write of 2 bytes, 8 GiB before the start of C"
+
+
+def test_of_two_long_tensors_neither_is_blamed_for_a_far_access():
+    site = parse(PRINTED.format("kernel+0x10", "5,726,623,064"), replace(FINDING, case=replace(CASE, lda=1 << 30)))
+    assert site.access == "a write of 2 bytes, out of bounds"
+
+
 def test_a_user_s_line_is_quoted(tmp_path):
     (tmp_path / "k.py").write_text("import triton\n    tl.store(c + rows * stride)\n")
     finding = replace(FINDING, case=CASE, target=UserSpec("python", str(tmp_path / "k.py"), "f"), sources={"k.py": ""})

@@ -3,6 +3,7 @@
 import json
 import re
 from importlib.metadata import version
+from itertools import combinations
 from pathlib import Path
 
 import pytest
@@ -71,6 +72,12 @@ def test_its_reproducers_are_verified_short_and_in_its_report(path):
     assert len(finding.cause) <= 300
     if "python" in forms(finding):
         compile(Program.of(finding, "python").source(), "repro.py", "exec")
+
+
+def test_one_instruction_that_two_routines_overflow_alike_is_one_bug():
+    pairs = combinations(Corpus(TROPHIES / "cublas").findings, 2)
+    shared = sorted(sorted(each.id[-8:] for each in pair) for pair in pairs if pair[0].shares_a_site_with(pair[1]))
+    assert shared == [["1f8af0be", "bd6e3ac3"], ["55be0da8", "d44ddd0f"], ["8510f3eb", "892e4533"]]
 
 
 @each_of("openblas")

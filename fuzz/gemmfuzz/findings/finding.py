@@ -6,12 +6,13 @@ from typing import Any, Literal
 from gemmfuzz.findings.conditions import Conditions
 from gemmfuzz.findings.evidence import Evidence, Experiment
 from gemmfuzz.findings.keys import Behaviour, Key
+from gemmfuzz.space.edit import is_large
 from gemmharness.model import Call, Interface
 from gemmharness.targets import Spec
 from gemmharness.targets.nvidia import USUAL_WORKSPACE
 
 # What a reproducer may have besides the call. "alone" leaves the control out.
-Part = Literal["result", "poison", "other data", "algorithm", "alone", "cupy", "soft f16"]
+Part = Literal["result", "poison", "other data", "algorithm", "alone", "cupy", "soft f16", "addresses"]
 
 
 @dataclass(frozen=True)
@@ -95,16 +96,24 @@ class Finding:
         return not self.evidence.contiguous.case, self.kind in ("fault", "hang")
 
     def shares_a_site_with(self, other: "Finding") -> bool:
-        """Whether one access goes wrong in one way in both. An overflow is known by its formula instead."""
-        return self._known_by_its_site is not None and self._known_by_its_site == other._known_by_its_site
+        """Whether one access goes wrong in one way in both.
+
+        An access may hold several offsets that overflow, so it joins only two routines' names for one stride.
+        """
+        if self._site is None or self._site != other._site:
+            return False
+        ours, theirs = self.signatures[0], other.signatures[0]
+        if isinstance(ours, Behaviour) and isinstance(theirs, Behaviour):
+            return len({(key.routine, key.symptom.kind, key.symptom.code) for key in (ours, theirs)}) == 1
+        strides = [[axis.stride for axis in each.case.axes if is_large(axis)][:1] for each in (self, other)]
+        is_one_kernel = self.kernels == other.kernels != ()
+        return is_one_kernel and self.case.operator is not other.case.operator and strides[0] == strides[1] != []
 
     @property
-    def _known_by_its_site(self) -> tuple[object, ...] | None:
-        key, site = next(iter(self.signatures), None), self.evidence.site
-        # Any number of bugs may end in the C library, or on one line of a wrapper.
-        if not isinstance(key, Behaviour) or not site or not site.offset or site.library.startswith("libc."):
-            return None
-        return key.routine, key.symptom.kind, key.symptom.code, site.identity
+    def _site(self) -> tuple[object, ...] | None:
+        """Any number of bugs may end in the C library, or on one line of a wrapper."""
+        site = self.evidence.site
+        return site.identity if site and site.offset and not site.library.startswith("libc.") else None
 
     @property
     def needs_nan(self) -> bool:

@@ -29,6 +29,10 @@ class Writer:
     def name(x: Matrix) -> str:
         return x.name.upper()
 
+    def pointer(self, name: str) -> str:
+        """Null in a control that lacks the tensor, since a library may refuse one that it has no use for."""
+        return self._pair.pick(lambda call: name.upper() if any(x.name == name for x in call.tensors) else 0)
+
     def type(self, dtype: DType) -> str:
         if self._on_gpu or dtype.name not in _FRACTIONS:
             return self._type(dtype.c_type, dtype)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from gemmfuzz.rerun.algorithms import recommended
 from gemmfuzz.shrink.shrinker import Shrinker
+from gemmfuzz.space.crossing import huge_axes
 from gemmfuzz.space.edit import move, reshape, with_other_data
 from gemmfuzz.space.family import family
 from gemmfuzz.space.fit import as_declared
@@ -55,9 +56,9 @@ def _neighbours(shrinker: Shrinker) -> Iterator[Call]:
     if shrinker.large:
         yield from steps_down(case, shrinker.large[0])
         return
-    if shrinker.pinned:
-        count = shrinker.pinned[0]
+    for count in shrinker.pinned[:1] or [axis.count_field for axis in huge_axes(case)[:1]]:
         yield reshape(case, {count: case.sizes[count] - shrinker.domain.step(count)})
+    if shrinker.pinned:
         return
     largest_first = sorted(case.sizes, key=lambda field: -getattr(case, field))
     yield from (reshape(case, {field: 1}) for field in case.operator.sizes if not getattr(case, field))

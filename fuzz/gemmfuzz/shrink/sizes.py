@@ -61,8 +61,12 @@ def round_sizes(shrinker: Shrinker) -> None:
         for start in dict.fromkeys(_starts(shrinker, axis, own)):
             offsets = sorted({x for edge in EDGES if (x := edge.count(axis)) <= axis.stride * axis.number})
             for offset in offsets:
-                if _adopt(shrinker, crossing.by_size(start, shrinker.domain, axis.field, offset, 1), own):
-                    _adopt(shrinker, crossing.by_size(shrinker.case, shrinker.domain, axis.field, offset, 0), own)
+                past = 2 if axis.sign < 0 else 1  # -2^31 still fits
+                if _adopt(shrinker, crossing.by_size(start, shrinker.domain, axis.field, offset, past), own):
+                    for less in reversed(range(past)):
+                        _adopt(
+                            shrinker, crossing.by_size(shrinker.case, shrinker.domain, axis.field, offset, less), own
+                        )
                     below = shrinker.case.sizes[own[0]] - shrinker.domain.step(own[0])
                     shrinker.pinned = () if shrinker.fails(reshape(shrinker.case, {own[0]: below})) else own
                     shrinker.is_rounded = True

@@ -244,7 +244,8 @@ class Triage:
         bug.names.update(investigation.names, threshold_keys(located, threshold) if threshold else ())
         if threshold:
             needs = tuple(each for each in bug.besides_its_stride if each.is_plain and each.is_in(located.case))
-            learnt = Conditions.shared(located, bug.finding.case, threshold.region, needs)
+            alike = (x.case for x in bug.finding.every_instance if x.case.operator is located.case.operator)
+            learnt = Conditions.shared(located, next(alike, located.case), threshold.region, needs)
         else:
             own = investigation.triggers
             triggers = sameness.fitting(self._blame, bug, located) if own is None else own

@@ -62,6 +62,7 @@ static cublasStatus_t cublasLtMatmul(table, table operation, const void *alpha, 
     gemm g = {m, n, k, ld->of[CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT] ?: 1, (i64)load(op[TYPE], (char *)alpha), (i64)load(op[TYPE], (char *)beta),
               epilogue & CUBLASLT_EPILOGUE_RELU, c != d, algo->of[TYPE], algo->of[CUBLASLT_ALGO_CONFIG_SPLITK_NUM], 0,
               view(a, la, ta), view(b, lb, tb), view(c, lc, 0), view(d, ld, 0)};
+    if (!(epilogue & CUBLASLT_EPILOGUE_BIAS) && op[CUBLASLT_MATMUL_DESC_BIAS_POINTER]) return CUBLAS_STATUS_NOT_SUPPORTED;
     if (epilogue & CUBLASLT_EPILOGUE_BIAS)
         g.bias = {(char *)op[CUBLASLT_MATMUL_DESC_BIAS_POINTER], g.c.dtype, 0, 0, 0, 1, op[CUBLASLT_MATMUL_DESC_BIAS_BATCH_STRIDE]};
     if (epilogue & 128)
