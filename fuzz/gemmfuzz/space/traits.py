@@ -21,7 +21,7 @@ _WORDS = {
     "batch": "a gap between the batch entries of {}",
     "overlap": "an overlapping stride in {}",
     "zero_stride": "a stride of 0 in {}",
-    "type": "type {of}",
+    "type": "a particular type, such as {of}",
     "zero": "{of} = 0",
     "empty": "an empty output",
     "split_k": "split-K",
