@@ -9,12 +9,16 @@ import kernels
 from gemmfuzz.findings.evidence import Spread
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.findings.symptom import WRONG
+from gemmfuzz.shrink.control import controls
+from gemmfuzz.shrink.shrinker import Shrinker
+from gemmfuzz.shrink.sizes import round_sizes
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
-from gemmharness.model import Budget, Placement, Stopped
+from gemmharness.model import PASS, Budget, Placement, Stopped, Verdict
 from gemmharness.operators.gemm import Case
-from gemmharness.targets import planted_build
+from gemmharness.operators.gemv import Gemv
+from gemmharness.targets import Spec, planted_build
 
 ALL_ENDS = Placement("fence", tuple((name, "end") for name in "abc"))
 UNTIDY = {
@@ -180,6 +184,20 @@ def test_a_grid_limit(tmp_path):
     finding = shrunk(kernels.build("grid_limit", tmp_path), tmp_path, m=1, n=140_000, k=2, ldb=2, ldc=1)
     assert (finding.case.n, finding.control.n) == (131_071, 131_070)
     assert formula(finding) == "Grid limit: n / 2 reaches 65,536 blocks"
+
+
+@pytest.mark.parametrize(("incy", "first"), [(8, (1 << 28) + 1), (-8, (1 << 28) + 2)])
+def test_a_size_ends_on_the_first_offset_that_an_int_cannot_hold(monkeypatch, incy, first):
+    def run(case, **_):
+        return PASS if -(1 << 31) <= case.incy * (case.n - 1) < 1 << 31 else Verdict("wrong-result")
+
+    start = Gemv(m=1, n=400_000_000, trans="T", incy=incy, placement=Placement("fence"))
+    with Harness(Spec("openblas")) as harness:
+        monkeypatch.setattr(harness, "place", lambda case: case)
+        monkeypatch.setattr(harness, "run", run)
+        shrinker = Shrinker(harness, Failure(start, run(start), ()))
+        round_sizes(shrinker)
+        assert (shrinker.case.n, next(controls(shrinker)).n) == (first, first - 1)
 
 
 @pytest.mark.slow

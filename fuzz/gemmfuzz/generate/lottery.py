@@ -2,7 +2,7 @@
 
 from random import Random
 
-from gemmfuzz.space.crossing import huge_axes
+from gemmfuzz.space.edit import is_huge
 from gemmharness.model import Call
 
 LIGHT = 0.005  # estimated seconds
@@ -25,7 +25,7 @@ class Lottery:
             return True
         wins = self._random.random() * seconds < LIGHT
         is_due = self._waited >= max(LONGEST_WAIT, seconds / LIGHT)
-        if (wins or is_due) and huge_axes(case):
+        if (wins or is_due) and is_huge(case):
             self._waited = 0
             return True
         return wins

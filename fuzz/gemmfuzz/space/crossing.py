@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from gemmfuzz.space.edit import NEARLY_AN_EDGE, move, reshape
+from gemmfuzz.space.edit import NEARLY_AN_EDGE, is_large, move, reshape
 from gemmfuzz.space.fit import fit
 from gemmharness.guard.windows import is_long
 from gemmharness.model import Axis, Call, Domain, ceil_div, round_up
@@ -16,7 +16,8 @@ _ALIGNED = 128
 
 def huge_axes(case: Call) -> list[Axis]:
     """Those along which a tensor comes to an edge by its sizes. The furthest come first, and of those the outermost."""
-    axes = (axis for x in case.tensors if x.span >= NEARLY_AN_EDGE and is_long(x) for axis in reversed(x.axes))
+    far = (x for x in case.tensors if x.span >= NEARLY_AN_EDGE)
+    axes = (axis for x in far if is_long(x) or not any(map(is_large, x.axes)) for axis in reversed(x.axes))
     huge = (axis for axis in axes if axis.number > 1 and axis.stride * axis.number * axis.size >= NEARLY_AN_EDGE)
     return sorted(huge, key=lambda axis: -axis.tensor.span)
 
