@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from gemmfuzz.store.corpus import Corpus
 from gemmharness.model import KIB, MIB
 
 _PERIODS = 10
@@ -58,7 +59,7 @@ def main() -> None:
                 print(
                     f"{(now - started) / 60:6.0f} {done / (now - last):8,.0f} {done / (samples[-1][3] - cpu):12,.0f} "
                     f"{sizes[len(sizes) // 2]:11,.0f} {sizes[0]:10,.0f} {max(each[1] for each in samples):6} "
-                    f"{max(each[2] for each in samples):10} {len(list(Path(corpus).rglob('*.json'))):7,}",
+                    f"{max(each[2] for each in samples):10} {len(Corpus(Path(corpus))):7,}",
                     flush=True,
                 )
                 last, cases, cpu, samples = now, cases + done, samples[-1][3], []

@@ -13,7 +13,8 @@ import click
 
 from gemmfuzz.generate import draw_case
 from gemmfuzz.generate.choices import RandomChoices
-from gemmfuzz.store.corpus import file_name, plain_name
+from gemmfuzz.store.corpus import Corpus, plain_name
+from gemmfuzz.store.kept import Kept
 from gemmharness.harness import Harness
 from gemmharness.operators import casefile
 from gemmharness.operators.gemm import Case
@@ -31,13 +32,12 @@ def fill(folder: Path, entries: int) -> None:
         while len(calls) < min(entries, CALLS):
             if isinstance(harness.place(case := draw_case(choose, harness.description.domains)), Case):
                 calls.append(casefile.to_json(case))
-    for number in range(entries):
-        line = json.dumps(calls[number % CALLS] | {"seed": number + 1})
-        (folder / file_name(line)).write_text(line + "\n")
+    Kept(folder).change(add=(json.dumps(calls[number % CALLS] | {"seed": number + 1}) for number in range(entries)))
 
 
 def resume(corpus: Path) -> str:
     command = [sys.executable, "-m", "gemmfuzz", "run", str(TARGET), "--cases", "1", "--seed", "1", "--json"]
+    command += ["--checklist", "skip"]
     started = time.monotonic()
     process = subprocess.Popen([*command, "--corpus", str(corpus)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
     assert process.stdout
@@ -59,7 +59,7 @@ def main(sizes: tuple[int, ...]) -> None:
             with ProcessPoolExecutor(1) as pool:
                 pool.submit(fill, kept, entries).result()
             print(f"{entries:,} entries: {resume(Path(corpus))}", flush=True)
-            print(f"  again, with the {len(os.listdir(kept)):,} that are left: {resume(Path(corpus))}", flush=True)
+            print(f"  again, with the {len(Corpus(Path(corpus))):,} that are left: {resume(Path(corpus))}", flush=True)
 
 
 if __name__ == "__main__":

@@ -77,7 +77,7 @@ def test_a_seed_and_a_count_give_the_same_cases_even_past_a_crash(tmp_path, monk
     first, second = (campaign(spec, tmp_path / name, cases=150)[0].tally for name in "ab")
     assert (first.cases, first.avoided > 0) == (150, True)
     assert (seen[: len(seen) // 2], first.avoided) == (seen[len(seen) // 2 :], second.avoided)
-    kept = [sorted(path.name for path in (tmp_path / name).glob("cases/kept/*/*")) for name in "ab"]
+    kept = [list(Corpus(tmp_path / name).cases()) for name in "ab"]
     assert kept[0] == kept[1] != []
 
 
@@ -140,7 +140,7 @@ def test_a_resumed_run_has_its_coverage_and_the_corpus_stays_minimal(tmp_path):
     first = campaign(spec, root, cases=200)[0]
     second = campaign(spec, root, cases=200, seed=2)[0]
     assert set(first.cover.features()) < set(second.cover.features())
-    reached = [set(coverage.features(files.read(path), ())) for path in root.glob("cases/kept/*/*.json")]
+    reached = [set(coverage.features(line.case(), ())) for each in Corpus(root).kept.values() for line in each.covering]
     holders = Counter(feature for features in reached for feature in features)
     assert holders.keys() == set(second.cover.features())
     assert all(min(holders[feature] for feature in features) == 1 for features in reached)

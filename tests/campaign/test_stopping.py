@@ -18,10 +18,10 @@ from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.findings.keys import Verbatim
 from gemmfuzz.generate import coverage
 from gemmfuzz.store import files
-from gemmfuzz.store.corpus import DEFAULT, Corpus, file_name, mark
+from gemmfuzz.store.corpus import DEFAULT, Corpus, mark
+from gemmfuzz.store.kept import Kept
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
-from gemmharness.model import BadInput
 from gemmharness.operators import casefile
 from gemmharness.operators.gemm import Case
 from gemmharness.targets import Spec
@@ -151,19 +151,15 @@ def test_a_mark_made_while_a_finding_is_shrunk_goes_to_its_heir(tmp_path):
 def test_a_resumed_corpus_keeps_its_coverage_and_no_needless_case(tmp_path):
     with Harness(kernels.build("correct", tmp_path)) as harness:
         first = set(run(harness, tmp_path, cases=60).cover.features())
-        (folder,) = tmp_path.glob("cases/kept/*")
-        for case in Corpus(tmp_path).cases():
-            Corpus(tmp_path).add_case(twin := replace(case, seed=case.seed ^ 1)).rename(folder / name_of(twin))
-        (folder / "mine.json").write_text(casefile.to_line(twin))
+        (folder,) = tmp_path.glob("cases/kept/*/")
+        twins = [casefile.to_line(replace(case, seed=case.seed ^ 1)) for case in Corpus(tmp_path).cases()]
+        Kept(folder).change(add=twins)
+        (folder / "mine.json").write_text(twins[0])
         second = set(run(harness, tmp_path, cases=1).cover.features())
     (folder / "mine.json").unlink()
     kept = [set(coverage.features(case, ())) for case in Corpus(tmp_path).cases()]
     assert first <= second == set().union(*kept)
     assert all(each.difference(*(other for other in kept if other is not each)) for each in kept)
-
-
-def name_of(case):
-    return file_name(casefile.to_line(case))
 
 
 def test_campaigns_that_prune_in_turn_lose_no_coverage(demo, tmp_path):
@@ -179,10 +175,3 @@ def test_campaigns_that_prune_in_turn_lose_no_coverage(demo, tmp_path):
             minimiser.add(reach[m])
             minimiser.flush()
     assert {feature for case in Corpus(tmp_path).cases() for feature in features[case.m]} == {0, 1, 2, 3, 4}
-
-
-def test_a_damaged_kept_case_is_named(tmp_path):
-    path = tmp_path / "cases/kept/demo" / name_of(case := Case(m=1, n=1, k=1))
-    files.write(path, casefile.to_line(case).replace('"m": 1', '"m": -1'))
-    with pytest.raises(BadInput, match=path.name):
-        Corpus(tmp_path)

@@ -177,7 +177,7 @@ def test_a_signal_leaves_no_orphan_and_accuses_nobody(cli, number):
         "--json",
         start_new_session=True,
     )
-    wait_until(lambda: len(list(cli.folder.glob("gemmfuzz-corpus/cases/kept/*/*.json"))) > 10)
+    wait_until(lambda: len(list(cli.folder.glob("gemmfuzz-corpus/cases/kept/*/*.jsonl"))) > 10)
     children = descendants(process.pid)
     os.killpg(process.pid, number)
     out, _ = process.communicate()

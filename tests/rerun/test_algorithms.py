@@ -9,8 +9,7 @@ from gemmfuzz.findings.evidence import Spread
 from gemmfuzz.rerun import replay
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
-from gemmharness.harness import Harness, Options
-from gemmharness.model import Budget
+from gemmharness.harness import Harness
 from gemmharness.operators.gemm import Case
 from gemmharness.targets import planted_build
 from shrink.test_shrink import shrunk
@@ -23,8 +22,8 @@ def faulty_in(condition, folder):
 
 
 def replayed(spec, case, names=()):
-    ((_, result),) = replay.replay([replay.Entry(None, case, spec, names)], spec, Options(), Budget())
-    return result.verdict
+    with Harness(spec) as harness:
+        return replay.run_entry(harness, replay.Entry(None, case, spec, names)).verdict
 
 
 def test_a_finding_says_how_many_algorithms_are_affected(tmp_path):

@@ -47,6 +47,19 @@ def test_it_opens_whole(root):
         assert {(name, str(band), *rest): number for (name, band, *rest), number in record.grid.items()} == stored
 
 
+def test_its_kept_cases_move_into_files_of_lines(root):
+    def held():
+        lines = {name: (each.covering, each.pinned) for name, each in Corpus(root).kept.items()}
+        return {name: [sorted(line.text for line in part) for part in parts] for name, parts in lines.items()}
+
+    before, edited = held(), root / "cases/kept/demo/0123456789abcdef.json"
+    edited.write_text('{"m": 1, "n": 2, "k": 3}')
+    Corpus(root).tidy()
+    assert [sum(len(parts[at]) for parts in before.values()) > 0 for at in (0, 1)] == [True, True]
+    assert held() == before
+    assert list(root.glob("cases/kept/*/*.json")) == [edited]
+
+
 @pytest.mark.parametrize("target", FINDINGS)
 def test_it_stays_green_and_keeps_all_that_its_user_added(cli, root, target):
     folder = root / "findings" / FINDINGS[target]

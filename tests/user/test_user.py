@@ -180,10 +180,11 @@ def test_lines_lead_atheris_to_a_bug_that_it_misses_without_them(tmp_path, monke
         assert [bug.finding.case.dtype for bug in found.bugs] == ["f64"]
         monkeypatch.setattr(Engine, "credit", lambda engine, _, credit=Engine.credit: credit(engine, []))
         assert campaign(harness, tmp_path / "off", guided.cases, **plan)[1].bugs == []
-        kept = set(tmp_path.glob("on/cases/kept/*/lines-*"))
+        (pinned,) = tmp_path.glob("on/cases/kept/*/lines.jsonl")
+        kept = set(pinned.read_text().splitlines())
         assert len(kept) > 3
         campaign(harness, tmp_path / "on", 20, engines=("atheris",), seed=2)
-        assert kept <= set(tmp_path.glob("on/cases/kept/*/lines-*"))
+        assert kept <= set(pinned.read_text().splitlines())
 
 
 def test_a_packed_kernel_meets_the_edges_through_its_sizes_on_a_small_gpu():

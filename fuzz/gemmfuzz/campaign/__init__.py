@@ -12,7 +12,6 @@ from gemmfuzz.campaign.nodes import Here, Node, Rig, Slot
 from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.campaign.schedule import Schedule
 from gemmfuzz.campaign.state import Progress, State
-from gemmfuzz.store import files
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.store.record import Record
 from gemmfuzz.triage.triage import Triage
@@ -23,6 +22,7 @@ __all__ = ["Campaign", "Plan", "Progress"]
 
 _TICK = 0.25
 _SAVE_SECONDS = 2
+_SAVING_SHARE = 0.02  # the most of the time, as the corpus grows
 _MOST_LOSSES = 3  # of one node in a row, with no work done between
 
 
@@ -51,7 +51,7 @@ class Campaign:
 
     def run(self, tick: Callable[[Progress], None] = lambda _: None) -> None:
         schedule, next_save = self._schedule, 0.0
-        files.remove_leftovers(self._corpus.root)
+        self._corpus.tidy()
         for number, node in enumerate(self._nodes):
             schedule.start_thread(self._serve, number, node)
         with self._minimiser:
@@ -59,8 +59,9 @@ class Campaign:
                 while schedule.wait(_TICK):
                     tick(progress := schedule.progress())
                     if progress.searching and time.monotonic() >= next_save:
+                        began = time.thread_time()
                         self._save(progress)
-                        next_save = time.monotonic() + _SAVE_SECONDS
+                        next_save = time.monotonic() + max(_SAVE_SECONDS, (time.thread_time() - began) / _SAVING_SHARE)
             finally:
                 schedule.close()
                 self._record.stop_reason = self.tally.stop_reason

@@ -13,6 +13,7 @@ from gemmfuzz.generate.stretch import Shape
 from gemmfuzz.rerun.algorithms import Variant
 from gemmfuzz.rerun.contract import Group
 from gemmfuzz.space.bands import Band
+from gemmfuzz.store.caselines import Line
 from gemmharness.model import Call
 
 
@@ -81,7 +82,7 @@ class StepResult:
 
 
 class Search(Protocol):
-    def recall(self, lines: Sequence[str], plan: Plan, memory: int) -> list[Reach]:
+    def recall(self, lines: Sequence[Line], plan: Plan, memory: int) -> list[Reach]:
         """What each stored case reaches, if this campaign could run it. Launches nothing."""
 
     def begin(self, config: SearchConfig) -> None: ...

@@ -1,90 +1,70 @@
 """The cases that a campaign keeps for their coverage, in a folder that belongs to its target."""
 
 import hashlib
-import os
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 from gemmfuzz.campaign.cover import Cover
 from gemmfuzz.campaign.messages import Reach
 from gemmfuzz.generate.coverage import is_a_step
 from gemmfuzz.store import files
-from gemmfuzz.store.corpus import KEPT, Corpus, file_name, plain_name
+from gemmfuzz.store.corpus import Corpus, plain_name
 from gemmharness.harness import Harness
-
-_BY_LINES = "lines-"
 
 
 class Minimiser(ExitStack):
-    """It removes only files of that folder that it could have written, and only while no other campaign does."""
+    """It removes cases only from that folder, and only while no other campaign does."""
 
     def __init__(self, corpus: Corpus, harness: Harness) -> None:
         super().__init__()
-        self._folder = corpus.root / "cases" / KEPT / _folder_name(harness)
-        own = corpus.lines.get(str(self._folder), {})
-        self.stored = [line for name, line in own.items() if name == file_name(line)]
-        self.given = [line for name, line in own.items() if name != file_name(line)]  # by the user
-        self.foreign: list[str] = []  # kept for other targets and versions
-        for folder, lines in corpus.lines.items():
-            if folder != str(self._folder):
-                is_kept = os.path.dirname(folder) == str(self._folder.parent)
-                (self.foreign if is_kept else self.given).extend(lines.values())
+        self._kept = corpus.kept_in(_folder_name(harness))
+        self.stored = list({line.text: line for line in self._kept.covering}.values())
+        self.given = [*corpus.given, *self._kept.pinned]
+        others = (each for each in corpus.kept.values() if each is not self._kept)  # of other targets and versions
+        self.foreign = [line for each in others for line in (*each.covering, *each.pinned)]
         self.cover, self.kernels = Cover(), set[str]()
         self._lock = threading.Lock()
-        self._lines: dict[str, str] = {}  # of the cover, by file
-        self._unwritten: set[str] = set()
-        self._needless: set[str] = set()  # files that may be on disk
+        self._covering: set[str] = set()
+        self._unwritten, self._unpinned = set[str](), set[str]()
+        self._needless: set[str] = set()  # lines that may be on disk
         self._prunes = False
 
     def add(self, reach: Reach, *, stored: bool = False) -> list[int]:
         """Gives the features that are new."""
-        name, new = file_name(reach.line), self.cover.new_among(reach.features)
+        line, new = reach.line, self.cover.new_among(reach.features)
         self.kernels.update(reach.kernels)
         if steps := [each for each in new if is_a_step(each)]:
-            self._pin(f"{_BY_LINES}{name}", reach.line, steps)
-        plain = [each for each in reach.features if not is_a_step(each)]
-        needless = self.cover.add(name, plain) if len(new) > len(steps) else [name] * stored
+            self.cover.add("", steps)
+        plain, covers = [each for each in reach.features if not is_a_step(each)], len(new) > len(steps)
+        needless = self.cover.add(line, plain) if covers else [line] if stored else []
         with self._lock:
-            if len(new) > len(steps):
-                self._lines[name] = reach.line
-                self._needless.discard(name)
-                self._unwritten.update([] if stored else [name])
-            for each in needless:
-                self._lines.pop(each, None)
-                self._unwritten.discard(each)
-                self._needless.add(each)
+            self._unpinned.update([line] if steps else [])
+            if covers:
+                self._covering.add(line)
+                self._needless.discard(line)
+                self._unwritten.update([] if stored else [line])
+            self._covering.difference_update(needless)
+            self._unwritten.difference_update(needless)
+            self._needless.update(needless)
         return new
 
-    def _pin(self, name: str, line: str, steps: list[int]) -> None:
-        """Only a run tells which lines a case reaches, so its file is named like a user's: run first, and kept."""
-        self.cover.add(name, steps)
-        with self._lock:
-            self._lines[name] = line
-            self._unwritten.update([] if line in self.given else [name])
-
     def flush(self) -> None:
-        """Writes before it removes, so that a kill loses no coverage."""
         if self._needless and not self._prunes:
             self._try_to_prune()
         with self._lock:
-            lines, self._unwritten = {name: self._lines[name] for name in self._unwritten}, set()
-            needless, self._needless = (self._needless, set()) if self._prunes else (set(), self._needless)
-        for name, line in lines.items():
-            files.write(self._folder / name, line + "\n")
-        for name in needless:
-            with suppress(FileNotFoundError):
-                os.unlink(os.path.join(self._folder, name))
+            add, pin, self._unwritten, self._unpinned = self._unwritten, self._unpinned, set(), set()
+            remove, self._needless = (self._needless, set()) if self._prunes else (set(), self._needless)
+        self._kept.change(add=add, pin=pin, remove=remove)
 
     def _try_to_prune(self) -> None:
         """Two campaigns could each remove the case that the other relies on, so they take turns."""
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self._kept.folder.mkdir(parents=True, exist_ok=True)
         with ExitStack() as attempt:
-            if attempt.enter_context(files.lock(self._folder, wait=False)):
+            if attempt.enter_context(files.lock(self._kept.folder, wait=False)):
                 self._prunes = True
                 self.push(attempt.pop_all())
-                present = os.listdir(self._folder)
                 with self._lock:
-                    self._unwritten |= self._lines.keys() - present  # the last to prune may have removed them
+                    self._unwritten |= self._covering  # the last to prune may have removed them
 
 
 def _folder_name(harness: Harness) -> str:

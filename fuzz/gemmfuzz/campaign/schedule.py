@@ -15,6 +15,7 @@ from gemmfuzz.campaign.backlog import Job
 from gemmfuzz.campaign.messages import StepRequest
 from gemmfuzz.campaign.nodes import Rig, Slot
 from gemmfuzz.campaign.state import Progress, State
+from gemmfuzz.store.caselines import Line
 from gemmharness.harness import Harness
 from gemmharness.model import CannotTest, OutOfReach, Skipped, Stopped
 from gemmharness.process.status import MAX_BATCH
@@ -153,12 +154,13 @@ class Schedule:
             self._listing = False
         slot.harness.confine(slot.memory)
 
-    def _recall(self, lines: list[str], slot: Slot) -> None:
+    def _recall(self, lines: list[Line], slot: Slot) -> None:
         reached = slot.search.recall(lines, self._state.plan, slot.search_memory)
         with self.lock:
             for reach in reached:
                 self._state.minimiser.add(reach, stored=True)
-                self._state.recalled.append(reach.line)
+            usable = {reach.line for reach in reached}
+            self._state.recalled += (line for line in lines if line.text in usable)
 
     def _task(self, slot: Slot) -> Task | None:
         state, over = self._state, self._state.limit()

@@ -15,6 +15,7 @@ from gemmfuzz.rerun.contract import Group
 from gemmfuzz.rerun.stored import Ran, failure_of
 from gemmfuzz.space.bands import case_bands
 from gemmfuzz.space.family import family
+from gemmfuzz.store.caselines import Line
 from gemmfuzz.triage.blame import Blame, Doubt
 from gemmharness.harness import Harness
 from gemmharness.model import Call, Side, Stopped, Verdict, objection
@@ -42,15 +43,15 @@ class Searcher:
         self._overflowing: set[str] = set()  # the families that have failed at a boundary
         self._request = StepRequest(0, 0, 0, 0, 0, (), frozenset(), frozenset(), ())
 
-    def recall(self, lines: Sequence[str], plan: Plan, memory: int) -> list[Reach]:
+    def recall(self, lines: Sequence[Line], plan: Plan, memory: int) -> list[Reach]:
         self._harness.confine(memory)
         reached = []
         for line in lines:
             self._harness.budget.check()
-            case = casefile.from_line(line)
+            case = line.case()
             if not objection(plan.domains, case) and isinstance(placed := self._harness.place(case), Call):
                 kernels = self._harness.probe(placed)
-                reached.append(Reach(line, coverage.features(case, kernels), kernels))
+                reached.append(Reach(line.text, coverage.features(case, kernels), kernels))
         return reached
 
     def begin(self, config: SearchConfig) -> None:

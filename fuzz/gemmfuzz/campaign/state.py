@@ -16,6 +16,7 @@ from gemmfuzz.campaign.tally import Tally
 from gemmfuzz.findings.conditions import Conditions
 from gemmfuzz.findings.keys import in_family
 from gemmfuzz.generate.imported import Imported
+from gemmfuzz.store.caselines import Line
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
@@ -65,9 +66,9 @@ class State:
             else:
                 given.append(case)
         given += [each.case for finding in triage.strangers for each in finding.every_instance]
-        given += [*self.imported.cases, *map(casefile.from_line, minimiser.given)]
+        given += [*self.imported.cases, *(line.case() for line in minimiser.given)]
         self._given = [casefile.to_line(case) for case in dict.fromkeys(given) if not objection(plan.domains, case)]
-        self.recalled: list[str] = []
+        self.recalled: list[Line] = []
         self.checklist = None
         if plan.checklist != "skip":
             self.checklist = Checklist(harness, triage, plan.domains, max_findings=plan.max_findings)
@@ -77,10 +78,9 @@ class State:
         plan, serial = self.plan, self._searches
         self._searches += 1
         seed = plan.seed if not serial else random.Random(f"{plan.seed} {serial}").getrandbits(31)
-        own, foreign = (sorted(lines)[slot.number :: nodes] for lines in (self.recalled, self.minimiser.foreign))
-        kept = random.Random(seed).sample(own + foreign, min(len(own) + len(foreign), _MOST_SEEDS))
-        theirs = set(foreign)
-        kept = [line for line in kept if line not in theirs or not objection(plan.domains, casefile.from_line(line))]
+        own, foreign = sorted(self.recalled)[slot.number :: nodes], self.minimiser.foreign[slot.number :: nodes]
+        chosen, ours = random.Random(seed).sample(own + foreign, min(len(own) + len(foreign), _MOST_SEEDS)), set(own)
+        kept = [line.text for line in chosen if line in ours or not objection(plan.domains, line.case())]
         first, given = (lines[slot.number :: nodes] for lines in (self.first, self._given))
         return SearchConfig(replace(plan, seed=seed), first, given, kept, self.imported.cases)
 

@@ -7,6 +7,7 @@ import click
 from gemmfuzz.cli.console import Console
 from gemmfuzz.cli.devices import choose
 from gemmfuzz.cli.options import PATH, harness_options, interruptible, junit_option, target_option
+from gemmfuzz.cli.status import LINE_SECONDS
 from gemmfuzz.rerun import replay as stored
 from gemmfuzz.rerun.recheck import Recheck
 from gemmfuzz.results import outcome
@@ -25,29 +26,32 @@ def replay(
     paths: tuple[Path, ...], target: str | None, memory: int | None, timeout: float, max_faults: int, guard: str,
     as_json: bool, devices: str | None, suite: Suite,
 ) -> None:  # fmt: skip
-    """Run cases and findings again. Each PATH is a file, or a folder of them."""
+    """Run cases and findings again. Each PATH is a file, a folder of them, or FILE.jsonl:LINE."""
     console, budget = Console(as_json), interruptible(Budget(max_faults=max_faults))
-    entries = stored.collect(paths, None if target is None else find_target(target), "replay")
+    entries = stored.Stored(paths, None if target is None else find_target(target), "replay")
     default, why = targets.default()
-    choose(devices, *(entry.target or default for entry in entries))
-    if any(entry.target is None for entry in entries):
+    choose(devices, *(each or default for each in entries.targets))
+    if None in entries.targets:
         console.say(f"Cases run on {default} (the default, since {why})")
     results, counts, stopped = [], Counter[str](), False
-    started = time.monotonic()
+    started = told = time.monotonic()
     for entry, result in stored.replay(entries, default, Options(guard, memory, timeout), budget):
         suite.add_replayed(entry.target or default, entry, result, time.monotonic() - started)
-        results.append((entry, result))
+        results.append(_to_json(entry, result))
         word, detail = _in_words(entry, result)
         counts[word] += 1
         if not (stopped and result.stopped):  # one line stands for all the rest
             console.say(f"{word:13} {entry.path}{f': {detail}' if detail else ''}")
         stopped, started = result.stopped, time.monotonic()
-    problems = outcome.of_replay(result for _, result in results)
+        if started - told >= LINE_SECONDS:
+            console.progress(f"{len(results):,} of {len(entries):,} replayed")
+            told = started
+    problems = outcome.of_replay(str(each["verdict"]) for each in results)
     for problem in problems:
         suite.add_problem(problem)
     tally = ", ".join(f"{number:,} {kind}" for kind, number in counts.most_common())
     console.say("; ".join([tally, *(each.why for each in problems)]))
-    console.result({"results": [_to_json(*each) for each in results]})
+    console.result({"results": results})
 
 
 def _in_words(entry: stored.Entry, result: Recheck) -> tuple[str, str]:

@@ -33,9 +33,10 @@ def shrink(
     """Shrink one failing case or finding, and save the result in the corpus."""
     console, started, tally = Console(as_json), time.monotonic(), Tally()
     budget = interruptible(Budget(max_faults=max_faults))
-    entry, *others = replay.collect([path], None if target is None else find_target(target), "shrink")
-    if others:
-        raise BadInput(f"{path} holds {len(others) + 1} files, and shrink takes one")
+    stored = replay.Stored([path], None if target is None else find_target(target), "shrink")
+    if len(stored) > 1:
+        raise BadInput(f"{path} holds {len(stored):,} cases or findings, and shrink takes one")
+    (entry,) = stored
     spec, why = (entry.target, "") if entry.target else targets.default()
     choose(devices, spec)
     corpus = Corpus(folder)

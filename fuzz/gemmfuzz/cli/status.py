@@ -11,7 +11,7 @@ from gemmfuzz.campaign.state import Progress
 from gemmfuzz.cli.console import Console
 from gemmharness.model import count, printable
 
-_LINE_SECONDS = 10
+LINE_SECONDS = 10
 _BAR = 24  # characters
 _RATE_SECONDS = 10  # over which the rate is taken
 
@@ -64,14 +64,14 @@ class Meter:
 
 @contextmanager
 def showing(console: Console) -> Iterator[Callable[[Progress], None]]:
-    meter, next_line, told = Meter(), float(_LINE_SECONDS), {""}
+    meter, next_line, told = Meter(), float(LINE_SECONDS), {""}
 
     def print_a_line(progress: Progress) -> None:
         nonlocal next_line
         rows = meter.rows(progress)
         if progress.seconds >= next_line or progress.crash not in told:
             told.add(progress.crash)
-            next_line = progress.seconds + _LINE_SECONDS
+            next_line = progress.seconds + LINE_SECONDS
             console.progress("; ".join(", ".join(parts) for parts in rows.values()))
 
     if not sys.stderr.isatty() or os.environ.get("TERM") in ("dumb", "unknown"):

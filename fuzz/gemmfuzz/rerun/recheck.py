@@ -33,9 +33,12 @@ class Recheck(NamedTuple):
 
 
 class Rechecker:
-    def __init__(self, harness: Harness, *, in_a_campaign: bool) -> None:
-        """A campaign keeps to each stored placement whatever its guard, and confirms failures itself."""
-        self._harness, self._in_a_campaign = harness, in_a_campaign
+    def __init__(self, harness: Harness, *, in_a_campaign: bool, seen: Mapping[Call, Verdict] = {}) -> None:
+        """A campaign keeps to each stored placement whatever its guard, and confirms failures itself.
+
+        What was `seen` in a batch stands for the first run.
+        """
+        self._harness, self._in_a_campaign, self._seen = harness, in_a_campaign, seen
 
     def case(self, stored: Call, kernels: tuple[str, ...] = ()) -> Recheck:
         runs, unpromised = list[Ran](), None
@@ -109,8 +112,10 @@ class Rechecker:
         harness = self._harness
         if self._in_a_campaign:  # a host worker is cheap, and a stray write may have harmed a used one
             return harness.run(placed, fresh=is_first and harness.spec.device.is_host)
-        alone, lost = harness.is_fresh, len(harness.lost)
-        verdict = harness.run(placed)
+        alone, lost = harness.is_fresh and placed not in self._seen, len(harness.lost)
+        verdict = self._seen.get(placed) or harness.run(placed)
+        if verdict.kind == "flaky":
+            return Verdict("skipped", verdict.reason)
         if verdict.passed and len(harness.lost) > lost:
             return Verdict("skipped", f"passed in a fresh worker, but in the one before it {harness.lost[-1]}")
         if not verdict.failed or (alone and verdict.kind != "hang"):

@@ -79,8 +79,8 @@ def of_recheck(result: "Recheck", *, is_a_finding: bool) -> Outcome:
     return Outcome.PASSED if verdict.passed else Outcome.OWN_ERROR
 
 
-def of_replay(results: Iterable["Recheck"]) -> list[Problem]:
-    return _untested([] if any(x.verdict.kind != "refused" for x in results) else ["no case was judged"])
+def of_replay(verdicts: Iterable[str]) -> list[Problem]:
+    return _untested([] if any(kind != "refused" for kind in verdicts) else ["no case was judged"])
 
 
 def of_run(harness: "Harness", tally: "Tally", triage: "Triage", checklist: "Sequence[RowResult]") -> list[Problem]:

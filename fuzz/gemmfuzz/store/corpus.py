@@ -1,6 +1,5 @@
 """A corpus: plain files that diff and merge in git."""
 
-import hashlib
 import os
 import re
 import shutil
@@ -13,33 +12,33 @@ from typing import Any
 
 from gemmfuzz.findings.finding import Finding
 from gemmfuzz.repro.programs import Program, forms
-from gemmfuzz.store import files
+from gemmfuzz.store import files, kept
+from gemmfuzz.store.caselines import Line
+from gemmfuzz.store.kept import Kept
 from gemmharness.model import BadInput, Call
 from gemmharness.operators import casefile
 from gemmharness.targets import Spec
 
 DEFAULT = Path("gemmfuzz-corpus")
 IMPORTED = "imported-"  # starts the file name of a case that came from a user's log
-KEPT = "kept"  # under `cases`, with a folder for each target's coverage
 _SUPERSEDED = "superseded"
-_LONGEST_LINE = 4096
 
 
 class Corpus:
-    """Reads everything on opening, so that a bad file is named before any work is done. Writes nothing until asked."""
+    """Reads every file on opening, so that a bad one is named before any work is done. Writes nothing until asked."""
 
     def __init__(self, root: Path) -> None:
         check_root(root)
         self.root = root
-        self.lines: dict[str, dict[str, str]] = {}  # by folder and file; as text, since there may be millions
+        self.given: list[Line] = []  # the user's own cases, and imported ones
         self.imported: list[Call] = []
-        kept = os.path.join(root / "cases" / KEPT, "")
-        for folder, name in files.json_names(root / "cases"):
-            if folder.startswith(kept) and (line := _untouched(folder, name)):
-                self.lines.setdefault(folder, {})[name] = line
-            elif isinstance(entry := _read_if_there(Path(folder, name)), Call):
-                self.lines.setdefault(folder, {})[name] = casefile.to_line(entry)
-                self.imported += [entry] * name.startswith(IMPORTED)
+        self.kept: dict[str, Kept] = {}  # by the name of the target's folder
+        for folder, name in files.walk(root / "cases"):
+            if folder.parent == root / "cases" / kept.FOLDER and self.kept_in(folder.name).take(name):
+                continue
+            if files.is_json(name) and isinstance(entry := _read_if_there(folder / name), Call):
+                self.given.append(Line(casefile.to_line(entry), folder / name))
+                self.imported += [entry] if name.startswith(IMPORTED) else []
         pending = ((path, _read_if_there(path)) for path in files.json_files(root / "pending"))
         self.pending = {path: entry for path, entry in pending if isinstance(entry, Call)}
         stored = findings_in(root)
@@ -47,10 +46,24 @@ class Corpus:
         self._folders = {finding.id: path.parent for path, finding in stored}
 
     def __len__(self) -> int:
-        return sum(map(len, self.lines.values()))
+        return sum(1 for _ in self._lines())
 
     def cases(self) -> Iterator[Call]:
-        return (casefile.from_line(line) for lines in self.lines.values() for line in lines.values())
+        return (line.case() for line in self._lines())
+
+    def _lines(self) -> Iterator[Line]:
+        return chain(self.given, *(lines for each in self.kept.values() for lines in (each.covering, each.pinned)))
+
+    def kept_in(self, name: str) -> Kept:
+        if name not in self.kept:
+            self.kept[name] = Kept(self.root / "cases" / kept.FOLDER / name)
+        return self.kept[name]
+
+    def tidy(self) -> None:
+        """Before a campaign writes."""
+        files.remove_leftovers(self.root)
+        for each in self.kept.values():
+            each.migrate()
 
     def path(self, finding: Finding) -> Path:
         return self._folders.get(finding.id, self.root / "findings" / finding.id) / files.FINDING_FILE
@@ -112,9 +125,9 @@ class Corpus:
             for program in (Program.of(old, form) for form in forms(old)):
                 if not _is_edited(path.with_name(program.file), program):
                     path.with_name(program.file).unlink(missing_ok=True)
-            kept = _vacancy(self.path(heir).parent, old.id)
+            shelved = _vacancy(self.path(heir).parent, old.id)
             path.rename(path.with_name(f"{files.FINDING_FILE}.txt"))
-            path.parent.rename(kept)
+            path.parent.rename(shelved)
         return _with_users_part(heir, old)
 
     def _write_programs(self, finding: Finding, before: Finding | None) -> None:
@@ -204,15 +217,6 @@ def _read_if_there(path: Path) -> Call | Finding | None:
     return files.read(path)
 
 
-def _untouched(folder: str, name: str) -> str | None:
-    """The line of a file that is named by its digest. gemmfuzz wrote it, so it need not be parsed to be checked."""
-    with suppress(OSError, UnicodeError), open(os.path.join(folder, name), "rb", buffering=0) as file:
-        line = file.read(_LONGEST_LINE).decode().removesuffix("\n")
-        if line.startswith(f'{{"format": {casefile.FORMAT},') and file_name(line) == name:
-            return line
-    return None
-
-
 def check_root(root: Path) -> None:
     nearest = next(folder for folder in (root, *root.absolute().parents) if os.path.lexists(folder))
     if not nearest.is_dir():
@@ -222,11 +226,7 @@ def check_root(root: Path) -> None:
 
 
 def case_path(root: Path, case: Call, *, folder: str = "cases", prefix: str = "") -> Path:
-    return root / folder / (prefix + file_name(casefile.to_line(case)))
-
-
-def file_name(line: str) -> str:
-    return f"{hashlib.sha256(line.encode()).hexdigest()[:16]}.json"
+    return root / folder / f"{prefix}{kept.digest(casefile.to_line(case))}.json"
 
 
 def plain_name(spec: Spec) -> str:

@@ -9,6 +9,7 @@ import shlex
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,11 @@ def resolve(path: Path) -> Path:
 
 def json_files(folder: Path) -> Iterator[Path]:
     """Every `.json` file below a folder, in order, leaving out hidden files and folders."""
-    return (Path(parent, name) for parent, name in json_names(folder))
+    return (parent / name for parent, name in walk(folder) if is_json(name))
+
+
+def is_json(name: str) -> bool:
+    return name.lower().endswith(".json")
 
 
 def read_all(folder: Path) -> Iterator[tuple[Path, Call | Finding]]:
@@ -63,8 +68,8 @@ def read_all(folder: Path) -> Iterator[tuple[Path, Call | Finding]]:
                 raise
 
 
-def json_names(folder: Path) -> Iterator[tuple[str, str]]:
-    """The same as folders and names, which are quicker than paths."""
+def walk(folder: Path) -> Iterator[tuple[Path, str]]:
+    """The folder and the name of every file below it, in order, leaving out hidden ones."""
 
     def refuse(error: OSError) -> None:
         if not isinstance(error, FileNotFoundError):  # another campaign may remove a folder
@@ -72,7 +77,7 @@ def json_names(folder: Path) -> Iterator[tuple[str, str]]:
 
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from ((parent, name) for name in sorted(names) if name.lower().endswith(".json") and name[0] != ".")
+        yield from zip(repeat(Path(parent)), sorted(name for name in names if name[0] != "."))
 
 
 def write_finding(path: Path, finding: Finding) -> None:
@@ -128,15 +133,20 @@ def _read_json(path: Path) -> Any:
         raise BadInput(f"is over the limit of {show_bytes(MAX_FILE)} for a case or finding")
     if not raw.strip():
         raise BadInput("is empty")
+    return parse(raw, path)
+
+
+def parse(raw: bytes | str, path: Path) -> Any:
+    """A whole file's bytes, or the text of one of its lines."""
     try:
         return json.loads(raw, object_pairs_hook=_without_repeats)  # given bytes, it takes a BOM and UTF-16
     except json.JSONDecodeError as error:
         if _CONFLICT.search(error.doc):
             raise BadInput(_conflict(path)) from None
-        what = (
-            "a file holds one JSON object, but more follows" if error.msg == "Extra data" else f"not JSON: {error.msg}"
-        )
-        raise BadInput(f"{what} (line {error.lineno}, column {error.colno})") from None
+        holder, line = ("file", f"line {error.lineno}, ") if isinstance(raw, bytes) else ("line", "")
+        more = f"a {holder} holds one JSON object, but more follows"
+        what = more if error.msg == "Extra data" else f"not JSON: {error.msg}"
+        raise BadInput(f"{what} ({line}column {error.colno})") from None
     except UnicodeDecodeError:
         raise BadInput("is not text in UTF-8 or UTF-16") from None
     except RecursionError:

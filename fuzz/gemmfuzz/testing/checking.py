@@ -58,7 +58,7 @@ def failure(
     if isinstance(given, Call):
         results = [(replay.Entry(Path(), given, harness.spec), _run(harness, given, root))]
     elif isinstance(given, str | os.PathLike):
-        results = [(x, replay.run_entry(harness, x)) for x in replay.collect([Path(given)], harness.spec, "replay")]
+        results = [(x, replay.run_entry(harness, x)) for x in replay.Stored([Path(given)], harness.spec, "replay")]
     else:
         raise BadInput(f"{shown(given)} is neither a gemmfuzz.Case nor a path")
     meanings = [outcome.of_recheck(result, is_a_finding=entry.finding is not None) for entry, result in results]
