@@ -11,7 +11,6 @@ from gemmharness import targets
 from gemmharness.guard import ADMISSIONS
 from gemmharness.model import (
     ONLY_TARGET,
-    Algo,
     BadInput,
     Budget,
     Call,
@@ -19,6 +18,7 @@ from gemmharness.model import (
     Measurement,
     Side,
     Skipped,
+    Stage,
     Stopped,
     Verdict,
     is_small,
@@ -26,7 +26,7 @@ from gemmharness.model import (
     requests,
     rounds,
 )
-from gemmharness.model.requests import Answer, Item
+from gemmharness.model.requests import Answer, Choice, Item
 from gemmharness.operators import casefile
 from gemmharness.pool.executor import Bounds, Executor
 from gemmharness.pool.handle import survey
@@ -53,7 +53,7 @@ class Harness:
         self.spec = spec
         self.options = options or Options()
         self.budget = budget or Budget()
-        self.executor: Executor = executor or WorkerPool(spec, self.budget, self.options.guard)
+        self.executor: Executor = executor or WorkerPool(spec, self.budget, self.options.guard, self.options.timeout)
         self._last_placed: Call | None = None  # which the next `run` need not check again
         self.lost: list[str] = []  # how each worker ended whose death no case accounts for
         try:
@@ -96,6 +96,15 @@ class Harness:
 
     def absorb(self, notes: Iterable[Any]) -> None:
         self.lost += notes
+
+    def spent(self) -> dict[Stage, float]:
+        """What its workers have been doing since the last time."""
+        return self.executor.spent()
+
+    @property
+    def asks_to_place(self) -> bool:
+        """Whether `place` needs the worker, and so must not be called during a batch."""
+        return bool(self.description.interface and "workspace" in self.description.interface.parameters)
 
     def domain(self, case: Call) -> Domain:
         """Of the operator of a case that the target has taken."""
@@ -141,13 +150,26 @@ class Harness:
             self.lost.append(f"{answer.reason}, while naming the kernels of {casefile.to_line(case)}")
         return () if isinstance(answer, Verdict) else answer
 
-    def algorithms(self, case: Call, *, exactly: bool = False) -> list[tuple[Algo, tuple[str, ...]]]:
+    def algorithms(self, case: Call, *, exactly: bool = False) -> list[Choice]:
         """The configurations that `Target.algorithms` gives for a placed case, each with its kernels."""
         answer = self._ask(requests.ListAlgorithms(case, exactly))
         if isinstance(answer, Verdict):
             self.lost.append(f"{answer.reason}, while listing algorithms for {casefile.to_line(case)}")
             return []
         return list(answer)
+
+    def survey(self, cases: Sequence[Call]) -> list[list[Choice]]:
+        """For each placed case, what `requests.Survey` says."""
+        if not cases or not self.description.is_surveyed:
+            return [[(case.algo, ())] for case in cases]
+        if not isinstance(answer := self.executor.survey(cases, self.bounds), Verdict):
+            return answer
+        return [self._choices(case) for case in cases]  # one by one, to tell which costs the worker
+
+    def _choices(self, case: Call) -> list[Choice]:
+        if self.domain(case).algorithms and ((found := self.algorithms(case)) or "id" in case.algo):
+            return found
+        return [(case.algo, self.probe(case))]
 
     def recommends(self, case: Call) -> int | None:
         """What `Target.recommends` says of a placed case that names its algorithm."""
@@ -185,18 +207,19 @@ class Harness:
         return answer
 
     def batch(
-        self, cases: Sequence[Call], expected_to_fail: Container[int] = (), spares: int = 1
-    ) -> Callable[[], list[Verdict | None]]:
+        self, cases: Sequence[Call], expected_to_fail: Container[int] = (), spares: int = 1,
+        upcoming: Sequence[Call] = (),
+    ) -> Callable[[], list[Verdict | None]]:  # fmt: skip
         """Starts some admitted cases, at most MAX_BATCH. The function returned waits for their verdicts.
 
         The first case that costs the worker ends the batch, and those not judged by then get None. At most
-        `spares` are then started besides its replacement.
+        `spares` are then started besides its replacement. The worker goes on to survey the `upcoming`.
         """
         pool, left_for = self.executor, self.admission.left_for
         if self.out_of_faults:
             raise Stopped("max-faults")
-        pool.submit([Item(x, left_for(x), at in expected_to_fail) for at, x in enumerate(cases)], self.bounds)
-
+        items = [Item(x, left_for(x), at in expected_to_fail) for at, x in enumerate(cases)]
+        pool.submit(items, upcoming if self.description.is_surveyed else (), self.bounds)
         seconds = [self.time_limit(case) for case in cases]
 
         def collect() -> list[Verdict | None]:

@@ -16,7 +16,7 @@ from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.store.record import Record
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
-from gemmharness.model import Call, CannotTest, OutOfReach
+from gemmharness.model import Call, CannotTest, OutOfReach, Stopwatch
 
 __all__ = ["Campaign", "Plan", "Progress"]
 
@@ -36,6 +36,7 @@ class Campaign:
         The `first` cases run before any other. With a rig to set up `aside`, a lone search goes on during triage.
         """
         self._harness, self._corpus, self._nodes = harness, corpus, nodes or [Here(harness)]
+        harness.budget.stopwatch = Stopwatch()
         self._record = Record.begin(harness.spec, harness.description, plan.domains, plan.seed)
         self._minimiser = Minimiser(corpus, harness)
         self._state = State(harness, corpus, triage, plan, self._minimiser, first)
@@ -97,5 +98,6 @@ class Campaign:
         self._record.sample(progress.seconds, progress.cases, progress.features, progress.kernels, progress.failing)
         with self._schedule.lock:
             self._record.grid = self.tally.grid.copy()
+        self._record.stages = {str(stage): x for stage, x in self._harness.budget.stopwatch.read().items()}
         self._record.checklist = self.checklist.items if self.checklist else []
         self._record.save(self._corpus.root)

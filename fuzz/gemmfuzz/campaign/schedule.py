@@ -100,8 +100,9 @@ class Schedule:
         with self.lock:
             self._slots.append(slot)
         try:
-            while True:
-                self._next(slot)()
+            with self._budget.stopwatch.stage("idle"):
+                while True:
+                    self._next(slot)()
         except Stopped as stop:
             self._halt(str(stop))  # before this slot goes, and another reason can be seen
             raise
@@ -146,16 +147,19 @@ class Schedule:
         state = self._state
         slot.harness.confine(slot.whole_memory)
         state.triage.use(slot.harness)
-        state.triage.recheck_corpus()
+        with self._budget.stopwatch.stage("recall"):
+            state.triage.recheck_corpus()
         self._check_findings()
         if state.checklist:
             self._listing = True
-            state.checklist.run(slot.harness, leaves_time=state.plan.checklist != "only")
+            with self._budget.stopwatch.stage("checklist"):
+                state.checklist.run(slot.harness, leaves_time=state.plan.checklist != "only")
             self._listing = False
         slot.harness.confine(slot.memory)
 
     def _recall(self, lines: list[Line], slot: Slot) -> None:
-        reached = slot.search.recall(lines, self._state.plan, slot.search_memory)
+        with self._budget.stopwatch.stage("recall"):
+            reached = slot.search.recall(lines, self._state.plan, slot.search_memory)
         with self.lock:
             for reach in reached:
                 self._state.minimiser.add(reach, stored=True)
@@ -206,16 +210,18 @@ class Schedule:
 
     def _step(self, slot: Slot, request: StepRequest) -> None:
         try:
-            if not slot.steps:
+            with self._budget.stopwatch.stage("draw"):
+                if not slot.steps:
+                    with self.lock:
+                        config = self._state.config(slot, self._nodes)
+                    slot.search.begin(config)
+                result = slot.search.step(request)
                 with self.lock:
-                    config = self._state.config(slot, self._nodes)
-                slot.search.begin(config)
-            result = slot.search.step(request)
-            with self.lock:
-                slot.steps += 1
-                reached = self._state.absorb(slot, result, request.conditions)
-                for other in self._slots:
-                    other.unheard += reached if other is not slot else ()
+                    slot.steps += 1
+                    reached = self._state.absorb(slot, result, request.conditions)
+                    for other in self._slots:
+                        other.unheard += reached if other is not slot else ()
+            self._budget.stopwatch.reassign("draw", result.spent)
         finally:
             with self.lock:
                 del self._stepping[slot]
@@ -224,7 +230,8 @@ class Schedule:
         """The clock stands still for a new bug if the search has waited for it: all of it, or the part most like it."""
         state, started, found, again = self._state, time.monotonic(), len(self._state.triage.bugs), False
         try:
-            self._backlog.examine(job, harness)
+            with self._budget.stopwatch.stage("triage"):
+                self._backlog.examine(job, harness)
         except OutOfReach:
             again = True
             raise

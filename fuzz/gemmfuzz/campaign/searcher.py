@@ -1,10 +1,11 @@
 """One search, a batch at a time. It steers round what the campaign knows, and reports what it does not."""
 
-from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from gemmfuzz.campaign.messages import Met, Reach, SearchConfig, StepRequest, StepResult
+from gemmfuzz.campaign.pipeline import BATCH_SECONDS, Pipeline
 from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.campaign.supply import Launch, Supply
 from gemmfuzz.findings.conditions import Conditions
@@ -22,8 +23,6 @@ from gemmharness.model import Call, Side, Stopped, Verdict, objection
 from gemmharness.operators import casefile
 
 _SMALLEST_BATCH = 4  # at the start and after a crash, which makes the rest of its batch wait
-_BATCH_SECONDS = 0.5  # estimated
-_MOST_OFFERS = 1000  # in one step
 _GRACE_SECONDS = 1  # past a deadline, to tell whether a failure is a bug that is already found
 FREE_CRASHES = 8  # that a pair's known crashes may cost
 BATCHES_PER_CRASH = 2  # and then one for so many full batches, which take a few times as long as replacing a worker
@@ -31,10 +30,11 @@ _MOST_PARKED = 4096
 
 
 class Searcher:
+    _pipeline: Pipeline  # once it has begun
+
     def __init__(self, harness: Harness) -> None:
         self._harness = harness
         self._supply: Supply | None = None
-        self._queue: deque[Launch] = deque()
         self._parked: list[Launch] = []  # until a crash is understood, or memory is given back
         self._suspected = 0  # how many of them wait for a crash
         self._size, self._at_shared_crashes = _SMALLEST_BATCH, 0
@@ -56,70 +56,76 @@ class Searcher:
 
     def begin(self, config: SearchConfig) -> None:
         self._supply = Supply(self._harness, config)
+        self._pipeline = Pipeline(self._harness, self._supply)
 
     def end(self) -> None:
         if self._supply:
             self._supply.close()
 
     def step(self, request: StepRequest) -> StepResult:
-        result, harness, description = StepResult(), self._harness, self._harness.description
+        result, harness, pipeline = StepResult(), self._harness, self._pipeline
+        assert self._supply
+        surveying = harness.spent().get("probe", 0)  # since the last step; the rest was for triage
         self._hear(request)
-        self._fill(result)
+        with self._whole_memory():
+            finish = pipeline.advance(result)
         launches, expected = self._take(result)
-        steps: dict[Call, list[int]] = {}
+
+        def prepare() -> None:
+            with self._whole_memory():
+                finish()
+                pipeline.draw(result, self._size, request.seconds)
+
         if launches:
-            collect = harness.batch([each.case for each in launches], expected, request.spares)
-            try:
-                has_algorithms = any(domain.algorithms for domain in description.domains)
-                if not (description.names_kernels or has_algorithms or description.interface):
-                    self._fill(result)  # meanwhile, since that asks the worker nothing
-            finally:
-                verdicts = collect()  # or its answer would be taken for that of the next request
-            if harness.oversight and not any(each and each.fatal for each in verdicts):
-                judged = ((x, verdict) for x, verdict in zip(launches, verdicts, strict=True) if verdict)
-                steps = {x.offer: coverage.of_steps(harness.oversight.steps(x.case, verdict)) for x, verdict in judged}
-            self._judge(launches, verdicts, steps, result)
-        if self._supply and not self._queue:
-            self._supply.settle(steps)
+            cases = [each.case for each in launches]
+            self._judge(launches, self._run(cases, expected, prepare), result)
+        else:
+            prepare()
+        self._supply.settle(pipeline, result.tally)
         result.tally.unheld |= harness.oversight.unheld if harness.oversight else set()
-        result.parked = self._suspected
-        result.notes = harness.drain()
+        result.parked, result.notes, result.spent = self._suspected, harness.drain(), harness.spent()
+        result.spent["probe"] = result.spent.get("probe", 0) + surveying
         return result
+
+    def _run(self, cases: list[Call], expected: set[int], meanwhile: Callable[[], None]) -> list[Verdict | None]:
+        harness = self._harness
+        collect = harness.batch(cases, expected, self._request.spares, self._pipeline.upcoming)
+        early = collect() if harness.asks_to_place else None
+        try:
+            with suppress(Stopped):  # the next step meets the same stop, and this one's failures must not be lost
+                meanwhile()
+        finally:
+            verdicts = early or collect()  # or its answer would be taken for that of the next request
+        return verdicts
+
+    @contextmanager
+    def _whole_memory(self) -> Iterator[None]:
+        """What is skipped must not depend on whether triage has borrowed some."""
+        self._harness.confine(self._request.memory)
+        try:
+            yield
+        finally:
+            self._harness.confine(self._request.memory - self._request.lent)
 
     def _hear(self, request: StepRequest) -> None:
         assert self._supply
-        for feature in request.features:
-            self._supply.owners.setdefault(feature, None)
+        self._supply.foreign.update(each for each in request.features if each not in self._reached)
         self._reached.update(request.features)
         self._known = {}
         for index, known in enumerate(request.conditions):
             self._known.setdefault(known.family, []).append((index, known))
         self._overflowing.update(known.family for known in request.conditions if known.region)
         if (request.suspects, request.lent) != (self._request.suspects, self._request.lent):
-            self._queue += self._parked
+            self._pipeline.ready += self._parked
             self._parked, self._suspected = [], 0
         self._request = request
-
-    def _fill(self, result: StepResult) -> None:
-        assert self._supply
-        self._harness.confine(self._request.memory)
-        seconds, most = sum(each.seconds for each in self._queue), result.offers + _MOST_OFFERS
-        while len(self._queue) < self._size and seconds < _BATCH_SECONDS and result.offers < most:
-            if self._supply.waits:
-                break
-            self._harness.budget.check()
-            launches = self._supply.next(result.tally, self._request.seconds)
-            self._queue += launches
-            seconds += sum(each.seconds for each in launches)
-            result.offers += 1
-        self._harness.confine(self._request.memory - self._request.lent)
 
     def _take(self, result: StepResult) -> tuple[list[Launch], set[int]]:
         """The next batch, and which of its cases a known bug will make fail."""
         launches: list[Launch] = []
-        expected, seconds = set(), 0.0
-        while self._queue and len(launches) < min(self._size, self._request.most) and seconds < _BATCH_SECONDS:
-            launch = self._queue.popleft()
+        expected, seconds, ready = set(), 0.0, self._pipeline.ready
+        while ready and len(launches) < min(self._size, self._request.most) and seconds < BATCH_SECONDS:
+            launch = ready.popleft()
             if (steered := self._steer(launch, result)) and not self._park(steered, result):
                 if self._is_expected_to_fail(steered):
                     expected.add(len(launches))
@@ -173,17 +179,16 @@ class Searcher:
         likely = (x for _, x in self._known.get(name, ()) if (x.fatal if x.side.name == "OLD" else x.region))
         return any(x.side.name != "NEW" and x.met_by(launch.case, name) for x in likely)
 
-    def _judge(
-        self, launches: list[Launch], verdicts: list[Verdict | None], steps: dict[Call, list[int]], result: StepResult
-    ) -> None:
+    def _judge(self, launches: list[Launch], verdicts: list[Verdict | None], result: StepResult) -> None:
         assert self._supply
-        tally, imported = result.tally, self._supply.imported
-        self._queue.extendleft(reversed([x for x, verdict in zip(launches, verdicts, strict=True) if not verdict]))
+        tally, imported, oversight = result.tally, self._supply.imported, self._harness.oversight
+        unjudged = [x for x, verdict in zip(launches, verdicts, strict=True) if not verdict]
+        self._pipeline.ready.extendleft(reversed(unjudged))
         crashed = any(verdict and verdict.fatal for verdict in verdicts)
         self._size = _SMALLEST_BATCH if crashed else min(2 * self._size, self._harness.spec.device.batch)
-        for launch, verdict in zip(launches, verdicts, strict=True):
-            if verdict is None:
-                continue
+        judged = [(launch, verdict) for launch, verdict in zip(launches, verdicts, strict=True) if verdict]
+        steps = [oversight.steps(x.case, verdict) if oversight and not crashed else () for x, verdict in judged]
+        for (launch, verdict), taken in zip(judged, steps, strict=True):
             case, before = launch.case, tally.cases
             tally.count(case, verdict)
             if verdict.side.name != "OLD":
@@ -192,17 +197,21 @@ class Searcher:
                 result.shapes.add(shape(case))
                 result.stretched += launch.stretched
             if verdict.passed:
-                self._keep(launch._replace(features=launch.features + steps.get(launch.offer, [])), result)
+                self._keep(launch, [*launch.features, *coverage.of_steps(taken)], result)
             elif verdict.failed:
+                if verdict.fatal:
+                    self._pipeline.drop_variants(launch)
                 self._failed(launch, verdict, result)
             elif verdict.kind in ("flaky", "error"):
                 (result.flaky if verdict.kind == "flaky" else result.errors).append(case)
 
-    def _keep(self, launch: Launch, result: StepResult) -> None:
-        if not self._reached.issuperset(launch.features):
-            self._reached.update(launch.features)
+    def _keep(self, launch: Launch, features: list[int], result: StepResult) -> None:
+        assert self._supply
+        self._supply.passed(launch.serial, features)
+        if not self._reached.issuperset(features):
+            self._reached.update(features)
             line = casefile.to_line(launch.offer.configured(launch.case.algo))
-            result.reached.append(Reach(line, launch.features, launch.kernels))
+            result.reached.append(Reach(line, features, launch.kernels))
 
     def _failed(self, launch: Launch, verdict: Verdict, result: StepResult) -> None:
         failure = failure_of(self._harness, Ran(launch.case, verdict, launch.kernels))

@@ -1,32 +1,35 @@
-"""The cases that one search will launch: offered by its engines, given their algorithms, and admitted."""
+"""The cases that one search will launch: offered by its engines, swept, admitted, and given their algorithms."""
 
 import itertools
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 from gemmfuzz.campaign.messages import SearchConfig
 from gemmfuzz.campaign.tally import Tally
-from gemmfuzz.generate import coverage, engines
+from gemmfuzz.generate import coverage, engines, sweep
+from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.generate.imported import Imported
 from gemmfuzz.generate.lottery import LIGHT, Lottery
 from gemmharness.harness import Harness
-from gemmharness.model import NO_ALGO, Algo, Call, Verdict
+from gemmharness.model import NO_ALGO, Call, Verdict
+from gemmharness.model.requests import Choice
 from gemmharness.operators import casefile
 
-_GUIDED_TURNS = 3  # of each copy of atheris, for one of Hypothesis, which draws far more slowly
-_COPIES = 3
+_GUIDED_TURNS = 3  # of atheris, for one of Hypothesis, which draws far more slowly
 _IMPORTED_EVERY = 5  # offers
 
 
 class Launch(NamedTuple):
     offer: Call  # as it was offered, with no placement chosen for it
-    case: Call  # placed, and with its algorithm
-    kernels: tuple[str, ...]
-    features: list[int]
+    case: Call  # placed, and once it is surveyed, with its algorithm
     seconds: float  # estimated
-    stretched: bool  # an imported shape, moved to a boundary
+    serial: int  # of the offer that it is, or is a variant of
+    stretched: bool = False  # an imported shape, moved to a boundary
+    in_share: bool = True  # or it runs though it lost the lottery
+    kernels: tuple[str, ...] = ()
+    features: Sequence[int] = ()
 
 
 class Supply(ExitStack):
@@ -34,85 +37,101 @@ class Supply(ExitStack):
 
     def __init__(self, harness: Harness, config: SearchConfig) -> None:
         super().__init__()
-        self._harness, self._plan, self._given = harness, config.plan, set(config.given)
-        self._first = deque(config.first)
+        self._harness, self._plan, self._given = harness, config.plan, {*config.given, *config.first}
+        self._first, self._had_their_turn = config.first, 0
         self.imported = Imported(config.imported, self._plan.domains, self._plan.seed)
-        # Each feature is built on by the engine that met it first. None stands for one of another search.
-        self.owners: dict[int, engines.Engine | None] = {}
-        self._lottery = Lottery(self._plan.seed)
+        self.foreign: set[int] = set()  # the features that another search met first, and builds on
+        self._lottery, self._choose = Lottery(self._plan.seed), RandomChoices(self._plan.seed)
+        self._breadth = sweep.Breadth.of(harness.description)
         stored = [*config.given, *(line for each in config.kept for line in (each, ""))]
         brief = engines.Brief(self._plan.domains, self._plan.seed, stored)
-        copies = _COPIES if harness.description.names_kernels else 1
-        started = [self.enter_context(closing(each)) for each in engines.start(self._plan.engines, brief, copies)]
-        guided = [each for each in started if each.is_guided] * _GUIDED_TURNS
-        turns = [each for each in started if not each.is_guided] + guided
-        self._turns, self._offers = itertools.cycle(turns), itertools.count(1)
-        self._owed: tuple[engines.Engine, Call, list[int]] | None = None
-
-    def next(self, tally: Tally, seconds_left: float) -> list[Launch]:
-        """The next offer under each algorithm to try. None, if it is too large or too costly just now."""
-        if self._first:
-            tally.first += 1
-            self._given.add(line := self._first.popleft())
-            return self._launches(casefile.from_line(line), tally, seconds_left, False)
-        is_imported = next(self._offers) % _IMPORTED_EVERY == 0 and self.imported.cases
-        engine = None if is_imported else next(self._turns)
-        offer = engine.next_case(self._harness.budget) if engine else self.imported.next_case()
-        launches = self._launches(offer, tally, seconds_left, not engine and self.imported.is_stretch(offer))
-        if engine and engine.is_guided:
-            reached = [number for each in launches for number in each.features]
-            credited = reached[:1] + [x for x in reached[1:] if self.owners.setdefault(x, engine) is engine]
-            if launches and self._harness.description.interface:
-                self._owed = (engine, launches[0].offer, credited)
-            else:
-                engine.credit(credited)
-        return launches
+        started = [self.enter_context(closing(each)) for each in engines.start(self._plan.engines, brief)]
+        self._guided = next((each for each in started if each.is_guided), None)
+        self._turns = deque(each for each in started for _ in range(_GUIDED_TURNS if each.is_guided else 1))
+        self._serial = 0
+        self._owed: dict[int, list[int]] = {}  # to the guided engine: by serial, what has passed so far
 
     @property
     def waits(self) -> bool:
-        """Whether the last offer must run before the next is made: only then are its lines known."""
-        return self._owed is not None
+        """Whether earlier offers must run before the next is made."""
+        return self._serial >= len(self._first) and not self._turns[0].is_ready
 
-    def settle(self, steps: Mapping[Call, list[int]]) -> None:
-        """Takes the features of the lines of each offer that has run since."""
-        if self._owed:
-            (engine, offer, credited), self._owed = self._owed, None
-            engine.credit(credited + steps.get(offer, []))
+    def draw(self, tally: Tally, seconds_left: float) -> list[Launch]:
+        """The next offer and its variants. None, if it is too large or too costly just now."""
+        serial, self._serial = self._serial, self._serial + 1
+        if serial < len(self._first):
+            return self._admit(casefile.from_line(self._first[serial]), serial, tally, seconds_left)
+        if self._serial % _IMPORTED_EVERY == 0 and self.imported.cases:
+            offer = self.imported.next_case()
+            stretched = self.imported.is_stretch(offer)
+            return [each._replace(stretched=stretched) for each in self._admit(offer, serial, tally, seconds_left)]
+        engine = self._turns[0]
+        self._turns.rotate(-1)
+        offer = engine.next_case(self._harness.budget)
+        if engine.is_guided:
+            self._owed[serial] = []
+        drawn = self._admit(offer, serial, tally, seconds_left)
+        return [*drawn, *self._swept(drawn[0])] if drawn else []
 
-    def _launches(self, offer: Call, tally: Tally, seconds_left: float, stretched: bool) -> list[Launch]:
-        harness, is_given = self._harness, self._is_given(offer)
-        if not is_given and not self.imported.holds(offer):
-            offer = harness.admission.spared(offer)
-        placed = self._place(offer, tally)
-        if placed is None:
+    def configure(self, drawn: Launch, choices: Iterable[Choice], tally: Tally) -> Iterator[Launch]:
+        """Under each algorithm that its survey gave. One changes nothing in its admission but the workspace."""
+        offer, case = drawn.offer, drawn.case
+        placed: dict[int | None, Call | None] = {case.algo.get("workspace"): case}
+        for algo, kernels in choices:
+            if (size := algo.get("workspace")) not in placed:
+                placed[size] = self._place(offer.configured(algo), tally)
+            if own := placed[size]:
+                own = own if algo == own.algo else own.configured(algo)
+                self.imported.charge(offer, drawn.seconds, in_share=drawn.in_share)
+                yield drawn._replace(case=own, kernels=kernels, features=coverage.features(own, kernels))
+
+    def without_algorithm(self, drawn: Launch, tally: Tally) -> list[Launch]:
+        """For one whose settings lead to no configuration."""
+        placed = self._place(offer := drawn.offer.configured(NO_ALGO), tally)
+        return [drawn._replace(offer=offer, case=placed)] if placed else []
+
+    def passed(self, serial: int, features: list[int]) -> None:
+        if serial in self._owed:
+            self._owed[serial] += features
+
+    def settle(self, waiting: Iterable[Launch], tally: Tally) -> None:
+        """Tells the guided engine what came of each offer of which nothing is still `waiting`.
+
+        It earns nothing for a case that failed or was not launched, and so does not draw more like it.
+        """
+        oldest = min((each.serial for each in waiting), default=self._serial)
+        for serial in list(itertools.takewhile(lambda each: each < oldest, self._owed)):
+            assert self._guided
+            reached = list(dict.fromkeys(self._owed.pop(serial)))
+            self._guided.credit(reached[:1] + [each for each in reached[1:] if each not in self.foreign])
+        done = max(min(oldest, len(self._first)), self._had_their_turn)
+        tally.first, self._had_their_turn = tally.first + done - self._had_their_turn, done
+
+    def _admit(self, offer: Call, serial: int, tally: Tally, seconds_left: float) -> list[Launch]:
+        is_given = bool(self._given) and casefile.to_line(offer) in self._given
+        is_imported = self.imported.holds(offer)
+        offer = offer if is_given or is_imported else self._harness.admission.spared(offer)
+        if not (placed := self._place(offer, tally)):
             return []
-        seconds = placed.repeats * harness.estimate(placed)
+        seconds = placed.repeats * self._harness.estimate(placed)
         has_time = seconds <= max(seconds_left, LIGHT)
         is_drawn = self._lottery.admits(placed, seconds) and has_time
-        if not (is_drawn or (self.imported.has_time and has_time if self.imported.holds(offer) else is_given)):
-            tally.put_off(offer)
-            return []
-        found = harness.algorithms(placed) if harness.domain(placed).algorithms else []
-        if not found and "id" in offer.algo:
-            return self._launches(offer.configured(NO_ALGO), tally, seconds_left, stretched)
-        found = found or [(placed.algo, harness.probe(placed))]  # if it has none, the run gives the reason
-        self.imported.charge(offer, seconds * len(found), in_share=is_drawn)
-        by_workspace: dict[int | None, Call | None] = {placed.algo.get("workspace"): placed}
-        return [
-            Launch(offer, case, kernels, coverage.features(case, kernels), seconds, stretched)
-            for algo, kernels in found
-            if (case := self._configure(offer, algo, by_workspace, tally))
-        ]
+        if is_drawn or (self.imported.has_time and has_time if is_imported else is_given):
+            return [Launch(offer, placed, seconds, serial, in_share=is_drawn)]
+        tally.put_off(offer)
+        return []
 
-    def _configure(self, offer: Call, algo: Algo, placed: dict[int | None, Call | None], tally: Tally) -> Call | None:
-        """An algorithm changes nothing in a case's admission but its workspace."""
-        if (size := algo.get("workspace")) not in placed:
-            placed[size] = self._place(offer.configured(algo), tally)
-        case = placed[size]
-        return case and case.configured(algo)
-
-    def _is_given(self, case: Call) -> bool:
-        return bool(self._given) and casefile.to_line(case) in self._given
+    def _swept(self, drawn: Launch) -> Iterator[Launch]:
+        """As many variants as there is time for. Those that cannot run were never asked for, and are not counted."""
+        harness, (most, left) = self._harness, self._breadth.at(self._serial)
+        if not most or drawn.seconds > left:
+            return
+        domain = next(each for each in self._plan.domains if each.operator is drawn.case.operator)
+        for offer in itertools.islice(sweep.variants(self._choose, drawn.offer, domain), most):
+            if isinstance(placed := harness.place(offer), Call):
+                if (left := left - (seconds := placed.repeats * harness.estimate(placed))) < 0:
+                    return
+                yield Launch(offer, placed, seconds, drawn.serial)
 
     def _place(self, case: Call, tally: Tally) -> Call | None:
         placed = self._harness.place(case)

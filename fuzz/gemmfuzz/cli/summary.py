@@ -60,6 +60,7 @@ class Summary:
             "checklist": [checklist.as_json(x) for x in items],
             "gpu_faults": self.harness.budget.faults,
             "seconds": round(seconds, 3),
+            "stages": self.harness.budget.stopwatch.read(),
             "stop_reason": tally.stop_reason,
             **extra,
             "failures": {bug.finding.id: bug.failures for bug in triage.failing},

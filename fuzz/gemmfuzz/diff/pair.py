@@ -14,7 +14,8 @@ from gemmfuzz.generate.stretch import Shape, shape
 from gemmfuzz.rerun.algorithms import recommended, refit
 from gemmfuzz.rerun.stored import run_again, worst
 from gemmharness.harness import Harness
-from gemmharness.model import Algo, Budget, Call, CannotTest, Domain, Side, Stopped, Verdict, domain_of, objection
+from gemmharness.model import Budget, Call, CannotTest, Domain, Side, Stage, Stopped, Verdict, domain_of, objection
+from gemmharness.model.requests import Choice
 from gemmharness.pool.executor import Executor
 
 _SAT_OUT = Verdict("avoided", side=Side("OLD"))
@@ -116,18 +117,30 @@ class Pair(StandIn):
     def probe(self, case: Call) -> tuple[str, ...]:
         return () if objection(self.new.description.domains, case) else self.new.probe(case)
 
-    def algorithms(self, case: Call, *, exactly: bool = False) -> list[tuple[Algo, tuple[str, ...]]]:
+    def algorithms(self, case: Call, *, exactly: bool = False) -> list[Choice]:
         return [] if objection(self.new.description.domains, case) else self.new.algorithms(case, exactly=exactly)
+
+    def survey(self, cases: Sequence[Call]) -> list[list[Choice]]:
+        found = dict(zip(taken := self._of_new(cases), self.new.survey(taken), strict=True))
+        return [found.get(case, [(case.algo, ())]) for case in cases]
+
+    def _of_new(self, cases: Sequence[Call]) -> list[Call]:
+        return [case for case in cases if not objection(self.new.description.domains, case)]
+
+    def spent(self) -> dict[Stage, float]:
+        old, new = self.old.spent(), self.new.spent()
+        return {stage: old.get(stage, 0) + new.get(stage, 0) for stage in old | new}
 
     def run(self, case: Call, *, fresh: bool = False, patience: float = 1) -> Verdict:
         after = self.new.run(case, fresh=fresh, patience=patience)
         return self._judge(case, self.focused(Side("NEW")).on_the_other(case, patience=patience), after, may_wait=False)
 
     def batch(
-        self, cases: Sequence[Call], expected_to_fail: Container[int] = (), spares: int = 1
-    ) -> Callable[[], list[Verdict | None]]:
+        self, cases: Sequence[Call], expected_to_fail: Container[int] = (), spares: int = 1,
+        upcoming: Sequence[Call] = (),
+    ) -> Callable[[], list[Verdict | None]]:  # fmt: skip
         """It is OLD that may be expected to fail."""
-        on_new = self.new.batch(cases, (), spares)
+        on_new = self.new.batch(cases, (), spares, self._of_new(upcoming))
 
         def collect() -> list[Verdict | None]:
             after = {at: verdict for at, verdict in enumerate(on_new()) if verdict}

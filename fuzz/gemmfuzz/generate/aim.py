@@ -16,6 +16,7 @@ _LD_AIMS = (
     *(b.SIZE_BY_WIDTH, b.SIZE_BY_COUNT, b.WIDTH_BLOCKS, b.COUNT_BLOCKS),
 )
 _BATCH_AIMS = (*[b.STRIDE] * 3, *[b.LAST_START] * 2, b.LAST_ELEMENT, b.SPAN, b.SIZE_BY_COUNT, *[b.COUNT_BLOCKS] * 2)
+_STRIDE_AIMS = [[each for each in aims if each.free == "stride"] for aims in (_LD_AIMS, _BATCH_AIMS)]
 _PACKED_EDGES = (*b.EDGES, *[b.EDGES[2]] * 4)  # few such cases can be run, and the usual index is an int
 _DISTANCES = ("on", "on", "below", "above", "inside", "inside")
 
@@ -58,6 +59,15 @@ def aim(choose: Choices, case: Call, domain: Domain, alignment: int, *, keep_sha
     if product.free != "stride":
         return reshape(case, {product.field(axis): value})
     return move(case, axis.field, max(value, axis.width))
+
+
+def draw_stride(choose: Choices, axis: Axis, modulus: int) -> int | None:
+    """One near an edge that is congruent to the axis's own, if the product drawn can reach one."""
+    product = pick(choose, _STRIDE_AIMS[axis.is_batch])
+    if not (threshold := product.solve(axis, pick(choose, product.edges), _draw_tile(choose, product, axis))):
+        return None
+    stride = _at_distance(choose, threshold - (own := axis.stride % modulus), modulus) + own
+    return stride if stride >= axis.width else None
 
 
 def alignment_of(case: Call) -> int:

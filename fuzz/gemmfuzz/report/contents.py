@@ -1,4 +1,4 @@
-"""What a corpus holds, gathered by target. Case files are counted, and never opened."""
+"""What a corpus holds, gathered by target. Cases are counted, and never parsed."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gemmfuzz.findings.finding import Finding
 from gemmfuzz.repro.private import nearby, public
-from gemmfuzz.store import files
+from gemmfuzz.store import caselines, files, kept
 from gemmfuzz.store.record import Grid, Record, Sample, each_record, thin
 from gemmharness.model import BadInput
 
@@ -35,12 +35,20 @@ class TargetRow:
     label: str
     grid: Grid = field(default_factory=Counter)
     campaigns: list[CampaignRow] = field(default_factory=list)
+    stages: dict[str, float] = field(default_factory=dict)  # seconds
     latest: Record | None = None  # of those that have a checklist
+
+    @property
+    def shares(self) -> list[tuple[str, float]]:
+        """The stages that took a hundredth of the time or more, longest first."""
+        whole, ordered = sum(self.stages.values()), sorted(self.stages.items(), key=lambda each: -each[1])
+        return [(stage, seconds / whole) for stage, seconds in ordered if seconds and seconds >= whole / 100]
 
     def add(self, record: Record) -> None:
         if record.checklist and (not self.latest or record.started > self.latest.started):
             self.latest = record
         self.grid.update(record.grid)
+        self.stages |= {stage: self.stages.get(stage, 0) + seconds for stage, seconds in record.stages.items()}
         build = "; ".join(
             f"{key}={value}" if key.isupper() else value for key, value in public(record.versions).items()
         )
@@ -76,6 +84,7 @@ def read(root: Path) -> Contents:
     for target in targets.values():
         target.campaigns.sort(key=lambda each: each.started)
     cases, pending = (sum(1 for _ in _files(root / name)) for name in ("cases", "pending"))
+    cases += sum(1 for path in (root / "cases").glob("*/*/*") if kept.is_a_shard(path) for _ in caselines.read(path))
     return Contents(
         Path(nearby(root)), findings, sorted(targets.values(), key=lambda x: (not x.campaigns, x.label)), cases, pending
     )

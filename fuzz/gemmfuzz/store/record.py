@@ -36,6 +36,7 @@ MAX_SAMPLES = 256
 
 FORMAT = 2
 Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_INT)]
+Seconds = Annotated[float, msgspec.Meta(ge=0, lt=1e10)]
 Sizes = Annotated[list[Annotated[int, msgspec.Meta(ge=1)]], msgspec.Meta(min_length=1)]
 Grid = Counter[tuple[str, Band, str, str]]  # by tensor, band, dtype and outcome
 
@@ -43,7 +44,7 @@ Grid = Counter[tuple[str, Band, str, str]]  # by tensor, band, dtype and outcome
 class Sample(NamedTuple):
     """Totals so far. Features and kernels include what the corpus already covered."""
 
-    seconds: Annotated[float, msgspec.Meta(ge=0, lt=1e10)]
+    seconds: Seconds
     cases: Count
     features: Count
     kernels: Count
@@ -89,6 +90,7 @@ class Record:
     stop_reason: str = ""  # empty while the campaign runs, and if it was killed
     checklist: list[RowResult] = field(default_factory=list)
     history: list[Sample] = field(default_factory=list)
+    stages: dict[str, Seconds] = field(default_factory=dict)
     grid: Any = field(default_factory=Counter)  # a Grid
 
     @classmethod

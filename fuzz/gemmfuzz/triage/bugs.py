@@ -156,7 +156,8 @@ class Register:
                 case, bug.finding = bug.finding.case, self._corpus.add_finding(bug.finding)
                 bug.status = bug.finding.status if bug.finding.case == case else bug.status
             if verifying and self._verifies:
-                bug.finding = self._corpus.add_reproducers(verify.verify(self.harness, bug.finding))
+                with self.harness.budget.stopwatch.stage("verify"):
+                    bug.finding = self._corpus.add_reproducers(verify.verify(self.harness, bug.finding))
             twin = self._merge(bug) if saving else None
         finally:
             if not twin:

@@ -102,7 +102,8 @@ class Triage:
         """
         self.in_hand = failure
         try:
-            return self._examine(failure, in_full, is_a_sample)
+            with self._whole.budget.stopwatch.stage("triage"):
+                return self._examine(failure, in_full, is_a_sample)
         finally:
             self.in_hand = None
 

@@ -50,6 +50,7 @@ from gemmharness.model.placement import (
     skew,
 )
 from gemmharness.model.product import Matrix, Product
+from gemmharness.model.stopwatch import STAGES, Stage, Stopwatch
 from gemmharness.model.tensor import Axis, Dim, Role, Runs, Slot, Tensor, extent, packed, title
 from gemmharness.model.units import GIB, KIB, MIB, TIB, ceil_div, round_up, show_bytes
 from gemmharness.model.verdict import FAILURES, ONLY_TARGET, PASS, Side, Verdict, judge
@@ -62,10 +63,10 @@ __all__ = [  # noqa: RUF022
     "HarnessError", "INT32_MAX", "Interface", "KEPT_ALIGNMENT", "KIB", "LINE", "Location", "MAX_INT", "MAX_REPEATS",
     "MIB", "Makes", "Matrix", "Measurement", "Mismatch", "NO_ALGO", "ONLY_TARGET", "Observation", "Operator",
     "OutOfReach", "PAGE_ALIGNMENT", "PASS", "Parameter", "Placement", "Product", "Refused", "Restatement", "Role",
-    "Rule", "Runs", "SIDES", "Side", "Site", "Skipped", "Slot", "Stopped", "Stray", "TIB", "TargetFault", "Tensor",
-    "Trace",
-    "Types", "Verdict", "WRONG_SHAPE", "back_from_end", "between_unmapped_pages", "ceil_div", "change", "column_major",
-    "count", "domain_of", "entry_points", "extent", "fault_words", "gather", "is_packed", "is_small", "judge",
-    "least_call", "listed", "locate", "objection", "packed", "past_a_line", "plain", "printable", "round_up", "rounds",
-    "show_bytes", "shown", "skew", "title", "type_rank", "unknown", "usual_compute",
+    "Rule", "Runs", "SIDES", "STAGES", "Side", "Site", "Skipped", "Slot", "Stage", "Stopped", "Stopwatch", "Stray",
+    "TIB", "TargetFault", "Tensor", "Trace", "Types", "Verdict", "WRONG_SHAPE", "back_from_end",
+    "between_unmapped_pages", "ceil_div", "change", "column_major", "count", "domain_of", "entry_points", "extent",
+    "fault_words", "gather", "is_packed", "is_small", "judge", "least_call", "listed", "locate", "objection", "packed",
+    "past_a_line", "plain", "printable", "round_up", "rounds", "show_bytes", "shown", "skew", "title", "type_rank",
+    "unknown", "usual_compute",
 ]  # fmt: skip

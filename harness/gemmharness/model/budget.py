@@ -6,6 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from gemmharness.model.stopwatch import Stopwatch
+
 DEFAULT_MAX_FAULTS = 100
 
 
@@ -21,6 +23,7 @@ class Budget:
         self.halted = ""  # the reason, while one thread of a campaign tells the others to stop
         self.max_faults = max_faults
         self.faults = 0
+        self.stopwatch = Stopwatch()
         self._grace = threading.local()
 
     def interrupt(self) -> None:

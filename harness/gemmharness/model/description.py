@@ -65,3 +65,8 @@ class Description:
     versions: dict[str, str]  # of the device, the driver and the library, and settings that change the numerics
     interface: Interface | None  # of a user's function
     max_span: int  # of a tensor under `fold` or `fence`; 0 where there is only `dense`
+
+    @property
+    def is_surveyed(self) -> bool:
+        """Whether it has anything to say of a case before running it."""
+        return self.names_kernels or any(each.algorithms for each in self.domains)

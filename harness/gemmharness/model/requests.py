@@ -11,6 +11,7 @@ from gemmharness.model.observation import Trace
 from gemmharness.model.verdict import Verdict
 
 Answer = TypeVar("Answer")
+Choice = tuple[Algo, tuple[str, ...]]  # a configuration, and the kernels that it launches
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Probe(Request[tuple[str, ...]]):
 
 
 @dataclass(frozen=True)
-class ListAlgorithms(Request[list[tuple[Algo, tuple[str, ...]]]]):
+class ListAlgorithms(Request[list[Choice]]):
     """Those of `Target.algorithms`, each with its kernels."""
 
     exactly: bool
@@ -62,10 +63,18 @@ class Item(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Survey:
+    """Its answer is, for each placed case, the choices to run it with. It has none if its settings lead to none."""
+
+    cases: Sequence[Call]
+
+
+@dataclass(frozen=True)
 class RunBatch:
     """Its answer is a verdict for each, or None for those that the worker did not live to judge."""
 
     items: Sequence[Item]
+    then: Survey | None = None  # which is answered next, without waiting to be asked
 
 
 class Describe:

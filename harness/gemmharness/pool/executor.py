@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
-from gemmharness.model import Call, Description, Verdict
-from gemmharness.model.requests import Answer, Item, Request
+from gemmharness.model import Call, Description, Stage, Verdict
+from gemmharness.model.requests import Answer, Choice, Item, Request
 
 T = TypeVar("T")
 
@@ -26,11 +26,17 @@ class Executor(Protocol):
     def ask(self, request: Request[Answer], seconds: float, bounds: Bounds) -> Answer | Verdict:
         """The worker's answer, or a verdict that says why there is none."""
 
-    def submit(self, items: Sequence[Item], bounds: Bounds) -> None:
-        """Starts a batch. Nothing else may be asked until it is collected."""
+    def submit(self, items: Sequence[Item], upcoming: Sequence[Call], bounds: Bounds) -> None:
+        """Starts a batch. Nothing else may be asked until it is collected. The worker then surveys the `upcoming`."""
 
     def collect(self, cases: Sequence[Call], seconds: Sequence[float], bounds: Bounds) -> list[Verdict | None]:
         """The first case that costs the worker ends the batch, and those not judged by then get None."""
+
+    def survey(self, cases: Sequence[Call], bounds: Bounds) -> list[list[Choice]] | Verdict:
+        """The answer to a `Survey`, or a verdict that says why there is none."""
+
+    def spent(self) -> dict[Stage, float]:
+        """What its workers have been doing since the last time."""
 
     def beside(self, function: Callable[..., T], *arguments: object) -> T:
         """Calls a function on the workers' machine, with a budget as its last argument."""

@@ -18,6 +18,7 @@ from gemmharness.model import (
     HarnessError,
     Location,
     Observation,
+    Stage,
     Verdict,
     judge,
     locate,
@@ -55,6 +56,7 @@ class Worker:
         self.child.send((spec, warm))
         self._started = False
         self._idle = 0  # the memory that it holds once started
+        self._spent = self._status.spent()
         self.fresh = True  # it has run no case
 
     def wait_until_started(self) -> None:
@@ -100,6 +102,11 @@ class Worker:
     def is_bloated(self) -> bool:
         """Whether it has kept much memory from its cases. One that loads much may keep more, being dear to replace."""
         return self.child.resident() - self._idle > max(self._idle, _MAY_KEEP)
+
+    def spent(self) -> dict[Stage, float]:
+        """Since the last time."""
+        before, self._spent = self._spent, self._status.spent()
+        return {stage: seconds - before[stage] for stage, seconds in self._spent.items()}
 
     def marks(self, count: int) -> bytes:
         """A `Mark` for each case of its batch."""

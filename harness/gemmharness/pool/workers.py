@@ -1,12 +1,15 @@
 """The workers of one harness: the one in use, and the spares that replace it."""
 
+import math
+import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
-from gemmharness.model import PASS, BadInput, Budget, Call, CannotTest, Description, Stopped, Verdict
-from gemmharness.model.requests import Answer, Item, Request, RunBatch
+from gemmharness.model import PASS, BadInput, Budget, Call, CannotTest, Description, Stage, Stopped, Verdict
+from gemmharness.model.requests import Answer, Choice, Item, Request, RunBatch, Survey
 from gemmharness.pool.executor import Bounds, T
 from gemmharness.pool.handle import Lost, Worker
 from gemmharness.process.child import Child
@@ -20,14 +23,18 @@ _MARKED: dict[int, Verdict] = {Mark.PASSED: PASS, Mark.FAILED: SEEN_ONCE}
 class WorkerPool:
     """The executor for workers on this machine."""
 
-    def __init__(self, spec: Spec, budget: Budget, guard: str) -> None:
-        self._spec, self._budget = spec, budget
+    def __init__(self, spec: Spec, budget: Budget, guard: str, timeout: float) -> None:
+        self._spec, self._budget, self._timeout = spec, budget, timeout
         self._start = partial(Worker, spec, budget, warm=guard != "dense")
         self._workers: deque[Worker] = deque()  # the one in use, then the spares
         self._dying: list[Child] = []
         self._dismissed = 0
+        self._upcoming: Sequence[Call] = ()
+        self._surveyed: list[list[Choice]] | Verdict | None = None  # of those, once the worker has answered
+        self._spent: dict[Stage, float] = {}
 
     def describe(self) -> Description:
+        self._catch_up(Bounds(0, math.inf))
         description: Description = self._ready().describe()
         return description
 
@@ -39,19 +46,29 @@ class WorkerPool:
             self._replace(bounds)
 
     def ask(self, request: Request[Answer], seconds: float, bounds: Bounds) -> Answer | Verdict:
-        self._ready().send(request)
-        answer: Answer | Verdict
-        try:
-            answer = self._answer([request.case], lambda _: seconds, bounds)
-        except Lost as lost:
-            answer = lost.verdict
-        self._tidy([answer] if isinstance(answer, Verdict) else [], bounds)
+        self._send(request, bounds)
+        answer: Answer | Verdict = self._receive([request.case], seconds, bounds)
         return answer
 
-    def submit(self, items: Sequence[Item], bounds: Bounds) -> None:
+    def submit(self, items: Sequence[Item], upcoming: Sequence[Call], bounds: Bounds) -> None:
         while len(self._workers) > 1 + bounds.spares:
             self._dismiss(self._workers.pop())
-        self._ready().send(RunBatch(items))
+        self._send(RunBatch(items, Survey(upcoming) if upcoming else None), bounds)
+        self._upcoming, self._surveyed = upcoming, None
+
+    def survey(self, cases: Sequence[Call], bounds: Bounds) -> list[list[Choice]] | Verdict:
+        self._catch_up(bounds)
+        if self._surveyed is not None and self._upcoming == cases:
+            return self._surveyed
+        self._send(Survey(cases), bounds)
+        answer: list[list[Choice]] | Verdict = self._receive(cases, self._timeout, bounds)
+        return answer
+
+    def spent(self) -> dict[Stage, float]:
+        for worker in islice(self._workers, 1):
+            self._note(worker.spent())
+        spent, self._spent = self._spent, {}
+        return spent
 
     def collect(self, cases: Sequence[Call], seconds: Sequence[float], bounds: Bounds) -> list[Verdict | None]:
         try:
@@ -67,22 +84,51 @@ class WorkerPool:
 
     def close(self) -> None:
         while self._workers:
-            self._dismiss(self._workers.popleft())
+            self._retire()
         while self._dying:
             self._dying.pop().close()
 
     def _ready(self) -> Worker:
         self._budget.check()
+        started = time.monotonic()
         if not self._workers:
             self._workers.append(self._start())
         self._workers[0].wait_until_started()
+        self._note({"restart": time.monotonic() - started})
         return self._workers[0]
 
+    def _send(self, request: object, bounds: Bounds) -> None:
+        self._catch_up(bounds)
+        self._ready().send(request)
+
+    def _catch_up(self, bounds: Bounds) -> None:
+        """Takes the survey that followed the last batch."""
+        if self._upcoming and self._surveyed is None:
+            upcoming, self._upcoming = self._upcoming, ()
+            self._surveyed = self._receive(upcoming, self._timeout, bounds)
+            self._upcoming = upcoming
+
+    def _receive(self, cases: Sequence[Call], seconds: float, bounds: Bounds) -> Any:
+        try:
+            answer = self._answer(cases, lambda _: seconds, bounds)
+        except Lost as lost:
+            answer = lost.verdict
+        self._tidy([answer] if isinstance(answer, Verdict) else [], bounds)
+        return answer
+
+    def _note(self, spent: Mapping[Stage, float]) -> None:
+        for stage, seconds in spent.items():
+            self._spent[stage] = self._spent.get(stage, 0) + seconds
+
     def _answer(self, cases: Sequence[Call], seconds: Callable[[int], float], bounds: Bounds) -> Any:
+        started = time.monotonic()
         try:
             return self._workers[0].answer(cases, seconds, bounds.memory)
+        except Lost:
+            self._note({"restart": time.monotonic() - started})
+            raise
         except (Stopped, BadInput, CannotTest):  # a worker ends once it has sent an error
-            self._dismiss(self._workers.popleft())
+            self._retire()
             raise
 
     def _tidy(self, verdicts: Sequence[Verdict | None], bounds: Bounds) -> None:
@@ -99,9 +145,15 @@ class WorkerPool:
 
     def _replace(self, bounds: Bounds) -> None:
         """There is one spare for each worker lost so far, since starting them slows every process on a GPU."""
-        self._dismiss(self._workers.popleft())
+        self._retire()
         while len(self._workers) <= min(bounds.spares, self._dismissed):
             self._workers.append(self._start())
+
+    def _retire(self) -> None:
+        """The one in use. A survey that it still owed will be asked for again."""
+        self._note(self._workers[0].spent())
+        self._upcoming = () if self._surveyed is None else self._upcoming
+        self._dismiss(self._workers.popleft())
 
     def _dismiss(self, worker: Worker) -> None:
         """Kills it without waiting: a GPU context takes a while to tear down."""

@@ -3,6 +3,7 @@ it was running."""
 
 import ctypes
 import mmap
+import operator
 import os
 import struct
 import time
@@ -11,7 +12,7 @@ from contextlib import contextmanager
 from enum import IntEnum
 from typing import NamedTuple
 
-from gemmharness.model import Site
+from gemmharness.model import Site, Stage
 
 MAX_BATCH = 1024
 
@@ -25,6 +26,8 @@ _BASES_AT = 256
 _MARKS_AT = 1024
 _SITE_AT = _MARKS_AT + MAX_BATCH
 _SITE = struct.Struct("Qq1000s1000s")
+_SPENT, _SPENT_AT = struct.Struct("3d"), _SITE_AT + _SITE.size
+_SPENT_ON: tuple[Stage, ...] = ("probe", "run", "check")
 _ACCESSES = (None, "read", "write")
 
 
@@ -47,6 +50,7 @@ class Status:
         os.ftruncate(descriptor, mmap.PAGESIZE)
         self._page = mmap.mmap(descriptor, mmap.PAGESIZE)
         self._index = 0
+        self._entered = self._running = 0.0  # when the target was last called; its seconds in this request
 
     @property
     def address(self) -> int:
@@ -54,7 +58,25 @@ class Status:
 
     def clear(self) -> None:
         """Before each request."""
-        self._page[:] = bytes(mmap.PAGESIZE)
+        self._page[:_SPENT_AT] = bytes(_SPENT_AT)
+
+    def spent(self) -> dict[Stage, float]:
+        """On all the requests that have been answered."""
+        return dict(zip(_SPENT_ON, _SPENT.unpack_from(self._page, _SPENT_AT), strict=True))
+
+    @contextmanager
+    def answering(self, *, is_a_survey: bool) -> Iterator[None]:
+        started, self._running = time.monotonic(), 0
+        yield
+        whole = time.monotonic() - started
+        parts = (whole, 0, 0) if is_a_survey else (0, self._running, whole - self._running)
+        _SPENT.pack_into(self._page, _SPENT_AT, *map(operator.add, self.spent().values(), parts))
+
+    @contextmanager
+    def awaiting_the_device(self) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self._running += time.monotonic() - started
 
     def take_up(self, index: int) -> None:
         self._index += index - self._index % MAX_BATCH
@@ -63,9 +85,12 @@ class Status:
     def enter_target(self, addresses: Sequence[int] = ()) -> None:
         if addresses:
             struct.pack_into(f"{len(addresses)}Q", self._page, _BASES_AT, *addresses)
-        _CALL.pack_into(self._page, 0, time.monotonic(), self._index)
+        self._entered = time.monotonic()
+        _CALL.pack_into(self._page, 0, self._entered, self._index)
 
     def leave_target(self) -> None:
+        if self._entered:
+            self._entered, self._running = 0, self._running + time.monotonic() - self._entered
         self._index += MAX_BATCH  # so that the parent sees progress between repeats
         _CALL.pack_into(self._page, 0, 0, self._index)
 

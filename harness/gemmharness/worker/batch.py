@@ -91,7 +91,8 @@ class Batch:
         try:
             try:
                 launched = [index for index in group if self._queue(self._check, index)]
-                return (*self._check.finish(), launched)
+                with self._status.awaiting_the_device():
+                    return (*self._check.finish(), launched)
             except HarnessError:
                 self._target.backend.wait()  # after a fault every call fails, and this says why
                 raise

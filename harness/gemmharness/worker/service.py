@@ -17,13 +17,13 @@ from gemmharness.backends.cpu import real
 from gemmharness.backends.cpu.crash import record_crashes
 from gemmharness.guard import data
 from gemmharness.model import (
-    Algo,
     BadInput,
     Call,
     CannotTest,
     Description,
     HarnessError,
     Measurement,
+    Operator,
     Refused,
     Skipped,
     TargetFault,
@@ -31,9 +31,10 @@ from gemmharness.model import (
     entry_points,
     requests,
 )
+from gemmharness.model.requests import Choice
 from gemmharness.process import child
 from gemmharness.process.compiling import CompilerWatch
-from gemmharness.process.status import Status
+from gemmharness.process.status import MAX_BATCH, Status
 from gemmharness.user.lines import last_line
 from gemmharness.worker import trial
 from gemmharness.worker.batch import Batch
@@ -60,6 +61,8 @@ class Service:
                 return self._run(case, allowance)
             case requests.RunBatch(items):
                 return Batch(self._target, self._status, self._fast_check, items).run(next(self._poisons))
+            case requests.Survey(cases):
+                return [self._choices(index, case) for index, case in enumerate(cases)]
             case requests.Measure(case, allowance):
                 return self._measure(case, allowance)
             case requests.Probe(case):
@@ -102,7 +105,7 @@ class Service:
         except (Refused, Skipped, TargetFault, HarnessError):
             return ()  # `run` will meet the same, and judge it
 
-    def _algorithms(self, case: Call, exactly: bool) -> list[tuple[Algo, tuple[str, ...]]]:
+    def _algorithms(self, case: Call, exactly: bool) -> list[Choice]:
         bases = self._backend.stand_ins(case)
         try:
             with self._status.target_running(bases):
@@ -110,6 +113,17 @@ class Service:
         except (Refused, TargetFault, HarnessError):
             return []  # the caller runs the case with no algorithm named, which asks again
         return [(algo, self._probe(case.configured(algo))) for algo in found]
+
+    def _choices(self, index: int, case: Call) -> list[Choice]:
+        """If it has no algorithm and names none, its run gives the reason."""
+        self._status.take_up(index % MAX_BATCH)
+        if case.operator in self._with_algorithms and ((found := self._algorithms(case, False)) or "id" in case.algo):
+            return found
+        return [(case.algo, self._probe(case))]
+
+    @cached_property
+    def _with_algorithms(self) -> list[Operator]:
+        return [each.operator for each in self._target.domains() if each.algorithms]
 
     def _recommends(self, case: Call) -> int | None:
         bases = self._backend.stand_ins(case)
@@ -171,8 +185,11 @@ def main() -> None:
         record_crashes(status, lambda: last_line(reversed([*traceback.walk_stack(sys._getframe())])))
         connection.send(None)
         for request in child.requests(connection):
-            status.take_up(0)
-            connection.send(service.answer(request))
+            for each in filter(None, (request, getattr(request, "then", None))):
+                status.take_up(0)
+                with status.answering(is_a_survey=isinstance(each, requests.Survey)):
+                    answer = service.answer(each)
+                connection.send(answer)
     except EOFError:
         pass
     except (BadInput, CannotTest, HarnessError) as error:

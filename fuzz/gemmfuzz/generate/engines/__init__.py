@@ -8,6 +8,7 @@ from gemmharness.model import Budget, Call, CannotTest, Domains, HarnessError
 from gemmharness.process.child import Child, Died
 
 NAMES = ("hypothesis", "atheris")
+_MOST_LEAD = 256
 NO_ATHERIS = "atheris is not installed (`pip install atheris` works on x86-64 with CPython 3.11 to 3.14)"
 
 
@@ -28,16 +29,14 @@ def select(choice: str) -> tuple[str, ...]:
     return ("hypothesis",)
 
 
-def start(names: tuple[str, ...], brief: Brief, copies: int) -> Iterator["Engine"]:
-    """The last engine offers the corpus: atheris if it runs, since it builds on those cases.
+def start(names: tuple[str, ...], brief: Brief) -> Iterator["Engine"]:
+    """The last engine offers the corpus: atheris if it runs, since it builds on those cases."""
+    return (Engine(name, brief if name == names[-1] else brief._replace(corpus=())) for name in names)
 
-    It waits to be told what each case reaches. Where that takes a probe, its `copies` think in one another's waits.
-    """
-    for name in names:
-        count = copies if name == "atheris" else 1
-        for number in range(count):
-            corpus = brief.corpus[number::count] if name == names[-1] else ()
-            yield Engine(name, Brief(brief.domains, brief.seed + (number << 24), corpus))
+
+def lead(offers: int) -> int:
+    """How many of its offers atheris may not yet have heard about when it makes the next. It learns most at first."""
+    return min(offers // 8, _MOST_LEAD)
 
 
 class Engine:
@@ -46,6 +45,12 @@ class Engine:
         self.is_guided = name == "atheris"
         self._child = Child(f"{__name__}.{name}_process")
         self._child.send(brief)
+        self._offers = self._credits = 0
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether it will make its next offer without more credit."""
+        return not self.is_guided or self._offers - self._credits <= lead(self._offers)
 
     def next_case(self, budget: Budget) -> Call:
         while not self._child.ready(0.05):
@@ -54,11 +59,13 @@ class Engine:
             case: Call = self._child.receive()
         except Died:
             raise HarnessError(f"the {self._name} engine stopped: {self._child.last_output()}") from None
+        self._offers += 1
         return case
 
     def credit(self, features: list[int]) -> None:
-        """Answers `next_case` with the features that the case reaches."""
+        """Answers the oldest offer that has had no answer with the features that it reached."""
         if self.is_guided:
+            self._credits += 1
             self._child.forget_output()
             self._child.send(features)
 

@@ -4,16 +4,21 @@ The target is closed and in another process, so coverage is relayed: each featur
 calling it is what libFuzzer sees.
 """
 
+import os
 import random
+import threading
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
+from functools import lru_cache
+from multiprocessing.connection import Connection
+from queue import SimpleQueue
 
 import atheris
 
 from gemmfuzz.generate import draw_case
 from gemmfuzz.generate.choices import Choices, RandomChoices, one_in
 from gemmfuzz.generate.coverage import Cell, cells, is_a_step
-from gemmfuzz.generate.engines import Brief
+from gemmfuzz.generate.engines import Brief, lead
 from gemmfuzz.generate.mutate import cross, mutate, nudge
 from gemmharness.model import Call, Domains
 from gemmharness.operators import casefile
@@ -98,43 +103,71 @@ class Branches:
         return random.Random(seed).choices(list(self._first.values()), weights)[0]
 
 
+@lru_cache(4096)
 def _decode(line: bytes) -> Call | None:
     """None for the empty input with which libFuzzer starts."""
     return casefile.from_line(line) if line.startswith(b"{") else None
+
+
+class Outbox:
+    """libFuzzer wants each input's coverage at once, and a device wants batches.
+
+    So a mutation goes out to be run, and libFuzzer is handed an earlier one whose features are due.
+    """
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._offers = connection, 0
+        self._unanswered: deque[Call] = deque()
+        self._credits: SimpleQueue[list[int]] = SimpleQueue()
+        threading.Thread(target=self._listen, daemon=True).start()  # or each end might wait for the other to read
+
+    def send(self, case: Call) -> Call | None:
+        """Gives the one that is due."""
+        self._connection.send(case)
+        self._offers += 1
+        self._unanswered.append(case)
+        return self._unanswered.popleft() if len(self._unanswered) > lead(self._offers) else None
+
+    def credit(self) -> list[int]:
+        return self._credits.get()
+
+    def _listen(self) -> None:
+        try:
+            while True:
+                self._credits.put(self._connection.recv())
+        finally:
+            os._exit(0)
 
 
 def main() -> None:
     connection, _ = child.connect()
     brief: Brief = connection.recv()
     domains, seeds, stubs, frontier = brief.domains, deque(brief.corpus), Stubs(), Frontier()
-    branches = Branches()
+    branches, outbox, due = Branches(), Outbox(connection), list[Call]()
 
-    made: dict[bytes, Call] = {}  # the last, which need not be read back
-
-    def encode(case: Call) -> bytes:
-        made.clear()
-        made[line := casefile.to_line(case).encode()] = case
-        return line
+    def exchanged(case: Call, parent: bytes) -> bytes:
+        due.extend(filter(None, [outbox.send(case)]))
+        return casefile.to_line(due[0]).encode() if due else parent or b" "
 
     def changed(line: bytes, max_size: int, seed: int) -> bytes:
         if seeds and (stored := seeds.popleft()):
-            return stored.encode()
-        choose, parent = RandomChoices(seed), _decode(line)
+            return exchanged(casefile.from_line(stored), line)
+        choose, line = RandomChoices(seed), bytes(line)
         if branches and one_in(choose, 2):
-            return encode(nudge(choose, branches.rare(seed + 1), domains))
-        return encode(frontier.mutate(choose, bytes(line), parent, domains) if parent else draw_case(choose, domains))
+            return exchanged(nudge(choose, branches.rare(seed + 1), domains), line)
+        parent = _decode(line)
+        return exchanged(frontier.mutate(choose, line, parent, domains) if parent else draw_case(choose, domains), line)
 
     def crossed(line: bytes, other: bytes, max_size: int, seed: int) -> bytes:
         choose = RandomChoices(seed)  # libFuzzer asks for a cross every other time
-        if not seeds and one_in(choose, 8) and (first := _decode(line)) and (second := _decode(other)):
-            return encode(cross(choose, first, second, domains))
+        if not seeds and one_in(choose, 8) and (first := _decode(bytes(line))) and (second := _decode(bytes(other))):
+            return exchanged(cross(choose, first, second, domains), line)
         return changed(line, max_size, seed)
 
     def run(line: bytes) -> None:
         features = []
-        if case := made.get(line) or _decode(line):
-            connection.send(case)
-            features = connection.recv()
+        if due:
+            case, features = due.pop(), outbox.credit()
             frontier.record(line, case, features)
             branches.record(case, features)
         stubs.reach(features)
