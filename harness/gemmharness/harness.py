@@ -179,11 +179,14 @@ class Harness:
             return None
         return answer
 
-    def place(self, case: Call, *, exactly: bool = False) -> Call | Verdict:
-        """The case with its placement, or why it cannot run. With `exactly`, a placement it has is never changed."""
+    def place(self, case: Call, *, exactly: bool = False, in_domain: bool = False) -> Call | Verdict:
+        """The case with its placement, or why it cannot run. With `exactly`, a placement it has is never changed.
+
+        The caller may vouch that it is `in_domain`.
+        """
         if case is self._last_placed:
             return case
-        if why := objection(self.description.domains, case):
+        if why := not in_domain and objection(self.description.domains, case):
             return Verdict("refused", f"{self.spec.short} was not called: {why}")
         try:
             case = self.oversight.completed(case) if self.oversight else case

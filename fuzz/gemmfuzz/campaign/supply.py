@@ -13,7 +13,7 @@ from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.generate.imported import Imported
 from gemmfuzz.generate.lottery import LIGHT, Lottery
 from gemmharness.harness import Harness
-from gemmharness.model import NO_ALGO, Call, Verdict
+from gemmharness.model import NO_ALGO, Call, Verdict, domain_of
 from gemmharness.model.requests import Choice
 from gemmharness.operators import casefile
 
@@ -123,14 +123,17 @@ class Supply(ExitStack):
 
     def _swept(self, drawn: Launch) -> Iterator[Launch]:
         """As many variants as there is time for. Those that cannot run were never asked for, and are not counted."""
-        harness, (most, left) = self._harness, self._breadth.at(self._serial)
-        if not most or drawn.seconds > left:
+        harness, most = self._harness, self._breadth.at(self._serial)
+        domain = domain_of(self._plan.domains, drawn.case)
+        if not most or not domain or drawn.seconds > self._breadth.seconds:
             return
-        domain = next(each for each in self._plan.domains if each.operator is drawn.case.operator)
-        for offer in itertools.islice(sweep.variants(self._choose, drawn.offer, domain), most):
-            if isinstance(placed := harness.place(offer), Call):
+        for variants in sweep.sweeps(self._choose, drawn.offer, domain):
+            left = self._breadth.seconds
+            for offer in itertools.islice(variants, most):
+                if not isinstance(placed := harness.place(offer, in_domain=True), Call):
+                    break
                 if (left := left - (seconds := placed.repeats * harness.estimate(placed))) < 0:
-                    return
+                    break
                 yield Launch(offer, placed, seconds, drawn.serial)
 
     def _place(self, case: Call, tally: Tally) -> Call | None:

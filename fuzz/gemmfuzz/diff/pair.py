@@ -106,7 +106,7 @@ class Pair(StandIn):
         for each in (*notes, *self.drain()):
             self.notes.add(each)
 
-    def place(self, case: Call, *, exactly: bool = False) -> Call | Verdict:
+    def place(self, case: Call, *, exactly: bool = False, in_domain: bool = False) -> Call | Verdict:
         """One that NEW does not take still runs on OLD, since NEW may have dropped what a user relies on."""
         placed = _placed(self.new, case, exactly=exactly)
         if isinstance(placed, Verdict) and placed.kind == "refused":

@@ -61,13 +61,12 @@ def aim(choose: Choices, case: Call, domain: Domain, alignment: int, *, keep_sha
     return move(case, axis.field, max(value, axis.width))
 
 
-def draw_stride(choose: Choices, axis: Axis, modulus: int) -> int | None:
-    """One near an edge that is congruent to the axis's own, if the product drawn can reach one."""
+def draw_stride(choose: Choices, axis: Axis, modulus: int) -> int:
+    """One near an edge that is congruent to the axis's own, or 0 if the product drawn reaches none."""
     product = pick(choose, _STRIDE_AIMS[axis.is_batch])
     if not (threshold := product.solve(axis, pick(choose, product.edges), _draw_tile(choose, product, axis))):
-        return None
-    stride = _at_distance(choose, threshold - (own := axis.stride % modulus), modulus) + own
-    return stride if stride >= axis.width else None
+        return 0
+    return _at_distance(choose, threshold - (own := axis.stride % modulus), modulus) + own
 
 
 def alignment_of(case: Call) -> int:

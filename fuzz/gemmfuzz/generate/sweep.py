@@ -1,6 +1,7 @@
 """The variants of a drawn case: the same call with one stride at a boundary, other data and another placement.
 
-A stride keeps its alignment, so a variant is likely to run the same kernel, and needs none compiled.
+A stride keeps its alignment, so a variant is likely to run the same kernel, and needs none compiled. It is within the
+domain by construction, which makes it far cheaper than a drawn case.
 """
 
 import math
@@ -9,50 +10,50 @@ from typing import NamedTuple
 
 from gemmfuzz.generate import parts
 from gemmfuzz.generate.aim import draw_stride
-from gemmfuzz.generate.choices import Choices, one_in, pick
-from gemmfuzz.space.edit import ALIGNMENT, large_strides, move, relax
-from gemmharness.model import Axis, Call, Description, Domain
+from gemmfuzz.generate.choices import Choices, one_in
+from gemmfuzz.generate.lottery import LIGHT
+from gemmfuzz.space.edit import ALIGNMENT, large_strides, relax
+from gemmharness.model import Axis, Call, Description, Domain, change
 
-_MOST_MISSES = 8  # in a row: few strides that reach an edge are within the domain
+_MOST_MISSES = 4  # in a row: few of the strides that reach an edge are within the domain
 
 
 class Breadth(NamedTuple):
-    """How far a case is swept. It grows with the offers, so that a short run meets many shapes."""
+    """How far each stride is swept. It grows with the offers, so that a short run meets many shapes."""
 
-    most: int = 15  # variants
-    seconds: float = 0.01  # estimated, for all of them
-    after: int = 500  # offers
-    full_at: int = 1500
+    most: int = 8  # variants
+    seconds: float = LIGHT  # estimated, for all of them
+    after: int = 400  # offers
+    full_at: int = 800
 
     @classmethod
     def of(cls, description: Description) -> "Breadth":
         """A kernel that took a second to compile is worth more cases, and a case with many algorithms fewer."""
         if description.interface and not description.device.is_host:
-            return cls(63, 0.1, after=0, full_at=32)
-        return cls(3) if any(each.algorithms for each in description.domains) else cls()
+            return cls(16, 8 * LIGHT, after=0, full_at=32)
+        return cls(2) if any(each.algorithms for each in description.domains) else cls()
 
-    def at(self, offers: int) -> tuple[int, float]:
-        share = min(max(offers - self.after, 0) / (self.full_at - self.after), 1)
-        return int(share * self.most), self.seconds
+    def at(self, offers: int) -> int:
+        return self.most * (min(max(offers, self.after), self.full_at) - self.after) // (self.full_at - self.after)
 
 
-def variants(choose: Choices, case: Call, domain: Domain) -> Iterator[Call]:
-    """Mostly with no other stride large. The domain may still object to one."""
-    relaxed, misses = relax(case, large_strides(case)), 0
-    free = {start: _free(start, domain) for start in (relaxed, case)}
-    while misses < _MOST_MISSES and free[relaxed] and free[case]:
-        start = case if one_in(choose, 8) else relaxed
-        axis, modulus = pick(choose, free[start])
-        stride = draw_stride(choose, axis, modulus)
+def sweeps(choose: Choices, case: Call, domain: Domain) -> Iterator[Iterator[Call]]:
+    """One for each stride that may change. Mostly no other stride is large."""
+    start = change(case if one_in(choose, 8) else relax(case, large_strides(case)), {"placement": None})
+    for axis in () if domain.objection(start) else start.axes:
+        if axis.tensor.name not in (*domain.packed, *domain.shared):
+            yield _along(choose, start, axis, domain)
+
+
+def _along(choose: Choices, case: Call, axis: Axis, domain: Domain) -> Iterator[Call]:
+    own, misses = axis.tensor, 0
+    modulus = math.lcm(ALIGNMENT, domain.multiple(case, own)[0])
+    outer = [] if axis.is_batch or own.is_broadcast else [each for each in own.axes if each.is_batch]
+    packed = {each.field: None for each in outer}
+    steps = math.prod(each.number for each in (axis, *outer))
+    longest = min(domain.most_elements(own) // max(steps, 1), domain.max_int // max(axis.number if outer else 1, 1))
+    while misses < _MOST_MISSES:
         misses += 1
-        if stride and stride <= domain.max_int and stride * axis.number <= domain.most_elements(axis.tensor):
-            variant, drawn = move(start, axis.field, stride), parts.seed_and_repeats(choose)
-            if all(x.span <= domain.max_span for x in variant.tensors):
-                misses = 0
-                yield variant.reseeded(drawn["seed"], drawn["repeats"])
-
-
-def _free(case: Call, domain: Domain) -> list[tuple[Axis, int]]:
-    """The strides that may change, each with the step that keeps its alignment."""
-    axes = (axis for axis in case.axes if axis.tensor.name not in (*domain.packed, *domain.shared))
-    return [(axis, math.lcm(ALIGNMENT, domain.multiple(case, axis.tensor)[0])) for axis in axes]
+        if axis.width < (stride := draw_stride(choose, axis, modulus)) <= longest:
+            misses = 0
+            yield case.restrided(own.name, axis.at(stride) | packed | parts.seed_and_repeats(choose))

@@ -57,6 +57,10 @@ class Quantity(NamedTuple):
 
     def solve(self, axis: Axis, edge: Edge, tile: int = 1) -> int | None:
         """The least free value at which the product reaches the edge, if any does."""
+        if self.free == "stride":  # every product is linear in that
+            at_0, at_1 = (self.measure(stride, axis.width, axis.number, tile) for stride in (0, 1))
+            if at_1 > at_0:
+                return max(ceil_div(edge.count(axis) - at_0, at_1 - at_0), 1)
         values = [axis.stride, axis.width, axis.number, tile]
         index = ("stride", "width", "count").index(self.free)
 

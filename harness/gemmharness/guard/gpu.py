@@ -1,5 +1,7 @@
 """What a case costs on a GPU."""
 
+from functools import lru_cache
+
 from gemmharness.guard.admission import Admission, Work, is_dense
 from gemmharness.guard.data import MAX_TERMS, recipe, shadow_fits
 from gemmharness.guard.rings import RING_GRANULES, least_rings, ring_for
@@ -18,6 +20,7 @@ class GpuAdmission(Admission):
         return (free + GPU.worker_memory) // 2
 
     @staticmethod
+    @lru_cache(4096)  # a case is asked about as it is admitted, drawn and launched
     def estimate(case: Call) -> float:
         numbers, sums, terms, idle = Work.of(case)
         rings = (ring_for(x, 2 * MIB) or 0 for x in folded(case))  # a batch shares the scan of a small one

@@ -34,6 +34,7 @@ class HostAdmission(Admission):
         return free // 2
 
     @staticmethod
+    @lru_cache(4096)  # a case is asked about as it is admitted, drawn and launched
     def estimate(case: Call) -> float:
         work, sparse = Work.of(case), [fenced_runs(x, 4 * KIB) for x in case.tensors]
         solid = [x for x, runs in zip(case.tensors, sparse, strict=True) if is_dense(case) or not runs]

@@ -1,5 +1,6 @@
 """The arithmetic of the fold: which ring holds an operand without two of its elements meeting."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
@@ -70,6 +71,8 @@ def _apart(runs: Runs, ring: int, granule: int) -> bool:
     if not runs.lattice:
         return True
     *inner, (count, stride) = runs.lattice
+    while inner and stride == math.prod(inner[-1]):  # a packed batch only adds columns
+        count, stride = count * inner[-1][0], inner.pop()[1]
     whole = room + sum((each - 1) * distance for each, distance in inner)
     if whole < ring and closest_approach(stride, count, ring) >= whole:
         return True

@@ -146,6 +146,14 @@ class Call:
         """The same for other data, with no placement chosen."""
         return self._unchecked(seed=seed, repeats=repeats, placement=None)
 
+    def restrided(self, name: str, changes: Fields) -> Self:
+        """With other strides for one tensor, which the caller vouches for. It shares the other tensors."""
+        twin = object.__new__(type(self))
+        fields = twin.__dict__
+        fields.update(zip(self.defaults, self.__getstate__(), strict=True), **changes)
+        fields["tensors"] = tuple([self.operator.tensor(fields, name) if x.name == name else x for x in self.tensors])
+        return twin
+
     def _unchecked(self, **changes: Any) -> Self:
         twin = object.__new__(type(self))
         twin.__dict__.update(self.__dict__, **changes)
