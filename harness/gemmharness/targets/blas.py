@@ -51,6 +51,7 @@ class _Key(NamedTuple):
 class Blas(Target[BlasCall]):
     def __init__(self, path: str) -> None:
         self.backend = HostBackend()
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or its idle threads spin, on the search's cores
         self._path, self._library = path, load_library(path)
         self._symbols: dict[_Key, str] = {}
         for routine, (dtype, letter) in itertools.product((GEMM.name, GEMV.name), _LETTERS.items()):
