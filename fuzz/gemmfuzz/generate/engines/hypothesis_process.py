@@ -13,7 +13,7 @@ from gemmharness.model import Call
 from gemmharness.operators import casefile
 from gemmharness.process import child
 
-_AHEAD = 16 << 10  # bytes of cases that it draws before they are asked for: a few dozen
+_AHEAD = 48 << 10  # bytes of cases that it draws before they are asked for: about a hundred
 _ROUND = 2000  # Hypothesis remembers every example of a round, so rounds bound its memory
 
 
