@@ -126,8 +126,8 @@ class Harness:
 
     @property
     def out_of_faults(self) -> bool:
-        """Whether no more may be launched: on a GPU, any launch may fault."""
-        return self.spec.device.costly_faults and self.budget.faults >= self.budget.max_faults
+        """Whether nothing may be launched now: on a GPU, any launch may fault."""
+        return self.spec.device.costly_faults and self.budget.faults_left <= 0
 
     def estimate(self, case: Call) -> float:
         """The seconds that one run of a placed case takes, roughly."""
@@ -220,7 +220,7 @@ class Harness:
         """
         pool, left_for = self.executor, self.admission.left_for
         if self.out_of_faults:
-            raise Stopped("max-faults")
+            self.budget.wait_for_a_fault()
         items = [Item(x, left_for(x), at in expected_to_fail) for at, x in enumerate(cases)]
         pool.submit(items, upcoming if self.description.is_surveyed else (), self.bounds)
         seconds = [self.time_limit(case) for case in cases]
@@ -250,7 +250,7 @@ class Harness:
             return placed
         case = placed
         if self.out_of_faults:
-            raise Stopped("max-faults")
+            self.budget.wait_for_a_fault()
         if fresh:
             self.executor.renew(self.bounds)
         was_used = not self.is_fresh

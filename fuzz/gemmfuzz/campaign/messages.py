@@ -47,6 +47,7 @@ class StepRequest(NamedTuple):
     suspects: frozenset[Suspect]
     closed: frozenset[Group]  # of which only recommended configurations are launched
     features: Sequence[int]  # that other searches have reached since the last step
+    cautious: bool = False  # it may launch only what it expects not to crash
 
 
 class Reach(NamedTuple):

@@ -66,7 +66,9 @@ class Schedule:
         if self._threads:
             self._threads[0].join(seconds)
         with self.lock:
-            if not self._slots and not self._unprepared and (over := self._state.limit()):
+            over = None if self._unprepared else self._state.limit()
+            self._budget.refills = self._budget.lasts and not over  # triage may use what is left, but not wait for more
+            if over and not self._slots:
                 self._halt(over)
             self._threads = [each for each in self._threads if each.is_alive()]
             return bool(self._threads)
@@ -78,6 +80,7 @@ class Schedule:
             pass
         state = self._state
         state.tally.stop_reason, self._budget.halted = self._budget.halted, ""
+        self._budget.refills = self._budget.lasts
         state.harness.absorb(state.notes)
         self._backlog.abandon()
         if self._error:
@@ -93,6 +96,7 @@ class Schedule:
         with self.lock:
             activity = "shrinking" if self._state.triage.in_hand else ""
             activity = activity or ("reading the corpus" if self._unprepared and not self._listing else "")
+            activity = activity or ("short of GPU faults" if self._state.is_cautious else "")
             return self._state.progress(not self._unprepared, activity, len(self._slots))
 
     def work(self, slot: Slot) -> None:
@@ -193,6 +197,7 @@ class Schedule:
             suspects=self._backlog.suspects,
             closed=state.triage.unpromised.closed,
             features=slot.unheard,
+            cautious=state.is_cautious,
         )
         slot.unheard = []
         return partial(self._step, slot, request)
@@ -205,7 +210,7 @@ class Schedule:
         if not self._state.harness.spec.device.costly_faults:
             return True
         under_way = len(self._stepping) + (self._backlog.in_hand is not None)
-        room = self._budget.faults + under_way < self._budget.max_faults
+        room = under_way < self._budget.faults_left
         return room and len(self._backlog.crashes) < _MOST_WAITING_CRASHES
 
     def _step(self, slot: Slot, request: StepRequest) -> None:

@@ -41,6 +41,7 @@ class Searcher:
         self._reached: set[int] = set()
         self._known: dict[str, list[tuple[int, Conditions]]] = {}  # by family, each with its place in the request
         self._overflowing: set[str] = set()  # the families that have failed at a boundary
+        self._crashing: set[str] = set()  # and those that have cost a worker
         self._request = StepRequest(0, 0, 0, 0, 0, (), frozenset(), frozenset(), ())
 
     def recall(self, lines: Sequence[Line], plan: Plan, memory: int) -> list[Reach]:
@@ -115,6 +116,7 @@ class Searcher:
         for index, known in enumerate(request.conditions):
             self._known.setdefault(known.family, []).append((index, known))
         self._overflowing.update(known.family for known in request.conditions if known.region)
+        self._crashing.update(known.family for known in request.conditions if known.fatal)
         if (request.suspects, request.lent) != (self._request.suspects, self._request.lent):
             self._pipeline.ready += self._parked
             self._parked, self._suspected = [], 0
@@ -147,12 +149,22 @@ class Searcher:
                     result.tally.avoid(launch.case)
                     return None
                 launch = launch._replace(offer=spared, case=spared)  # it would crash under its own placement
-        admission = self._harness.admission
-        if name in self._overflowing and admission.could_fold(launch.case) and case_bands(launch.case):
+        if (cautious := self._request.cautious) and self._may_crash(launch, name):
+            result.tally.avoid(launch.case)
+            return None
+        may_wrap = name in self._overflowing and case_bands(launch.case)
+        if (cautious or may_wrap) and self._harness.admission.could_fold(launch.case):
             # A wrapped address then gives a wrong result, which costs no worker.
             assert launch.case.placement
             return launch._replace(case=launch.case.placed(replace(launch.case.placement, guard="fold", flush=())))
         return launch
+
+    def _may_crash(self, launch: Launch, name: str) -> bool:
+        """At a known crash, however wide its conditions; or somewhere new in code that has crashed or is unpromised."""
+        if any(known.fatal and known.met_by(launch.case, name) for _, known in self._known.get(name, ())):
+            return True
+        is_new = not self._reached.issuperset(launch.features)
+        return is_new and (name in self._crashing or not is_recommended(self._harness, launch.case))
 
     def _may_have_grown(self, known: Conditions) -> bool:
         """Some cases at a crash that both of a pair have are still run, since OLD may pass them."""
@@ -200,6 +212,7 @@ class Searcher:
                 self._keep(launch, [*launch.features, *coverage.of_steps(taken)], result)
             elif verdict.failed:
                 if verdict.fatal:
+                    self._crashing.add(family(launch.kernels))
                     self._pipeline.drop_variants(launch)
                 self._failed(launch, verdict, result)
             elif verdict.kind in ("flaky", "error"):

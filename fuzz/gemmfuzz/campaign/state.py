@@ -99,9 +99,13 @@ class State:
         self.tally.add(result.tally)
         self.imported.checked(result.shapes, result.stretched)
         self.notes += result.notes
-        self._idle = 0 if result.tally.cases or self.backlog else self._idle + result.offers
+        self._idle = 0 if result.tally.cases or self.backlog or self.is_cautious else self._idle + result.offers
         slot.parked = result.parked
         return [feature for reach in result.reached for feature in self.minimiser.add(reach)]
+
+    @property
+    def is_cautious(self) -> bool:
+        return self.harness.spec.device.costly_faults and self.harness.budget.is_short_of_faults
 
     @property
     def cases_left(self) -> float:
@@ -114,7 +118,7 @@ class State:
             "done": self.plan.checklist == "only",
             "cases": self.cases_left <= 0,
             "time": time.monotonic() >= self.end,
-            "max-faults": self.harness.out_of_faults,
+            "max-faults": self.harness.out_of_faults and not self.harness.budget.lasts,
             "nothing-to-run": self._idle >= _MAX_IDLE,
             "error": self.tally.unchecked["error"] >= _MAX_ERRORS + self.tally.cases // 100,
         }

@@ -45,7 +45,7 @@ from gemmharness.model import Budget, count, show_bytes
 @junit_option
 def diff(
     old_target: str, new_target: str, seconds: float | None, cases: int | None, exact: bool, seed: int | None,
-    clauses: tuple[str, ...], folder: Path, memory: int | None, timeout: float, max_faults: int, guard: str,
+    clauses: tuple[str, ...], folder: Path, memory: int | None, timeout: float, max_faults: int | None, guard: str,
     as_json: bool, workers: int | None, devices: str | None, suite: Suite,
 ) -> None:  # fmt: skip
     """Show what a fix or an upgrade changed: bugs fixed, bugs new, and bits.
@@ -58,7 +58,7 @@ def diff(
     from gemmfuzz.diff.pair import Pair, PairRig
 
     console, started = Console(as_json), time.monotonic()
-    budget = interruptible(Budget(max_faults=max_faults))
+    budget = interruptible(Budget(max_faults=max_faults, lasts=True))
     before, after = find_target(old_target), find_target(new_target)
     gpus, narrowing, corpus = choose(devices, before, after), only.parse(clauses), Corpus(folder)
     seed, stored = secrets.randbelow(1 << 31) if seed is None else seed, stored_cases(corpus, narrowing)

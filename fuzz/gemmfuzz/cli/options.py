@@ -56,9 +56,8 @@ arch_option = click.option(
 max_faults_option = click.option(
     "--max-faults",
     type=click.IntRange(0),
-    default=DEFAULT_MAX_FAULTS,
-    show_default=True,
-    help="Stop after this many GPU faults, those of confirming and shrinking included.",
+    help=f"Stop after this many GPU faults, those of confirming and shrinking included. Default: {DEFAULT_MAX_FAULTS}, "
+    "which a search slowly earns back rather than stop.",
 )
 
 

@@ -23,7 +23,7 @@ from gemmharness.model import Budget
 @harness_options
 @junit_option
 def replay(
-    paths: tuple[Path, ...], target: str | None, memory: int | None, timeout: float, max_faults: int, guard: str,
+    paths: tuple[Path, ...], target: str | None, memory: int | None, timeout: float, max_faults: int | None, guard: str,
     as_json: bool, devices: str | None, suite: Suite,
 ) -> None:  # fmt: skip
     """Run cases and findings again. Each PATH is a file, a folder of them, or FILE.jsonl:LINE."""

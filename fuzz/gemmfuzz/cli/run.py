@@ -63,7 +63,7 @@ from gemmharness.targets import Spec
 def run(
     target: str | None, seconds: float | None, deadline: float | None, cases: int | None, seed: int | None, engine: str,
     clauses: tuple[str, ...], max_findings: int | None, folder: Path, memory: int | None, timeout: float,
-    max_faults: int, guard: str, as_json: bool, workers: int | None, ray: str | None, devices: str | None,
+    max_faults: int | None, guard: str, as_json: bool, workers: int | None, ray: str | None, devices: str | None,
     checklist: str, suite: Suite,
 ) -> None:  # fmt: skip
     """Search a target for bugs.
@@ -71,7 +71,7 @@ def run(
     TARGET is cublas[:PATH], cublaslt[:PATH], cupy, torch[:cuda|cpu], numpy, openblas, blas:PATH, demo, or
     FILE.py[:NAME] for your own functions (see `init`). The default is cublas if there is a GPU, else openblas.
     """
-    console, budget = Console(as_json), interruptible(Budget(deadline, max_faults))
+    console, budget = Console(as_json), interruptible(Budget(deadline, max_faults, lasts=True))
     default, why = targets.default()
     specs, why = ([default], why) if target is None else (find_targets(target), "")
     narrowing, names = only.parse(clauses), engines.select(engine)

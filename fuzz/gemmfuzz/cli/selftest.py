@@ -18,7 +18,7 @@ from gemmharness.model import Budget, count, unknown
 @click.option("--device", type=click.Choice(("cuda", "cpu")), help="Default: both, if there is a GPU.")
 @click.option("--seed", type=SEED, metavar="N", default=0, show_default=True)
 @max_faults_option
-def selftest(names: tuple[str, ...], device: str | None, seed: int, max_faults: int) -> Exit:
+def selftest(names: tuple[str, ...], device: str | None, seed: int, max_faults: int | None) -> Exit:
     """Check that planted faults are found and correct kernels are not accused.
 
     Each KERNEL is a name as printed, such as origin-8, or `contiguous` for all those that only the checklist runs.

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from gemmharness.model.stopwatch import Stopwatch
 
 DEFAULT_MAX_FAULTS = 100
+REFILL_SECONDS = 30  # for one fault
+_TICK = 0.1
 
 
 class Stopped(Exception):
@@ -16,13 +18,16 @@ class Stopped(Exception):
 
 
 class Budget:
-    def __init__(self, seconds: float | None = None, max_faults: int = DEFAULT_MAX_FAULTS) -> None:
+    def __init__(self, seconds: float | None = None, max_faults: int | None = None, *, lasts: bool = False) -> None:
+        """If work `lasts` and no `max_faults` is given, the faults allowed are slowly given back."""
         self._started, self._shares = time.monotonic(), 1
         self._deadline = math.inf if seconds is None else self._started + seconds
         self._interrupted = False
         self.halted = ""  # the reason, while one thread of a campaign tells the others to stop
-        self.max_faults = max_faults
+        self.max_faults = DEFAULT_MAX_FAULTS if max_faults is None else max_faults
+        self.lasts = self.refills = lasts and max_faults is None  # it `refills` until the search is over
         self.faults = 0
+        self._returned, self._refilled = 0.0, self._started
         self.stopwatch = Stopwatch()
         self._grace = threading.local()
 
@@ -46,6 +51,26 @@ class Budget:
     @property
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
+
+    @property
+    def faults_left(self) -> int:
+        if self.refills:
+            then, self._refilled = self._refilled, time.monotonic()
+            self._returned = min(self._returned + (self._refilled - then) / REFILL_SECONDS, self.faults)
+        return self.max_faults - self.faults + int(self._returned)
+
+    @property
+    def is_short_of_faults(self) -> bool:
+        """Whether what is left is needed to examine the crashes that have been met."""
+        return self.refills and self.faults_left <= self.max_faults // 2
+
+    def wait_for_a_fault(self) -> None:
+        """Until one more is allowed."""
+        while self.faults_left <= 0:
+            if not self.refills:
+                raise Stopped("max-faults")
+            self.check()
+            time.sleep(_TICK)
 
     @contextmanager
     def grace(self, seconds: float) -> Iterator[None]:
