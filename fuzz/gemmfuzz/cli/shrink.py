@@ -27,8 +27,8 @@ from gemmharness.model import BadInput, Budget, Stopped
 @harness_options
 @junit_option
 def shrink(
-    path: Path, target: str | None, folder: Path, memory: int | None, timeout: float, max_faults: int | None, guard: str,
-    as_json: bool, devices: str | None, suite: Suite,
+    path: Path, target: str | None, folder: Path, memory: int | None, timeout: float, max_faults: int | None,
+    guard: str, as_json: bool, devices: str | None, suite: Suite,
 ) -> None:  # fmt: skip
     """Shrink one failing case or finding, and save the result in the corpus."""
     console, started, tally = Console(as_json), time.monotonic(), Tally()

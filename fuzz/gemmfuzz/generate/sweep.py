@@ -41,7 +41,7 @@ def sweeps(choose: Choices, case: Call, domain: Domain) -> Iterator[Iterator[Cal
     """One for each stride that may change. Mostly no other stride is large."""
     start = change(case if one_in(choose, 8) else relax(case, large_strides(case)), {"placement": None})
     for axis in () if domain.objection(start) else start.axes:
-        if axis.tensor.name not in (*domain.packed, *domain.shared):
+        if axis.tensor.elements and axis.tensor.name not in (*domain.packed, *domain.shared):
             yield _along(choose, start, axis, domain)
 
 

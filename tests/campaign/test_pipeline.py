@@ -1,0 +1,116 @@
+"""The fast loop: surveys that follow a batch, sweeps, the stage timer, and the allowance of GPU faults."""
+
+from collections import Counter
+
+import pytest
+
+import kernels
+from gemmfuzz.campaign import Campaign, Plan
+from gemmfuzz.campaign.tally import Tally
+from gemmfuzz.generate import engines, sweep
+from gemmfuzz.store.corpus import Corpus
+from gemmfuzz.triage.triage import Triage
+from gemmharness.harness import Harness, Options
+from gemmharness.model import STAGES, Budget, Stopped, budget
+from gemmharness.operators.gemm import Case
+from gemmharness.pool.handle import Worker
+
+SMALL = Options(memory=1 << 31)
+
+
+@pytest.fixture
+def wide_from_the_start(monkeypatch):
+    monkeypatch.setattr(sweep.Breadth, "of", lambda _: sweep.Breadth(4, after=0, full_at=1))
+
+
+@pytest.fixture
+def judged(monkeypatch):
+    seen, count = [], Tally.count
+    monkeypatch.setattr(Tally, "count", lambda tally, *judgement: (seen.append(judgement), count(tally, *judgement)))
+    return seen
+
+
+def search(harness, folder, **plan):
+    corpus = Corpus(folder)
+    triage = Triage(harness, corpus, lambda bug: None, borrows=True)
+    ran = Campaign(harness, corpus, triage, Plan(harness.description.domains, engines.select("both"), 1, **plan))
+    ran.run()
+    return ran.tally, triage
+
+
+@pytest.mark.parametrize("between", ["nothing", "a run", "a crash", "a new worker"])
+def test_a_survey_after_a_batch_is_right_whatever_comes_between(emulated_gpu, tmp_path, monkeypatch, between):
+    with Harness(kernels.build("wild_read", tmp_path, "cuda"), SMALL) as harness:
+        sound, crash, *upcoming = (harness.place(Case(m=m, n=2, k=3)) for m in (4, 5, 6, 7))
+        expected = [harness.algorithms(case) for case in upcoming]
+        sent, send = [], Worker.send
+        monkeypatch.setattr(Worker, "send", lambda worker, request: (sent.append(request), send(worker, request)))
+        verdicts = harness.batch([sound, crash] if between == "a crash" else [sound], upcoming=upcoming)()
+        assert verdicts[-1].kind == ("fault" if between == "a crash" else "pass")
+        if between in ("a run", "a new worker"):
+            assert harness.run(sound, fresh=between == "a new worker").passed
+        before = len(sent)
+        assert harness.survey(upcoming) == expected
+        assert all(kernels for choices in expected for _, kernels in choices)
+        assert len(sent) - before == (between in ("a crash", "a new worker"))
+        assert harness.run(sound).passed
+
+
+def test_a_swept_search_repeats_itself_and_no_case(wide_from_the_start, judged, tmp_path):
+    spec = kernels.build("correct", tmp_path)
+    for name in "ab":
+        with Harness(spec) as harness:
+            assert search(harness, tmp_path / name, cases=400)[0].cases == 400
+    first = [case for case, _ in judged[: len(judged) // 2]]
+    assert first == [case for case, _ in judged[len(judged) // 2 :]]
+    assert len(set(first)) == len(first)
+    assert Counter(tuple(case.sizes.values()) for case in first).most_common(1)[0][1] >= 10
+
+
+def test_a_crash_ends_its_sweep(wide_from_the_start, judged, tmp_path):
+    body = "right(g, i, j); if (g.m % 4 == 1 && g.n % 2) touch(g.a + (1LL << 45));"
+    with Harness(kernels.build("shapes", tmp_path, body=body)) as harness:
+        search(harness, tmp_path / "corpus", cases=300)
+    crashed = Counter((*case.sizes.values(), case.transa, case.transb) for case, verdict in judged if verdict.fatal)
+    assert crashed.total() > 2
+    assert crashed.total() < 2 * len(crashed)
+
+
+def test_the_stages_add_up_to_the_run_and_are_in_the_report(cli):
+    result = cli.json("run", "demo", "--cases", 150, "--seed", 1, status=1)
+    stages = result["stages"]
+    assert tuple(stages) == STAGES
+    assert all(stages[each] > 0 for each in ("run", "check", "triage", "verify"))
+    assert (stages["probe"], stages["checklist"]) == (0, 0)
+    assert sum(stages.values()) <= result["seconds"]
+    cli("report", "--output", "page.html", status=0)
+    assert "triage " in (cli.folder / "page.html").read_text().partition("Where the time went:")[2][:200]
+
+
+def test_faults_come_back_with_time_but_are_never_saved_up(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(budget.time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(budget.time, "sleep", lambda seconds: now.append(now.pop() + seconds))
+    lasting, limited = Budget(lasts=True), Budget(max_faults=100, lasts=True)
+    now[0] = 86_400
+    assert (lasting.faults_left, lasting.is_short_of_faults) == (100, False)
+    lasting.faults = limited.faults = 100
+    assert (lasting.faults_left, lasting.is_short_of_faults, limited.is_short_of_faults) == (0, True, False)
+    lasting.wait_for_a_fault()
+    assert (round(now[0] - 86_400), lasting.faults_left) == (30, 1)
+    with pytest.raises(Stopped, match="max-faults"):
+        limited.wait_for_a_fault()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("given", "reason"), [(None, "cases"), (3, "max-faults")])
+def test_a_search_that_is_short_of_faults_goes_on_unless_a_limit_was_given(
+    emulated_gpu, tmp_path, monkeypatch, given, reason
+):
+    monkeypatch.setattr(budget, "DEFAULT_MAX_FAULTS", 24)
+    monkeypatch.setattr(budget, "REFILL_SECONDS", 1e9)
+    body = "correct(g, o); if (g.m >= 24 && g.n >= 24) touch(g.a.at + (1LL << 45));"
+    with Harness(kernels.build_wide(body, tmp_path, "cuda"), SMALL, Budget(300, given, lasts=True)) as harness:
+        tally, triage = search(harness, tmp_path / "corpus", cases=300)
+    assert (tally.stop_reason, len(triage.new) > 0) == (reason, True)
+    assert harness.budget.faults == given if given else 12 <= harness.budget.faults <= 24

@@ -1,0 +1,55 @@
+"""Variants skip every check of a call, so those are made here."""
+
+from dataclasses import replace
+from itertools import islice
+
+import pytest
+
+from gemmfuzz.generate import draw_case
+from gemmfuzz.generate.choices import RandomChoices
+from gemmfuzz.generate.sweep import Breadth, sweeps
+from gemmfuzz.space.bands import case_bands
+from gemmharness.model import Rule
+from gemmharness.operators import casefile
+from gemmharness.operators.gemm import Case
+from generate.test_generate import DOMAINS
+from operators.test_gemv import DOMAIN as OF_GEMV
+
+FRAMEWORK = DOMAINS["framework"]
+EVERY = DOMAINS | {
+    "gemv": OF_GEMV,
+    "declared": replace(
+        FRAMEWORK, views="none", packed=("c",), shared=("b",), max_elements=1 << 33,
+        rules=(Rule({}, tensors=("a",), elements=48),),
+    ),
+}  # fmt: skip
+
+
+def swept(choose, case, domain, most):
+    return [list(islice(variants, most)) for variants in sweeps(choose, case, domain)]
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_a_variant_is_a_valid_call_of_the_same_shape_within_the_domain(name):
+    domain, choose, variants = EVERY[name], RandomChoices(0), []
+    for case in (draw_case(choose, [domain]) for _ in range(150)):
+        for variant in (each for sweep in swept(choose, case, domain, 3) for each in sweep):
+            checked = casefile.from_line(casefile.to_line(variant))
+            assert (checked, checked.tensors, domain.objection(checked)) == (variant, variant.tensors, None)
+            assert (variant.sizes, variant.types, variant.algo) == (case.sizes, case.types, case.algo)
+            assert max(x.span for x in variant.tensors) <= max(domain.max_span, *(x.span for x in case.tensors))
+            variants.append(variant)
+    assert len(set(variants)) == len(variants) > 200
+    assert sum(bool(case_bands(each)) for each in variants) > 0.8 * len(variants)
+
+
+def test_each_stride_is_swept_in_turn_and_keeps_its_alignment():
+    case = Case(m=20, n=9, k=7, lda=32, ldb=7, ldc=24, dtype="f16")
+    for field, variants in zip(("lda", "ldb", "ldc"), swept(RandomChoices(1), case, FRAMEWORK, 40), strict=True):
+        assert {(getattr(each, field) - getattr(case, field)) % 64 for each in variants} == {0}
+        assert {each.but(**{field: getattr(case, field)}, seed=0, repeats=1) for each in variants} == {case}
+        assert len(set().union(*map(case_bands, variants))) >= 8
+
+
+def test_a_short_run_is_not_swept():
+    assert [Breadth().at(offers) for offers in (1, 400, 600, 800, 10**9)] == [0, 0, 4, 8, 8]
