@@ -98,11 +98,11 @@ def test_a_later_run_avoids_a_crash_from_its_first_case_and_finds_the_bug_behind
 
 
 def test_the_search_goes_on_while_a_failure_on_disk_is_shrunk(tmp_path):
-    # Shrinking soon asks for n = k = 1, which the search hardly ever does. There the library waits to be let go.
+    # Shrinking ends on 20 × 1 × 1, which the search hardly ever draws. There the library waits to be let go.
     body = f"""
         int access(const char *, int), usleep(int);
         if (g.m < 20 || g.alpha != 2) right(g, i, j);
-        else if (g.n == 1 && g.k == 1) while (access("{tmp_path}/go", 0)) usleep(1000);"""
+        else if (g.m == 20 && g.n == 1 && g.k == 1) while (access("{tmp_path}/go", 0)) usleep(1000);"""
     spec, seen = kernels.build("waits", tmp_path, body=body), []
 
     def tick(progress):

@@ -208,8 +208,10 @@ class Searcher:
             if tally.cases > before and imported.cases and imported.holds(case):
                 result.shapes.add(shape(case))
                 result.stretched += launch.stretched
+            features = [*launch.features, *coverage.of_steps(taken)]
+            self._supply.ran(launch.serial, [] if verdict.fatal else features)
             if verdict.passed:
-                self._keep(launch, [*launch.features, *coverage.of_steps(taken)], result)
+                self._keep(launch, features, result)
             elif verdict.failed:
                 if verdict.fatal:
                     self._crashing.add(family(launch.kernels))
@@ -219,8 +221,6 @@ class Searcher:
                 (result.flaky if verdict.kind == "flaky" else result.errors).append(case)
 
     def _keep(self, launch: Launch, features: list[int], result: StepResult) -> None:
-        assert self._supply
-        self._supply.passed(launch.serial, features)
         if not self._reached.issuperset(features):
             self._reached.update(features)
             line = casefile.to_line(launch.offer.configured(launch.case.algo))

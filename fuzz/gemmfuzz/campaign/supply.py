@@ -49,7 +49,7 @@ class Supply(ExitStack):
         self._guided = next((each for each in started if each.is_guided), None)
         self._turns = deque(each for each in started for _ in range(_GUIDED_TURNS if each.is_guided else 1))
         self._serial = 0
-        self._owed: dict[int, list[int]] = {}  # to the guided engine: by serial, what has passed so far
+        self._owed: dict[int, list[int]] = {}  # to the guided engine: by serial, what has been reached so far
 
     @property
     def waits(self) -> bool:
@@ -90,14 +90,14 @@ class Supply(ExitStack):
         placed = self._place(offer := drawn.offer.configured(NO_ALGO), tally)
         return [drawn._replace(offer=offer, case=placed)] if placed else []
 
-    def passed(self, serial: int, features: list[int]) -> None:
+    def ran(self, serial: int, features: list[int]) -> None:
         if serial in self._owed:
             self._owed[serial] += features
 
     def settle(self, waiting: Iterable[Launch], tally: Tally) -> None:
         """Tells the guided engine what came of each offer of which nothing is still `waiting`.
 
-        It earns nothing for a case that failed or was not launched, and so does not draw more like it.
+        It earns nothing for a case that crashed or was not launched, and so does not draw more like it.
         """
         oldest = min((each.serial for each in waiting), default=self._serial)
         for serial in list(itertools.takewhile(lambda each: each < oldest, self._owed)):
