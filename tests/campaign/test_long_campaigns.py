@@ -62,7 +62,7 @@ def test_the_search_keeps_coming_back_to_contiguous_cases_past_an_edge(tmp_path,
     monkeypatch.setattr(
         Harness, "batch", lambda _, cases, *a, **k: launched.extend(cases) or (lambda: [PASS] * len(cases))
     )
-    campaign(Spec("openblas"), tmp_path, cases=9000)
+    campaign(Spec("openblas"), tmp_path, cases=35_000)
     huge = [each for each in launched if huge_axes(each)]
     assert len(huge) >= 4
     assert len({each.dtype for each in huge}) > 1

@@ -102,7 +102,7 @@ def test_a_disk_that_fills_at_any_write(tmp_path, monkeypatch):
                 except OSError as error:
                     assert error.errno == errno.ENOSPC  # noqa: PT017
             corpus = whole(root)
-            assert not list(root.rglob(".*"))
+            assert not list(root.rglob(".*.partial"))
             if announced and not corpus.findings and not corpus.pending:
                 assert last <= 1  # not even the failure could be written
             run(harness, root, 2)

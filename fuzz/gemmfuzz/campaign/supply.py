@@ -49,6 +49,7 @@ class Supply(ExitStack):
         self._guided = next((each for each in started if each.is_guided), None)
         self._turns = deque(each for each in started for _ in range(_GUIDED_TURNS if each.is_guided else 1))
         self._serial = 0
+        self._steps, self._last_step = set[int](), 0  # while a function's new lines are being reached, sweeps wait
         self._owed: dict[int, list[int]] = {}  # to the guided engine: by serial, what has been reached so far
 
     @property
@@ -93,6 +94,9 @@ class Supply(ExitStack):
     def ran(self, serial: int, features: list[int]) -> None:
         if serial in self._owed:
             self._owed[serial] += features
+        if not self._steps.issuperset(steps := [each for each in features if coverage.is_a_step(each)]):
+            self._steps.update(steps)
+            self._last_step = self._serial
 
     def settle(self, waiting: Iterable[Launch], tally: Tally) -> None:
         """Tells the guided engine what came of each offer of which nothing is still `waiting`.
@@ -123,7 +127,7 @@ class Supply(ExitStack):
 
     def _swept(self, drawn: Launch) -> Iterator[Launch]:
         """As many variants as there is time for. Those that cannot run were never asked for, and are not counted."""
-        harness, most = self._harness, self._breadth.at(self._serial)
+        harness, most = self._harness, self._breadth.at(self._serial - self._last_step)
         domain = domain_of(self._plan.domains, drawn.case)
         if not most or not domain or drawn.seconds > self._breadth.seconds:
             return
@@ -134,6 +138,7 @@ class Supply(ExitStack):
                     break
                 if (left := left - (seconds := placed.repeats * harness.estimate(placed))) < 0:
                     break
+                self._lottery.passed_by(seconds)
                 yield Launch(offer, placed, seconds, drawn.serial)
 
     def _place(self, case: Call, tally: Tally) -> Call | None:

@@ -17,7 +17,11 @@ class Lottery:
     """
 
     def __init__(self, seed: int) -> None:
-        self._random, self._waited = Random(f"lottery {seed}"), 0
+        self._random, self._waited = Random(f"lottery {seed}"), 0.0
+
+    def passed_by(self, seconds: float) -> None:
+        """Variants take no part, but their time counts as waiting."""
+        self._waited += seconds / LIGHT
 
     def admits(self, case: Call, seconds: float) -> bool:
         self._waited += 1

@@ -36,7 +36,7 @@ def start(names: tuple[str, ...], brief: Brief) -> Iterator["Engine"]:
 
 def lead(offers: int) -> int:
     """How many of its offers atheris may not yet have heard about when it makes the next. It learns most at first."""
-    return min(offers // 8, _MOST_LEAD)
+    return min(offers // 16, _MOST_LEAD)
 
 
 class Engine:
