@@ -6,6 +6,7 @@ import pytest
 
 import kernels
 from gemmfuzz.campaign import Campaign, Plan
+from gemmfuzz.campaign.pipeline import Pipeline
 from gemmfuzz.campaign.tally import Tally
 from gemmfuzz.generate import engines, sweep
 from gemmfuzz.store.corpus import Corpus
@@ -67,13 +68,19 @@ def test_a_swept_search_repeats_itself_and_no_case(wide_from_the_start, judged, 
     assert Counter(tuple(case.sizes.values()) for case in first).most_common(1)[0][1] >= 10
 
 
-def test_a_crash_ends_its_sweep(wide_from_the_start, judged, tmp_path):
-    body = "right(g, i, j); if (g.m % 4 == 1 && g.n % 2) touch(g.a + (1LL << 45));"
-    with Harness(kernels.build("shapes", tmp_path, body=body)) as harness:
-        search(harness, tmp_path / "corpus", cases=300)
-    crashed = Counter((*case.sizes.values(), case.transa, case.transb) for case, verdict in judged if verdict.fatal)
-    assert crashed.total() > 2
-    assert crashed.total() < 2 * len(crashed)
+def test_a_crash_ends_its_sweep(wide_from_the_start, judged, tmp_path, monkeypatch):
+    spec = kernels.build("shapes", tmp_path, body="right(g, i, j); if (g.m % 4 == 1) touch(g.a + (1LL << 45));")
+
+    def most_crashes_of_one_shape(corpus):
+        judged.clear()
+        with Harness(spec) as harness:
+            search(harness, tmp_path / corpus, cases=150)
+        shapes = [(*case.sizes.values(), case.transa, case.transb) for case, verdict in judged if verdict.fatal]
+        return max(Counter(shapes).values())
+
+    assert most_crashes_of_one_shape("ended") == 1
+    monkeypatch.setattr(Pipeline, "drop_variants", lambda *_: None)
+    assert most_crashes_of_one_shape("not ended") > 1
 
 
 def test_the_stages_add_up_to_the_run_and_are_in_the_report(cli):
