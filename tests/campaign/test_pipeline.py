@@ -9,6 +9,7 @@ from gemmfuzz.campaign import Campaign, Plan
 from gemmfuzz.campaign.pipeline import Pipeline
 from gemmfuzz.campaign.tally import Tally
 from gemmfuzz.generate import engines, sweep
+from gemmfuzz.generate.stretch import shape
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
@@ -66,6 +67,14 @@ def test_a_swept_search_repeats_itself_and_no_case(wide_from_the_start, judged, 
     assert first == [case for case, _ in judged[len(judged) // 2 :]]
     assert len(set(first)) == len(first)
     assert Counter(tuple(case.sizes.values()) for case in first).most_common(1)[0][1] >= 10
+
+
+def test_a_shape_is_swept_once(wide_from_the_start, tmp_path, monkeypatch):
+    swept, sweeps = Counter(), sweep.sweeps
+    monkeypatch.setattr(sweep, "sweeps", lambda *given: swept.update([shape(given[1])]) or sweeps(*given))
+    with Harness(kernels.build("correct", tmp_path)) as harness:
+        search(harness, tmp_path / "corpus", cases=600)
+    assert set(swept.values()) == {1}
 
 
 def test_a_crash_ends_its_sweep(wide_from_the_start, judged, tmp_path, monkeypatch):

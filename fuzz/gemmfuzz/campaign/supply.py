@@ -12,6 +12,7 @@ from gemmfuzz.generate import coverage, engines, sweep
 from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.generate.imported import Imported
 from gemmfuzz.generate.lottery import LIGHT, Lottery
+from gemmfuzz.generate.stretch import Shape, shape
 from gemmharness.harness import Harness
 from gemmharness.model import NO_ALGO, Call, Verdict, domain_of
 from gemmharness.model.requests import Choice
@@ -19,6 +20,7 @@ from gemmharness.operators import casefile
 
 _GUIDED_TURNS = 3  # of atheris, for one of Hypothesis, which draws far more slowly
 _IMPORTED_EVERY = 5  # offers
+_MOST_SWEPT = 4096  # shapes, after which each may be swept again
 
 
 class Launch(NamedTuple):
@@ -48,7 +50,7 @@ class Supply(ExitStack):
         started = [self.enter_context(closing(each)) for each in engines.start(self._plan.engines, brief)]
         self._guided = next((each for each in started if each.is_guided), None)
         self._turns = deque(each for each in started for _ in range(_GUIDED_TURNS if each.is_guided else 1))
-        self._serial = 0
+        self._serial, self._swept_shapes = 0, set[Shape]()
         self._steps, self._last_step = set[int](), 0  # while a function's new lines are being reached, sweeps wait
         self._owed: dict[int, list[int]] = {}  # to the guided engine: by serial, what has been reached so far
 
@@ -129,7 +131,7 @@ class Supply(ExitStack):
         """As many variants as there is time for. Those that cannot run were never asked for, and are not counted."""
         harness, most = self._harness, self._breadth.at(self._serial - self._last_step)
         domain = domain_of(self._plan.domains, drawn.case)
-        if not most or not domain or drawn.seconds > self._breadth.seconds:
+        if not most or not domain or drawn.seconds > self._breadth.seconds or not self._is_new(shape(drawn.case)):
             return
         for variants in sweep.sweeps(self._choose, drawn.offer, domain):
             left = self._breadth.seconds
@@ -140,6 +142,14 @@ class Supply(ExitStack):
                     break
                 self._lottery.passed_by(seconds)
                 yield Launch(offer, placed, seconds, drawn.serial)
+
+    def _is_new(self, sizes: Shape) -> bool:
+        """Most of atheris's offers keep their parent's shape. To sweep each would crowd out other shapes."""
+        if len(self._swept_shapes) >= _MOST_SWEPT:
+            self._swept_shapes.clear()
+        is_new = sizes not in self._swept_shapes
+        self._swept_shapes.add(sizes)
+        return is_new
 
     def _place(self, case: Call, tally: Tally) -> Call | None:
         placed = self._harness.place(case)
