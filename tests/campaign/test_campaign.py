@@ -16,7 +16,7 @@ from gemmharness.operators.gemm import Case
 from generate.test_engines import ENGINES
 
 BLIS = next(Path("/usr/lib").glob("*/blis-serial/libblis.so.4"), None)
-QUICK = ("narrow-stride", "tail-read", "empty-k", "epilogue-pointer")  # the benchmark runs them all
+QUICK = ("narrow-stride", "tail-read", "empty-k", "epilogue-pointer", "misaligned")  # the benchmark runs them all
 
 
 @pytest.mark.parametrize("engine", ENGINES)

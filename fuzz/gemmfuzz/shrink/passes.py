@@ -10,7 +10,7 @@ from gemmfuzz.shrink.locate import locate, lower_stride
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.shrink.sizes import gather_blocks, round_sizes
 from gemmfuzz.space.boundaries import LAST_ELEMENT, thresholds
-from gemmfuzz.space.edit import as_stored, congruent, crosses_a_line, move, reshape, retype
+from gemmfuzz.space.edit import ALIGNMENT, as_stored, congruent, crosses_a_line, move, reshape, retype
 from gemmfuzz.space.fit import fit
 from gemmfuzz.space.order import ROOMY, simplicity
 from gemmfuzz.space.resets import resets
@@ -132,6 +132,18 @@ def simplify_algorithm(shrinker: Shrinker) -> None:
         shrinker.adopt_first(change(case, {"algo": algo}) for algo in (*dropped, *lower))
 
 
+def trade_batch_for_offset(shrinker: Shrinker) -> None:
+    """A batch may be needed only because its stride misaligns an entry. One at a fence would ignore its offset."""
+    case = shrinker.case
+    plain = case.but(placement=shrinker.harness.admission.plainest)
+    shrinker.adopt_first(
+        change(reshape(plain, {"batch": 1}), {axis.tensor.offset_field: offset})
+        for axis in case.axes
+        if axis.is_batch and axis.number > 1 and axis.field not in shrinker.large
+        if axis.tensor in case.operands and (offset := (axis.tensor.offset + axis.stride) % ALIGNMENT)
+    )
+
+
 def lower_the_rest(shrinker: Shrinker) -> None:
     for field in [axis.field for axis in shrinker.case.axes if axis.field not in shrinker.large]:
         lower_stride(shrinker, field)
@@ -161,6 +173,7 @@ PASSES = (
     simplify_algorithm,
     locate,
     trade_stride_for_count,
+    trade_batch_for_offset,
     lower_the_rest,
 )
 
