@@ -133,7 +133,7 @@ def test_a_slow_kernel_is_no_hang_and_is_given_time_once_its_pace_is_known():
         assert harness.run(large).passed
     with harness_of("slow", timeout=0.2) as harness:
         for case in map(harness.place, (small, replace(small, seed=2))):
-            harness.oversight.steps(case, harness.run(case))
+            harness.oversight.steps([(case, harness.run(case))])
         assert harness.run(large).passed
 
 

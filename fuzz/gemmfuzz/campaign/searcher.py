@@ -21,6 +21,7 @@ from gemmfuzz.triage.blame import Blame, Doubt
 from gemmharness.harness import Harness
 from gemmharness.model import Call, Side, Stopped, Verdict, objection
 from gemmharness.operators import casefile
+from gemmharness.process import interpreter
 
 _SMALLEST_BATCH = 4  # at the start and after a crash, which makes the rest of its batch wait
 _GRACE_SECONDS = 1  # past a deadline, to tell whether a failure is a bug that is already found
@@ -56,6 +57,7 @@ class Searcher:
         return reached
 
     def begin(self, config: SearchConfig) -> None:
+        interpreter.tune()
         self._supply = Supply(self._harness, config)
         self._pipeline = Pipeline(self._harness, self._supply)
 
@@ -199,8 +201,9 @@ class Searcher:
         crashed = any(verdict and verdict.fatal for verdict in verdicts)
         self._size = _SMALLEST_BATCH if crashed else min(2 * self._size, self._harness.spec.device.batch)
         judged = [(launch, verdict) for launch, verdict in zip(launches, verdicts, strict=True) if verdict]
-        steps = [oversight.steps(x.case, verdict) if oversight and not crashed else () for x, verdict in judged]
-        for (launch, verdict), taken in zip(judged, steps, strict=True):
+        steps = oversight.steps([(x.case, verdict) for x, verdict in judged]) if oversight and not crashed else None
+        failed = []  # they need the worker, which is surveying the next batch
+        for (launch, verdict), taken in zip(judged, steps or [()] * len(judged), strict=True):
             case, before = launch.case, tally.cases
             tally.count(case, verdict)
             if verdict.side.name != "OLD":
@@ -216,9 +219,11 @@ class Searcher:
                 if verdict.fatal:
                     self._crashing.add(family(launch.kernels))
                     self._pipeline.drop_variants(launch)
-                self._failed(launch, verdict, result)
+                failed.append((launch, verdict, tally.cases))
             elif verdict.kind in ("flaky", "error"):
                 (result.flaky if verdict.kind == "flaky" else result.errors).append(case)
+        for launch, verdict, number in failed:
+            self._failed(launch, verdict, number, result)
 
     def _keep(self, launch: Launch, features: list[int], result: StepResult) -> None:
         if not self._reached.issuperset(features):
@@ -226,7 +231,7 @@ class Searcher:
             line = casefile.to_line(launch.offer.configured(launch.case.algo))
             result.reached.append(Reach(line, features, launch.kernels))
 
-    def _failed(self, launch: Launch, verdict: Verdict, result: StepResult) -> None:
+    def _failed(self, launch: Launch, verdict: Verdict, number: int, result: StepResult) -> None:
         failure = failure_of(self._harness, Ran(launch.case, verdict, launch.kernels))
         self._overflowing.update([failure.family] if case_bands(failure.case) else [])
         conditions = self._request.conditions
@@ -236,9 +241,9 @@ class Searcher:
         except Stopped:  # the next step meets the same stop, and this one's other failures must not be lost
             culprit = next((each for each in conditions if each.explains(failure) and not each.marked), None)
         if isinstance(culprit, Doubt):
-            result.failures.append(Met(result.tally.cases, culprit.survivor, doubted=True))
+            result.failures.append(Met(number, culprit.survivor, doubted=True))
         elif culprit is None or (verdict.fatal and not culprit.fatal):
-            result.failures.append(Met(result.tally.cases, failure, doubted=False))
+            result.failures.append(Met(number, failure, doubted=False))
         else:
             index = next(at for at, each in enumerate(conditions) if each is culprit)
             result.accounted[index] += 1

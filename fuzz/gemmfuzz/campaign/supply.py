@@ -131,15 +131,17 @@ class Supply(ExitStack):
         """As many variants as there is time for. Those that cannot run were never asked for, and are not counted."""
         harness, most = self._harness, self._breadth.at(self._serial - self._last_step)
         domain = domain_of(self._plan.domains, drawn.case)
-        if not most or not domain or drawn.seconds > self._breadth.seconds or not self._is_new(shape(drawn.case)):
+        if not most or not domain or drawn.seconds > self._breadth.first or not self._is_new(shape(drawn.case)):
             return
         for variants in sweep.sweeps(self._choose, drawn.offer, domain):
-            left = self._breadth.seconds
+            taken = 0.0
             for offer in itertools.islice(variants, most):
                 if not isinstance(placed := harness.place(offer, in_domain=True), Call):
                     break
-                if (left := left - (seconds := placed.repeats * harness.estimate(placed))) < 0:
+                seconds = placed.repeats * harness.estimate(placed)
+                if taken + seconds > (self._breadth.seconds if taken else self._breadth.first):
                     break
+                taken += seconds
                 self._lottery.passed_by(seconds)
                 yield Launch(offer, placed, seconds, drawn.serial)
 

@@ -6,6 +6,7 @@ domain by construction, which makes it far cheaper than a drawn case.
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from gemmfuzz.generate import parts
@@ -23,6 +24,7 @@ class Breadth(NamedTuple):
 
     most: int = 8  # variants
     seconds: float = LIGHT  # estimated, for all of them
+    first: float = 8 * LIGHT  # for the first, so that a shape of several tiles meets a boundary too
     after: int = 400  # offers
     full_at: int = 800
 
@@ -31,7 +33,7 @@ class Breadth(NamedTuple):
         """A kernel that took a second to compile is worth more cases, and a case with many algorithms fewer."""
         if description.interface and not description.device.is_host:
             return cls(16, 8 * LIGHT, after=0, full_at=32)
-        return cls(2) if any(each.algorithms for each in description.domains) else cls()
+        return cls(1) if any(each.algorithms for each in description.domains) else cls()
 
     def at(self, offers: int) -> int:
         return self.most * (min(max(offers, self.after), self.full_at) - self.after) // (self.full_at - self.after)
@@ -42,7 +44,8 @@ def sweeps(choose: Choices, case: Call, domain: Domain) -> Iterator[Iterator[Cal
     start = change(case if one_in(choose, 8) else relax(case, large_strides(case)), {"placement": None})
     for axis in () if domain.objection(start) else start.axes:
         if axis.tensor.elements and axis.tensor.name not in (*domain.packed, *domain.shared):
-            yield _along(choose, start, axis, domain)
+            variants = _along(choose, start, axis, domain)
+            yield variants if axis.number > 1 else islice(variants, one_in(choose, 2))  # a stride that is never taken
 
 
 def _along(choose: Choices, case: Call, axis: Axis, domain: Domain) -> Iterator[Call]:

@@ -10,6 +10,7 @@ from gemmharness.guard.data import POSITION
 from gemmharness.guard.windows import elements_held, is_long
 from gemmharness.model import (
     GIB,
+    GUARDS,
     KEPT_ALIGNMENT,
     MIB,
     TIB,
@@ -33,7 +34,7 @@ MAX_SECONDS = 600
 
 _MAX_STRIDE = 1 << 58  # elements; in bytes it must fit 63 bits, even where it is never taken
 _SIDES = ("end", "start", "end", None)
-
+_PLAIN = {guard: Placement(guard) for guard in GUARDS}
 
 _ACROSS_A_LINE = (Slot.A, Slot.B, Slot.D, Slot.A, Slot.B, Slot.C)  # D is the output. The seed may also pick an extra:
 _EXTRAS = (Slot.WORKSPACE, Slot.BIAS, Slot.WORKSPACE, Slot.AUX, Slot.WORKSPACE, Slot.SCALES, Slot.BIAS, Slot.AUX)
@@ -50,8 +51,11 @@ class Work(NamedTuple):
 
     @classmethod
     def of(cls, case: Call) -> "Work":
-        numbers = sum(elements_held(case, x) * x.dtype.parts for x in case.tensors if x.role != "scratch")
-        sums = case.output.elements * case.output.dtype.parts**2 * sum(x.role == "output" for x in case.tensors)
+        numbers = outputs = 0
+        for x in case.tensors:
+            numbers += elements_held(case, x) * x.dtype.parts if x.role != "scratch" else 0
+            outputs += x.role == "output"
+        sums = case.output.elements * case.output.dtype.parts**2 * outputs
         idle = 0 if sums else 2e-9 * math.prod(max(size, 1) for size in case.sizes.values())
         return cls(numbers, sums, case.product.k, idle)
 
@@ -104,7 +108,7 @@ class Admission(ABC):
     def plainest(self) -> Placement:
         """The placement with no edge against unmapped memory."""
         usual = self.device.guard if self.max_span else "dense"
-        return Placement(usual if self.guard == "auto" else self.guard)
+        return _PLAIN[usual if self.guard == "auto" else self.guard]
 
     def could_fold(self, case: Call) -> bool:
         """Whether a placed case is under a fence, where a fold, which has no unmapped pages, would do."""
@@ -155,7 +159,7 @@ class Admission(ABC):
 
     def check(self, case: Call) -> Call:
         """The case itself, if it fits under its own placement."""
-        if any(abs(stride) > _MAX_STRIDE for x in case.tensors for stride in x.strides):
+        if max([abs(dim.stride) for x in case.tensors for dim in x.dims]) > _MAX_STRIDE:
             raise Skipped("has a stride that is longer than any address space")
         if self.alignment > 1 and (placement := case.placement):
             for x in (x for x in case.tensors if not self._stays_aligned(x, placement.side(x))):
@@ -205,6 +209,8 @@ class Admission(ABC):
         # A, B and C have bits of their own. The later bits are taken, so the other slots get a hash of them all.
         stirred = seed * POSITION[1] >> 48 & 0xFFFF
         bits = seed >> 1 & 0x3F | stirred << 6
+        if guard != "fence" and seed >> 10 & 7 != 7:
+            return _PLAIN[guard]
         sides = {x.slot: _SIDES[bits >> 2 * x.slot & 3] for x in case.tensors if guard == "fence"}
         if guard != "dense" and seed >> 10 & 7 == 7:
             slot = (*_ACROSS_A_LINE, *[_EXTRAS[stirred >> 13]] * 2)[seed >> 13 & 7]

@@ -1,5 +1,6 @@
 """What a case costs on a GPU."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 from gemmharness.guard.admission import Admission, Work, is_dense
@@ -52,13 +53,16 @@ class GpuAdmission(Admission):
         return held + sum(ring.size for ring in rings if ring)
 
 
-def folded(case: Call) -> list[Tensor]:
+def folded(case: Call) -> Sequence[Tensor]:
     """The tensors that lie in rings."""
-    return [x for x in case.tensors if not in_windows(case, x)]
+    has_windows = case.placement and case.placement.windows
+    return [x for x in case.tensors if not in_windows(case, x)] if has_windows else case.tensors
 
 
 def in_own_mappings(case: Call, granule: int) -> int:
     """The most memory that the others take. Each window may straddle two more granules."""
-    long = (x for x in case.tensors if in_windows(case, x))
+    if folded(case) is case.tensors:
+        return 0
+    long = [x for x in case.tensors if in_windows(case, x)]
     windowed = sum(len(each) + 2 * granule for x in long for each in windows(x, 0, x.span, granule))
-    return windowed + (len(case.tensors) - len(folded(case))) * (sum(SINKS) + 2) * granule
+    return windowed + len(long) * (sum(SINKS) + 2) * granule

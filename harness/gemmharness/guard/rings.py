@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -23,21 +23,24 @@ class Ring(NamedTuple):
     periodic: bool = False  # the operand is longer, so its data repeats with the ring and leaves no room for poison
 
 
+_ring = cache(Ring)
+
+
 @lru_cache(4096)
 def ring_for(operand: Tensor, granule: int, least: int = 0) -> int | None:
     """The size of the smallest ring that holds the operand, among those of `least` granules or more."""
     span = operand.span
     if span > MAX_SPAN:
         return None
-    rings = (granules * granule for granules in RING_GRANULES if granules >= least)
-    return next(
-        (ring for ring in rings if span + granule <= ring or _apart(operand.runs(CLEARANCE), ring, granule)), None
-    )
+    for ring in [granules * granule for granules in RING_GRANULES if granules >= least]:
+        if span + granule <= ring or _apart(operand.runs(CLEARANCE), ring, granule):
+            return ring
+    return None
 
 
 def least_rings(operands: Sequence[Tensor], granule: int, allowance: int) -> list[Ring | None]:
     """The smallest ring of each. Where those take too much memory, packed inputs go round theirs, largest first."""
-    rings = [Ring(size) if (size := ring_for(each, granule)) else None for each in operands]
+    rings = [_ring(size) if (size := ring_for(each, granule)) else None for each in operands]
     if all(rings) and sum(ring.size for ring in rings if ring) <= allowance:
         return rings
     smallest = RING_GRANULES[0] * granule

@@ -10,6 +10,7 @@ from gemmharness.model.dtypes import COMPUTES, DTYPES, DType, Types, plain, type
 from gemmharness.model.errors import (
     BadInput,
     CannotTest,
+    Deferred,
     HarnessError,
     OutOfReach,
     Refused,
@@ -58,8 +59,8 @@ from gemmharness.model.words import count, listed
 
 __all__ = [  # noqa: RUF022
     "Algo", "AnyCall", "Axis", "BANDS", "BadInput", "Budget", "COMPUTES", "Call", "CannotTest", "Changes",
-    "DEFAULT_MAX_FAULTS", "DERIVED", "DEVICES", "DTYPES", "DType", "Departure", "Description", "Device", "Dim",
-    "Domain", "Domains", "FAILURES", "Fault", "Fields", "Form", "GIB", "GPU", "GUARDS", "GUARD_REGION", "HOST",
+    "DEFAULT_MAX_FAULTS", "DERIVED", "DEVICES", "DTYPES", "DType", "Deferred", "Departure", "Description", "Device",
+    "Dim", "Domain", "Domains", "FAILURES", "Fault", "Fields", "Form", "GIB", "GPU", "GUARDS", "GUARD_REGION", "HOST",
     "HarnessError", "INT32_MAX", "Interface", "KEPT_ALIGNMENT", "KIB", "LINE", "Location", "MAX_INT", "MAX_REPEATS",
     "MIB", "Makes", "Matrix", "Measurement", "Mismatch", "NO_ALGO", "ONLY_TARGET", "Observation", "Operator",
     "OutOfReach", "PAGE_ALIGNMENT", "PASS", "Parameter", "Placement", "Product", "Refused", "Restatement", "Role",

@@ -22,6 +22,10 @@ class HarnessError(Exception):
     """gemmfuzz itself failed. Never held against the target."""
 
 
+class Deferred(BaseException):
+    """A call has been left while its kernel compiles, and must be made again. A user's `except` lets it through."""
+
+
 class Refused(Exception):
     """The target declined a case, as it may."""
 

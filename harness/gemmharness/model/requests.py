@@ -52,8 +52,11 @@ class SizeWorkspace(Request[int]):
     """The bytes that a user's function asks for."""
 
 
-class LastTrace(Request[Trace]):
-    """Of the last call of a user's function with it."""
+@dataclass(frozen=True)
+class LastTraces(Request[list[Trace]]):
+    """Of the last call of a user's function with it, and with each of the `others`."""
+
+    others: Sequence[Call]
 
 
 class Item(NamedTuple):

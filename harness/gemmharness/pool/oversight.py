@@ -1,6 +1,6 @@
 """In the harness: what a user's function needs that a library does not."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from gemmharness.guard.admission import MAX_SECONDS
@@ -32,13 +32,14 @@ class Oversight:
             raise Skipped(f"would take the function about {seconds:,.0f} s, and the limit is {MAX_SECONDS} s")
         return case if algo == case.algo else case.configured(algo)
 
-    def steps(self, case: Call, verdict: Verdict) -> tuple[int, ...]:
-        """Those from line to line that the function took for a case of the last batch."""
-        trace = self._trace(case)
-        self.unheld.update(trace.unheld)
-        if verdict.passed and self._harness.spec.device.is_host:
-            self.pace.note(case, trace)
-        return trace.steps
+    def steps(self, judged: Sequence[tuple[Call, Verdict]]) -> list[tuple[int, ...]]:
+        """Those from line to line that the function took, for each case of the last batch."""
+        traces = self._traces(*(case for case, _ in judged)) if judged else []
+        for (case, verdict), trace in zip(judged, traces, strict=True):
+            self.unheld.update(trace.unheld)
+            if verdict.passed and self._harness.spec.device.is_host:
+                self.pace.note(case, trace)
+        return [trace.steps for trace in traces]
 
     def excuse(self, case: Call, fatal: Verdict) -> Verdict | None:
         """What a lost worker really shows, if that is no bug."""
@@ -74,7 +75,7 @@ class Oversight:
                 if (verdict := self._ask(requests.Run(placed, harness.admission.left_for(placed)), limit)).fatal:
                     harness.count_fault(verdict)
                     return None
-                if (seconds := self._trace(placed).seconds) is not None and seconds < limit / _NEAR_THE_LIMIT:
+                if (seconds := self._traces(placed)[0].seconds) is not None and seconds < limit / _NEAR_THE_LIMIT:
                     break
             else:
                 if seconds:
@@ -82,6 +83,6 @@ class Oversight:
                     return f"the function is too slow for it: a smaller case takes {seconds:.2g} s; raise --timeout"
         return None
 
-    def _trace(self, case: Call) -> Trace:
-        trace: Trace | Verdict = self._ask(requests.LastTrace(case))
-        return Trace((), None) if isinstance(trace, Verdict) else trace
+    def _traces(self, case: Call, *others: Call) -> list[Trace]:
+        traces: list[Trace] | Verdict = self._ask(requests.LastTraces(case, others))
+        return [Trace((), None)] * (1 + len(others)) if isinstance(traces, Verdict) else traces

@@ -5,6 +5,7 @@ import os
 import resource
 import select
 import sys
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from multiprocessing.connection import Connection
@@ -47,6 +48,7 @@ class Child:
 
     def ready(self, seconds: float, *, spinning: bool = True) -> bool:
         """Whether `receive` will return or raise at once."""
+        spinning = spinning and threading.active_count() <= 2  # or it would take the interpreter from another at work
         return (spinning and _spin(self._poll)) or bool(self._poll.poll(seconds * 1000))
 
     def receive(self) -> Any:

@@ -4,6 +4,8 @@ import sys
 import threading
 import time
 import traceback
+from concurrent.futures import Future
+from typing import Any
 
 from gemmharness.process.status import Status
 
@@ -12,8 +14,13 @@ _MOST_SECONDS = 900  # of one call
 _COMPILERS = (
     *("triton.compiler", "triton.runtime.build", "cupy.cuda.compiler", "numba.core", "numba.cuda.compiler"),
     *("torch._dynamo.convert_frame", "torch._inductor.compile_fx", "torch.utils.cpp_extension", "jax._src.compiler"),
-    *("gemmharness.user.nvcc", "subprocess", "importlib._bootstrap"),
+    *("gemmharness.user.nvcc", __name__, "subprocess", "importlib._bootstrap"),
 )
+
+
+def compiled(kernel: Future[Any]) -> bool:
+    """Waits for another thread's compiler, with the target's clock stopped."""
+    return kernel.exception() is None
 
 
 class CompilerWatch:

@@ -5,6 +5,7 @@ import hashlib
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
 from typing import Generic
 
@@ -73,6 +74,10 @@ class Target(ABC, Generic[AnyCall]):
         """If the library itself would offer the case's configuration: under which limit on the workspace, or 0."""
         offered = self.algorithms(case.configured(NO_ALGO), pointers, True)
         return 0 if any(each in offered for each in self.algorithms(case, pointers, True)) else None
+
+    def compiling_ahead(self) -> AbstractContextManager[None]:
+        """Meanwhile a call may raise Deferred, rather than wait for its kernel."""
+        return nullcontext()
 
     def workspace(self, case: AnyCall) -> int:
         """The bytes that a user's function needs."""

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -31,6 +32,7 @@ from gemmharness.targets.base import Pointers, Target, digest, open_backend
 from gemmharness.targets.exceptions import meaning
 from gemmharness.targets.settings import STEERING, settings
 from gemmharness.user import configs, loading, raised, tuners
+from gemmharness.user.ahead import Ahead
 from gemmharness.user.declaration import ATTRIBUTE, Declaration, parameters
 from gemmharness.user.given import batch_stride, spelt_out
 from gemmharness.user.lines import traced
@@ -68,6 +70,7 @@ class UserTarget(Target[Case]):
         self.makes = "nothing" if "c" in interface.parameters else "output"
         self.term_seconds = 0 if DEVICES[device].is_host else 5e-8
         self._watch = CompilerWatch(status)
+        self._ahead = Ahead.if_imported() if device == "cuda" else None
         self._traces: dict[Case, Trace] = {}  # of the latest cases
 
     def domains(self) -> list[Domain]:
@@ -97,6 +100,10 @@ class UserTarget(Target[Case]):
         if not hasattr(size, "__index__") or not 0 <= size < 1 << 63:
             raise BadInput(f"the workspace's function returned {size!r}, which is no number of bytes")
         return int(size)
+
+    def compiling_ahead(self) -> AbstractContextManager[None]:
+        """Not before a call has finished, since the first may set up what later ones share."""
+        return self._ahead.allowed() if self._ahead and self._traces else nullcontext()
 
     def trace(self, case: Case) -> Trace:
         return self._traces.get(case, Trace((), None))
@@ -165,6 +172,8 @@ class UserTarget(Target[Case]):
         steps, unheld = set[int](), set[str]()
         started, sightings = time.perf_counter(), self._watch.sightings
         choices = self._configs.choices(case.algo) if self._configs else {}
+        if self._ahead:
+            self._ahead.begin_call()
         try:
             with tuners.pinned(choices, unheld), traced(steps, self._path):
                 result = self._function(**given)

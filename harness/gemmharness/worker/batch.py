@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from gemmharness.backends.base import FastCheck, TracksPages
 from gemmharness.guard import data
-from gemmharness.model import PASS, Call, HarnessError, TargetFault, Verdict
+from gemmharness.model import PASS, Call, Deferred, HarnessError, TargetFault, Verdict
 from gemmharness.model.requests import Item
 from gemmharness.process.status import MAX_BATCH, Mark, Status
 from gemmharness.targets.base import Target
@@ -27,6 +27,7 @@ class Batch:
         self._target, self._status, self._check, self._items = target, status, check, items
         self._verdicts: list[Verdict | None] = [None] * len(items)
         self._bound: tuple[Sequence[int], Callable[[], None]] | None = None  # the last call, and its bases
+        self._deferred: set[int] = set()  # while their kernels compile
 
     def run(self, first_poison: int) -> list[Verdict | None]:
         """A verdict that costs the worker ends the batch, and leaves None for the cases that are not yet judged."""
@@ -42,14 +43,18 @@ class Batch:
                 else:
                     self._alone(index)
             for _, group in sorted(groups.items()):
-                self._sift(group)
+                self._sift(group, ahead=True)
+            for _, group in sorted(groups.items()) if self._deferred else ():
+                if deferred := [index for index in group if index in self._deferred]:
+                    self._sift(deferred)
         return self._verdicts
 
-    def _sift(self, group: list[int]) -> bool:
-        """Judges each case. True if a stray write has been laid to any."""
+    def _sift(self, group: list[int], *, ahead: bool = False) -> bool:
+        """Judges each case, unless it is deferred to compile `ahead`. True if a stray write has been laid to any."""
         if len(group) == 1:
             return bool(self._alone(group[0]).observation.strays)
-        wrong, dirty, launched = self._together(group)
+        with self._target.compiling_ahead() if ahead else nullcontext():
+            wrong, dirty, launched = self._together(group)
         rest, bad = [x for x in launched if x not in wrong], [x for x in launched if x in wrong]
         for index in bad:
             self._record(index, _AS_EXPECTED if self._items[index].expected_to_fail else SEEN_ONCE)
@@ -112,6 +117,9 @@ class Batch:
                 finally:
                     self._status.leave_target()
                     check.leave()
+        except Deferred:
+            self._deferred.add(index)
+            return False
         except trial.CUT_SHORT as error:
             if isinstance(error, TargetFault):
                 self._target.backend.wait()  # an earlier case may be the cause

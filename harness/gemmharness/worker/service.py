@@ -32,7 +32,7 @@ from gemmharness.model import (
     requests,
 )
 from gemmharness.model.requests import Choice
-from gemmharness.process import child
+from gemmharness.process import child, interpreter
 from gemmharness.process.compiling import CompilerWatch
 from gemmharness.process.status import MAX_BATCH, Status
 from gemmharness.user.lines import last_line
@@ -50,6 +50,8 @@ class Service:
             self._backend.warm_up()
         if self._target.compiles:
             CompilerWatch(status)
+        if self._names_kernels:  # elsewhere, garbage may hold a framework's arrays
+            interpreter.tune()
         self._has_run = False
         self._poisons = itertools.cycle((data.NAN_POISON, data.FINITE_POISON))  # a batch starts with what the last left
 
@@ -73,8 +75,8 @@ class Service:
                 return self._recommends(case)
             case requests.SizeWorkspace(case):
                 return self._target.workspace(case)
-            case requests.LastTrace(case):
-                return self._target.trace(case)
+            case requests.LastTraces(_, others):
+                return [self._target.trace(case) for case in (request.case, *others)]
         raise HarnessError(f"a worker cannot answer {request!r}")
 
     def _describe(self) -> Description:
