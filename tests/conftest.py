@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from gemmharness.harness import Harness
 from gemmharness.targets import gpu_present, planted_build
 
 ROOT = Path(__file__).parents[1]
@@ -109,3 +110,14 @@ class Cli:
 @pytest.fixture
 def cli(tmp_path):
     return Cli(tmp_path)
+
+
+@pytest.fixture
+def name_kernels(monkeypatch):
+    """Gives a host target's cases the kernels that a function names."""
+
+    def name(kernels):
+        monkeypatch.setattr(Harness, "probe", lambda _, case: kernels(case))
+        monkeypatch.setattr(Harness, "survey", lambda _, cases, **__: [[(x.algo, kernels(x))] for x in cases])
+
+    return name

@@ -18,7 +18,6 @@ from gemmharness.model import (
     Measurement,
     Side,
     Skipped,
-    Stage,
     Stopped,
     Verdict,
     is_small,
@@ -27,6 +26,7 @@ from gemmharness.model import (
     rounds,
 )
 from gemmharness.model.requests import Answer, Choice, Item
+from gemmharness.model.stopwatch import Seconds
 from gemmharness.operators import casefile
 from gemmharness.pool.executor import Bounds, Executor
 from gemmharness.pool.handle import survey
@@ -53,7 +53,7 @@ class Harness:
         self.spec = spec
         self.options = options or Options()
         self.budget = budget or Budget()
-        self.executor: Executor = executor or WorkerPool(spec, self.budget, self.options.guard, self.options.timeout)
+        self.executor: Executor = executor or WorkerPool(spec, self.budget, self.options.timeout)
         self._last_placed: Call | None = None  # which the next `run` need not check again
         self.lost: list[str] = []  # how each worker ended whose death no case accounts for
         try:
@@ -97,7 +97,7 @@ class Harness:
     def absorb(self, notes: Iterable[Any]) -> None:
         self.lost += notes
 
-    def spent(self) -> dict[Stage, float]:
+    def spent(self) -> Seconds:
         """What its workers have been doing since the last time."""
         return self.executor.spent()
 
@@ -158,18 +158,17 @@ class Harness:
             return []
         return list(answer)
 
-    def survey(self, cases: Sequence[Call]) -> list[list[Choice]]:
+    def survey(self, cases: Sequence[Call], *, exactly: bool = False) -> list[list[Choice]]:
         """For each placed case, what `requests.Survey` says."""
         if not cases or not self.description.is_surveyed:
             return [[(case.algo, ())] for case in cases]
-        if not isinstance(answer := self.executor.survey(cases, self.bounds), Verdict):
+        if not isinstance(answer := self.executor.survey(requests.Survey(cases, exactly), self.bounds), Verdict):
             return answer
-        return [self._choices(case) for case in cases]  # one by one, to tell which costs the worker
-
-    def _choices(self, case: Call) -> list[Choice]:
-        if self.domain(case).algorithms and ((found := self.algorithms(case)) or "id" in case.algo):
-            return found
-        return [(case.algo, self.probe(case))]
+        if cases[1:]:  # one by one, to tell which costs the worker
+            return [each for case in cases for each in self.survey([case], exactly=exactly)]
+        if not answer.failed or self.domain(cases[0]).algorithms:  # or else its run will meet the same
+            self.lost.append(f"{answer.reason}, while naming the kernels of {casefile.to_line(cases[0])}")
+        return [[] if "id" in cases[0].algo else [(cases[0].algo, ())]]
 
     def recommends(self, case: Call) -> int | None:
         """What `Target.recommends` says of a placed case that names its algorithm."""
@@ -218,19 +217,28 @@ class Harness:
         The first case that costs the worker ends the batch, and those not judged by then get None. At most
         `spares` are then started besides its replacement. The worker goes on to survey the `upcoming`.
         """
-        pool, left_for = self.executor, self.admission.left_for
+        items = [Item(x, self.admission.left_for(x), at in expected_to_fail) for at, x in enumerate(cases)]
+        then = requests.Survey(upcoming) if upcoming and self.description.is_surveyed else None
+        return self._start(requests.RunBatch(items, then), min(spares, self.admission.spares), 1)
+
+    def run_while_passing(self, cases: Sequence[Call], *, patience: float = 1) -> list[Verdict]:
+        """As `run` would for each admitted case in turn, up to the first that does not pass, but in one request."""
+        items = [Item(case, self.admission.left_for(case)) for case in cases]
+        verdicts = self._start(requests.RunBatch(items, in_order=True), self.admission.spares, patience)()
+        return [each for each in verdicts if each]
+
+    def _start(self, batch: requests.RunBatch, spares: int, patience: float) -> Callable[[], list[Verdict | None]]:
         if self.out_of_faults:
             self.budget.wait_for_a_fault()
-        items = [Item(x, left_for(x), at in expected_to_fail) for at, x in enumerate(cases)]
-        pool.submit(items, upcoming if self.description.is_surveyed else (), self.bounds)
-        seconds = [self.time_limit(case) for case in cases]
+        self.executor.submit(batch, self.bounds)
+        cases = [item.case for item in batch.items]
+        seconds = [patience * self.time_limit(case) for case in cases]
 
         def collect() -> list[Verdict | None]:
-            bounds = self.bounds._replace(spares=min(spares, self.admission.spares))
-            verdicts = pool.collect(cases, seconds, bounds)
+            verdicts = self.executor.collect(cases, seconds, self.bounds._replace(spares=spares))
             for index, verdict in enumerate(verdicts):
                 if verdict and verdict.fatal:
-                    verdicts[index] = self._after_a_loss(requests.Run, cases[index], verdict, True, 1)
+                    verdicts[index] = self._after_a_loss(requests.Run, cases[index], verdict, True, patience)
                     return [self._again(case) if x == SEEN_ONCE else x for case, x in zip(cases, verdicts, strict=True)]
             return verdicts
 

@@ -91,10 +91,10 @@ def test_products_that_the_first_pair_cannot_tell_apart(tmp_path, offset, start,
     assert formula(finding) == f"Overflow: {true}"
 
 
-def test_a_byte_stride_that_wraps_in_one_kernel_family(tmp_path, monkeypatch):
+def test_a_byte_stride_that_wraps_in_one_kernel_family(tmp_path, name_kernels):
     """As in CUB-9572: only 2-byte types and aligned operands select the kernel, and its fault has no address."""
 
-    def probe(self, case):
+    def probe(case):
         fast = case.tensors[0].dtype.size == 2 and not any(x.ld % 8 for x in case.tensors)
         return ("nvjet_sm90_hsh_64x8",) if fast else ("gemv",)
 
@@ -102,7 +102,7 @@ def test_a_byte_stride_that_wraps_in_one_kernel_family(tmp_path, monkeypatch):
         const int aligned = !((g.a.ld | g.b.ld | g.c.ld) % 8), wraps = (int)(g.a.ld * 2) < 0 || (int)(g.b.ld * 2) < 0;
         if (size(g.a) == 2 && aligned && wraps) touch(g.a.at + (1LL << 45));
         correct(g, o);"""
-    monkeypatch.setattr(Harness, "probe", probe)
+    name_kernels(probe)
     spec, aligned = kernels.build_wide(body, tmp_path), {"m": 8, "n": 8, "k": 8}
     (by_a,) = examined(spec, tmp_path / "a", one(**aligned, dtype="f16", lda=3 << 29))
     (by_b,) = examined(spec, tmp_path / "b", one(**aligned, dtype="bf16", ldb=5 << 28))
@@ -250,9 +250,9 @@ def test_one_index_function_for_all_operands_is_one_finding(tmp_path):
     assert [formula(each).split()[1] for each in finding.every_instance] == ["lda", "ldb"]
 
 
-def test_a_threshold_at_which_another_kernel_is_chosen(tmp_path, monkeypatch):
+def test_a_threshold_at_which_another_kernel_is_chosen(tmp_path, name_kernels):
     """As in cuBLAS, which leaves an ld of 2^31 elements to a kernel that writes nothing."""
-    monkeypatch.setattr(Harness, "probe", lambda self, case: ("spare" if case.lda >= 1 << 31 else "usual",))
+    name_kernels(lambda case: ("spare" if case.lda >= 1 << 31 else "usual",))
     spec = kernels.build_wide("if (g.a.ld < 1LL << 31) correct(g, o);", tmp_path)
     (finding,) = examined(spec, tmp_path, one(lda=3 << 30), one(lda=5 << 30, dtype="f64"))
     assert (finding.title, finding.instances) == ("Overflow in spare: ld ≥ 2^31 elements", ())
@@ -295,8 +295,8 @@ def test_an_amount_of_work_is_not_taken_for_a_second_workgroup(tmp_path, overflo
     assert "workgroup" not in finding.cause
 
 
-def test_broken_split_k_is_one_bug_whether_it_crashes_or_is_wrong(tmp_path, monkeypatch):
-    monkeypatch.setattr(Harness, "probe", lambda self, case: ("nvjet",))
+def test_broken_split_k_is_one_bug_whether_it_crashes_or_is_wrong(tmp_path, monkeypatch, name_kernels):
+    name_kernels(lambda case: ("nvjet",))
     listed = Harness.algorithms
     monkeypatch.setattr(Harness, "algorithms", lambda *x, **y: [(algo, ("nvjet",)) for algo, _ in listed(*x, **y)])
     body = "if (g.splits < 2) correct(g, o); else if (g.m > 1) touch(g.a.at + (1LL << 45));"

@@ -64,7 +64,7 @@ def test_a_place_in_a_ring_gives_the_true_one_away(x, element, in_the_ring, true
 def test_under_a_fold_a_stray_write_has_its_true_distance_or_none(
     tmp_path, emulated_gpu, monkeypatch, body, start, said
 ):
-    monkeypatch.setattr("gemmfuzz.repro.verify.verify", lambda harness, finding: finding)
+    monkeypatch.setattr("gemmfuzz.repro.verify.verify", lambda harness, finding, alone: finding)
     (finding,) = examined(kernels.build("lib", tmp_path, on="cuda", body=body), tmp_path, one(**start, algo={"id": 0}))
     assert (f" {said}." in finding.cause, "ring" in markdown.report(finding).partition("## Repro")[0]) == (True, False)
 

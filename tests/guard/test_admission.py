@@ -56,10 +56,11 @@ def test_a_power_of_two_stride_needs_a_granule_for_each_column():
     assert rings == [37, 257, 257, 1031]
 
 
-def test_a_long_span_gets_a_larger_ring_only_if_memory_allows():
+def test_rings_are_larger_than_they_need_be_only_if_memory_allows():
     operands = Case(m=1, n=1, k=30, lda=1 << 30).tensors
-    granules = [[ring.size // GRANULE for ring in rings_for(operands, GRANULE, memory)] for memory in (GIB, GIB // 2)]
-    assert granules == [[257, 37, 37], [37, 37, 37]]
+    memories = (16 * GIB, GIB, GIB // 2)
+    granules = [[ring.size // GRANULE for ring in rings_for(operands, GRANULE, memory)] for memory in memories]
+    assert granules == [[257, 257, 257], [257, 37, 37], [37, 37, 37]]
 
 
 def test_the_origin_case_takes_megabytes():

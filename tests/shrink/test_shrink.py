@@ -164,10 +164,10 @@ def test_a_tail_that_is_read_and_then_written_is_one_bug(tmp_path):
     assert read.id == written.id
 
 
-def test_an_ld_that_only_selects_the_kernel_is_not_blamed(tmp_path, monkeypatch):
+def test_an_ld_that_only_selects_the_kernel_is_not_blamed(tmp_path, name_kernels):
     """A large lda picks the "wide" kernel, which wraps on ldb. The other kernel is wrong from a lower lda on."""
     body = "if (g.lda >= 1 << 30 ? g.ldb >= 1 << 26 : g.lda >= 1 << 29) g.k--; right(g, i, j);"
-    monkeypatch.setattr(Harness, "probe", lambda self, case: ("wide" if case.lda >= 1 << 30 else "narrow",))
+    name_kernels(lambda case: ("wide" if case.lda >= 1 << 30 else "narrow",))
     finding = shrunk(kernels.build("wide", tmp_path, body=body), tmp_path, lda=3 << 29, ldb=3 << 26)
     assert (finding.case.lda, finding.case.ldb, finding.control.ldb) == (1 << 30, 1 << 26, (1 << 26) - 1)
     assert (finding.title.startswith("Overflow in wide: ld"), formula(finding).split()[1]) == (True, "ldb")

@@ -41,5 +41,5 @@ def test_a_failure_at_the_deadline_is_excused_only_if_its_cure_was_tried(monkeyp
         failure, searcher, result = Failure(CASE, harness.run(CASE), ()), Searcher(harness), StepResult()
         searcher._request = searcher._request._replace(conditions=[known(failure, PASSES, True)])
         harness.budget.interrupt()
-        searcher._failed(Launch(CASE, CASE, 0, 0), failure.verdict, 1, result)
+        searcher._account([(1, Launch(CASE, CASE, 0, 0), failure.verdict)], result)
     assert (result.accounted.total(), len(result.failures)) == (excused, not excused)

@@ -14,7 +14,8 @@ from gemmfuzz.rerun.algorithms import Variant
 from gemmfuzz.rerun.contract import Group
 from gemmfuzz.space.bands import Band
 from gemmfuzz.store.caselines import Line
-from gemmharness.model import Call, Stage
+from gemmharness.model import Call
+from gemmharness.model.stopwatch import Seconds
 
 
 class SearchConfig(NamedTuple):
@@ -80,7 +81,7 @@ class StepResult:
     notes: list[Any] = field(default_factory=list)  # that its harness was drained of
     shapes: set[Shape] = field(default_factory=set)  # imported ones that were checked
     stretched: int = 0
-    spent: dict[Stage, float] = field(default_factory=dict)  # by its workers
+    spent: Seconds = field(default_factory=dict)  # by its workers
 
 
 class Search(Protocol):

@@ -4,9 +4,11 @@ The stored findings are run again, then the checklist, and meanwhile the corpus'
 are examined, one at a time, and every other node searches. A task whose node is lost goes to another.
 """
 
+import math
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -70,6 +72,8 @@ class Schedule:
             self._budget.refills = self._budget.lasts and not over  # triage may use what is left, but not wait for more
             if over and not self._slots:
                 self._halt(over)
+            if not self._backlog.in_hand:
+                self._state.triage.collect()
             self._threads = [each for each in self._threads if each.is_alive()]
             return bool(self._threads)
 
@@ -79,10 +83,14 @@ class Schedule:
         while self.wait(_WAIT):
             pass
         state = self._state
+        wait([tried for _, tried in state.triage.unverified])  # while they can still see that work has stopped
         state.tally.stop_reason, self._budget.halted = self._budget.halted, ""
         self._budget.refills = self._budget.lasts
         state.harness.absorb(state.notes)
-        self._backlog.abandon()
+        try:
+            self._backlog.abandon()
+        finally:
+            state.triage.collect(waiting=True)
         if self._error:
             raise self._error
 
@@ -143,8 +151,16 @@ class Schedule:
                 self._unprepared -= 1
                 if not self._unprepared:
                     self._state.end = time.monotonic() + self._state.plan.seconds
+                    if self._has_room_to_verify:
+                        self._state.triage.verify_in_background()
 
         return partial(prepare, self._preparations.pop(0)) if self._preparations else None
+
+    @property
+    def _has_room_to_verify(self) -> bool:
+        """Beside triage, a reproducer could overstep a limit that the user has given."""
+        has_no_limit = self._budget.lasts and math.isinf(self._state.plan.max_findings)
+        return has_no_limit and self._aside_rig is not None and not self._aside_rig.options.memory
 
     def _recheck(self, slot: Slot) -> None:
         """With all the device's memory, since no search has begun."""
@@ -180,7 +196,7 @@ class Schedule:
                 return partial(self._examine, job, slot.harness, alone=len(self._slots) == 1)
             self._aside = True
             self.start_thread(self._examine_aside, job, self._aside_rig, slot.memory // 2)
-        if over and not self._stepping and not self._backlog and not self._aside:
+        if over and not self._stepping and not self._backlog and not self._aside and not state.triage.unverified:
             raise Stopped(over)
         share = max(state.cases_left / len(self._slots), 1)
         most = min(state.cases_left - sum(self._stepping.values()), share, MAX_BATCH)
@@ -247,6 +263,7 @@ class Schedule:
                     state.end += time.monotonic() - started
                 if state.triage.failing and job.failure:
                     state.tally.first_found = state.tally.first_found or job.number
+                state.triage.collect()
         self._check_findings()
 
     def _examine_aside(self, job: Job | None, rig: Rig, memory: int) -> None:

@@ -20,14 +20,16 @@ from gemmfuzz.store.caselines import Line
 from gemmfuzz.triage.blame import Blame, Doubt
 from gemmharness.harness import Harness
 from gemmharness.model import Call, Side, Stopped, Verdict, objection
+from gemmharness.model.stopwatch import summed
 from gemmharness.operators import casefile
 from gemmharness.process import interpreter
 
 _SMALLEST_BATCH = 4  # at the start and after a crash, which makes the rest of its batch wait
+_GROWTH = 4  # from one batch to the next
 _GRACE_SECONDS = 1  # past a deadline, to tell whether a failure is a bug that is already found
 FREE_CRASHES = 8  # that a pair's known crashes may cost
 BATCHES_PER_CRASH = 2  # and then one for so many full batches, which take a few times as long as replacing a worker
-_MOST_PARKED = 4096
+_MOST_PARKED = 16_384
 
 
 class Searcher:
@@ -86,8 +88,8 @@ class Searcher:
             prepare()
         self._supply.settle(pipeline, result.tally)
         result.tally.unheld |= harness.oversight.unheld if harness.oversight else set()
-        result.parked, result.notes, result.spent = self._suspected, harness.drain(), harness.spent()
-        result.spent["probe"] = result.spent.get("probe", 0) + surveying
+        result.parked, result.notes = self._suspected, harness.drain()
+        result.spent = summed(harness.spent(), {"probe": surveying})
         return result
 
     def _run(self, cases: list[Call], expected: set[int], meanwhile: Callable[[], None]) -> list[Verdict | None]:
@@ -199,7 +201,7 @@ class Searcher:
         unjudged = [x for x, verdict in zip(launches, verdicts, strict=True) if not verdict]
         self._pipeline.ready.extendleft(reversed(unjudged))
         crashed = any(verdict and verdict.fatal for verdict in verdicts)
-        self._size = _SMALLEST_BATCH if crashed else min(2 * self._size, self._harness.spec.device.batch)
+        self._size = _SMALLEST_BATCH if crashed else min(_GROWTH * self._size, self._harness.spec.device.batch)
         judged = [(launch, verdict) for launch, verdict in zip(launches, verdicts, strict=True) if verdict]
         steps = oversight.steps([(x.case, verdict) for x, verdict in judged]) if oversight and not crashed else None
         failed = []  # they need the worker, which is surveying the next batch
@@ -219,11 +221,10 @@ class Searcher:
                 if verdict.fatal:
                     self._crashing.add(family(launch.kernels))
                     self._pipeline.drop_variants(launch)
-                failed.append((launch, verdict, tally.cases))
+                failed.append((tally.cases, launch, verdict))
             elif verdict.kind in ("flaky", "error"):
                 (result.flaky if verdict.kind == "flaky" else result.errors).append(case)
-        for launch, verdict, number in failed:
-            self._failed(launch, verdict, number, result)
+        self._account(failed, result)
 
     def _keep(self, launch: Launch, features: list[int], result: StepResult) -> None:
         if not self._reached.issuperset(features):
@@ -231,23 +232,29 @@ class Searcher:
             line = casefile.to_line(launch.offer.configured(launch.case.algo))
             result.reached.append(Reach(line, features, launch.kernels))
 
-    def _failed(self, launch: Launch, verdict: Verdict, number: int, result: StepResult) -> None:
-        failure = failure_of(self._harness, Ran(launch.case, verdict, launch.kernels))
-        self._overflowing.update([failure.family] if case_bands(failure.case) else [])
-        conditions = self._request.conditions
-        try:
-            with self._harness.budget.grace(_GRACE_SECONDS):
-                culprit = Blame(self._harness.focused(failure.side), conditions).culprit(failure)
-        except Stopped:  # the next step meets the same stop, and this one's other failures must not be lost
-            culprit = next((each for each in conditions if each.explains(failure) and not each.marked), None)
-        if isinstance(culprit, Doubt):
-            result.failures.append(Met(number, culprit.survivor, doubted=True))
-        elif culprit is None or (verdict.fatal and not culprit.fatal):
-            result.failures.append(Met(number, failure, doubted=False))
-        else:
-            index = next(at for at, each in enumerate(conditions) if each is culprit)
-            result.accounted[index] += 1
-            _hit(result, index, launch)
+    def _account(self, failed: list[tuple[int, Launch, Verdict]], result: StepResult) -> None:
+        """Puts each failure, which comes with its number, down to a known bug, or else reports it."""
+        harness, conditions = self._harness, self._request.conditions
+        failures = [failure_of(harness, Ran(launch.case, verdict, launch.kernels)) for _, launch, verdict in failed]
+        self._overflowing.update(each.family for each in failures if case_bands(each.case))
+        blames = {each.side: Blame(harness.focused(each.side), conditions) for each in failures}
+        for side, blame in blames.items() if failures[1:] else ():
+            with suppress(Stopped):
+                blame.rehearse(each for each in failures if each.side == side)
+        for (number, launch, verdict), failure in zip(failed, failures, strict=True):
+            try:
+                with harness.budget.grace(_GRACE_SECONDS):
+                    culprit = blames[failure.side].culprit(failure)
+            except Stopped:  # the next step meets the same stop, and this one's other failures must not be lost
+                culprit = next((each for each in conditions if each.explains(failure) and not each.marked), None)
+            if isinstance(culprit, Doubt):
+                result.failures.append(Met(number, culprit.survivor, doubted=True))
+            elif culprit is None or (verdict.fatal and not culprit.fatal):
+                result.failures.append(Met(number, failure, doubted=False))
+            else:
+                index = next(at for at, each in enumerate(conditions) if each is culprit)
+                result.accounted[index] += 1
+                _hit(result, index, launch)
 
 
 def _hit(result: StepResult, index: int, launch: Launch) -> None:

@@ -20,6 +20,7 @@ from gemmharness.operators import casefile
 
 _GUIDED_TURNS = 3  # of atheris, for one of Hypothesis, which draws far more slowly
 _IMPORTED_EVERY = 5  # offers
+_LEAD = 32  # offers from the start, to fill a GPU's batches
 _MOST_SWEPT = 4096  # shapes, after which each may be swept again
 
 
@@ -46,7 +47,7 @@ class Supply(ExitStack):
         self._lottery, self._choose = Lottery(self._plan.seed), RandomChoices(self._plan.seed)
         self._breadth = sweep.Breadth.of(harness.description)
         stored = [*config.given, *(line for each in config.kept for line in (each, ""))]
-        brief = engines.Brief(self._plan.domains, self._plan.seed, stored)
+        brief = engines.Brief(self._plan.domains, self._plan.seed, stored, 0 if harness.spec.device.is_host else _LEAD)
         started = [self.enter_context(closing(each)) for each in engines.start(self._plan.engines, brief)]
         self._guided = next((each for each in started if each.is_guided), None)
         self._turns = deque(each for each in started for _ in range(_GUIDED_TURNS if each.is_guided else 1))
@@ -84,7 +85,7 @@ class Supply(ExitStack):
             if (size := algo.get("workspace")) not in placed:
                 placed[size] = self._place(offer.configured(algo), tally)
             if own := placed[size]:
-                own = own if algo == own.algo else own.configured(algo)
+                own = own.configured(algo)
                 self.imported.charge(offer, drawn.seconds, in_share=drawn.in_share)
                 yield drawn._replace(case=own, kernels=kernels, features=coverage.features(own, kernels))
 

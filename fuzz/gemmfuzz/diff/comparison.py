@@ -19,7 +19,8 @@ from gemmfuzz.diff.pair import Pair
 from gemmfuzz.space.only import Only
 from gemmfuzz.store import files
 from gemmfuzz.store.corpus import Corpus
-from gemmfuzz.triage.bugs import Bug, belongs_to
+from gemmfuzz.triage.bugs import Bug
+from gemmfuzz.triage.register import belongs_to
 from gemmfuzz.triage.triage import Triage
 from gemmharness.model import Call, Stopped, objection
 

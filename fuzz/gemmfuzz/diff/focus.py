@@ -1,5 +1,6 @@
 """One target of a pair, as triage sees it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -34,7 +35,13 @@ class Focus(StandIn):
         self.other, self._side = other, side
 
     def run(self, case: Call, *, fresh: bool = False, patience: float = 1) -> Verdict:
-        verdict = self.own.run(case, fresh=fresh, patience=patience)
+        return self._as_seen(case, self.own.run(case, fresh=fresh, patience=patience), patience)
+
+    def run_while_passing(self, cases: Sequence[Call], *, patience: float = 1) -> list[Verdict]:
+        verdicts = self.own.run_while_passing(cases, patience=patience)
+        return [self._as_seen(case, verdict, patience) for case, verdict in zip(cases, verdicts, strict=False)]
+
+    def _as_seen(self, case: Call, verdict: Verdict, patience: float) -> Verdict:
         if verdict.failed and self._side.alone and not self.on_the_other(self.repeated(case), patience=patience).passed:
             return Verdict("skipped", "the other target does not pass it")
         return replace(verdict, side=self._side)

@@ -14,8 +14,9 @@ from gemmfuzz.generate.stretch import Shape, shape
 from gemmfuzz.rerun.algorithms import recommended, refit
 from gemmfuzz.rerun.stored import run_again, worst
 from gemmharness.harness import Harness
-from gemmharness.model import Budget, Call, CannotTest, Domain, Side, Stage, Stopped, Verdict, domain_of, objection
+from gemmharness.model import Budget, Call, CannotTest, Domain, Side, Stopped, Verdict, domain_of, objection
 from gemmharness.model.requests import Choice
+from gemmharness.model.stopwatch import Seconds, summed
 from gemmharness.pool.executor import Executor
 
 _SAT_OUT = Verdict("avoided", side=Side("OLD"))
@@ -120,16 +121,15 @@ class Pair(StandIn):
     def algorithms(self, case: Call, *, exactly: bool = False) -> list[Choice]:
         return [] if objection(self.new.description.domains, case) else self.new.algorithms(case, exactly=exactly)
 
-    def survey(self, cases: Sequence[Call]) -> list[list[Choice]]:
-        found = dict(zip(taken := self._of_new(cases), self.new.survey(taken), strict=True))
+    def survey(self, cases: Sequence[Call], *, exactly: bool = False) -> list[list[Choice]]:
+        found = dict(zip(taken := self._of_new(cases), self.new.survey(taken, exactly=exactly), strict=True))
         return [found.get(case, [(case.algo, ())]) for case in cases]
 
     def _of_new(self, cases: Sequence[Call]) -> list[Call]:
         return [case for case in cases if not objection(self.new.description.domains, case)]
 
-    def spent(self) -> dict[Stage, float]:
-        old, new = self.old.spent(), self.new.spent()
-        return {stage: old.get(stage, 0) + new.get(stage, 0) for stage in old | new}
+    def spent(self) -> Seconds:
+        return summed(self.old.spent(), self.new.spent())
 
     def run(self, case: Call, *, fresh: bool = False, patience: float = 1) -> Verdict:
         after = self.new.run(case, fresh=fresh, patience=patience)

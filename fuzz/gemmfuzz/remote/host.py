@@ -34,9 +34,7 @@ class Host:
         self._spec = replace(self._named, argument=copy) if copy else self._named
         self._rig = replace(rig, specs=(self._spec, *rig.specs[1:]))
         self._budget = Budget(max_faults=sys.maxsize)  # the campaign keeps the limits
-        self._pools = [
-            WorkerPool(spec, self._budget, rig.options.guard, rig.options.timeout) for spec in self._rig.specs
-        ]
+        self._pools = [WorkerPool(spec, self._budget, rig.options.timeout) for spec in self._rig.specs]
 
     @cached_property
     def _searcher(self) -> Searcher:

@@ -52,8 +52,13 @@ def run(program: Program, budget: Budget) -> str:
     return str(running.run(program, "", 0, budget))
 
 
-def verify(harness: Harness, finding: Finding) -> Finding:
-    """Tries each form that adds something. A host library's Python form only stands in for its C form."""
+def verify(harness: Harness, finding: Finding, *, alone: bool = True) -> Finding:
+    """Tries each form that adds something. A host library's Python form only stands in for its C form.
+
+    If it has the harness `alone`, a GPU reproducer gets the memory of its workers, and the next case starts another.
+    """
+    if alone and not finding.target.device.is_host:
+        harness.close()
     if isinstance(target := finding.target, UserSpec):
         finding = replace(finding, sources=standalone.sources(Path(target.argument), target.function))
     finding = replace(finding, reproducers={})
@@ -133,8 +138,6 @@ def _lacking(program: Program, _: Budget) -> str:
 
 
 def _attempt(harness: Harness, program: Program) -> running.Ending:
-    if program.on_gpu:
-        harness.close()  # its workers' memory is needed; the next case starts another
     ending = harness.executor.beside(running.run, program, "", 0)
     is_a_fault = ending.status != 0 and (program.finding.kind == "hang" or bool(_GPU_FAULT.search(ending.output)))
     harness.budget.faults += program.on_gpu and is_a_fault

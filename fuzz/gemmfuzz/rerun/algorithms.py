@@ -1,10 +1,12 @@
 """Running one case under several of a target's algorithms."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from gemmfuzz.findings.evidence import Spread
 from gemmharness.harness import Harness
 from gemmharness.model import NO_ALGO, Call
+from gemmharness.model.requests import Choice
 
 _MOST_LOST_WORKERS = 2
 
@@ -16,15 +18,19 @@ class Variant(NamedTuple):
 
 def refit(harness: Harness, placed: Call) -> Variant | None:
     """The case with the workspace that its configuration needs, if the target accepts that for it."""
-    if "id" not in placed.algo:
-        return Variant(placed, harness.probe(placed))
-    return next(iter(_variants(harness, placed, placed)), None)
+    return _first(placed, harness.survey([placed], exactly=True)[0])
 
 
 def admit(harness: Harness, case: Call) -> Variant | None:
     """The case as it would run, with its kernels. None if it cannot."""
-    placed = harness.place(case)
-    return refit(harness, placed) if isinstance(placed, Call) else None
+    return admit_all(harness, [case])[0]
+
+
+def admit_all(harness: Harness, cases: Iterable[Call]) -> list[Variant | None]:
+    """`admit` for each, in one request."""
+    placed = [harness.place(case) for case in cases]
+    choices = iter(harness.survey([each for each in placed if isinstance(each, Call)], exactly=True))
+    return [_first(each, next(choices)) if isinstance(each, Call) else None for each in placed]
 
 
 def recommended(harness: Harness, placed: Call) -> list[Variant]:
@@ -56,6 +62,10 @@ def spread(harness: Harness, failing: Call, patience: float) -> Spread:
             lost + verdict.fatal,
         )
     return Spread(affected, tried, len(others) + 1, is_recommended(harness, failing), default)
+
+
+def _first(placed: Call, choices: list[Choice]) -> Variant | None:
+    return next((Variant(placed.configured(algo), kernels) for algo, kernels in choices), None)
 
 
 def _variants(harness: Harness, placed: Call, asked: Call) -> list[Variant]:

@@ -70,12 +70,13 @@ def trade_dimensions(shrinker: Shrinker) -> None:
         traded = (reshape(case, {low: 1, high: size}) for size in sizes if size > getattr(case, high))
         shorter = {size: case.sizes[size] - 1 for size in case.summed if case.sizes[size] > 1}
         # Growing a dimension can wake another bug, which will not need the same k.
-        shrinker.adopt_first(
+        alike = (
             each
             for each in traded
             if simplicity(each) < simplicity(case)
             and (shrinker.large or not shorter or not shrinker.fails(reshape(each, shorter)))
         )
+        shrinker.adopt_first(alike, lazily=True)
 
 
 def balance(shrinker: Shrinker) -> None:
@@ -88,12 +89,13 @@ def balance(shrinker: Shrinker) -> None:
     )
     simpler = (each for each in trades if simplicity(each[0]) < simplicity(case) and not shrinker.is_heavy)
     # Growing a size can wake another bug, which will not need the other size at all.
-    shrinker.adopt_first(
+    alike = (
         each
         for each, low in sorted(simpler, key=lambda trade: simplicity(trade[0]))
         if shrinker.family_of(each) == shrinker.best.family
         and (shrinker.large or not shrinker.fails(reshape(each, {low: 1})))
     )
+    shrinker.adopt_first(alike, lazily=True)
 
 
 def trade_stride_for_count(shrinker: Shrinker) -> None:

@@ -6,11 +6,12 @@ the first that fails ends the pass.
 
 import time
 from collections.abc import Collection, Iterable, Iterator
+from itertools import islice, takewhile
 
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.findings.symptom import BAD_VALUES, HANG
 from gemmfuzz.findings.triggers import Trigger
-from gemmfuzz.rerun.algorithms import Variant, admit, is_recommended, recommended
+from gemmfuzz.rerun.algorithms import Variant, admit_all, is_recommended, recommended
 from gemmfuzz.rerun.contract import is_right_at_a_small_stride
 from gemmfuzz.rerun.rate import first_pass, is_cheap
 from gemmfuzz.space.edit import FEW_OUTPUTS, is_huge, relax
@@ -25,6 +26,7 @@ _PATIENCE = 0.2  # of the timeout, but a second at least; the shrunk case is con
 _MOST_OTHER_HANGS = 3
 _HEAVY_SECONDS = 0.05
 _MOST_RUN_SECONDS = 2  # estimated, or a few times what the first failure took
+_LARGEST_BATCH = 32  # of candidates
 _OTHER_DATA = (2, 4, 6)  # bits of the seed
 
 
@@ -66,23 +68,43 @@ class Shrinker:
         """Whether a run of the best case takes so long that passes must be sparing even with those that pass."""
         return self.harness.estimate(self.case) > _HEAVY_SECONDS
 
-    def adopt_first(self, candidates: Iterable[Call], *, any_symptom: bool = False) -> bool:
-        """Moves to the first candidate that is simpler and shows the same bug."""
+    def adopt_first(self, candidates: Iterable[Call], *, any_symptom: bool = False, lazily: bool = False) -> bool:
+        """Moves to the first candidate that is simpler and shows the same bug. `lazily`, it reads none past that."""
         bar = simplicity(self.case)
-        for candidate in (
-            each for given in candidates for each in self._with_other_data(as_declared(given, self.domain))
-        ):
-            if self.gave_up:
-                break
-            is_free = all(candidate.sizes[size] == self.case.sizes[size] for size in self.pinned)
-            options = self._configured(candidate) if is_free and simplicity(candidate) < bar else []
-            if any(self.adopt(each, any_symptom=any_symptom) for each in options if simplicity(each.case) < bar):
-                return True
+        declared = (each for given in candidates for each in self._with_other_data(as_declared(given, self.domain)))
+        free = (each for each in declared if all(each.sizes[size] == self.case.sizes[size] for size in self.pinned))
+        simpler, size = (each for each in free if simplicity(each) < bar), 1
+        while not self.gave_up and (batch := list(islice(simpler, size))):
+            if batch[1:]:
+                self._try_together(batch)
+            for candidate in takewhile(lambda _: not self.gave_up, batch):
+                options = (each for each in self._configured(candidate) if simplicity(each.case) < bar)
+                if any(self.adopt(each, any_symptom=any_symptom) for each in options):
+                    return True
+            size = 1 if lazily or self.is_heavy else min(2 * size, _LARGEST_BATCH)
         return False
+
+    def _try_together(self, candidates: list[Call]) -> None:
+        """Makes the runs that `adopt_first` would, up to the first failure, without a round trip for each."""
+        self._admit_all([each for each in candidates if each not in self._admitted])
+        bar, runs = simplicity(self.case), dict[Call, None]()
+        for candidate in candidates:
+            admitted = self.admit(candidate)
+            if not admitted or not self.is_on_offer(placed := admitted.case):
+                if "id" in candidate.algo:  # other configurations take its place
+                    break
+            elif simplicity(placed) < bar and not self._is_held(placed) and self._may_be_same(admitted):
+                known = self._verdicts.get(placed)
+                if known.failed if known else is_huge(placed) or self.harness.estimate(placed) > _HEAVY_SECONDS:
+                    break
+                runs |= {} if known else {placed: None}
+        verdicts = self.harness.run_while_passing(list(runs), patience=self.patience) if runs else []
+        for placed, verdict in zip(runs, verdicts, strict=False):
+            self._note(placed, verdict)
 
     def adopt(self, admitted: Variant, *, any_symptom: bool = False) -> bool:
         """Moves to a case if it shows the same bug, simpler or not."""
-        if any(each.is_in(admitted.case) for each in self.held) or not self.is_on_offer(admitted.case):
+        if self._is_held(admitted.case) or not self.is_on_offer(admitted.case):
             return False
         failure = self.same_bug(admitted, any_symptom=any_symptom)
         if not failure or not self._is_promised(failure.case):
@@ -97,10 +119,14 @@ class Shrinker:
     def admit(self, case: Call) -> Variant | None:
         """The case as it would run, with its kernels. None if it cannot, or would take far longer than the best."""
         if case not in self._admitted:
-            admission, has_windows = self.harness.admission, self.case.placement and self.case.placement.windows
-            found = admit(self.harness, admission.windowed(case) if has_windows else case)
-            self._admitted[case] = found if found and self.harness.estimate(found.case) <= self._most_seconds else None
+            self._admit_all([case])
         return self._admitted[case]
+
+    def _admit_all(self, cases: list[Call]) -> None:
+        has_windows = self.case.placement and self.case.placement.windows
+        asked = map(self.harness.admission.windowed, cases) if has_windows else cases
+        for case, found in zip(cases, admit_all(self.harness, asked), strict=True):
+            self._admitted[case] = found if found and self.harness.estimate(found.case) <= self._most_seconds else None
 
     def family_of(self, case: Call) -> str | None:
         """None if it cannot run."""
@@ -113,12 +139,15 @@ class Shrinker:
             fresh = is_huge(placed) and (self.harness.spec.device.is_host or self.harness.is_fresh)
             verdict = self.harness.run(placed, fresh=fresh, patience=1 if is_huge(placed) else self.patience)
             self.seen_fresh.update([placed] if fresh and verdict.failed and verdict.kind != "hang" else [])
-            if self._wary and verdict.failed and is_cheap(self.harness, verdict):
-                verdict = first_pass(self.harness, placed) or verdict
-            self._verdicts[placed] = verdict
-            self._other_hangs += verdict.kind == "hang" and self.best.symptom != HANG
-            self.costly_runs += not is_cheap(self.harness, verdict)
+            self._note(placed, verdict)
         return self._verdicts[placed]
+
+    def _note(self, placed: Call, verdict: Verdict) -> None:
+        if self._wary and verdict.failed and is_cheap(self.harness, verdict):
+            verdict = first_pass(self.harness, placed) or verdict
+        self._verdicts[placed] = verdict
+        self._other_hangs += verdict.kind == "hang" and self.best.symptom != HANG
+        self.costly_runs += not is_cheap(self.harness, verdict)
 
     def has_run(self, placed: Call) -> bool:
         return placed in self._verdicts
@@ -129,7 +158,7 @@ class Shrinker:
 
     def same_bug(self, admitted: Variant, *, any_symptom: bool = False) -> Failure | None:
         placed, kernels = admitted
-        if family(kernels) != self.best.family or not all(map(placed.axis, self.large)):
+        if not self._may_be_same(admitted):
             return None
         failure = Failure(placed, self.run(placed), kernels)
         if not failure.verdict.failed or (failure.symptom == HANG) != (self.best.symptom == HANG):
@@ -142,6 +171,12 @@ class Shrinker:
         if {failure.unwritten, self.best.unwritten} == {False, True}:
             return None
         return failure if any_symptom or self.best.may_become(failure.symptom) else None
+
+    def _may_be_same(self, admitted: Variant) -> bool:
+        return family(admitted.kernels) == self.best.family and all(map(admitted.case.axis, self.large))
+
+    def _is_held(self, placed: Call) -> bool:
+        return any(each.is_in(placed) for each in self.held)
 
     def _is_promised(self, placed: Call) -> bool:
         return self._is_recommended(placed) or is_right_at_a_small_stride(self.harness, placed, self.run)

@@ -6,7 +6,8 @@ from tempfile import TemporaryDirectory
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.space.family import family
 from gemmfuzz.store import corpus
-from gemmfuzz.triage.bugs import Bug, belongs_to
+from gemmfuzz.triage.bugs import Bug
+from gemmfuzz.triage.register import belongs_to
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
 from gemmharness.model import BadInput, Call

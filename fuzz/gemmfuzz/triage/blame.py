@@ -1,17 +1,19 @@
 """Putting a failure down to a bug that is already found. The evidence is that it passes without that bug's triggers."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from gemmfuzz.findings.conditions import Conditions
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.findings.triggers import Trigger
-from gemmfuzz.rerun.algorithms import Variant, admit, is_recommended
+from gemmfuzz.rerun.algorithms import Variant, admit_all, is_recommended
 from gemmfuzz.rerun.rate import first_pass, is_cheap
 from gemmfuzz.space.family import family
 from gemmfuzz.space.fit import as_declared
 from gemmharness.harness import Harness
 from gemmharness.model import Call
+from gemmharness.process.status import MAX_BATCH
 
 _MOST_BUGS = 4  # in one case
 
@@ -28,6 +30,19 @@ class Blame:
         """With `needs_proof`, a marked bug accounts for no failure on which one of its cures cannot be tried."""
         self._harness, self._known, self._needs_proof = harness, known, needs_proof
         self._untried = 0  # triggers for which no cure was judged
+        self._cured: set[Call] = set()  # cures that have passed
+
+    def rehearse(self, failures: Iterable[Failure]) -> None:
+        """Tries in one batch the first cure of each, which mostly settles it."""
+        cures: list[Call] = []
+        for failure in failures:
+            known = next((each for each in self._known if each.explains(failure)), None)
+            for trigger in known.every_trigger if known else ():
+                cures += [] if trigger.is_absent(failure.case) else islice(trigger.cures(failure.case), 1)
+        cures = cures[:MAX_BATCH]
+        admitted = {cure: each.case for cure, each in zip(cures, self._admit(cures), strict=True) if each}
+        verdicts = self._harness.batch(list(admitted.values()))() if admitted else []
+        self._cured.update(cure for cure, verdict in zip(admitted, verdicts, strict=True) if verdict and verdict.passed)
 
     def culprit(self, failure: Failure, removed: tuple[Trigger, ...] = ()) -> Conditions | Doubt | None:
         """The conditions that account for it, or why those that it meets do not. None if it meets none."""
@@ -61,7 +76,12 @@ class Blame:
     def _survivor(self, failure: Failure, trigger: Trigger, removed: tuple[Trigger, ...]) -> Failure | None:
         """None if a cure passes, or meets only another bug that is found, or if none can be run."""
         first = None
-        for case, kernels in filter(None, map(self._admit, trigger.cures(failure.case))):
+        for cure in trigger.cures(failure.case):
+            if cure in self._cured:
+                return None
+            if not (admitted := self._admit([cure])[0]):
+                continue
+            case, kernels = admitted
             verdict = self._harness.run(case)
             if verdict.passed:
                 return None
@@ -73,14 +93,14 @@ class Blame:
         self._untried += first is None
         return first
 
-    def _admit(self, case: Call) -> Variant | None:
+    def _admit(self, cures: list[Call]) -> list[Variant | None]:
         """Not one that would tell nothing: past a kernel's limits, not promised, or at a known crash."""
-        harness = self._harness
-        declared = as_declared(case, harness.domain(case))
-        if any(getattr(declared, size) < getattr(case, size) for size in case.sizes):
-            return None
-        variant = admit(harness, declared)
-        if not variant or not is_recommended(harness, variant.case):
-            return None
-        name = family(variant.kernels)
-        return None if any(each.avoids(variant.case, name) and not each.edges for each in self._known) else variant
+        declared = {cure: as_declared(cure, self._harness.domain(cure)) for cure in cures}
+        whole = {cure: x for cure, x in declared.items() if all(x.sizes[size] >= n for size, n in cure.sizes.items())}
+        admitted = dict(zip(whole, admit_all(self._harness, whole.values()), strict=True))
+        return [each if each and self._is_telling(each) else None for each in map(admitted.get, cures)]
+
+    def _is_telling(self, cure: Variant) -> bool:
+        name = family(cure.kernels)
+        at_a_crash = any(each.avoids(cure.case, name) and not each.edges for each in self._known)
+        return not at_a_crash and is_recommended(self._harness, cure.case)

@@ -16,8 +16,9 @@ from gemmfuzz.space.family import family
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage import sameness
 from gemmfuzz.triage.blame import Blame, Doubt
-from gemmfuzz.triage.bugs import Bug, Register
+from gemmfuzz.triage.bugs import Bug
 from gemmfuzz.triage.investigate import Investigation
+from gemmfuzz.triage.register import Register
 from gemmharness.harness import Harness
 from gemmharness.model import Call, OutOfReach, Side, Stopped
 
@@ -30,7 +31,8 @@ class Triage:
         self._whole, self._corpus = harness, corpus
         self._register = Register(harness, corpus, announce, borrows)
         self._unchecked = sorted(self._register.stored, key=lambda x: (not x.shrunk, x.target != harness.spec))
-        self.bugs = self._register.bugs
+        self.bugs, self.unverified = self._register.bugs, self._register.unverified
+        self.verify_in_background, self.collect = self._register.verify_in_background, self._register.collect
         self.flaky: list[Path] = []  # failures that did not recur
         self.unexamined: list[Path] = []  # failures that work stopped on
         self.unsaved: list[Call] = []  # those of either kind that could not be written

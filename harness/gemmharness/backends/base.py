@@ -75,9 +75,6 @@ class Backend(Protocol):
     max_span: int  # of an operand under `fold` or `fence`; 0 where there is only `dense`
     names_kernels: bool  # whether `capture` can tell
 
-    def warm_up(self) -> None:
-        """Prepares what nearly every case needs, unless its guard is `dense`."""
-
     def versions(self) -> dict[str, str]: ...
 
     def free_memory(self) -> int: ...

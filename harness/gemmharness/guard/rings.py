@@ -9,11 +9,11 @@ from typing import NamedTuple
 from gemmharness.model import GIB, TIB, Runs, Slot, Tensor
 
 # Primes, so that no wrap by a power of two lands on the byte it was meant for. A stride that is a multiple of the
-# granule reaches only as many places as the ring has granules, hence the larger rings. The smallest is a balance:
-# each is scanned whole, and a smaller one takes more calls to map across the guard regions.
+# granule reaches only as many places as the ring has granules, hence the larger rings.
 RING_GRANULES = (37, 257, 1031, 4099)
 MAX_SPAN = TIB
 _LONG_SPAN = 32 * GIB
+_AMPLE = 12 * GIB  # for such a ring in every slot, beside a few of the larger ones
 CLEARANCE = 256  # bytes of poison that must follow each column, where the operand itself has that much padding
 _MAX_LISTED = 1 << 14  # runs whose places are compared one by one, where two large strides leave no shorter way
 
@@ -54,13 +54,13 @@ def least_rings(operands: Sequence[Tensor], granule: int, allowance: int) -> lis
 
 
 def rings_for(operands: Sequence[Tensor], granule: int, allowance: int) -> list[Ring]:
-    """For an admitted case. If memory allows, a long span gets a larger ring than it needs, which takes fewer calls."""
+    """For an admitted case. The driver takes as long to map a small ring as a large one, so where memory is ample the
+    smallest is not used. With less, that goes only for a long span."""
     least, second = list(filter(None, least_rings(operands, granule, allowance))), RING_GRANULES[1]
-    if all(each.span <= _LONG_SPAN for each in operands):
-        return least
+    shortest = 0 if allowance >= _AMPLE else _LONG_SPAN
     quicker = [
-        Ring(second * granule)
-        if each.span > _LONG_SPAN and ring_for(each, granule, second) == second * granule
+        _ring(second * granule)
+        if each.span >= shortest and not ring.periodic and ring_for(each, granule, second) == second * granule
         else ring
         for each, ring in zip(operands, least, strict=True)
     ]

@@ -138,9 +138,9 @@ class Call:
 
     def configured(self, algo: Algo) -> Self:
         """The same for another algorithm."""
-        return (
-            self._unchecked(algo=algo) if algo.get("workspace") == self.algo.get("workspace") else self.but(algo=algo)
-        )
+        if algo.get("workspace") != self.algo.get("workspace"):
+            return self.but(algo=algo)
+        return self if algo == self.algo else self._unchecked(algo=algo)
 
     def reseeded(self, seed: int, repeats: int) -> Self:
         """The same for other data, with no placement chosen."""

@@ -70,6 +70,7 @@ class Survey:
     """Its answer is, for each placed case, the choices to run it with. It has none if its settings lead to none."""
 
     cases: Sequence[Call]
+    exactly: bool = False  # each only as it stands, if the target accepts it
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ class RunBatch:
 
     items: Sequence[Item]
     then: Survey | None = None  # which is answered next, without waiting to be asked
+    in_order: bool = False  # one at a time, until one does not pass
 
 
 class Describe:

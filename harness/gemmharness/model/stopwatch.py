@@ -11,6 +11,10 @@ STAGES: tuple[Stage, ...] = get_args(Stage)
 Seconds = Mapping[Stage, float]
 
 
+def summed(*parts: Seconds) -> Seconds:
+    return {stage: sum(each.get(stage, 0) for each in parts) for stage in STAGES}
+
+
 class Stopwatch:
     """Each thread's time counts once, for its innermost stage."""
 

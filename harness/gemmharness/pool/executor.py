@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
-from gemmharness.model import Call, Description, Stage, Verdict
-from gemmharness.model.requests import Answer, Choice, Item, Request
+from gemmharness.model import Call, Description, Verdict
+from gemmharness.model.requests import Answer, Choice, Request, RunBatch, Survey
+from gemmharness.model.stopwatch import Seconds
 
 T = TypeVar("T")
 
@@ -26,16 +27,16 @@ class Executor(Protocol):
     def ask(self, request: Request[Answer], seconds: float, bounds: Bounds) -> Answer | Verdict:
         """The worker's answer, or a verdict that says why there is none."""
 
-    def submit(self, items: Sequence[Item], upcoming: Sequence[Call], bounds: Bounds) -> None:
-        """Starts a batch. Nothing else may be asked until it is collected. The worker then surveys the `upcoming`."""
+    def submit(self, batch: RunBatch, bounds: Bounds) -> None:
+        """Starts a batch. Nothing else may be asked until it is collected."""
 
     def collect(self, cases: Sequence[Call], seconds: Sequence[float], bounds: Bounds) -> list[Verdict | None]:
         """The first case that costs the worker ends the batch, and those not judged by then get None."""
 
-    def survey(self, cases: Sequence[Call], bounds: Bounds) -> list[list[Choice]] | Verdict:
-        """The answer to a `Survey`, or a verdict that says why there is none."""
+    def survey(self, request: Survey, bounds: Bounds) -> list[list[Choice]] | Verdict:
+        """Its answer, or a verdict that says why there is none."""
 
-    def spent(self) -> dict[Stage, float]:
+    def spent(self) -> Seconds:
         """What its workers have been doing since the last time."""
 
     def beside(self, function: Callable[..., T], *arguments: object) -> T:

@@ -46,14 +46,14 @@ class Lost(Exception):
 
 
 class Worker:
-    def __init__(self, spec: Spec, budget: Budget, *, warm: bool | None) -> None:
+    def __init__(self, spec: Spec, budget: Budget, *, loads: bool = True) -> None:
         """Returns at once; the worker loads its target in the background."""
         self._spec, self._budget = spec, budget
         descriptor = memory_file("gemmfuzz-status")
         self._status = Status(descriptor)
         self.child = Child("gemmharness.worker.service", [descriptor], {AHEAD: " ".join(spec.imported_ahead)})
         os.close(descriptor)
-        self.child.send((spec, warm))
+        self.child.send((spec, loads))
         self._started = False
         self._idle = 0  # the memory that it holds once started
         self._spent = self._status.spent()
@@ -158,7 +158,7 @@ class Worker:
 
 def survey(spec: Spec) -> list[Spec]:
     """A whole Spec for each target in a user's file, which takes a worker to import it."""
-    worker = Worker(spec, Budget(), warm=None)
+    worker = Worker(spec, Budget(), loads=False)
     with closing(worker.child):
         whole: list[Spec] = worker.first_answer()
     return whole

@@ -30,7 +30,7 @@ class Oversight:
             algo = Algo.trusted({**algo, "workspace": size}) if size else algo
         if (seconds := self.pace.seconds(case)) > MAX_SECONDS:
             raise Skipped(f"would take the function about {seconds:,.0f} s, and the limit is {MAX_SECONDS} s")
-        return case if algo == case.algo else case.configured(algo)
+        return case.configured(algo)
 
     def steps(self, judged: Sequence[tuple[Call, Verdict]]) -> list[tuple[int, ...]]:
         """Those from line to line that the function took, for each case of the last batch."""

@@ -3,13 +3,15 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any
 
-from gemmharness.model import PASS, BadInput, Budget, Call, CannotTest, Description, Stage, Stopped, Verdict
-from gemmharness.model.requests import Answer, Choice, Item, Request, RunBatch, Survey
+from gemmharness.model import PASS, BadInput, Budget, Call, CannotTest, Description, Stopped, Verdict
+from gemmharness.model.requests import Answer, Choice, Request, RunBatch, Survey
+from gemmharness.model.stopwatch import Seconds, summed
 from gemmharness.pool.executor import Bounds, T
 from gemmharness.pool.handle import Lost, Worker
 from gemmharness.process.child import Child
@@ -23,15 +25,15 @@ _MARKED: dict[int, Verdict] = {Mark.PASSED: PASS, Mark.FAILED: SEEN_ONCE}
 class WorkerPool:
     """The executor for workers on this machine."""
 
-    def __init__(self, spec: Spec, budget: Budget, guard: str, timeout: float) -> None:
+    def __init__(self, spec: Spec, budget: Budget, timeout: float) -> None:
         self._spec, self._budget, self._timeout = spec, budget, timeout
-        self._start = partial(Worker, spec, budget, warm=guard != "dense")
+        self._start = partial(Worker, spec, budget)
         self._workers: deque[Worker] = deque()  # the one in use, then the spares
         self._dying: list[Child] = []
         self._dismissed = 0
-        self._upcoming: Sequence[Call] = ()
-        self._surveyed: list[list[Choice]] | Verdict | None = None  # of those, once the worker has answered
-        self._spent: dict[Stage, float] = {}
+        self._owed: Survey | None = None  # which the worker answers after its batch
+        self._surveyed: dict[Call, list[Choice]] | Verdict = {}  # by the last such answer
+        self._spent: Seconds = {}
 
     def describe(self) -> Description:
         self._catch_up(Bounds(0, math.inf))
@@ -50,21 +52,25 @@ class WorkerPool:
         answer: Answer | Verdict = self._receive([request.case], seconds, bounds)
         return answer
 
-    def submit(self, items: Sequence[Item], upcoming: Sequence[Call], bounds: Bounds) -> None:
+    def submit(self, batch: RunBatch, bounds: Bounds) -> None:
         while len(self._workers) > 1 + bounds.spares:
             self._dismiss(self._workers.pop())
-        self._send(RunBatch(items, Survey(upcoming) if upcoming else None), bounds)
-        self._upcoming, self._surveyed = upcoming, None
+        self._send(batch, bounds)
+        self._owed = batch.then
 
-    def survey(self, cases: Sequence[Call], bounds: Bounds) -> list[list[Choice]] | Verdict:
+    def survey(self, request: Survey, bounds: Bounds) -> list[list[Choice]] | Verdict:
         self._catch_up(bounds)
-        if self._surveyed is not None and self._upcoming == cases:
-            return self._surveyed
-        self._send(Survey(cases), bounds)
-        answer: list[list[Choice]] | Verdict = self._receive(cases, self._timeout, bounds)
+        if not request.exactly:
+            known, self._surveyed = self._surveyed, {}
+            if isinstance(known, Verdict):
+                return known
+            with suppress(KeyError):
+                return [known[case] for case in request.cases]
+        self._send(request, bounds)
+        answer: list[list[Choice]] | Verdict = self._receive(request.cases, self._timeout, bounds)
         return answer
 
-    def spent(self) -> dict[Stage, float]:
+    def spent(self) -> Seconds:
         for worker in islice(self._workers, 1):
             self._note(worker.spent())
         spent, self._spent = self._spent, {}
@@ -103,10 +109,10 @@ class WorkerPool:
 
     def _catch_up(self, bounds: Bounds) -> None:
         """Takes the survey that followed the last batch."""
-        if self._upcoming and self._surveyed is None:
-            upcoming, self._upcoming = self._upcoming, ()
-            self._surveyed = self._receive(upcoming, self._timeout, bounds)
-            self._upcoming = upcoming
+        if owed := self._owed:
+            self._owed = None
+            answer = self._receive(owed.cases, self._timeout, bounds)
+            self._surveyed = answer if isinstance(answer, Verdict) else dict(zip(owed.cases, answer, strict=True))
 
     def _receive(self, cases: Sequence[Call], seconds: float, bounds: Bounds) -> Any:
         try:
@@ -116,9 +122,8 @@ class WorkerPool:
         self._tidy([answer] if isinstance(answer, Verdict) else [], bounds)
         return answer
 
-    def _note(self, spent: Mapping[Stage, float]) -> None:
-        for stage, seconds in spent.items():
-            self._spent[stage] = self._spent.get(stage, 0) + seconds
+    def _note(self, spent: Seconds) -> None:
+        self._spent = summed(self._spent, spent)
 
     def _answer(self, cases: Sequence[Call], seconds: Callable[[int], float], bounds: Bounds) -> Any:
         started = time.monotonic()
@@ -152,7 +157,7 @@ class WorkerPool:
     def _retire(self) -> None:
         """The one in use. A survey that it still owed will be asked for again."""
         self._note(self._workers[0].spent())
-        self._upcoming = () if self._surveyed is None else self._upcoming
+        self._owed = None
         self._dismiss(self._workers.popleft())
 
     def _dismiss(self, worker: Worker) -> None:

@@ -49,6 +49,12 @@ class Batch:
                     self._sift(deferred)
         return self._verdicts
 
+    def while_passing(self) -> list[Verdict | None]:
+        """Runs them alone and in order. Those after the first that does not pass get None."""
+        with suppress(_WorkerLost):
+            all(self._alone(index).passed for index in range(len(self._items)))
+        return self._verdicts
+
     def _sift(self, group: list[int], *, ahead: bool = False) -> bool:
         """Judges each case, unless it is deferred to compile `ahead`. True if a stray write has been laid to any."""
         if len(group) == 1:

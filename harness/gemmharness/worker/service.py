@@ -41,13 +41,11 @@ from gemmharness.worker.batch import Batch
 
 
 class Service:
-    def __init__(self, spec: targets.Spec, status: Status, *, warm: bool) -> None:
+    def __init__(self, spec: targets.Spec, status: Status) -> None:
         self._spec, self._status = spec, status
         self._target = spec.load(status)
         self._backend = self._target.backend
         self._names_kernels = self._target.names_kernels and self._backend.names_kernels
-        if warm:
-            self._backend.warm_up()
         if self._target.compiles:
             CompilerWatch(status)
         if self._names_kernels:  # elsewhere, garbage may hold a framework's arrays
@@ -61,10 +59,12 @@ class Service:
                 return self._describe()
             case requests.Run(case, allowance):
                 return self._run(case, allowance)
+            case requests.RunBatch(items, in_order=True):
+                return Batch(self._target, self._status, None, items).while_passing()
             case requests.RunBatch(items):
                 return Batch(self._target, self._status, self._fast_check, items).run(next(self._poisons))
-            case requests.Survey(cases):
-                return [self._choices(index, case) for index, case in enumerate(cases)]
+            case requests.Survey(cases, exactly):
+                return [self._choices(index, case, exactly) for index, case in enumerate(cases)]
             case requests.Measure(case, allowance):
                 return self._measure(case, allowance)
             case requests.Probe(case):
@@ -116,11 +116,14 @@ class Service:
             return []  # the caller runs the case with no algorithm named, which asks again
         return [(algo, self._probe(case.configured(algo))) for algo in found]
 
-    def _choices(self, index: int, case: Call) -> list[Choice]:
+    def _choices(self, index: int, case: Call, exactly: bool) -> list[Choice]:
         """If it has no algorithm and names none, its run gives the reason."""
         self._status.take_up(index % MAX_BATCH)
-        if case.operator in self._with_algorithms and ((found := self._algorithms(case, False)) or "id" in case.algo):
-            return found
+        if case.operator in self._with_algorithms:
+            if "id" in case.algo:
+                return self._algorithms(case, exactly)
+            if not exactly and (found := self._algorithms(case, False)):
+                return found
         return [(case.algo, self._probe(case))]
 
     @cached_property
@@ -179,11 +182,11 @@ def main() -> None:
     connection, (status_descriptor,) = child.connect()
     status = Status(status_descriptor)
     try:
-        spec, warm = connection.recv()  # with None, it is only asked what the spec leaves open
-        if warm is None:
+        spec, loads = connection.recv()  # or else it is only asked what the spec leaves open
+        if not loads:
             connection.send(spec.surveyed())
             os._exit(0)
-        service = Service(spec, status, warm=warm)
+        service = Service(spec, status)
         record_crashes(status, lambda: last_line(reversed([*traceback.walk_stack(sys._getframe())])))
         connection.send(None)
         for request in child.requests(connection):

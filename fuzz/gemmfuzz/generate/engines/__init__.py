@@ -18,6 +18,11 @@ class Brief(NamedTuple):
     domains: Domains
     seed: int
     corpus: Sequence[str]  # case lines, to offer first; at each empty one, the engine offers a case of its own
+    least_lead: int = 0
+
+    def lead(self, offers: int) -> int:
+        """How many of its offers atheris may not have heard about when it makes the next. It learns most at first."""
+        return min(max(offers // 16, self.least_lead), _MOST_LEAD)
 
 
 def select(choice: str) -> tuple[str, ...]:
@@ -34,14 +39,9 @@ def start(names: tuple[str, ...], brief: Brief) -> Iterator["Engine"]:
     return (Engine(name, brief if name == names[-1] else brief._replace(corpus=())) for name in names)
 
 
-def lead(offers: int) -> int:
-    """How many of its offers atheris may not yet have heard about when it makes the next. It learns most at first."""
-    return min(offers // 16, _MOST_LEAD)
-
-
 class Engine:
     def __init__(self, name: str, brief: Brief) -> None:
-        self._name = name
+        self._name, self._lead = name, brief.lead
         self.is_guided = name == "atheris"
         self._child = Child(f"{__name__}.{name}_process")
         self._child.send(brief)
@@ -50,7 +50,7 @@ class Engine:
     @property
     def is_ready(self) -> bool:
         """Whether it will make its next offer without more credit."""
-        return not self.is_guided or self._offers - self._credits <= lead(self._offers)
+        return not self.is_guided or self._offers - self._credits <= self._lead(self._offers)
 
     def next_case(self, budget: Budget) -> Call:
         while not self._child.ready(0.05):

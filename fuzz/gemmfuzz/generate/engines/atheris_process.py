@@ -18,7 +18,7 @@ import atheris
 from gemmfuzz.generate import draw_case
 from gemmfuzz.generate.choices import Choices, RandomChoices, one_in
 from gemmfuzz.generate.coverage import Cell, cells, is_a_step
-from gemmfuzz.generate.engines import Brief, lead
+from gemmfuzz.generate.engines import Brief
 from gemmfuzz.generate.mutate import cross, mutate, nudge
 from gemmharness.model import Call, Domains
 from gemmharness.operators import casefile
@@ -115,8 +115,8 @@ class Outbox:
     So a mutation goes out to be run, and libFuzzer is handed an earlier one whose features are due.
     """
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection, self._offers = connection, 0
+    def __init__(self, connection: Connection, lead: Callable[[int], int]) -> None:
+        self._connection, self._lead, self._offers = connection, lead, 0
         self._unanswered: deque[Call] = deque()
         self._credits: SimpleQueue[list[int]] = SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()  # or each end might wait for the other to read
@@ -126,7 +126,7 @@ class Outbox:
         self._connection.send(case)
         self._offers += 1
         self._unanswered.append(case)
-        return self._unanswered.popleft() if len(self._unanswered) > lead(self._offers) else None
+        return self._unanswered.popleft() if len(self._unanswered) > self._lead(self._offers) else None
 
     def credit(self) -> list[int]:
         return self._credits.get()
@@ -143,7 +143,7 @@ def main() -> None:
     connection, _ = child.connect()
     brief: Brief = connection.recv()
     domains, seeds, stubs, frontier = brief.domains, deque(brief.corpus), Stubs(), Frontier()
-    branches, outbox, due = Branches(), Outbox(connection), list[Call]()
+    branches, outbox, due = Branches(), Outbox(connection, brief.lead), list[Call]()
 
     def exchanged(case: Call, parent: bytes) -> bytes:
         due.extend(filter(None, [outbox.send(case)]))

@@ -36,9 +36,6 @@ class HostBackend:
         np.seterr(all="ignore")  # poison overflows and makes NaNs by design
         self._space = AddressSpace()
 
-    def warm_up(self) -> None:
-        pass
-
     def versions(self) -> dict[str, str]:
         first = Path("/proc/cpuinfo").read_text(encoding="utf-8", errors="replace").partition("\n\n")[0]
         facts = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in first.splitlines())}

@@ -24,9 +24,6 @@ class GpuBackend:
         self.names_kernels = driver_version() >= capture.NAMES_SINCE
         self._stand_in = self.gpu.allocate(self.page)  # what a captured call's pointers point at
 
-    def warm_up(self) -> None:
-        self._guards.warm_up()
-
     def versions(self) -> dict[str, str]:
         return self.gpu.versions()
 

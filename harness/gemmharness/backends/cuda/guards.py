@@ -13,7 +13,7 @@ from gemmharness.backends.cuda.window import WIDEST, widest_window
 from gemmharness.guard import data
 from gemmharness.guard.admission import DENSE_MARGIN
 from gemmharness.guard.gpu import folded, in_own_mappings
-from gemmharness.guard.rings import RING_GRANULES, Ring, rings_for
+from gemmharness.guard.rings import Ring, rings_for
 from gemmharness.model import (
     KEPT_ALIGNMENT,
     MIB,
@@ -64,12 +64,6 @@ class Guards:
     @property
     def spare(self) -> int:
         return max(self._allowance - self._held, 0)
-
-    def warm_up(self) -> None:
-        """Maps the guard regions that nearly every case needs, while this worker is still a spare."""
-        for slot in (Slot.A, Slot.B, Slot.C) if self.window else ():
-            arena = self._arena(slot, RING_GRANULES[0] * self.granule)
-            arena.map_up_to(arena.start + 2 * arena.guard_region + 2 * arena.ring)
 
     def place(self, case: Call, allowance: int, cleanup: ExitStack) -> list[Placed]:
         assert case.placement
