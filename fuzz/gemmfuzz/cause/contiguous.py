@@ -15,10 +15,12 @@ from gemmfuzz.space.crossing import inner_sizes
 from gemmfuzz.space.edit import reshape
 from gemmfuzz.space.family import family
 from gemmfuzz.space.fit import fit
+from gemmharness.harness import Harness
 from gemmharness.model import Axis, Call, ceil_div, change
 
 _MOST_RUNS = 4
 _OTHER_SIZES = (1, 2, 16, 64)  # at least: a kernel may be chosen only for some
+_TIMINGS = 3  # one may start a worker, or meet a busy machine
 _OVERHEAD = 0.005  # seconds of a run that do not grow with the case
 
 
@@ -130,9 +132,15 @@ def _is_too_slow(shrinker: Shrinker, case: Call) -> bool:
     limit = harness.options.timeout / 2
     if not harness.spec.device.is_host:
         return harness.estimate(case) > limit
-    for by, counts in ((1 << 40, False), (1024, True), (32, True)):  # the first starts a worker
-        start, smaller = time.monotonic(), _admit(shrinker, _divided(shrinker, case, longest, by))
-        windows = harness.admission.windowed(smaller.case) if smaller else None
-        if windows and harness.run(windows).passed and counts and (time.monotonic() - start - _OVERHEAD) * by > limit:
-            return True
+    for by in (1024, 32):
+        if smaller := _admit(shrinker, _divided(shrinker, case, longest, by)):
+            timings = (_seconds(harness, harness.admission.windowed(smaller.case)) for _ in range(_TIMINGS))
+            if all((seconds - _OVERHEAD) * by > limit for seconds in timings):
+                return True
     return harness.estimate(case) > limit
+
+
+def _seconds(harness: Harness, case: Call) -> float:
+    """0 unless it passes."""
+    start = time.monotonic()
+    return time.monotonic() - start if harness.run(case).passed else 0
