@@ -6,10 +6,14 @@ import pytest
 
 import kernels
 from gemmfuzz.campaign import Campaign, Plan
+from gemmfuzz.campaign.messages import SearchConfig
 from gemmfuzz.campaign.pipeline import Pipeline
+from gemmfuzz.campaign.supply import Supply
 from gemmfuzz.campaign.tally import Tally
 from gemmfuzz.generate import engines, sweep
+from gemmfuzz.generate.lottery import Lottery
 from gemmfuzz.generate.stretch import shape
+from gemmfuzz.space.edit import large_strides
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
@@ -75,6 +79,18 @@ def test_a_shape_is_swept_once(wide_from_the_start, tmp_path, monkeypatch):
     with Harness(kernels.build("correct", tmp_path)) as harness:
         search(harness, tmp_path / "corpus", cases=600)
     assert set(swept.values()) == {1}
+
+
+def test_a_shape_too_dear_for_a_sweep_gets_one_variant_along_a_stride(wide_from_the_start, tmp_path, monkeypatch):
+    dear = Case(m=200, n=200, k=200)
+    monkeypatch.setattr(engines.Engine, "next_case", lambda *_: dear)
+    monkeypatch.setattr(Lottery, "admits", lambda *_: True)
+    with Harness(kernels.build("correct", tmp_path, body="right(g, i, j);")) as harness:
+        plan = Plan(harness.description.domains, ("hypothesis",), 1)
+        with Supply(harness, SearchConfig(plan, (), (), (), ())) as supply:
+            _, *variants = supply.draw(Tally(), 60)
+    assert len({field for each in variants for field in large_strides(each.case)}) == len(variants) > 1
+    assert min(each.seconds for each in variants) > sweep.Breadth().seconds
 
 
 def test_a_crash_ends_its_sweep(wide_from_the_start, judged, tmp_path, monkeypatch):

@@ -53,3 +53,10 @@ def test_each_stride_is_swept_in_turn_and_keeps_its_alignment():
 
 def test_a_short_run_is_not_swept():
     assert [Breadth().at(offers) for offers in (1, 400, 600, 800, 10**9)] == [0, 0, 4, 8, 8]
+
+
+def test_a_stride_that_is_never_taken_gets_one_variant_at_most():
+    case = Case(m=20, n=1, k=7, dtype="f16")
+    lengths = [tuple(map(len, swept(RandomChoices(seed), case, FRAMEWORK, 4))) for seed in range(20)]
+    assert {each for _, *others in lengths for each in others} == {0, 1}
+    assert max(along_k for along_k, *_ in lengths) == 4

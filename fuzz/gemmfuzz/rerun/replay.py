@@ -95,7 +95,9 @@ def replay(stored: Stored, default: Spec, options: Options, budget: Budget) -> I
 
 def run_entries(harness: Harness, entries: Sequence[Entry]) -> Iterator[Recheck]:
     """Light cases run together first. Whatever has not passed by then is looked into alone."""
-    light = {x.case: runs for x in entries if entries[_FEW:] and not x.finding and (runs := _runs(harness, x.case))}
+    light = {
+        x.case: runs for x in entries if len(entries) > _FEW and not x.finding and (runs := _runs(harness, x.case))
+    }
     seen = _in_batches(harness, [run for runs in light.values() for run in runs])
     for entry in entries:
         runs = [] if entry.finding else light.get(entry.case, [])
