@@ -23,7 +23,7 @@ from gemmfuzz.repro.programs import Program
 from gemmfuzz.repro.running import CLEAN, SHOWS
 from gemmfuzz.store import finding_file
 from gemmharness.harness import Harness, find_target
-from gemmharness.model import BadInput, Budget, Fault, Form, Mismatch, Observation, Placement
+from gemmharness.model import BadInput, Budget, Fault, Form, Location, Mismatch, Observation, Placement, Stray
 from gemmharness.operators.gemm import Case
 from gemmharness.targets import Spec, planted_build
 from shrink.test_shrink import ALL_ENDS, one, shrunk
@@ -221,6 +221,19 @@ def test_a_fault_shows_in_sparse_emulated_gpu_memory(toolkit, monkeypatch, fault
     finding = on(target, case, "cublasGemmEx", replace(case, **control))
     crash = Evidence(observation=Observation(fault=Fault("SIGSEGV")))  # which is how this GPU faults
     assert said(replace(finding, evidence=crash), mapped="of a test") == SHOWS
+
+
+def test_a_large_output_is_blanked_in_one_call(toolkit):
+    assert said(on("cublas", one(n=1_100_000, ldc=2, repeats=2), "cublasGemmEx")) == CLEAN
+
+
+@pytest.mark.parametrize(("fault", "outcome"), [("padding_write", SHOWS), ("correct", CLEAN)])
+@pytest.mark.parametrize("sizes", [{"n": 2, "ldc": 1 << 20}, {"n": 400_000, "ldc": 4}], ids=["far", "many"])
+def test_megabytes_are_scanned_for_a_stray_write_in_one_call(toolkit, monkeypatch, fault, outcome, sizes):
+    monkeypatch.setenv("FAULT", fault)
+    seen = Evidence(observation=Observation(strays=(Stray(4, Location("c", "inside", 12)),)))
+    finding = replace(on("cublas", one(m=3, **sizes), "cublasGemmEx"), kind="stray-write", evidence=seen)
+    assert verify.run(Program(finding, "c", Plan(frozenset({"poison"}))), Budget()) == outcome
 
 
 def test_a_planted_gpu_kernel_s_reproducer(toolkit, tmp_path):

@@ -13,7 +13,7 @@ from gemmharness.model import COMPUTES, KEPT_ALIGNMENT, DType, Matrix, Slot, ske
 
 CHOICE = "(bug ? {failing} : {control})"
 _FRACTIONS = {"f16": 10, "bf16": 7, "e4m3": 3, "e5m2": 2}  # bits, in the types that C on the host lacks
-_MOST_COPIES = 1 << 18  # of single elements to the GPU
+_MOST_COPIES = 1 << 18  # of single elements to or from the GPU, each of which takes microseconds
 
 
 class Writer:
@@ -92,6 +92,14 @@ class Writer:
         for x in self._pair.matrices:
             yield f"{self._loops(x)}own(&{self.name(x)}[{self._pair.index(x)}]);"
 
+    def blanking(self) -> str:
+        """So that an earlier run's result cannot pass for this one's."""
+        x, poison = self._output, self._memory.poison
+        if self._on_gpu and x.elements > _MOST_COPIES and not self._memory.is_sparse:
+            return f"cudaMemset({self.name(x)}, {poison}, {scaled(self._pair.size(x), x.dtype.size)});"
+        wipe = "cudaMemset" if self._on_gpu else "memset"
+        return f"{self._loops(x)}{wipe}(&{self.name(x)}[{self._pair.index(x)}], {poison}, {x.dtype.size});"
+
     def filling(self) -> Iterator[str]:
         pair = self._pair
         for x in (x for x in self._data.filled if self.fills and not self._is_an_array(x)):
@@ -139,12 +147,28 @@ class Writer:
         if not (x := self._memory.scanned):
             return
         name, poison, (low, high) = self.name(x), self._memory.poison, self._memory.scan(x)
+        if self._on_gpu and max(x.elements, self._memory.scanned_bytes) > _MOST_COPIES:
+            yield from self._scanning_a_copy(x, low, high)
+            return
         wipe, byte = "memset", f"((unsigned char *){name})[at]"
         if self._on_gpu:
             wipe, byte = "cudaMemset", f"get((unsigned char *){name} + at)"
         yield f"{self._loops(x)}{wipe}(&{name}[{self._pair.index(x)}], {poison}, sizeof *{name});  // they may change"
         yield f"for (long at = {low}; at < {high}; at++)"
         yield f'    if ({byte} != {poison}) return printf("a stray write at byte %ld of {x.title}\\n", at), 0;'
+
+    def _scanning_a_copy(self, x: Matrix, low: str, high: str) -> Iterator[str]:
+        name, poison = self.name(x), self._memory.poison
+        yield f"const long low = {low}, bytes = {high} - low;"
+        yield "unsigned char *held = (unsigned char *)malloc(bytes);"
+        yield f"SETUP(!held || cudaMemcpy(held, (char *){name} + low, bytes, cudaMemcpyDefault));"
+        yield f"{self._loops(x)}FOR(byte, {x.dtype.size}) {{  // they may change"
+        yield f"    const long at = {scaled(self._pair.index(x), x.dtype.size)} + byte - low;"
+        yield f"    if (at >= 0 && at < bytes) held[at] = {poison};"
+        yield "}"
+        complaint = f'printf("a stray write at byte %ld of {x.title}\\n", low + at)'
+        yield f"FOR(at, bytes) if (held[at] != {poison}) return {complaint}, 0;"
+        yield "free(held);"
 
     def freeing(self) -> Iterator[str]:
         """Only what the failing case needs the room of."""

@@ -74,6 +74,11 @@ class Memory:
         return str(max(middle - _SLACK, -before)), str(min(middle + _SLACK, end))
 
     @property
+    def scanned_bytes(self) -> int:
+        x = self.scanned
+        return 0 if not x else x.span + sum(self.margins(x)) if x.span <= SMALL else 2 * _SLACK
+
+    @property
     def is_sparse(self) -> bool:
         """Whether only the pages that hold elements take memory."""
         if self.on_gpu:

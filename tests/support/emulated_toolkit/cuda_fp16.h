@@ -12,7 +12,7 @@ static void run(gemm g) {
     const std::string name = getenv("FAULT") ?: "";
     const auto function = name == "element_offset" ? element_offset : name == "tail_read" ? tail_read
                         : name == "lost_carry" ? lost_carry : name == "far_store" ? far_store : name == "zero_stride" ? zero_stride
-                        : name == "split_remainder" ? split_remainder : correct;
+                        : name == "split_remainder" ? split_remainder : name == "padding_write" ? padding_write : correct;
     for (i64 x = 0; x < g.batch * g.m * g.n; x++) function(g, {x / g.m / g.n, x % g.m, x / g.m % g.n});
 }
 

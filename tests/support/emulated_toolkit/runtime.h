@@ -12,8 +12,14 @@ template <class T> static T atomicAdd(T *at, T x) { return (*at += x) - x; }
 template <class T> static cudaError_t cudaMalloc(T **at, size_t size) {
     return (*at = (T *)aligned_alloc(4096, size + 4096)) ? cudaSuccess : cudaErrorMemoryAllocation;
 }
-static cudaError_t cudaMemset(void *at, int byte, size_t size) { return memset(at, byte, size), cudaSuccess; }
-#define cudaMemcpy(to, from, size, kind) (memcpy(to, from, size), cudaSuccess)
+/* Each call takes a real driver tens of microseconds, so a program that makes millions does not end in time. */
+static cudaError_t counted(void *) {
+    static long calls;
+    if (++calls > 1000000) puts("error: over a million calls of the driver"), exit(2);
+    return cudaSuccess;
+}
+static cudaError_t cudaMemset(void *at, int byte, size_t size) { return counted(memset(at, byte, size)); }
+#define cudaMemcpy(to, from, size, kind) counted(memcpy(to, from, size))
 #define cudaFree(at) cudaSuccess
 #define cudaDeviceSynchronize() cudaSuccess
 #define cudaGetErrorName(error) "an error"
