@@ -22,7 +22,7 @@ from gemmfuzz.generate.engines import Brief
 from gemmfuzz.generate.mutate import cross, mutate, nudge
 from gemmharness.model import Call, Domains
 from gemmharness.operators import casefile
-from gemmharness.process import child
+from gemmharness.process import child, interpreter
 
 _MAX_STUBS = 200_000  # libFuzzer has room for 2^18 counters; later features share them
 _STUBS_AHEAD = 256
@@ -140,6 +140,7 @@ class Outbox:
 
 
 def main() -> None:
+    interpreter.tune()
     connection, _ = child.connect()
     brief: Brief = connection.recv()
     domains, seeds, stubs, frontier = brief.domains, deque(brief.corpus), Stubs(), Frontier()
