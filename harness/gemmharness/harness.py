@@ -65,6 +65,8 @@ class Harness:
                 self.options.guard, memory, target.page, target.max_span, target.makes, alignment
             )
             self.oversight = Oversight(self, self._ask, target.interface) if target.interface else None
+            if self.oversight:
+                self.oversight.vet()
         except BaseException:
             self.close()
             raise
@@ -104,7 +106,7 @@ class Harness:
     @property
     def asks_to_place(self) -> bool:
         """Whether `place` needs the worker, and so must not be called during a batch."""
-        return bool(self.description.interface and "workspace" in self.description.interface.parameters)
+        return bool(self.description.interface and self.description.interface.has_workspace)
 
     def domain(self, case: Call) -> Domain:
         """Of the operator of a case that the target has taken."""
@@ -132,7 +134,7 @@ class Harness:
     def estimate(self, case: Call) -> float:
         """The seconds that one run of a placed case takes, roughly."""
         target, pace = self.description, self.oversight.pace.seconds(case) if self.oversight else 0
-        slowness = target.term_seconds * case.product.k + target.product_seconds * case.work
+        slowness = target.term_seconds * case.terms + target.product_seconds * case.work
         return self.admission.estimate(case) + slowness + pace
 
     def time_limit(self, case: Call) -> float:

@@ -91,7 +91,7 @@ def explain(shrinker: Shrinker, control: Call | None, threshold: Threshold | Non
     )
     order = (
         ""
-        if interface and interface.arrays != "pointers"
+        if interface and (interface.arrays != "pointers" or not lab.case.is_exact)
         else f"{'column' if lab.case.order == 'col' else 'row'}-major "
     )
     cause = words.cause(
@@ -125,6 +125,8 @@ def _fields(formula: Formula, lab: Lab) -> set[str]:
     assert axis
     named = {"{stride}": axis.field, "{count}": axis.count_field, "{width}": axis.width_field}
     fields = {field for name, field in named.items() if name in formula.product.formula}
+    fields |= {*axis.inner_sizes} if "{width}" in formula.product.formula and not axis.is_batch else set()
+    fields |= {size for field in fields if field in axis.tensor.sizes for size in lab.case.operator.sizes_in(field)}
     is_the_width = axis.field in fields and axis.tensor.name in lab.domain.packed and not axis.is_batch
     return fields | {axis.width_field} if is_the_width else fields
 

@@ -11,7 +11,6 @@ from gemmfuzz.findings.failure import Failure
 from gemmfuzz.rerun.algorithms import Variant, admit, recommended
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.shrink.threshold import Threshold
-from gemmfuzz.space.crossing import inner_sizes
 from gemmfuzz.space.edit import reshape
 from gemmfuzz.space.family import family
 from gemmfuzz.space.fit import fit
@@ -82,11 +81,11 @@ def _past_the_edge(shrinker: Shrinker, threshold: Threshold) -> Contiguous:
 def _shapes(shrinker: Shrinker, threshold: Threshold) -> Iterator[tuple[Call, str]]:
     """Contiguous calls that reach as far as the failing one, each with the size that takes it there."""
     axis, reach = threshold.axis, threshold.measure(threshold.axis)
-    inner, is_extent = inner_sizes(axis), threshold.scope == "extent"
+    inner, is_extent = axis.inner_sizes, threshold.scope == "extent"
     widths = [axis.stride, *(1 << bits for bits in range(3, axis.stride.bit_length(), 4) if is_extent)]
     for width in widths if inner else [1] if is_extent else []:
-        side = 1 << (width.bit_length() - 1) // 2
-        sizes = dict(zip(inner, (side, ceil_div(width, side)) if len(inner) == 2 else (width,), strict=False))
+        side = 1 << (width.bit_length() - 1) // max(len(inner), 1)
+        sizes = dict.fromkeys(inner[:-1], side) | dict.fromkeys(inner[-1:], ceil_div(width, side ** len(inner[1:])))
         if is_extent and width != axis.stride:
             sizes[axis.count_field] = ceil_div(reach, width) + 1
         for least in _OTHER_SIZES:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gemmfuzz.findings.keys import Limit
 from gemmfuzz.space import boundaries
-from gemmfuzz.space.bands import width_factor
+from gemmfuzz.space.bands import size_factors, width_factor
 from gemmfuzz.space.boundaries import EDGES, Edge, Quantity
 from gemmfuzz.space.region import Region
 from gemmharness.model import Axis, Call, Domain, count
@@ -57,7 +57,7 @@ class Formula(NamedTuple):
         if self.borrowed or self.product.tiled or self.product.scope == "stride":
             return None
         elements, size = ((edge.value + self.strict) * (edge.unit == unit) for unit in ("elements", "bytes"))
-        return Region(axis.tensor.known_as, axis.is_batch, True, elements, size, True)
+        return Region.along(axis, True, elements, size, whole=True)
 
     @property
     def is_a_size(self) -> bool:
@@ -66,7 +66,8 @@ class Formula(NamedTuple):
 
     def as_a_stride(self, case: Call, domain: Domain) -> "Formula | None":
         """A packed operand's size is its stride too, and no experiment can part them."""
-        is_both = self.is_a_size and self._own(case).tensor.name in domain.packed
+        axis = self._own(case)
+        is_both = self.is_a_size and (axis.tensor.name in domain.packed or axis.tensor.picker(axis.count_field))
         return self._replace(product=boundaries.SPAN) if is_both else None
 
     @property
@@ -104,12 +105,15 @@ class Formula(NamedTuple):
         if edge.unit == "blocks":
             size = self.product.field(axis) or width_factor(axis)
             return Limit((size, "tile") if self.tile > 1 else (size,), edge, self.strict)
+        index = not self.borrowed and axis.tensor.picker(axis.count_field)
+        if index and (self.product is _LAST_LINE or self.product.scope == "extent"):
+            return Limit((f"{index}[i]", stride), edge)
         if self.is_a_size and not any_operand:
-            return Limit((width_factor(axis), axis.count_field), edge)
+            return Limit(size_factors(axis), edge)
         if self.is_a_size:
             return Limit(("batch", "rows", "columns") if axis.is_batch else ("rows", "columns"), edge)
         if self.product.scope == "extent":
-            return Limit((stride, self.borrowed or _COUNTS[axis.kind]), edge)
+            return Limit((stride, self.borrowed or (_COUNTS[axis.kind] if case.is_exact else axis.count_field)), edge)
         return Limit((stride, "tile"), None) if self.product.tiled else Limit((stride,), edge, self.strict)
 
     def _own(self, case: Call) -> Axis:
@@ -126,7 +130,7 @@ def stride_name(axis: Axis, *, any_operand: bool) -> str:
     """As a key has it."""
     if any_operand:
         return "batch_stride" if axis.is_batch else axis.kind
-    return axis.field.removesuffix(axis.tensor.name) + axis.tensor.known_as
+    return axis.field.removesuffix(axis.tensor.name) + axis.tensor.alias if axis.tensor.alias else axis.field
 
 
 def fitting(control: Call, case: Call) -> list[Formula]:

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from gemmfuzz.cause.lab import Lab
 from gemmharness.guard.admission import DENSE_MARGIN
-from gemmharness.model import LINE, MIB, Matrix, Mismatch, Placement, Stray, locate
+from gemmharness.model import LINE, MIB, Mismatch, Placement, Stray, Tensor, locate
+from gemmharness.operators.declared import Array
 
 # An offset that wraps is out by 2^32 of what it counts: bytes, elements or vectors of them.
 _WRAPS = [sign * times * LINE for times in (1, 2, 3, 4, 6, 8, 12, 16) for sign in (-1, 1)]
@@ -13,7 +14,7 @@ _MOST_RUNS = 4096
 
 def true_strays(lab: Lab) -> tuple[Stray, ...]:
     """Each keeps its ring if its place cannot be told."""
-    seen, matrices = lab.failure.verdict.observation, {x.name: x for x in lab.case.product.matrices}
+    seen, matrices = lab.failure.verdict.observation, {x.name: x for x in lab.case.tensors}
     return tuple(
         (unwrapped(each, matrices[each.first.operand], seen.wrong) or _without_a_ring(lab, each) or each)
         if each.ring
@@ -22,15 +23,15 @@ def true_strays(lab: Lab) -> tuple[Stray, ...]:
     )
 
 
-def unwrapped(stray: Stray, x: Matrix, wrong: Mismatch | None) -> Stray | None:
+def unwrapped(stray: Stray, x: Tensor, wrong: Mismatch | None) -> Stray | None:
     """If just one address is at that place in the ring and a wrap away from an element: the first wrong one, or any."""
     assert stray.ring
     size, runs = x.dtype.size, x.runs(0)
     place = stray.first.offset(x)
     elements = [[(start, runs.width) for start in runs.starts()]] if runs.number <= _MOST_RUNS else []
     if wrong and wrong.operand == x.name:
-        at = (wrong.member or 0, *wrong.first)
-        first = x.origin + size * sum(index * stride for index, stride in zip(at, x.strides, strict=True))
+        at = (wrong.index, x.own_strides) if isinstance(x, Array) else ((wrong.member or 0, *wrong.first), x.strides)
+        first = x.origin + size * sum(index * stride for index, stride in zip(*at, strict=True))
         elements.insert(0, [(first, size)])
     for each in elements:
         starts = ((start + wrap, width) for start, width in each if width < MIB for wrap in _WRAPS)

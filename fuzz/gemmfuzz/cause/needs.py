@@ -118,7 +118,8 @@ def _such_as(field: str, size: int) -> str:
 
 def _across(case: Call, size: str) -> str:
     """The output's other size, if this is one of two."""
-    return next((each for each in case.output.sizes if each != size and size in case.output.sizes), "")
+    sizes = case.output.sizes
+    return next((each for each in sizes if each != size and size in sizes and len(sizes) == 2), "")
 
 
 def _large_counts(lab: Lab) -> set[str]:
@@ -141,7 +142,7 @@ def _second_workgroup(lab: Lab, field: str, tile: int, cases: tuple[Call, ...]) 
         if result.state != "passes":
             break
     wrong, bound = lab.failure.verdict.observation.wrong, f"{field} > {tile:,}"
-    if wrong is None:
+    if wrong is None or not lab.case.is_exact:
         return Need(f"{bound}, which may mean a second workgroup", cases)
     return Need(
         f"a second workgroup along {field} ({bound})" if wrong.first[along.index(field)] >= tile else bound, cases
@@ -201,7 +202,7 @@ def _plain(lab: Lab) -> Iterator[Need]:
 def _ones(lab: Lab) -> Iterator[Need]:
     """A size of 1 is the plainest, but it is a tail too, and may select a kernel for vectors."""
     for field in (
-        each for each in (*reversed(lab.case.output.sizes), *lab.case.summed) if getattr(lab.case, each) == 1
+        each for each in (*reversed(lab.case.output.sizes), *lab.case.summed) if lab.case.sizes.get(each) == 1
     ):
         if whole := _passing(lab, reshape(lab.case, {field: _WHOLE_TILE})):
             two = lab.run(reshape(lab.case, {field: 2}))

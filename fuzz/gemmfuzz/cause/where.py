@@ -34,6 +34,8 @@ def _elements(operand: Tensor, bad: Mismatch) -> str:
         return said.format(name) + ("" if bad.count == bad.total else f" from {bad.element} on")
     if bad.count in (1, bad.total):
         return said.format(name if bad.count == bad.total else bad.element)
+    if not bad.row_bands:
+        return said.format(f"{bad.count:,} elements of {name}") + f", from {bad.element} on"
     rows = _lines("row", bad.row_bands, operand.shape[0])
     columns = f", {_lines('column', bad.column_bands, operand.shape[1])}" if operand.dims[1].kind == "ld" else ""
     entries = "" if bad.member is None else f", from batch entry {bad.member:,} on"

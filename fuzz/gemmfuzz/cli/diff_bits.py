@@ -8,6 +8,7 @@ from typing import Any
 
 from gemmfuzz.diff.bits import NEW, OLD, Change, Compared
 from gemmfuzz.findings.show import describe
+from gemmharness.guard.admission import outputs
 from gemmharness.model import count
 from gemmharness.operators import casefile
 
@@ -19,7 +20,8 @@ def lines(bits: Compared) -> Iterator[str]:
         yield "  work stopped before the changes were confirmed in fresh workers"
     by_types = defaultdict(list)
     for change in bits.changes:
-        by_types[str(change.cases[NEW].types)].append(change)
+        case = change.cases[NEW]
+        by_types[str(case.types) if case.is_exact else ", ".join(x.name for x in outputs(case))].append(change)
     for types, changes in sorted(by_types.items()):
         yield from _of_one_type(types, changes)
     for side in (OLD, NEW):
@@ -32,15 +34,20 @@ def lines(bits: Compared) -> Iterator[str]:
 
 
 def _of_one_type(types: str, changes: list[Change]) -> Iterator[str]:
-    old, new = median(x.distance.old_error for x in changes), median(x.distance.new_error for x in changes)
-    yield f"  {types}: {len(changes):,} changed; median error OLD {old:.2g}, NEW {new:.2g}. The furthest apart:"
-    worst = max(changes, key=lambda each: abs(each.distance.new_error - each.distance.old_error))
+    held = [x for x in changes if not math.isnan(x.distance.old_error + x.distance.new_error)]  # to a reference
+    old, new = (median(x.distance[at] for x in held) if held else math.nan for at in (2, 3))
+    yield f"  {types}: {len(changes):,} changed{_errors('median error', old, new)}. The furthest apart:"
+    worst = max(held or changes, key=lambda x: abs(x.distance.new_error - x.distance.old_error) if held else x.distance)
     case, (elements, ulps, old, new) = worst.cases[NEW], worst.distance
     yield f"    {describe(case)}"
     yield (
-        f"    {elements:,} of {count(case.output.elements, 'element')}, by up to {count(ulps, 'ulp')}; "
-        f"error OLD {old:.2g}, NEW {new:.2g}; NEW ÷ OLD time {worst.time_ratio:.2f}"
+        f"    {elements:,} of {count(sum(x.elements for x in outputs(case)), 'element')}, "
+        f"by up to {count(ulps, 'ulp')}{_errors('error', old, new)}; NEW ÷ OLD time {worst.time_ratio:.2f}"
     )
+
+
+def _errors(what: str, old: float, new: float) -> str:
+    return "" if math.isnan(old + new) else f"; {what} OLD {old:.2g}, NEW {new:.2g}"
 
 
 def to_json(bits: Compared) -> dict[str, Any]:

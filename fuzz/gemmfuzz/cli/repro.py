@@ -58,5 +58,8 @@ def repro(path: Path, form: str | None, arch: str | None, folder: Path) -> Exit:
 
 def _gemm(finding: Finding) -> Case:
     if not isinstance(finding.case, Case):
-        raise BadInput(f"hipBLASLt's tools cannot express a {finding.case.operator.name.upper()}")
+        what = (
+            f"a {finding.case.operator.name.upper()}" if finding.case.is_exact else "a function with declared tensors"
+        )
+        raise BadInput(f"hipBLASLt's tools cannot express {what}")
     return finding.case

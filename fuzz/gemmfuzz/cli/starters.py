@@ -5,13 +5,19 @@ from pathlib import Path
 
 from gemmharness.model import BadInput
 
-KINDS = ("triton", "cuda", "cutlass", "torch", "numpy")
+KINDS = {kind: f"{kind}_gemm" for kind in ("triton", "cuda", "cutlass", "torch", "numpy")} | {
+    "rmsnorm": "rmsnorm",
+    "fp8": "fp8_matmul",
+    "moe": "moe_matmul",
+    "paged": "paged_gather",
+    "conv1d": "causal_conv1d",
+}  # with the names of their files
 
 
 def write(kind: str, folder: Path) -> list[Path]:
     """Writes all of them or none, and never over a file. The target comes first."""
     held = files("gemmfuzz").joinpath("templates", "starters")
-    names = [name for suffix in ("py", "cu") if held.joinpath(name := f"{kind}_gemm.{suffix}").is_file()]
+    names = [name for suffix in ("py", "cu") if held.joinpath(name := f"{KINDS[kind]}.{suffix}").is_file()]
     written: list[Path] = []
     try:
         for name in names:

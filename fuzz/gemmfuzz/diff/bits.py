@@ -74,7 +74,7 @@ class Bits:
             into.cases += 1
             if differ:
                 digests = {side: _digest(each) for side, each in seen.items()}
-                apart = distance.between(new, seen[OLD].output, seen[NEW].output)
+                apart = distance.between(new, seen[OLD], seen[NEW])
                 into.changes.append(Change(cases, digests, apart, seen[NEW].seconds / seen[OLD].seconds))
 
     def confirm(self, into: Compared) -> None:
@@ -127,7 +127,7 @@ class Bits:
 
 def _merged(first: Measurement, second: Measurement) -> Measurement:
     steady = first.steady and second.steady and first.output == second.output
-    return Measurement(first.output, steady, min(first.seconds, second.seconds))
+    return first._replace(steady=steady, seconds=min(first.seconds, second.seconds))
 
 
 def _digest(measurement: Measurement) -> bytes:

@@ -20,7 +20,8 @@ def shared(old: Domains, new: Domains) -> tuple[Domain, ...]:
         except CannotTest as error:
             reasons.append(error)
     if not found:
-        raise next(iter(reasons), CannotTest("the targets have no routine in common"))
+        advice = "" if new[0].operator.call.is_exact else "; both must declare the same tensors, by the same names"
+        raise next(iter(reasons), CannotTest(f"the targets have no routine in common{advice}"))
     return tuple(found)
 
 
@@ -48,6 +49,9 @@ def _shared(old: Domain, new: Domain) -> Domain:
         interleaves=old.interleaves and new.interleaves,
         views=min(old.views, new.views, key=_VIEWS.index),
         packed=tuple(dict.fromkeys((*old.packed, *new.packed))),
+        shifted=tuple(
+            x for x in (*old.shifted, *new.shifted) if all(x in y.shifted or x not in y.packed for y in (old, new))
+        ),
         shared=tuple(dict.fromkeys((*old.shared, *new.shared))),
         rules=(*old.rules, *new.rules),
         knobs={name: values for name, values in knobs.items() if values and old.algorithms == new.algorithms},

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from gemmfuzz.space.boundaries import EDGES, Edge
 from gemmharness.model import count, show_bytes, title
-from gemmharness.operators.gemm import GEMM
+from gemmharness.operators import DECLARED, UNNAMED
 
 # "failed" is by a new finding and "known" by a marked one. A row is "declined" if the target refuses it and takes the
 # same call when that is small, and "refused" if it takes neither.
@@ -35,7 +35,7 @@ class Row(Struct, frozen=True, omit_defaults=True):
         words = {
             "ordinary": "an ordinary case",
             "grid": f"a grid of {self.edge} along {self.along or 'the output'}",
-        }.get(self.way, f"{title(self.operand)} along {self.along}")
+        }.get(self.way, f"{self.operand if self.routine == DECLARED else title(self.operand)} along {self.along}")
         return in_routine(self.routine) + words
 
 
@@ -87,7 +87,7 @@ class Table(NamedTuple):
 
 
 def in_routine(routine: str) -> str:
-    return "" if routine == GEMM.name else f"{routine.upper()}: "
+    return "" if routine in UNNAMED else f"{routine.upper()}: "
 
 
 def headline(items: Sequence[RowResult]) -> str:

@@ -11,7 +11,7 @@ from gemmfuzz.findings.symptom import BAD_VALUES, Symptom
 from gemmfuzz.findings.triggers import Edges, Overflow, Setting, Stored, Trigger
 from gemmfuzz.space.region import Region
 from gemmfuzz.space.traits import Trait, traits
-from gemmharness.model import ONLY_TARGET, Call, Side, change, column_major, least_call
+from gemmharness.model import ONLY_TARGET, Call, Operator, Side, change, column_major, least_call
 from gemmharness.operators import OPERATORS, PARAMETERS
 
 
@@ -59,16 +59,19 @@ class Conditions:
         )  # fmt: skip
 
     @classmethod
-    def from_json(cls, data: object) -> "Conditions | None":
-        """None for an entry that is damaged: it only saves time, and will be learnt again."""
+    def from_json(cls, data: object, own: Operator | None = None) -> "Conditions | None":
+        """None for an entry that is damaged: it only saves time, and will be learnt again. `own` is its finding's."""
         try:
             read = msgspec.convert(data, cls)
-            tried = change(least_call(operator := OPERATORS[read.routine]), dict.fromkeys(operator.sizes, 9))
+            operator = own if own and read.routine == own.name else OPERATORS[read.routine]
+            tried = change(least_call(operator), dict.fromkeys(operator.sizes, 9))
             for trigger in read.triggers or ():
                 trigger.is_absent(tried), trigger.cures(tried)
         except (TypeError, ValueError, OverflowError, KeyError, AttributeError, ZeroDivisionError):
             return None
-        fits = len(read.least) == len(tried.sizes) and {*read.plain} <= {each.name for each in operator.parameters}
+        fits = len(read.least) == len(tried.sizes) and {*read.plain} <= {each.name for each in operator.parameters} & {
+            *PARAMETERS
+        }
         return read if fits else None
 
     def to_json(self) -> dict[str, Any]:

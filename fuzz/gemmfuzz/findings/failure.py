@@ -50,7 +50,9 @@ class Failure(NamedTuple):
         None if only some were not, if they may have been written elsewhere, or if that cannot be told.
         """
         wrong = self.verdict.observation.wrong
-        if not wrong or self.stray or self.case.product.beta or self.case.output.dtype.size == 1:
+        if not wrong or self.stray or self.case.tensor(wrong.operand).dtype.size == 1:
+            return None
+        if self.case.is_exact and self.case.product.beta:
             return None
         return None if 0 < wrong.unwritten < wrong.count else bool(wrong.unwritten)
 

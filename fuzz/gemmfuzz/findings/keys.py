@@ -12,7 +12,7 @@ from gemmfuzz.space.bands import spelt
 from gemmfuzz.space.boundaries import Edge
 from gemmfuzz.space.traits import TAIL, Trait
 from gemmharness.model import listed
-from gemmharness.operators.gemm import GEMM
+from gemmharness.operators import UNNAMED
 from gemmharness.targets import Spec
 
 _TYPE_KINDS = ("complex", "integer", "fp8")
@@ -93,7 +93,7 @@ Key = Limit | Onset | Reach | Behaviour | Verbatim
 
 
 def in_family(routine: str, family: str) -> str:
-    if routine == GEMM.name:
+    if routine in UNNAMED:
         return f" in {family}" if family else ""
     return f" in {family} ({routine.upper()})" if family else f" in {routine.upper()}"
 

@@ -3,12 +3,15 @@
 from gemmfuzz.findings.terms import in_own_terms, layout_of, operands_of
 from gemmharness.model import Call, Interface, Placement, Types, show_bytes
 from gemmharness.operators import casefile
+from gemmharness.operators.declared import SHARED, DeclaredCall
 
 _IN_WORDS = ("format", "routine", "order", *Types._fields, "algo", "placement", "repeats", "seed")
 
 
 def describe(case: Call, interface: Interface | None = None) -> str:
     """With an interface, in its user's terms."""
+    if isinstance(case, DeclaredCall):
+        return _as_declared(case)
     if interface and interface.arrays != "pointers":
         return _as_arrays(case, interface)
     written = casefile.to_json(case)
@@ -17,6 +20,33 @@ def describe(case: Call, interface: Interface | None = None) -> str:
     words = [written.get("routine"), str(case.types), "".join(turns.values()), case.order == "row" and "row-major"]
     words += [*(_field(key, written[key]) for key in shown), "id" not in case.algo and str(case.algo)]
     return f"{' '.join(map(str, filter(None, words)))} (spans {show_bytes(case.span)})"
+
+
+def _as_declared(case: DeclaredCall) -> str:
+    sizes = " ".join(_field(size, case.sizes[size]) for size in case.operator.sizes)
+    layout = [_field(name, value) for name, value in _layout(case).items() if value is not None]
+    turned = ", ".join(f"{x.name} column-major" for x in case.tensors if x.is_turned)
+    parts = [sizes, " ".join(layout), turned, str(case.algo)]
+    return f"{'; '.join(filter(None, parts))} (spans {show_bytes(case.span)})"
+
+
+def _layout(case: DeclaredCall) -> dict[str, int | None]:
+    """As the function sees it, with None for what is packed."""
+    layout: dict[str, int | None] = {}
+    for x in case.tensors:
+        layout |= {f"{x.name}.stride({at})": vars(case).get(dim.label) for at, dim in enumerate(x.own_dims)}
+        layout[f"{x.name}.storage_offset()"] = x.offset or None
+    return layout
+
+
+def _between_declared(case: DeclaredCall, other: DeclaredCall) -> str:
+    ours, pairs = _layout(case), zip(case.tensors, other.tensors, strict=True)
+    words = [_field(size, value) for size, value in other.sizes.items() if value != case.sizes[size]]
+    words += (f"{y.name} {'column' if y.is_turned else 'row'}-major" for x, y in pairs if x.is_turned != y.is_turned)
+    for name, value in (each for each in _layout(other).items() if each[1] != ours[each[0]]):
+        words.append(f"{name} packed" if value is None and "offset" not in name else _field(name, value or 0))
+    changed = (key for key in SHARED if getattr(case, key) != getattr(other, key))
+    return " ".join([*words, *(_field(key, getattr(other, key)) for key in changed)]).replace("algo ", "config ")
 
 
 def _as_arrays(case: Call, interface: Interface) -> str:
@@ -34,6 +64,8 @@ def _as_arrays(case: Call, interface: Interface) -> str:
 
 def difference(case: Call, other: Call, interface: Interface | None = None) -> str:
     """A workspace that only follows the sizes is left out."""
+    if isinstance(case, DeclaredCall) and isinstance(other, DeclaredCall):
+        return _between_declared(case, other)
     changed = {key: value for key, value in other.fields().items() if value != getattr(case, key)}
     if interface:  # where strides only follow the sizes, they say nothing
         tight = {x.field for x in other.axes if not x.padding and (own := case.axis(x.field)) and not own.padding}

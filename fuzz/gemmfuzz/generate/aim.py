@@ -79,8 +79,10 @@ def make_room(choose: Choices, case: AnyCall, axis: Axis, product: b.Quantity, t
     if product.scope == "shape":
         small = {field: pick(choose, (1, 1, 1, 2, 2, 3, 4, 8)) for field in case.operator.sizes}
         if product.edges is not b.GRID:
-            small |= {field: any_magnitude(choose, 8, 15) for field in axis.tensor.sizes}
-        return reshape(case, small | {"batch": 2 if axis.is_batch else 1})
+            own = axis.tensor.sizes.keys() - {each.count_field for each in axis.outer}
+            bits = (16 // max(len(own), 2), 30 // max(len(own), 2))
+            small |= {field: any_magnitude(choose, *bits) for field in axis.tensor.sizes if field in own}
+        return reshape(case, {"batch": 2 if axis.is_batch else 1} | small)
     if product.tiled and not one_in(choose, 3):  # enough columns to take the step, and to take it again
         return reshape(case, {axis.count_field: tile * choose.integer(1, 8) + pick(choose, (0, 0, 1, 4))})
     if product.scope == "extent" and axis.number < 2:

@@ -18,6 +18,7 @@ Options = Iterable[Call | None]  # of which the first that the domain allows is 
 _REQUIRED = (EDGES[2], EDGES[1])
 _SIDES = (16, 64, 256)  # for the sizes that stay small. A function that refuses one may take the next
 _NARROW = ((2, 64), (2, 8), (1, 1))  # shapes for a limit so near an edge that no wider row fits between them
+_FEW = 3
 _BLOCKS = GRID[0].value
 
 
@@ -43,11 +44,12 @@ class Solver:
 
     def rows(self) -> list[Row]:
         """Those that the domain allows."""
-        routine = self._domain.operator.name
-        axes = sorted(self._forms, key=lambda axis: list(self._domain.operator.layouts).index(axis[0]))
+        operator = self._domain.operator
+        routine, axes = operator.name, sorted(self._forms, key=lambda axis: list(operator.layouts).index(axis[0]))
         rows = [Row(routine, "ordinary")]
         rows += (Row(routine, way, *axis, edge) for axis in axes for way in WAYS for edge in EDGES)
-        rows += (Row(routine, "grid", "", size, GRID[0]) for size in (*self._domain.operator.sizes, "batch", ""))
+        rows = [row for row in rows if row.way != "size" or not operator.is_dwarfed(row.operand)]
+        rows += (Row(routine, "grid", "", size, GRID[0]) for size in dict.fromkeys((*operator.sizes, "batch", "")))
         return [row for row in rows if row.way == "ordinary" or any(self.cases(row))]
 
     def cases(self, row: Row) -> Iterator[Call]:
@@ -93,7 +95,17 @@ class Solver:
         domain = self._domain
         fields = {each.name: domain.values(each)[0] for each in domain.operator.parameters} | types._asdict()
         least = change(least_call(domain.operator), fields | form | {"algo": next(iter(domain.configs), {})})
-        return fit(reshape(least, dict.fromkeys(domain.operator.sizes, side)), domain)
+        sizes = dict.fromkeys(domain.operator.sizes, side)
+        for size in list(sizes)[: max(len(sizes) - 3, 0)]:  # so that a call of many sizes stays light
+            sizes[size] = min(side, _FEW)
+        return fit(reshape(least, sizes), domain)
+
+    def _outermost(self, row: Row, types: Types, side: int) -> Call:
+        """With no step along the axes outside the row's, each of which would multiply its span."""
+        case = self._small(types, self._forms[row.operand, row.along], side)
+        outer = axis.outer if (axis := _axis(case, row)) else []
+        own = axis and (axis.count_field, *axis.inner_sizes)
+        return fit(reshape(case, {x.count_field: 1 for x in outer if x.count_field not in (own or ())}), self._domain)
 
     def _ordinary(self, row: Row, types: Types) -> Iterator[Options]:
         return ([self._small(types, {}, side)] for side in _SIDES)
@@ -101,7 +113,7 @@ class Solver:
     def _stride(self, row: Row, types: Types) -> Iterator[Options]:
         assert row.edge
         for side in _SIDES if row.operand not in self._domain.packed else ():
-            case = self._small(types, self._forms[row.operand, row.along], side)
+            case = self._outermost(row, types, side)
             if axis := _axis(case, row):
                 count = round_up(PAST_A_TILE, side)
                 yield crossing.by_stride(case, self._domain, axis.field, row.edge.count(axis), count)
@@ -109,7 +121,7 @@ class Solver:
     def _size(self, row: Row, types: Types, shapes: Sequence[tuple[int, int]] = ()) -> Iterator[Options]:
         assert row.edge
         for side, width in shapes or self._shapes:
-            case = self._small(types, self._forms[row.operand, row.along], side)
+            case = self._outermost(row, types, side)
             if axis := _axis(case, row):
                 case = crossing.rounded(case, self._domain, axis, width)
                 past = partial(crossing.by_size, case, self._domain, axis.field, row.edge.count(axis))

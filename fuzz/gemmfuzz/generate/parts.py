@@ -1,5 +1,6 @@
 """Drawing the everyday parts of a case, each as the changes that it makes."""
 
+import math
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from gemmharness.model import Call, Changes, Dim, Domain, Operator, Slot, Tensor
 _ALIGNMENTS = (1, 1, 1, 2, 4, 8, 8, 8, 16, 64)
 _DIMENSIONS = (*("tiny", "tiles", "any") * 10, *["one"] * 5, "large", "large", "zero")
 _REPEATS = 8
+_MOST_WORK = 1 << 21
 
 
 def alignment(choose: Choices) -> int:
@@ -31,10 +33,14 @@ def dimension(choose: Choices) -> int:
 def shape(choose: Choices, operator: Operator, summed: Collection[str], alignment: int) -> Changes:
     multiple = min(alignment, 8) if one_in(choose, 2) else 1
     if not one_in(choose, 16):
-        return {size: max(round_up(dimension(choose), multiple), operator.least_size) for size in operator.sizes}
+        sizes = {size: max(round_up(dimension(choose), multiple), operator.least_size) for size in operator.sizes}
+        while len(sizes) > 3 and math.prod(sizes.values()) > _MOST_WORK:  # or nearly every draw would be heavy
+            sizes[pick(choose, [size for size in sizes if sizes[size] > 2])] = choose.integer(1, 4)
+        return sizes
     # A long sum, at or just past a multiple of what splits and stages may take.
     long = (choose.integer(1, 16) << choose.integer(6, 15)) + pick(choose, (0, 1, 2, 3, -1)) * multiple
-    return {size: long if size in summed else round_up(choose.integer(1, 16), multiple) for size in operator.sizes}
+    summed, most = [pick(choose, list(summed))] if len(summed) > 1 else summed, 16 if len(operator.sizes) < 4 else 3
+    return {size: long if size in summed else round_up(choose.integer(1, most), multiple) for size in operator.sizes}
 
 
 def split_depth(choose: Choices, splits: int) -> int:
@@ -79,8 +85,9 @@ def seed_and_repeats(choose: Choices) -> Changes:
 def layout(choose: Choices, case: Call, domain: Domain, alignment: int) -> Changes:
     """Everyday strides and base offsets. At most one input overlaps itself, so that the other can be thinned."""
     changes: Changes = {x.offset_field: _offset(choose, alignment) for x in case.operands}
+    inputs = [x for x in case.operands if x.role == "input" and x.slot != Slot.C]
     as_views = domain.views != "none" and one_in(choose, 4)
-    overlapping = pick(choose, case.operands[:2]) if as_views else None
+    overlapping = pick(choose, inputs) if as_views and inputs else None
     for x in case.tensors:
         is_view = as_views and bool(x.dims[0].label) and one_in(choose, 2)
         inner: list[Dim] = []

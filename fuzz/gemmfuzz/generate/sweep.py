@@ -51,8 +51,8 @@ def sweeps(choose: Choices, case: Call, domain: Domain) -> Iterator[Iterator[Cal
 def _along(choose: Choices, case: Call, axis: Axis, domain: Domain) -> Iterator[Call]:
     own, misses = axis.tensor, 0
     modulus = math.lcm(ALIGNMENT, domain.multiple(case, own)[0])
-    outer = [] if axis.is_batch or own.is_broadcast else [each for each in own.axes if each.is_batch]
-    packed = {each.field: None for each in outer}
+    outer = [] if own.is_broadcast else axis.outer
+    packed = {each.field: None for each in own.axes[own.axes.index(axis) + 1 :] if not own.is_broadcast}
     steps = math.prod(each.number for each in (axis, *outer))
     longest = min(domain.most_elements(own) // max(steps, 1), domain.max_int // max(axis.number if outer else 1, 1))
     while misses < _MOST_MISSES:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gemmharness.model import BANDS, Mismatch, Tensor, ceil_div
+from gemmharness.model import BANDS, Matrix, Mismatch, Tensor, ceil_div
 
 
 class Stripe(NamedTuple):
@@ -27,6 +27,8 @@ class ElementMap(NamedTuple):
 
 def element_map(operand: Tensor, seen: Mismatch, word: str) -> ElementMap | None:
     """None if the stored numbers cannot be of this operand."""
+    if not isinstance(operand, Matrix):
+        return None
     (height, width), batch = operand.shape, operand.dims[-1].length
     rows, columns = _bands(seen.row_bands, height, width * batch), _bands(seen.column_bands, width, height * batch)
     if not 0 < seen.count == sum(each.bad for each in rows) == sum(each.bad for each in columns):

@@ -93,7 +93,7 @@ def _maps(finding: Finding) -> list[ElementMap]:
 
 
 def _landings(finding: Finding) -> list[Landing]:
-    seen, tensors = finding.evidence.observation, {each.name: each for each in finding.case.product.matrices}
+    seen, tensors = finding.evidence.observation, {each.name: each for each in finding.case.tensors}
     places: list[tuple[str, Location, int | None]] = [("write", x.first, x.count) for x in seen.strays if not x.ring]
     if seen.fault and seen.fault.at:
         places.append((seen.fault.access or "access", seen.fault.at, None))

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from gemmharness.model import Location, Matrix
+from gemmharness.model import Location, Matrix, Tensor
 
 START, END = 30, 70  # of the operand, in percent of the drawing
 _MARGIN = 27  # the percent that stands for 2^40 bytes outside it
@@ -11,7 +11,7 @@ _FURTHEST_BITS = 40
 
 
 class Landing(NamedTuple):
-    operand: Matrix
+    operand: Tensor
     access: str
     at: Location
     written: int | None  # bytes
@@ -28,6 +28,8 @@ class Landing(NamedTuple):
     def padding_of(self) -> int | None:
         """The stored column in whose padding it lies, where the layout is plain enough to tell."""
         operand = self.operand
+        if not isinstance(operand, Matrix):
+            return None
         if self.at.region != "inside" or (operand.step, operand.batch) != (1, 1) or operand.ld < 1:
             return None
         column, row = divmod(self.at.distance // operand.dtype.size, operand.ld)

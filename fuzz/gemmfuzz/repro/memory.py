@@ -1,9 +1,10 @@
 """Where a reproducer's buffers lie, and how much memory they take."""
 
 import mmap
+from typing import Any
 
 from gemmfuzz.findings.finding import Finding
-from gemmfuzz.repro.pair import Pair
+from gemmfuzz.repro.pair import AnyPair
 from gemmfuzz.repro.plan import Plan
 from gemmharness.guard import data
 from gemmharness.model import (
@@ -11,7 +12,7 @@ from gemmharness.model import (
     KEPT_ALIGNMENT,
     LINE,
     MIB,
-    Matrix,
+    Tensor,
     back_from_end,
     past_a_line,
     round_up,
@@ -25,7 +26,7 @@ _SWAPPED = {"a": "b", "b": "a"}
 
 
 class Memory:
-    def __init__(self, finding: Finding, pair: Pair, plan: Plan) -> None:
+    def __init__(self, finding: Finding, pair: AnyPair[Any], plan: Plan) -> None:
         self._pair, self._plan, self._case = pair, plan, pair.case
         self.guard_region = GUARD_REGION
         self.on_gpu = not finding.target.device.is_host
@@ -35,7 +36,7 @@ class Memory:
         # A program may hold the call the other way round, and A and B then change places.
         tensors = {
             _SWAPPED.get(x.name, x.name) if is_turned and "b" in pair.case.operator.layouts else x.name: x
-            for x in pair.matrices
+            for x in pair.tensors
         }
         self.stray = next((x.first for x in seen.strays if finding.kind == "stray-write"), None)
         self.scanned = tensors.get(self.stray.operand) if self.stray else None
@@ -43,27 +44,27 @@ class Memory:
         away = self.stray.distance if self.stray and self.stray.region != "inside" else 0
         self.margin = round_up(min(away, SMALL) + _SLACK, _SLACK)
 
-    def side(self, x: Matrix) -> str | None:
+    def side(self, x: Tensor) -> str | None:
         placement = self._case.placement
         return placement.side(x) if placement and self._plan.mapped else None
 
-    def margins(self, x: Matrix) -> tuple[int, int]:
+    def margins(self, x: Tensor) -> tuple[int, int]:
         """The bytes before it and after it that belong to its buffer."""
         side, margin = self.side(x), self.margin * bool(self._plan.mapped or x is self.scanned)
         return 0 if side in ("start", "end") else margin, 0 if side == "end" else margin
 
-    def from_line(self, x: Matrix) -> str:
+    def from_line(self, x: Tensor) -> str:
         """Where a mapped buffer starts, in bytes from a 4 GiB address line."""
         side, (before, _) = self.side(x), self.margins(x)
 
-        def start(twin: Matrix) -> int:
+        def start(twin: Tensor) -> int:
             if side == "end":
                 return -back_from_end(twin, KEPT_ALIGNMENT if self.on_gpu else 1)
             return past_a_line(twin) - LINE - before if side == "line" else skew(twin)
 
         return self._pair.of(x, start)
 
-    def scan(self, x: Matrix) -> tuple[str, str]:
+    def scan(self, x: Tensor) -> tuple[str, str]:
         """The bytes, from its base, in which a stray write is looked for."""
         assert self.stray
         before, after = self.margins(x)

@@ -3,10 +3,10 @@
 import re
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gemmfuzz.findings.finding import Finding
-from gemmfuzz.repro.pair import Pair
+from gemmfuzz.repro.pair import AnyPair
 from gemmfuzz.repro.text import python_value
 from gemmharness.model import BadInput, Call
 from gemmharness.operators.gemm import Case
@@ -31,7 +31,7 @@ class Own(NamedTuple):
     case: dict[str, str]  # an expression for each field
 
     @classmethod
-    def of(cls, finding: Finding, pair: Pair, *, standalone: bool) -> "Own":
+    def of(cls, finding: Finding, pair: AnyPair[Any], *, standalone: bool) -> "Own":
         target, interface, algo = finding.target, finding.interface, pair.case.algo
         if not isinstance(target, UserSpec) or not interface or not target.function.isidentifier():
             raise BadInput("the finding's target does not name a Python function")
@@ -42,11 +42,11 @@ class Own(NamedTuple):
             target.function, str(path.relative_to(folder)), module, folder != path.parent,
             finding.evidence.folder or ".", _FUTURE.sub("", texts[0]), [x.strip() for x in _FUTURE.findall(texts[0])],
             dict(algo.without("workspace")), by_tuner(algo, interface.tuners),
-            _fields(pair, interface.max_int, read) if "case" in interface.parameters else {},
+            _fields(pair, interface.max_int, read) if pair.case.is_exact and "case" in interface.parameters else {},
         )  # fmt: skip
 
 
-def _fields(pair: Pair, max_int: int, read: set[str] | None) -> dict[str, str]:
+def _fields(pair: AnyPair[Any], max_int: int, read: set[str] | None) -> dict[str, str]:
     """Those that are `read`, if that is known, and else all that do not have their defaults."""
 
     def written(name: str, call: Call) -> str:

@@ -3,36 +3,48 @@
 Its expressions read the same in C and in Python.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from typing import Generic, TypeVar, cast
 
-from gemmharness.model import MAX_INT, Call, Dim, Interface, Matrix, Slot, extent
+from gemmharness.model import MAX_INT, Call, Dim, Interface, Matrix, Slot, Tensor, extent
 from gemmharness.user.given import batch_stride
 
+Held = TypeVar("Held", bound=Tensor)
+
 # The indices of each matrix, as the product has it. `e` is the batch entry.
-_INDICES = {Slot.A: "il", Slot.B: "lj"}
+_INDICES: dict[int, str] = {Slot.A: "il", Slot.B: "lj"}
 BUG = "bug"  # the parameter that is 1 for the failing case, where the two differ in more than numbers
 
 
-class Pair:
-    def __init__(self, case: Call, control: Call | None, choice: str, interface: Interface | None) -> None:
+class AnyPair(ABC, Generic[Held]):
+    """For any operator, whose tensors are of the kind `Held`."""
+
+    def __init__(self, case: Call, control: Call | None, choice: str) -> None:
         """`choice` is the language's conditional expression, over `{failing}` and `{control}`."""
         self.case, self._choice = case, choice
-        self._max_int = interface.max_int if interface else MAX_INT
         self.calls = (control, case) if control and _same_program(control, case) else (case,)
-        self.batched = any(call.batch > 1 for call in self.calls) or bool(interface and interface.batched)
-        self.matrices = case.product.matrices
-        numbers = [self._numbers(call) for call in self.calls]
+        self.tensors = cast(tuple[Held, ...], case.tensors)
         self.constants: dict[str, int | str] = {}
         self.parameters: dict[str, tuple[int, ...]] = {}
-        packed = self._packed()
+
+    @abstractmethod
+    def size(self, x: Held) -> str:
+        """The elements that a target may read."""
+
+    def origin(self, x: Held) -> str:
+        """The index of the first element, which is not 0 where a stride is negative."""
+        return "0"
+
+    def _name(self, numbers: Sequence[Mapping[str, int]], derived: Mapping[str, str]) -> None:
+        """`numbers` are each call's. Those that differ become parameters, unless they are `derived` from others."""
         for name in numbers[-1]:
             values = tuple(each[name] for each in numbers)
-            if name in packed or len(set(values)) == 1:
-                self.constants[name] = packed.get(name, values[0])
+            if name in derived or len(set(values)) == 1:
+                self.constants[name] = derived.get(name, values[0])
             else:
                 self.parameters[name] = values
-        self.scalars = {name: self._scalar(name) for name in ("alpha", "beta")}
 
     @property
     def labels(self) -> list[str]:
@@ -47,22 +59,34 @@ class Pair:
         self.parameters[BUG] = (0, 1)
         return self._choice.format(failing=failing, control=control)
 
+    def of(self, x: Held, what: Callable[[Held], object]) -> str:
+        return self.pick(lambda call: what(self.twin(call, x)))
+
+    def twin(self, call: Call, x: Held) -> Held:
+        """The control may lack a bias or a mask, which the program allocates all the same."""
+        return cast(Held, next((each for each in call.tensors if each.slot == x.slot), x))
+
+    def twins(self, x: Held) -> list[Held]:
+        return [self.twin(call, x) for call in self.calls]
+
+
+class Pair(AnyPair[Matrix]):
+    """For a product."""
+
+    def __init__(self, case: Call, control: Call | None, choice: str, interface: Interface | None) -> None:
+        super().__init__(case, control, choice)
+        self._max_int = interface.max_int if interface else MAX_INT
+        self.batched = any(call.batch > 1 for call in self.calls) or bool(interface and interface.batched)
+        self.matrices = self.tensors
+        self._name([self._numbers(call) for call in self.calls], self._packed())
+        self.scalars = {name: self._scalar(name) for name in ("alpha", "beta")}
+
     def setting(self, field: str, words: Mapping[object, str]) -> str:
         return self.pick(lambda call: words[getattr(call, field)])
 
     @property
     def batch(self) -> str:
         return "batch" if self.batched else "1"
-
-    def of(self, x: Matrix, what: Callable[[Matrix], object]) -> str:
-        return self.pick(lambda call: what(self.twin(call, x)))
-
-    def twin(self, call: Call, x: Matrix) -> Matrix:
-        """The control may lack a bias or a mask, which the program allocates all the same."""
-        return call.product.find(x.slot) or x
-
-    def twins(self, x: Matrix) -> list[Matrix]:
-        return [self.twin(call, x) for call in self.calls]
 
     def loops(self, x: Matrix) -> dict[str, str]:
         """Each index that is not always 0, and its length. The innermost in memory comes last."""
@@ -85,7 +109,6 @@ class Pair:
         return self.of(x, lambda twin: plus(*terms(twin)))
 
     def origin(self, x: Matrix) -> str:
-        """The index of the first element, which is not 0 where a stride is negative."""
         return self.of(
             x, lambda twin: plus(*(f"(1 - {d.size}) * {d.label}" for d in twin.dims if d.stride < 0 < d.length))
         )
@@ -102,7 +125,6 @@ class Pair:
         return [self.of(x, partial(along, index=index)) for index in range(3)]
 
     def size(self, x: Matrix) -> str:
-        """The elements that a target may read."""
         return self.of(x, self._extent)
 
     def _extent(self, x: Matrix) -> str:
@@ -187,4 +209,6 @@ def _same_program(control: Call, case: Call) -> bool:
         return call.types, call.order, len(call.operands), call.algo.without("workspace"), "workspace" in call.algo
 
     has_less = {x.slot for x in control.tensors} - {Slot.WORKSPACE} <= {x.slot for x in case.tensors}
-    return fixed(control) == fixed(case) and has_less and control.product.relu <= case.product.relu
+    return (
+        fixed(control) == fixed(case) and has_less and (not case.is_exact or control.product.relu <= case.product.relu)
+    )

@@ -10,17 +10,20 @@ from functools import partial
 from typing import NamedTuple
 
 from gemmfuzz.findings.finding import Finding, Reproducer
-from gemmfuzz.repro import c, endings, layout, python
+from gemmfuzz.repro import arrays, c, endings, layout, python
 from gemmfuzz.repro.commands import Commands, library
 from gemmfuzz.repro.data import Data
+from gemmfuzz.repro.declared import ArrayPair, TwinWriter
 from gemmfuzz.repro.memory import SMALL, Memory
 from gemmfuzz.repro.own import Own
 from gemmfuzz.repro.pair import Pair
 from gemmfuzz.repro.plan import Plan, plainest
 from gemmfuzz.repro.private import sendable
 from gemmfuzz.repro.text import render
-from gemmharness.model import BadInput, Call, column_major, show_bytes
+from gemmharness.guard.admission import outputs
+from gemmharness.model import BadInput, Call, Tensor, column_major, show_bytes
 from gemmharness.operators import OPERATORS
+from gemmharness.operators.declared import DeclaredCall
 
 # For each target, the template of each form. The first is the usual one.
 _TEMPLATES = {
@@ -84,8 +87,7 @@ class Program(NamedTuple):
     @property
     def memory(self) -> int:
         """Roughly what it takes. Poison goes in another output than the one that a function returns."""
-        output = self.finding.case.output
-        again = output.elements * output.dtype.size if self._returns and "poison" in self.plan.parts else 0
+        again = sum(x.elements * x.dtype.size for x in self._returned if "poison" in self.plan.parts)
         return Memory(self.finding, self._pair(), self.plan).needed + again
 
     @property
@@ -114,38 +116,46 @@ class Program(NamedTuple):
         finding, template, pair, plan = self.finding, self._template, self._pair(), self.plan
         if template in ("blas", "cublas") and not _ENTRY_POINT.fullmatch(finding.entry_point):
             raise BadInput("the finding's entry_point is not the name of a BLAS function")
-        wrong = finding.evidence.observation.wrong if pair.case.order == finding.case.order else None
-        data, memory = Data(pair, wrong, "other data" in plan.parts), Memory(finding, pair, plan)
-        standalone = self.form == "standalone"
+        memory, standalone = Memory(finding, pair, plan), self.form == "standalone"
         written = partial(
             render, f"{'c' if self.form == 'c' else 'python'}/{template}.j2",
-            finding=finding, case=pair.case, pair=pair, plan=plan, data=data, memory=memory, on_gpu=self.on_gpu,
+            finding=finding, case=pair.case, pair=pair, plan=plan, memory=memory, on_gpu=self.on_gpu,
             header=self._header(), commands=self._commands(), library=os.path.basename(library(finding)),
             signals=endings.signals(finding, mapped=bool(plan.mapped)), exits=endings.exits(finding),
             exceptions=endings.exceptions(finding), seconds=endings.seconds(finding),
-            c=c.Writer(pair, plan, data, memory),
-            py=python.Writer(pair, plan, data, memory, self.module, returns=self._returns),
-            own=Own.of(finding, pair, standalone=standalone) if template == "own" else None, standalone=standalone,
+            own=Own.of(finding, pair, standalone=standalone) if finding.interface else None, standalone=standalone,
+            **self._writers(pair, memory),
         )  # fmt: skip
         written()  # which adds a parameter to the pair, if its two calls differ in more than numbers
         return layout.wrapped(written()) if self.form == "c" else written()
 
+    def _writers(self, pair: Pair | ArrayPair, memory: Memory) -> dict[str, object]:
+        finding, plan = self.finding, self.plan
+        if isinstance(pair, ArrayPair):
+            return {"py": TwinWriter(finding, pair, plan, memory, self.module)}
+        wrong = finding.evidence.observation.wrong if pair.case.order == finding.case.order else None
+        data = Data(pair, wrong, "other data" in plan.parts)
+        py = python.Writer(pair, plan, data, memory, self.module, returns=bool(self._returned))
+        return {"data": data, "c": c.Writer(pair, plan, data, memory), "py": py}
+
     @property
     def _template(self) -> str:
-        return _TEMPLATES[self.finding.target.name][self.form]
+        return _TEMPLATES[self.finding.target.name][self.form] if self.finding.case.is_exact else "declared"
 
     @property
-    def _returns(self) -> bool:
+    def _returned(self) -> list[Tensor]:
         interface = self.finding.interface
-        return interface is not None and "c" not in interface.parameters
+        return [x for x in outputs(self.finding.case) if interface and x.name not in interface.parameters]
 
-    def _pair(self) -> Pair:
+    def _pair(self) -> Pair | ArrayPair:
         finding = self.finding
         by_rows = self._template in ("cublaslt", "framework", "own") or "cblas" in finding.entry_point
         control = None if "alone" in self.plan.parts else finding.control
+        if isinstance(finding.case, DeclaredCall):
+            return ArrayPair(finding.case, control, finding.target.short)
         case = finding.case if by_rows else column_major(finding.case)
         control = control if by_rows or not control else column_major(control)
-        return Pair(case, control, c.CHOICE if self.form == "c" else python.CHOICE, finding.interface)
+        return Pair(case, control, c.CHOICE if self.form == "c" else arrays.CHOICE, finding.interface)
 
     def _header(self) -> list[str]:
         finding = sendable(self.finding)

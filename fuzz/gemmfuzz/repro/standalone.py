@@ -23,12 +23,12 @@ _MOST_CHARACTERS = 200_000
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
-def sources(path: Path, function: str) -> dict[str, str | None]:
+def sources(path: Path, function: str, *, with_reference: bool = False) -> dict[str, str | None]:
     """As `Finding.sources` has them. There are none if a file cannot be read, or they are too long or private."""
     root, names = module_name(path)[0], {function}
     try:
         while True:  # what is kept of one module may name more of another
-            found = _gather(path, root, function, names)
+            found = _gather(path, root, function, names, with_reference)
             if (used := {x for text in found.values() for x in re.findall(r"\w+", text or "")}) <= names:
                 break
             names |= used
@@ -41,7 +41,7 @@ def sources(path: Path, function: str) -> dict[str, str | None]:
     return {str(file.relative_to(path.parent if file in is_beside else root)): text for file, text in found.items()}
 
 
-def _gather(path: Path, root: Path, function: str, names: set[str]) -> dict[Path, str | None]:
+def _gather(path: Path, root: Path, function: str, names: set[str], with_reference: bool) -> dict[Path, str | None]:
     """Of the function's file, what that needs. Of another module, what has one of the `names`."""
     found: dict[Path, str | None] = {}
     waiting = [path]
@@ -51,7 +51,8 @@ def _gather(path: Path, root: Path, function: str, names: set[str]) -> dict[Path
         if file.suffix in _BINARIES:
             found[file] = None
         elif file.suffix == ".py":
-            found[file] = text = _Module(file, root).without_gemmfuzz({function} if file == path else names, names)
+            module = _Module(file, root, function if with_reference and file == path else "")
+            found[file] = text = module.without_gemmfuzz({function} if file == path else names, names)
             waiting += _named_by(ast.parse(text), file.parent, root)
         else:
             found[file] = text = file.read_text(encoding="utf-8-sig", errors="replace")
@@ -62,7 +63,9 @@ def _gather(path: Path, root: Path, function: str, names: set[str]) -> dict[Path
 
 
 class _Module:
-    def __init__(self, path: Path, root: Path) -> None:
+    def __init__(self, path: Path, root: Path, held: str) -> None:
+        """The function that is `held` to its reference keeps that, as an attribute."""
+        self._held = held
         text = importlib.util.decode_source(path.read_bytes()).removeprefix("\ufeff")
         self._lines, self._tree = [line.encode() for line in text.split("\n")], ast.parse(text)
         self._package = ".".join(path.relative_to(root).parts[:-1])
@@ -97,7 +100,14 @@ class _Module:
         for (line, column), (end_line, end_column), text in edits:
             lines[line] = lines[line][:column] + text.encode() + lines[end_line][end_column:]
             lines = {at: each for at, each in lines.items() if not line < at <= end_line}
-        return b"\n".join(lines.values())[statement.col_offset :].decode().strip()
+        return b"\n".join(lines.values())[statement.col_offset :].decode().strip() + self._reference(statement)
+
+    def _reference(self, statement: ast.stmt) -> str:
+        decorators = statement.decorator_list if isinstance(statement, ast.FunctionDef) else ()
+        ours = (x for x in decorators if isinstance(x, ast.Call) and self._meaning(x.func) == "target")
+        given = (x.value for each in ours for x in each.keywords if x.arg == "reference")
+        is_held = getattr(statement, "name", "") == self._held
+        return "".join(f"\n{self._held}.reference = {ast.unparse(each)}" for each in given if is_held)
 
     def _edits(self, statement: ast.stmt) -> Iterator[tuple[tuple[int, int], tuple[int, int], str]]:
         waiting: list[ast.AST] = [statement]

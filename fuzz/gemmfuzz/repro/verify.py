@@ -60,7 +60,9 @@ def verify(harness: Harness, finding: Finding, *, alone: bool = True) -> Finding
     if alone and not finding.target.device.is_host:
         harness.close()
     if isinstance(target := finding.target, UserSpec):
-        finding = replace(finding, sources=standalone.sources(Path(target.argument), target.function))
+        by_reference = bool((wrong := finding.evidence.observation.wrong) and wrong.against == "reference")
+        sources = standalone.sources(Path(target.argument), target.function, with_reference=by_reference)
+        finding = replace(finding, sources=sources)
     finding = replace(finding, reproducers={})
     for form in forms(finding):
         shown = next(iter(verified(finding)), None)

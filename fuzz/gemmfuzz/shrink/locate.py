@@ -68,11 +68,11 @@ def isolate(shrinker: Shrinker) -> None:
     """Finds the fewest strides that must stay large, and brings the others close."""
     case = shrinker.case
     large = large_strides(case)
-    if large and set(large) == set(shrinker.large) and case.batch == 1:
+    # A large stride makes those outside it large too, as an ld does a batch stride, and that may be what matters.
+    outer = (x.field for axis in case.axes if axis.field in large for x in axis.outer)
+    carried = [field for field in dict.fromkeys(outer) if field not in large]
+    if large and set(large) == set(shrinker.large) and case.batch == 1 and not carried:
         return
-    # A large ld puts the entries of a batch far apart too, and that may be what matters.
-    spread = {axis.tensor.name for axis in case.axes if axis.field in large}
-    carried = [x.field for x in case.axes if x.is_batch and x.tensor.name in spread and x.field not in large]
     for kept in (kept for count in range(len(large) + 1) for kept in combinations([*carried, *large], count)):
         held = {
             field: value for axis in case.axes if axis.field in kept for field, value in axis.at(axis.stride).items()

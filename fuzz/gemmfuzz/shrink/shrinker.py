@@ -205,5 +205,7 @@ class Shrinker:
 
 def _layout(case: Call) -> list[object]:
     """Which elements of its inputs a call reads, whatever they hold."""
+    if not case.is_exact:
+        return [x.dims for x in case.operands]
     extras = [x.name for x in case.tensors[len(case.operands) :] if x.role != "scratch"]
     return [*(x.dims for x in case.operands[:2]), case.product.relu, case.product.beta == 0, extras]

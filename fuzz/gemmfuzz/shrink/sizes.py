@@ -42,7 +42,7 @@ def leave_the_edges(shrinker: Shrinker) -> None:
     ):
         shrinker.adopt(quick, any_symptom=True)
     while crossing.huge_axes(case := shrinker.case) and not shrinker.pinned:
-        sizes = {size for axis in crossing.huge_axes(case) for size in (axis.count_field, *crossing.inner_sizes(axis))}
+        sizes = {size for axis in crossing.huge_axes(case) for size in (axis.count_field, *axis.inner_sizes)}
         caps = ({size: min(value, cap) for size, value in case.sizes.items()} for cap in (1, 17, 257))
         cuts = ({size: ceil_div(case.sizes[size], by)} for by in (1 << 40, _FAR_BELOW) for size in sorted(sizes))
         if not shrinker.adopt_first(reshape(case, changes) for changes in (*caps, *cuts)):
@@ -55,7 +55,7 @@ def round_sizes(shrinker: Shrinker) -> None:
     if shrinker.large or (shrinker.is_rounded and not shrinker.pinned):  # it starts to fail away from any edge
         return
     for axis in crossing.huge_axes(case):
-        own = (axis.count_field, *crossing.inner_sizes(axis))
+        own = (axis.count_field, *axis.inner_sizes)
         if shrinker.pinned not in ((), own):
             continue
         for start in dict.fromkeys(_starts(shrinker, axis, own)):

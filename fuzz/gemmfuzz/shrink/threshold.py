@@ -21,10 +21,8 @@ class Threshold(NamedTuple):
     def region(self) -> Region:
         """C and D stand for each other."""
         own, least = self.axis, self.measure(self.axis)
-        return Region(
-            own.tensor.known_as, own.is_batch, self.scope == "extent",
-            least * ("elements" in self.units), least * own.size * ("bytes" in self.units),
-        )  # fmt: skip
+        elements, size = least * ("elements" in self.units), least * own.size * ("bytes" in self.units)
+        return Region.along(own, self.scope == "extent", elements, size)
 
 
 def measure_threshold(shrinker: Shrinker) -> Threshold | None:

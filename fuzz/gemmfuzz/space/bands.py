@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from gemmfuzz.space.boundaries import EDGES, MAX_BLOCKS, MAX_TILE, SIZE_BY_WIDTH, SPAN, STRIDE, Edge, Quantity
 from gemmharness.model import Axis, Call, Operator, Tensor, ceil_div, title
-from gemmharness.operators.gemm import GEMM
+from gemmharness.operators import UNNAMED
+from gemmharness.operators.declared import Array
 
 _LEAST_SPAN = (1 << 31) // MAX_TILE  # bytes, below which no product meets an edge
 _NEAR = 1024  # "just below" an edge is within this fraction of it
@@ -47,6 +48,13 @@ def width_factor(axis: Axis) -> str:
     return axis.width_field or f"size_{axis.tensor.name}"
 
 
+def size_factors(axis: Axis) -> tuple[str, ...]:
+    """Those that multiply to the elements along it and within it. A declared tensor's go as its user wrote them."""
+    if isinstance(axis.tensor, Array):
+        return axis.count_field, *reversed(axis.inner_sizes)
+    return width_factor(axis), axis.count_field
+
+
 @lru_cache(4096)
 def bands(x: Tensor) -> tuple[Band, ...]:
     """None for a tensor of everyday size."""
@@ -64,7 +72,7 @@ def case_bands(case: Call) -> set[Band]:
 
 def place_of(operator: Operator, name: str) -> str:
     """A tensor's name among those of all operators."""
-    return name if operator is GEMM else f"{operator.name} {name}"
+    return name if operator.name in UNNAMED else f"{operator.name} {name}"
 
 
 def _along(axis: Axis) -> Iterator[Band | None]:
@@ -79,5 +87,5 @@ def _along(axis: Axis) -> Iterator[Band | None]:
         yield stride
     elif not axis.is_batch and (tile := ceil_div(EDGES[0].count(axis), axis.stride or 1)) <= MAX_TILE:
         yield Band("tile", axis.kind, (axis.field, str(1 << (tile - 1).bit_length())), EDGES[0])
-    size = highest("size", SIZE_BY_WIDTH, width_factor(axis), axis.count_field) if axis.kind == "ld" else None
+    size = highest("size", SIZE_BY_WIDTH, *size_factors(axis)) if axis.kind == "ld" else None
     yield size or highest("extent", SPAN, axis.field, axis.count_field)

@@ -1,5 +1,6 @@
 """The products that a kernel may hold in too few bits, the edges at which they wrap, and the solver between them."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Callable
 from typing import Literal, NamedTuple
@@ -7,6 +8,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from gemmharness.model import Axis, Call, ceil_div
+from gemmharness.operators.declared import Array
 
 MAX_BLOCKS = 65_535
 MAX_TILE = 256
@@ -52,8 +54,10 @@ class Quantity(NamedTuple):
         return {"stride": axis.field, "width": axis.width_field, "count": axis.count_field}[self.free]
 
     def spell(self, axis: Axis, tile: object = 1) -> str:
-        width = axis.width_field or f"size of {axis.tensor.title}"
-        return self.formula.format(stride=axis.label, width=width, count=axis.count_field, tile=tile)
+        formula, width = self.formula, axis.width_field or f"size of {axis.tensor.title}"
+        if isinstance(axis.tensor, Array):
+            formula, width = _of_an_array(formula, axis), " × ".join(reversed(axis.inner_sizes))
+        return formula.format(stride=axis.label, width=width, count=axis.count_field, tile=tile)
 
     def solve(self, axis: Axis, edge: Edge, tile: int = 1) -> int | None:
         """The least free value at which the product reaches the edge, if any does."""
@@ -71,6 +75,14 @@ class Quantity(NamedTuple):
         candidates = range(1 << 33)
         least = bisect_left(candidates, edge.count(axis), lo=1, key=measure)
         return least if least in candidates else None
+
+
+def _of_an_array(formula: str, axis: Axis) -> str:
+    """Outer sizes come first, and the last row of a table is the one that an index has picked."""
+    if index := axis.tensor.picker(axis.count_field):
+        formula = re.sub(r"\{(stride|width)} × \(\{count} − 1\)", f"{index}[i] × {{stride}}", formula)
+    formula = re.sub(r"^\{width} × (.*)", r"\1 × {width}", formula)
+    return formula if axis.inner_sizes else re.sub(r" × \{width}| \+ \{width} − 1", "", formula)
 
 
 STRIDE = Quantity("{stride}", lambda stride, width, count, tile: stride, "stride", "stride")

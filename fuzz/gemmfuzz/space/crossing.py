@@ -22,12 +22,6 @@ def huge_axes(case: Call) -> list[Axis]:
     return sorted(huge, key=lambda axis: -axis.tensor.span)
 
 
-def inner_sizes(axis: Axis) -> list[str]:
-    """Those that make up one step along it, innermost first."""
-    dims = axis.tensor.dims
-    return [dim.size for dim in dims[: [dim.label for dim in dims].index(axis.field)] if dim.size]
-
-
 def by_stride(
     case: Call, domain: Domain, field: str, offset: int, count: int, *, exactly: bool = False
 ) -> Iterator[Call]:
@@ -44,7 +38,7 @@ def by_stride(
 
 def rounded(case: Call, domain: Domain, axis: Axis, width: int = WIDTH) -> Call:
     """With steps along the axis of about that width, or for a batch entry eight times as many elements."""
-    inner = inner_sizes(axis)
+    inner = axis.inner_sizes
     side = round(math.pow(8 * width if axis.is_batch else width, 1 / max(len(inner), 1)))
     return fit(reshape(case, {size: 1 << side.bit_length() - 1 for size in inner}), domain)
 
@@ -59,7 +53,7 @@ def by_size(case: Call, domain: Domain, field: str, offset: int, extra: int) -> 
     count = min(ceil_div(offset, axis.stride) + extra, domain.most(axis.count_field))
     needed = ceil_div(offset, max(count - bool(extra), 1)) + (extra if count == 1 else 0)
     case = fit(reshape(case, {axis.count_field: count}), domain)
-    for size in reversed(inner_sizes(axis)):
+    for size in reversed(axis.inner_sizes):
         if (now := case.axis(field)) and now.stride < needed:
             grown = round_up(ceil_div(getattr(case, size) * needed, now.stride), 16)
             case = fit(reshape(case, {size: min(grown, domain.most(size))}), domain)

@@ -1,7 +1,7 @@
 """Bringing a case within a target's domain, and within the address space that a guard covers."""
 
 from gemmfuzz.space.edit import move, reshape
-from gemmharness.model import Axis, Call, Changes, Domain, change, is_packed, round_up
+from gemmharness.model import Axis, Call, Changes, Domain, change, round_up
 
 _ROUNDS = 8
 _MULTIPLE = 16  # meets every rule
@@ -23,8 +23,8 @@ def as_declared(case: Call, domain: Domain) -> Call:
         for field, sizes in domain.sizes.items()
     }
     case = _with(case, wanted)
-    for x in [each for each in case.operands if each.name in domain.packed and (each.is_view or not is_packed(each))]:
-        case = change(case, case.operator.layouts[x.name])
+    for x in [x for x in case.operands if domain.needs_packing(x) or (x.is_view and x.name in domain.packed)]:
+        case = change(case, {**case.operator.layouts[x.name], x.offset_field: x.offset * (x.name in domain.shifted)})
     return _with(case, {axis.field: 0 for axis in case.axes if axis.is_batch and axis.tensor.name in domain.shared})
 
 

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from gemmharness.model import COMPUTES, DTYPES, BadInput, Domain, Domains, listed, shown, unknown
-from gemmharness.operators import OPERATORS, PARAMETERS, casefile
+from gemmharness.operators import DECLARED, OPERATORS, PARAMETERS, casefile
 
 _CHOICES: dict[str, Collection[str]] = {
-    "routine": OPERATORS,
+    "routine": (*OPERATORS, DECLARED),
     "dtype": DTYPES,
     "out_dtype": DTYPES,
     "compute": COMPUTES,
@@ -40,7 +40,10 @@ def narrow(domains: Domains, only: Only) -> tuple[Domain, ...]:
     kept, reasons = [], []
     for domain in domains:
         operator = domain.operator
-        if operator.name in only.get("routine", OPERATORS) and only.keys() <= {"routine", *operator.call.defaults}:
+        if operator.name in only.get("routine", [operator.name]) and only.keys() <= {
+            "routine",
+            *operator.call.defaults,
+        }:
             try:
                 kept.append(_narrowed(domain, only))
             except BadInput as error:

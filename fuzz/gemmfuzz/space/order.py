@@ -4,7 +4,7 @@ import math
 
 from gemmfuzz.space.edit import is_large
 from gemmfuzz.space.traits import traits
-from gemmharness.model import GIB, MIB, Call, plain, type_rank
+from gemmharness.model import GIB, MIB, Call, Slot, plain, type_rank
 
 ROOMY = 16 * GIB  # a reproducer that spans about this much still runs on most machines
 _EVERYDAY = plain("f32", "f16", "bf16", "f64")
@@ -22,7 +22,7 @@ def simplicity(case: Call) -> tuple[int, ...]:
     span = sum(operand.span for operand in given)
     return (
         round(math.log2(max(span, ROOMY))),
-        sum(math.prod(max(dim.length, 1) for dim in x.dims) for x in given[:3]),
+        sum(math.prod(max(dim.length, 1) for dim in x.dims) for x in case.operands if x.slot != Slot.D),
         sum(sizes),
         case.order != "col",
         *reversed(sizes),

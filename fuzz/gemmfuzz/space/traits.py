@@ -56,7 +56,7 @@ def traits(case: Call) -> frozenset[Trait]:
     found = [Trait(name) for each in case.operator.parameters for name in each.departures_of(getattr(case, each.name))]
     found += (Trait("zero", size) for size in case.summed if not getattr(case, size))
     others = {
-        Trait("type", str(case.types)): case.types not in plain("f32"),
+        Trait("type", str(case.types)): case.is_exact and case.types not in plain("f32"),
         Trait("split_k"): case.algo.get("splitk", 1) > 1,
         Trait("wide"): case.algo.get("wide"),
         Trait("empty"): not case.output.elements,
@@ -66,7 +66,9 @@ def traits(case: Call) -> frozenset[Trait]:
 
 
 def shown_name(name: str) -> str:
-    return "the auxiliary output" if name == "aux" else f"the {name}" if name[1:] else title(name)
+    return (
+        "the auxiliary output" if name == "aux" else f"the {name}" if name[1:] and title(name) != name else title(name)
+    )
 
 
 def told_apart(trait: Trait, case: Call) -> Trait:

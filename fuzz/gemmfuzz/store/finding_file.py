@@ -11,10 +11,11 @@ from gemmfuzz.findings.conditions import Conditions
 from gemmfuzz.findings.evidence import Evidence, Experiment
 from gemmfuzz.findings.finding import Finding, Instance
 from gemmfuzz.store import format1
-from gemmharness.model import FAILURES, BadInput, Call, Interface, shown, unknown
+from gemmharness.model import FAILURES, BadInput, Call, Interface, Operator, shown, unknown
 from gemmharness.operators import casefile
+from gemmharness.operators.declared import DeclaredOperator
 from gemmharness.targets import KINDS, Spec
-from gemmharness.user import declaration
+from gemmharness.user import gemm_domain, tensor_domain
 from gemmharness.user.declaration import ARRAYS
 from gemmharness.user.spec import user_file
 
@@ -40,7 +41,7 @@ def from_json(data: dict[str, Any]) -> Finding:
     try:
         # It is not strict, since JSON has NaN only as text.
         finding = msgspec.convert(own | given, Finding, strict=False, dec_hook=lambda _, x: casefile.from_json(x))
-        conditions = map(Conditions.from_json, msgspec.convert(data.get("conditions", []), list))
+        stored = msgspec.convert(data.get("conditions", []), list)
     except msgspec.ValidationError as error:
         why = str(error).replace("$.target.name", "target").replace("$.", "")
         raise BadInput(f"cannot be read as a finding: {why}") from None
@@ -53,7 +54,8 @@ def from_json(data: dict[str, Any]) -> Finding:
     others = {key: value for key, value in data.items() if key not in _KEYS}
     if within := _left_over(data["evidence"], finding.evidence.as_builtins()):
         others["evidence"] = within
-    target = _target(data["target"], finding.interface)
+    target = _target(data["target"], finding.interface, finding.case.operator)
+    conditions = (Conditions.from_json(each, finding.case.operator) for each in stored)
     return replace(finding, target=target, conditions=tuple(filter(None, conditions)), others=others)
 
 
@@ -64,16 +66,25 @@ def format_of(data: dict[str, Any], newest: int) -> int:
     return number
 
 
-def _target(text: str, interface: Interface | None) -> Spec:
+def _target(text: str, interface: Interface | None, operator: Operator) -> Spec:
     name, _, argument = text.partition(":")
     if name in KINDS and not interface:
         return Spec(name, argument)
     if not (spec := user_file(text)):
         raise unknown("target", name, KINDS)
-    names = {*interface.parameters} if interface else {""}
-    if not interface or interface.arrays not in ARRAYS or not {"a", "b"} <= names <= {*declaration.PARAMETERS}:
+    if not interface or interface.arrays not in ARRAYS or not _goes_with(interface, operator):
         raise BadInput(f"a finding's interface needs a device, arrays and parameters, not {shown(interface)}")
     return replace(spec, on=interface.device)
+
+
+def _goes_with(interface: Interface, operator: Operator) -> bool:
+    names = {*interface.parameters}
+    if not isinstance(operator, DeclaredOperator):
+        return {"a", "b"} <= names <= {*gemm_domain.PARAMETERS}
+    has_steps = [size for size, least, step in interface.steps if step > 0] == [*operator.sizes]
+    return has_steps and {x.name for x in operator.signature if x.is_read} <= names <= {
+        *tensor_domain.offered(operator)
+    }
 
 
 def _left_over(stored: dict[str, Any], read: dict[str, Any]) -> dict[str, Any]:

@@ -9,14 +9,14 @@ from gemmfuzz.space import only
 from gemmfuzz.testing import Target
 from gemmfuzz.testing.harnesses import harness_for
 from gemmharness.model import Call
-from gemmharness.operators.gemm import GEMM
+from gemmharness.operators import UNNAMED
 
 
 def strategy(target: Target, narrowing: Mapping[str, str | Iterable[str]]) -> st.SearchStrategy[Call]:
     """The worker starts when the test does, and not while tests are collected."""
     listed = {key: values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
               for key, values in narrowing.items()}  # fmt: skip
-    parsed = {"routine": [GEMM.name]} | only.parse(
+    parsed = {"routine": [*UNNAMED]} | only.parse(
         f"{key}={','.join(map(str, values))}" for key, values in listed.items()
     )
 

@@ -8,6 +8,7 @@ from gemmfuzz.findings.finding import Finding, Instance
 from gemmfuzz.findings.keys import Key
 from gemmfuzz.findings.triggers import Stored, derive
 from gemmfuzz.space.edit import is_large
+from gemmfuzz.space.region import Region
 from gemmharness.model import ONLY_TARGET, Axis, Side
 
 
@@ -60,9 +61,8 @@ class Bug:
     def reaches(self, axis: Axis) -> bool:
         """Whether it has been seen to overflow in that operand, and by that kind of stride."""
         axes = (x for each in self.finding.every_instance for x in each.case.axes if is_large(x))
-        regions = filter(None, (each.region for each in self.conditions))
-        seen = {(x.tensor.known_as, x.is_batch) for x in axes} | {(x.operand, x.of_a_batch) for x in regions}
-        return (axis.tensor.known_as, axis.is_batch) in seen
+        regions = (*(Region.along(x, False, 0, 0) for x in axes), *(each.region for each in self.conditions))
+        return any(each.is_along(axis) for each in regions if each)
 
 
 def triggers_of(finding: Finding) -> tuple[Stored, ...]:

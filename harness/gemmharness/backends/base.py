@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 
-from gemmharness.model import Call, Matrix, Observation
+from gemmharness.model import Call, Observation, Stray
 from gemmharness.process.status import Status
 
 if TYPE_CHECKING:  # the command line reads this module, and need not wait for NumPy
+    import numpy as np
     from numpy.typing import NDArray
 
 
@@ -58,16 +59,37 @@ class TracksPages(Protocol):
     def prepare_tracked(self, case: Call, allowance: int) -> AbstractContextManager[Trial]: ...
 
 
+class Box(NamedTuple):
+    """Some numbers in a device's memory. The address is the first one's, and the strides count numbers."""
+
+    address: int
+    dtype: "np.dtype[Any]"
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    def part(self, at: Sequence[slice]) -> "Box":
+        ranges = [range(length)[each] for length, each in zip(self.shape, at, strict=True)]
+        skipped = sum(each.start * stride for each, stride in zip(ranges, self.strides, strict=True))
+        return self._replace(address=self.address + skipped * self.dtype.itemsize, shape=tuple(map(len, ranges)))
+
+
 class Buffers(Protocol):
-    """One case, placed in poison. Numbers go by part (real or imaginary), batch entry, row and column."""
+    """One case, placed in poison."""
 
     @property
     def bases(self) -> Sequence[int]: ...
 
-    def write(self, operand: Matrix, numbers: "NDArray[Any]") -> None:
-        """Returns once they are in place."""
+    @property
+    def windows(self) -> Sequence[Sequence[range]]:
+        """For each tensor, the addresses that have memory of their own; or nothing, if all do."""
 
-    def read(self, operand: Matrix) -> bytes: ...
+    def write(self, box: Box, numbers: "NDArray[Any]") -> None:
+        """Of the box's shape, or one number for all of it. Returns once they are in place."""
+
+    def read(self, box: Box) -> "NDArray[Any]": ...
+
+    def strays(self) -> list[Stray]:
+        """Once the elements have been poisoned again."""
 
 
 class Backend(Protocol):

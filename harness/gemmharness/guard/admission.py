@@ -33,6 +33,7 @@ DENSE_MARGIN = MIB
 MAX_SECONDS = 600
 
 _MAX_STRIDE = 1 << 58  # elements; in bytes it must fit 63 bits, even where it is never taken
+_TWIN_SECONDS, _TWIN_NUMBER_SECONDS = 5e-4, 1.5e-8  # on the host, whatever the device
 _SIDES = ("end", "start", "end", None)
 _PLAIN = {guard: Placement(guard) for guard in GUARDS}
 
@@ -47,7 +48,7 @@ class Work(NamedTuple):
     numbers: int  # that are filled and checked
     sums: int  # that the target works out
     terms: int  # in each
-    idle: float  # seconds for which a library may still loop over the other sizes of an empty output
+    idle: float  # seconds for which a library may still loop over the other sizes of an empty output, or twins take
 
     @classmethod
     def of(cls, case: Call) -> "Work":
@@ -57,7 +58,8 @@ class Work(NamedTuple):
             outputs += x.role == "output"
         sums = case.output.elements * case.output.dtype.parts**2 * outputs
         idle = 0 if sums else 2e-9 * math.prod(max(size, 1) for size in case.sizes.values())
-        return cls(numbers, sums, case.product.k, idle)
+        twins = 0 if case.is_exact else _TWIN_SECONDS + _TWIN_NUMBER_SECONDS * min(numbers, 1 << 22)
+        return cls(numbers, sums, case.terms, idle + twins)
 
 
 @dataclass(frozen=True)
@@ -208,13 +210,14 @@ class Admission(ABC):
             guard = "fence"  # a share of GPU cases, to see reads whose value is not used
         # A, B and C have bits of their own. The later bits are taken, so the other slots get a hash of them all.
         stirred = seed * POSITION[1] >> 48 & 0xFFFF
-        bits = seed >> 1 & 0x3F | stirred << 6
+        bits = seed >> 1 & 0x3F | stirred << 6 | (seed * POSITION[2] >> 20 & 0xFFFFFFFF) << 22
         if guard != "fence" and seed >> 10 & 7 != 7:
             return _PLAIN[guard]
         sides = {x.slot: _SIDES[bits >> 2 * x.slot & 3] for x in case.tensors if guard == "fence"}
         if guard != "dense" and seed >> 10 & 7 == 7:
             slot = (*_ACROSS_A_LINE, *[_EXTRAS[stirred >> 13]] * 2)[seed >> 13 & 7]
-            sides[case.output.slot if slot == Slot.D else slot] = "line"
+            own = case.output.slot if slot == Slot.D else slot
+            sides[own if case.is_exact else case.tensors[stirred % len(case.tensors)].slot] = "line"
         chosen = ((x, sides.get(x.slot)) for x in case.tensors)
         return Placement(guard, tuple((x.name, side) for x, side in chosen if side and self._stays_aligned(x, side)))
 
@@ -223,6 +226,11 @@ class Admission(ABC):
             return True
         kept = x.dtype.size if self.device.is_host else KEPT_ALIGNMENT
         return not (past_a_line(x) if side == "line" else back_from_end(x, kept)) % self.alignment
+
+
+def outputs(case: Call) -> list[Tensor]:
+    """Those that a function may return."""
+    return [x for x in case.operands if x.role == "output"]
 
 
 def is_dense(case: Call) -> bool:

@@ -40,6 +40,8 @@ class Recipe(NamedTuple):
 
 def poison(case: Call) -> int:
     """The byte that fills everything but the elements. The seed's lowest bit chooses it, and changes nothing else."""
+    if case.poison:
+        return case.poison
     if case.seed & 3 == 3 and case.out_dtype in _ABSORBING:
         return SMALL_POISON
     return FINITE_POISON if case.seed & 1 or DTYPES[case.dtype].is_integer else NAN_POISON
@@ -83,7 +85,7 @@ def weights(operand: Matrix) -> tuple[int, ...]:
 def _doubled(case: Call, salt: int) -> int:
     """Only an fp8 output has a scale of its own. None is doubled unless two terms still fit."""
     alpha, beta = max(abs(case.product.alpha), 1), abs(case.product.beta)
-    if not DTYPES[case.dtype].is_fp8 or 2 * (2 * alpha + beta + 1) > case.types.limit:
+    if not case.product.find(Slot.SCALES) or 2 * (2 * alpha + beta + 1) > case.types.limit:
         return -1
     return salt % (3 if DTYPES[case.out_dtype].is_fp8 else 2)
 

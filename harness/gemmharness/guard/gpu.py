@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from gemmharness.guard.admission import Admission, Work, is_dense
+from gemmharness.guard.admission import Admission, Work, is_dense, outputs
 from gemmharness.guard.data import MAX_TERMS, recipe, shadow_fits
 from gemmharness.guard.rings import RING_GRANULES, least_rings, ring_for
 from gemmharness.guard.windows import elements_held, in_windows, windows
@@ -26,7 +26,7 @@ class GpuAdmission(Admission):
         numbers, sums, terms, idle = Work.of(case)
         rings = (ring_for(x, 2 * MIB) or 0 for x in folded(case))  # a batch shares the scan of a small one
         swept = 3 * case.span if is_dense(case) else sum(ring if ring > GIB else ring / 8 for ring in rings)
-        hashed = 0 if shadow_fits(case) else min(terms, MAX_TERMS)
+        hashed = 0 if not case.is_exact or shadow_fits(case) else min(terms, MAX_TERMS)
         checked = sums * elements_held(case, case.output) / max(case.output.elements, 1)
         work = 1e-11 * checked * hashed + 2e-12 * sums * terms + 2e-8 * terms
         maps = swept > 4 * GIB or len(folded(case)) < len(case.tensors)
@@ -34,7 +34,7 @@ class GpuAdmission(Admission):
 
     def copies(self, case: Call) -> int:
         if self.makes != "copies":
-            return case.output.span if self.makes == "output" else 0
+            return sum(x.span for x in outputs(case)) if self.makes == "output" else 0
         # A framework may pack each matrix, widen it to f32, and hold the result twice.
         return sum(2 * x.elements * max(x.dtype.size, 4) for x in case.operands)
 

@@ -29,18 +29,20 @@ def in_windows(case: Call, x: Tensor) -> bool:
     """An output has none beside another, which a kernel may work out from what it reads back of the first."""
     if case.placement is None or not case.placement.windows or not is_long(x):
         return False
-    return x.role == "input" or sum(each.role == "output" for each in case.tensors) == 1
+    return x.role == "input" or not case.is_exact or sum(each.role == "output" for each in case.tensors) == 1
 
 
 def windows(x: Tensor, lead: int, size: int, page: int) -> list[range]:
     """The whole pages that have memory, as offsets into `size` bytes of which the tensor's base is `lead` in."""
     element = x.dtype.size
-    edges = {wrap * unit for wrap in _WRAPS for unit in (1, element)}
+    edges = {wrap * unit for wrap in _WRAPS for unit in (1, element) if wrap * unit < x.span and not x.spots}
+    places = {(at, at) for at in (0, x.last * element, x.span, *edges)} | {(each.start, each.stop) for each in x.spots}
     found: list[range] = []
-    for middle in sorted({0, x.last * element, x.span, *(edge for edge in edges if edge < x.span)}):
-        start = max(lead + middle - _REACH * element, 0) // page * page if middle else 0
-        stop = min(round_up(lead + middle + _REACH * element, page), size) if middle < x.span else size
-        found.append(range(found.pop().start if found and start <= found[-1].stop else start, stop))
+    for low, high in sorted(places):
+        start = max(lead + low - _REACH * element, 0) // page * page if low else 0
+        stop = min(round_up(lead + high + _REACH * element, page), size) if high < x.span else size
+        before = found.pop() if found and start <= found[-1].stop else range(start, stop)
+        found.append(range(before.start, max(before.stop, stop)))
     return found
 
 

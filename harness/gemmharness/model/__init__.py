@@ -6,7 +6,7 @@ from gemmharness.model.call import DERIVED, MAX_INT, MAX_REPEATS, AnyCall, Call,
 from gemmharness.model.description import Description, Form, Interface, Makes, entry_points
 from gemmharness.model.device import DEVICES, GPU, HOST, Device
 from gemmharness.model.domain import INT32_MAX, Domain, Domains, domain_of, is_packed, objection
-from gemmharness.model.dtypes import COMPUTES, DTYPES, DType, Types, plain, type_rank, usual_compute
+from gemmharness.model.dtypes import COMPUTES, DTYPES, ELEMENTS, DType, Types, plain, type_rank, usual_compute
 from gemmharness.model.errors import (
     BadInput,
     CannotTest,
@@ -60,7 +60,8 @@ from gemmharness.model.words import count, listed
 __all__ = [  # noqa: RUF022
     "Algo", "AnyCall", "Axis", "BANDS", "BadInput", "Budget", "COMPUTES", "Call", "CannotTest", "Changes",
     "DEFAULT_MAX_FAULTS", "DERIVED", "DEVICES", "DTYPES", "DType", "Deferred", "Departure", "Description", "Device",
-    "Dim", "Domain", "Domains", "FAILURES", "Fault", "Fields", "Form", "GIB", "GPU", "GUARDS", "GUARD_REGION", "HOST",
+    "Dim", "Domain", "Domains", "ELEMENTS", "FAILURES", "Fault", "Fields", "Form", "GIB", "GPU", "GUARDS",
+    "GUARD_REGION", "HOST",
     "HarnessError", "INT32_MAX", "Interface", "KEPT_ALIGNMENT", "KIB", "LINE", "Location", "MAX_INT", "MAX_REPEATS",
     "MIB", "Makes", "Matrix", "Measurement", "Mismatch", "NO_ALGO", "ONLY_TARGET", "Observation", "Operator",
     "OutOfReach", "PAGE_ALIGNMENT", "PASS", "Parameter", "Placement", "Product", "Refused", "Restatement", "Role",

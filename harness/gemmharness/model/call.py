@@ -25,6 +25,8 @@ class Call:
 
     operator: ClassVar[Operator]
     defaults: ClassVar[dict[str, Any]]  # of all its fields
+    is_exact: ClassVar[bool] = True  # it has a `product`. Any other call is judged by its twins
+    poison: ClassVar[int] = 0  # a twin's own, in place of the one that the seed picks
     _values: ClassVar["itemgetter[Any]"]
     _all_but_seed: ClassVar["itemgetter[Any]"]
 
@@ -100,6 +102,11 @@ class Call:
     @property
     def work(self) -> int:
         return math.prod(self.sizes.values())
+
+    @property
+    def terms(self) -> int:
+        """That go into each output."""
+        return self.product.k
 
     @cached_property
     def tensors(self) -> tuple[Tensor, ...]:
@@ -218,4 +225,7 @@ def column_major(call: AnyCall) -> AnyCall:
 
 @cache
 def least_call(operator: Operator) -> Call:
-    return operator.call(**dict.fromkeys(operator.sizes, 1))
+    fields = operator.call.defaults | dict.fromkeys(operator.sizes, 1)
+    if not operator.call.is_exact:
+        operator.repair(fields)
+    return operator.call(**fields)

@@ -24,6 +24,14 @@ class Interface:
     max_int: int = MAX_INT
     alignment: int = 1  # bytes
     tuners: tuple[str, ...] = ()  # the Triton kernels whose autotuners take its configurations
+    steps: tuple[tuple[str, int, int], ...] = ()  # for declared tensors: each size, its least value and its step
+    turned: tuple[str, ...] = ()  # the declared tensors that it takes only column-major
+    has_reference: bool = False
+
+    @property
+    def has_workspace(self) -> bool:
+        """Among declared tensors, that is a name like any other."""
+        return "workspace" in self.parameters and not self.steps
 
 
 class Form(NamedTuple):
@@ -41,7 +49,7 @@ class Form(NamedTuple):
         largest = max(*case.sizes.values(), *(axis.stride for axis in case.axes if not axis.is_batch))
         long_stride = case.batch > 1 and any(axis.stride > INT32_MAX for axis in case.axes)
         wide = largest > INT32_MAX or bool(case.algo.get("wide"))
-        adds = (case.product.alpha, case.product.beta, len(case.operands)) != (1, 0, 3)
+        adds = case.is_exact and (case.product.alpha, case.product.beta, len(case.operands)) != (1, 0, 3)
         return cls(case.operator.name, case.types, case.batch > 1, wide, long_stride, adds)
 
 

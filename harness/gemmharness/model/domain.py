@@ -1,5 +1,6 @@
 """The calls of one operator that a target takes. Generators stay inside it."""
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -31,6 +32,7 @@ class Domain:
     interleaves: bool = True  # a batch stride may be less than `ld × columns`
     views: Literal["none", "forward", "any"] = "none"  # any strides at all; "forward" if none may be negative
     packed: tuple[str, ...] = ()  # the tensors that have no padding and no offset
+    shifted: tuple[str, ...] = ()  # those of them that may have an offset all the same
     shared: tuple[str, ...] = ()  # those of which one serves the whole batch
     rules: tuple[Rule, ...] = ()
     knobs: Mapping[str, Sequence[int]] = field(default_factory=dict)  # the settings of `algo`, with values to try
@@ -71,7 +73,13 @@ class Domain:
         return self.sizes[size].step if size in self.sizes else 1
 
     def most(self, size: str) -> int:
+        if (own := self.operator.sizes_in(size)) != (size,):
+            corners = itertools.product(*((self.sizes[each][0], self.most(each)) for each in own))
+            return max(self.operator.length(size, dict(zip(own, each, strict=True))) for each in corners)
         return self.sizes[size][-1] if size in self.sizes else self.max_batch if size == "batch" else self.max_int
+
+    def needs_packing(self, x: Tensor) -> bool:
+        return x.name in self.packed and not is_packed(x, shifted=x.name in self.shifted)
 
     def most_elements(self, x: Tensor) -> int:
         """That a drawn tensor may span."""
@@ -140,8 +148,8 @@ class Domain:
                 if case.batch > 1 and x.axes[-1].stride:
                     yield f"it takes one {x.name} for the whole batch, so {x.axes[-1].field} must be 0"
                 continue
-            if x.name in self.packed and not is_packed(x):
-                yield f"it takes {x.name} only packed, and with no offset"
+            if self.needs_packing(x):
+                yield f"it takes {x.name} only packed{'' if x.name in self.shifted else ', and with no offset'}"
             if x.is_view and self.views == "none":
                 yield f"it takes no strided views, and {x.title} has a step"
             if x.is_view and self.views != "any" and min(x.strides) < 0:
@@ -160,8 +168,9 @@ class Domain:
 Domains = Sequence[Domain]  # of one target, each for another operator
 
 
-def is_packed(x: Tensor) -> bool:
-    return not x.offset and x.dims[0].stride == 1 and not any(axis.padding for axis in x.axes)
+def is_packed(x: Tensor, *, shifted: bool = False) -> bool:
+    """Unless it may be `shifted`, it has no offset either."""
+    return (shifted or not x.offset) and x.dims[0].stride == 1 and not any(axis.padding for axis in x.axes)
 
 
 def domain_of(domains: Iterable[Domain], case: Call) -> Domain | None:
@@ -169,8 +178,9 @@ def domain_of(domains: Iterable[Domain], case: Call) -> Domain | None:
 
 
 def objection(domains: Iterable[Domain], case: Call) -> str | None:
-    domain = domain_of(domains, case)
-    return domain.objection(case) if domain else f"it has no {case.operator.name.upper()}"
+    if domain := domain_of(domains, case):
+        return domain.objection(case)
+    return f"it has no {case.operator.name.upper()}" if case.is_exact else "it does not declare the case's tensors"
 
 
 def _applies(rule: Rule, fields: Fields) -> bool:

@@ -36,6 +36,14 @@ class DType(NamedTuple):
     def is_fp8(self) -> bool:
         return self.kind == "float" and self.size == 1
 
+    @property
+    def extremes(self) -> tuple[float, float]:
+        """The least and the most that it holds, or that each of its parts does."""
+        if self.name in _EXTREMES or not self.is_integer:
+            return _EXTREMES[self.name if self.parts == 1 else self.part.name]
+        values = 1 << 8 * self.size
+        return (0, values - 1) if self.kind == "uint" else (-values // 2, values // 2 - 1)
+
 
 class Compute(NamedTuple):
     name: str
@@ -112,6 +120,15 @@ DTYPES = {
         DType("e5m2", "float", 1, 8, 2048, 1, "f32", "float8_e5m2", 29, "CUDA_R_8F_E5M2", "__nv_fp8_e5m2"),
     )
 }
+
+# With those that only a declared tensor may have.
+ELEMENTS = DTYPES | {
+    "e8m0": DType("e8m0", "float", 1, 1, 1, None, "f32", "float8_e8m0fnu", 30, "CUDA_R_8F_UE8M0", "__nv_fp8_e8m0"),
+    "bool": DTYPES["u8"]._replace(name="bool", exact=1, numpy="bool"),
+}
+
+_LARGEST = {"f32": 3.4e38, "f64": 1.7e308, "f16": 65504, "bf16": 3.38e38, "e4m3": 448, "e5m2": 57344}
+_EXTREMES = {name: (-most, most) for name, most in _LARGEST.items()} | {"e8m0": (2.0**-127, 2.0**127), "bool": (0, 1)}
 
 _SINGLE, _DOUBLE = ("f32", "c64"), ("f64", "c128")
 _UP_TO_SINGLE = (*_SINGLE, "f16", "bf16", "i8")

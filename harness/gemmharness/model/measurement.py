@@ -1,5 +1,6 @@
 """What a target gives on real-valued data, where nothing is exact and so nothing is judged."""
 
+import math
 from typing import NamedTuple
 
 from gemmharness.model.call import Call
@@ -11,13 +12,15 @@ MAX_PRODUCTS = 1 << 28  # that the reference works out
 
 class Measurement(NamedTuple):
     output: bytes  # of the first run, packed: by part (real or imaginary), batch entry, row and column
+    # For declared tensors it is each output in turn, as the function sees it.
     steady: bool  # whether every run gave those bits
     seconds: float  # of the quickest call
+    error: float = math.nan  # of declared outputs: their distance from the function's reference, over its norm
 
 
 def rounds(case: Call) -> bool:
     """Whether the case has an output in which rounding could show."""
-    return case.output.elements > 0 and not DTYPES[case.dtype].is_integer
+    return case.output.elements > 0 and not (case.is_exact and DTYPES[case.dtype].is_integer)
 
 
 def is_small(case: Call) -> bool:

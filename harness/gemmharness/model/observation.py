@@ -12,6 +12,8 @@ from gemmharness.model.units import show_bytes
 BANDS = 8
 WRONG_SHAPE = "WrongShape"  # of the array that a function returns
 
+_SOURCES = {"": "", "twin": " as in a small, packed call", "reference": " as the reference has it"}
+
 
 @dataclass(frozen=True)
 class Mismatch:
@@ -30,11 +32,15 @@ class Mismatch:
     norm_error: float
     row_bands: tuple[int, ...]  # the count in each eighth of the rows
     column_bands: tuple[int, ...]
+    index: tuple[int, ...] = ()  # of the first, in a declared tensor, which has no rows or columns
+    against: Literal["", "twin", "reference"] = ""  # where `expected` is not exact
 
     @property
     def element(self) -> str:
         """The first, such as C[2, 0] or y[2]."""
         name, (i, j) = title(self.operand), self.first
+        if not self.row_bands:
+            return f"{name}{list(self.index) or ''}"
         entry = "" if self.member is None else f" of batch entry {self.member:,}"
         return f"{name}[{i}]{entry}" if name.islower() else f"{name}[{i}, {j}]{entry}"
 
@@ -44,7 +50,7 @@ class Mismatch:
         element = f"the imaginary part of {self.element}" if self.imaginary else self.element
         return (
             f"{self.count:,} of {self.total:,} elements of {name} differ{unwritten}; "
-            f"{element} is {self.actual:g}, not {self.expected:g}"
+            f"{element} is {self.actual:g}, not {self.expected:g}{_SOURCES[self.against]}"
         )
 
 

@@ -61,6 +61,18 @@ class Operator(ABC):
             elif layout:
                 self._repair_strides(fields, name)
 
+    def length(self, field: str, sizes: Mapping[str, int]) -> int:
+        """Of a dimension, by the field that its `Dim` names."""
+        return sizes[field]
+
+    def sizes_in(self, field: str) -> tuple[str, ...]:
+        """Those that such a length depends on."""
+        return (field,)
+
+    def is_dwarfed(self, name: str) -> bool:
+        """Whether another tensor has all the sizes of this one, and is far larger."""
+        return False
+
     def mirrored(self, call: "Call") -> "Call":
         """The same memory read in the other order, or the call itself if it has no such form."""
         return call

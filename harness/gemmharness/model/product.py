@@ -46,7 +46,7 @@ class Product(NamedTuple):
     beta: int
     relu: bool
 
-    def find(self, slot: Slot) -> Matrix | None:
+    def find(self, slot: int) -> Matrix | None:
         return next((x for x in self.matrices if x.slot == slot), None)
 
     @property

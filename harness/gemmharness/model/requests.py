@@ -33,6 +33,13 @@ class Measure(Request[Measurement]):
     allowance: int
 
 
+@dataclass(frozen=True)
+class Vet(Request[str]):
+    """Why no twin can judge a declared function, if this ordinary case shows that."""
+
+    allowance: int
+
+
 class Probe(Request[tuple[str, ...]]):
     """The kernels that it would launch."""
 

@@ -13,7 +13,10 @@ Role = Literal["input", "output", "scratch"]
 
 
 class Slot(IntEnum):
-    """A tensor's place in a call. It picks the tensor's data, its ring and the seed's bits that place it."""
+    """A tensor's place in a call. It picks the tensor's data, its ring and the seed's bits that place it.
+
+    Declared tensors take the numbers after these.
+    """
 
     A, B, C, D, BIAS, AUX, SCALES, WORKSPACE = range(8)
 
@@ -62,6 +65,18 @@ class Axis(NamedTuple):
         """For `stride` in a sentence."""
         return f"|{self.field}|" if self.sign < 0 else self.field
 
+    @property
+    def outer(self) -> list["Axis"]:
+        """The tensor's axes that step over this one, and are taken."""
+        axes = self.tensor.axes
+        return [each for each in axes[[x.field for x in axes].index(self.field) + 1 :] if each.number > 1]
+
+    @property
+    def inner_sizes(self) -> list[str]:
+        """Those that make up one step along it, innermost first."""
+        dims = self.tensor.dims
+        return [dim.size for dim in dims[: [dim.label for dim in dims].index(self.field)] if dim.size]
+
     def at(self, stride: int) -> dict[str, int]:
         return {self.field: self.sign * stride}
 
@@ -94,13 +109,14 @@ class Tensor:
     """
 
     name: str
-    slot: Slot
+    slot: int
     role: Role
     dtype: DType
     dims: tuple[Dim, ...]  # innermost first
     offset: int = 0
     is_view: bool = False  # its strides may be anything
     alias: str = ""  # the tensor that plays its part in calls that lack it
+    spots: tuple[range, ...] = ()  # the bytes that its windows must hold, where not the usual ones
 
     def __post_init__(self) -> None:
         self.span = extent(self.dims) * self.dtype.size  # the bytes that a target may read
@@ -168,12 +184,16 @@ class Tensor:
         return tuple(
             Axis(
                 self, dim.kind, dim.label, abs(dim.stride), dim.size, dim.length,
-                self.dims[index - 1].size if index and dim.kind != "batch" else "",
+                self.dims[0].size if index == 1 else "",
                 packed(self.dims[:index], dim.kind), -1 if dim.stride < 0 else 1,
             )
             for index, dim in enumerate(self.dims)
             if dim.label and dim.kind != "step" and (dim.kind != "batch" or dim.length > 1)
         )  # fmt: skip
+
+    def picker(self, size: str) -> str:
+        """The tensor whose values pick along one of its sizes, if any does."""
+        return ""
 
     def runs(self, gap: int) -> Runs:
         """Elements that lie within `gap` bytes of each other count as one run."""
@@ -189,8 +209,8 @@ class Tensor:
 
 
 def title(name: str) -> str:
-    """A tensor's name in a sentence. As in BLAS, the vectors x and y stay small."""
-    return name if name in ("x", "y") else name.upper()
+    """A tensor's name in a sentence. As in BLAS, the vectors x and y stay small, and so do a user's names."""
+    return name.upper() if name.islower() and name.upper() in Slot.__members__ else name
 
 
 def extent(dims: Iterable[Dim]) -> int:

@@ -4,7 +4,8 @@ import json
 from typing import Any
 
 from gemmharness.model import BadInput, Call, Operator, Placement, Types, listed, shown, unknown, usual_compute
-from gemmharness.operators import OPERATORS
+from gemmharness.operators import OPERATORS, declared
+from gemmharness.operators.declared import SHARED, DeclaredCall, written
 
 FORMAT = 1
 _UNNAMED = "gemm"  # the routine of a case that names none
@@ -14,7 +15,10 @@ def to_json(case: Call) -> dict[str, Any]:
     operator = case.operator
     defaults = case.defaults | {"out_dtype": case.dtype, "compute": usual_compute(case.dtype, case.out_dtype)}
     data: dict[str, Any] = {"format": FORMAT} | ({} if operator.name == _UNNAMED else {"routine": operator.name})
-    data |= {key: x for key, x in case.fields().items() if key in operator.always_written or x != defaults[key]}
+    fields = case.fields()
+    if isinstance(case, DeclaredCall):
+        data, fields = data | written.to_json(case), {key: fields[key] for key in SHARED}
+    data |= {key: x for key, x in fields.items() if key in operator.always_written or x != defaults[key]}
     if case.algo:
         data["algo"] = dict(case.algo)
     if case.placement:
@@ -36,6 +40,8 @@ def from_json(data: object) -> Call:
         raise BadInput(f"a case is one JSON object, not {shown(data)}")
     check_format(data)
     routine = str(data.get("routine", _UNNAMED)).strip().lower()
+    if routine == declared.ROUTINE:
+        return _declared(data)
     if routine not in OPERATORS:
         raise unknown("routine", data["routine"], OPERATORS)
     operator = OPERATORS[routine]
@@ -54,6 +60,15 @@ def check_format(data: dict[str, Any]) -> None:
 def normal_name(key: str, text: str) -> str:
     """A name as a call holds it, in whichever case a user wrote it."""
     return text.strip().upper() if key.startswith("trans") else text.strip().lower()
+
+
+def _declared(data: dict[str, Any]) -> Call:
+    keys = ("format", "routine", *written.KEYS, *SHARED)
+    for key in (key for key in data if key not in keys):
+        raise unknown("key", key, keys)
+    operator, fields = written.from_json(data)
+    given = fields | {key: data[key] for key in SHARED if key in data}
+    return operator.call(**{key: _value(operator, key, value) for key, value in given.items()})
 
 
 def _value(operator: Operator, key: str, value: object) -> Any:

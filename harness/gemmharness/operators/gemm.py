@@ -28,6 +28,7 @@ from gemmharness.model import (
     ceil_div,
     change,
     round_up,
+    shown,
 )
 from gemmharness.operators import blas
 from gemmharness.operators.blas import ALPHA, BETA, ORDER, BlasCall, transpose
@@ -78,6 +79,7 @@ class Case(BlasCall):
     alpha: int = 1
     beta: int = 0
     epilogue: str = "none"
+    scaled: bool = True  # whether fp8 inputs come with scales
     offset_a: int = 0
     offset_b: int = 0
     offset_c: int = 0
@@ -103,6 +105,10 @@ class Case(BlasCall):
 
     def _check(self) -> None:
         super()._check()
+        if type(self.scaled) is not bool:
+            raise BadInput(f"scaled is {shown(self.scaled)}, but must be true or false")
+        if not DTYPES[self.dtype].is_fp8:
+            self._set("scaled", True)
         if DTYPES[self.dtype].kind == "complex" and self.epilogue != "none":
             raise BadInput(f"epilogue {self.epilogue!r} does not go with a complex dtype")
         for name in _NEEDS.keys() - GEMM.names(self.__dict__):
@@ -142,6 +148,7 @@ class Gemm(Operator):
             "separate_d", (False, True), {"separate_d": Departure("D apart from C", (True,))},
             "outputs", drawn=(False, False, False, True), optional=True,
         ),
+        Parameter("scaled", (True, False), {}, "outputs", optional=True),
     )  # fmt: skip
     layouts = {name: _layout(name) for name in (*MATRICES, "bias", "aux", "scales", "workspace")}  # noqa: RUF012
     always_written = (*DIMENSIONS, "transa", "transb", "lda", "ldb", "ldc", "batch", "dtype")
@@ -156,7 +163,7 @@ class Gemm(Operator):
             "d": _has_d(fields),
             "bias": "bias" in fields["epilogue"],
             "aux": "aux" in fields["epilogue"],
-            "scales": DTYPES[fields["dtype"]].is_fp8,
+            "scales": DTYPES[fields["dtype"]].is_fp8 and fields["scaled"],
             "workspace": fields["algo"].get("workspace"),
         }
         return ("a", "b", "c", *filter(optional.get, optional))

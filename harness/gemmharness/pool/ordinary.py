@@ -1,8 +1,9 @@
 """A case as near to another as it can be, while it crosses no boundary."""
 
 import math
+from collections.abc import Iterator
 
-from gemmharness.model import Call, Domain
+from gemmharness.model import MIB, Call, Domain, change, least_call, round_up
 
 _MOST_SIZE = 65_535  # as many blocks as a grid's y or z may have
 _MOST_BYTES = (1 << 31) - 1
@@ -25,14 +26,23 @@ def ordinary(case: Call, domain: Domain) -> Call:
 
 def resized(case: Call, domain: Domain, size: str, value: int) -> Call:
     """With its strides as they are, unless the target takes them only packed."""
-    return case.but(**{axis.field: None for axis in case.axes if axis.tensor.name in domain.packed} | {size: value})
+    return change(case, {axis.field: None for axis in case.axes if axis.tensor.name in domain.packed} | {size: value})
+
+
+def everyday(domain: Domain) -> Iterator[Call]:
+    """Small, packed calls. A function that refuses one may take the next."""
+    plainest = {each.name: domain.values(each)[0] for each in domain.operator.parameters}
+    for side in (8, 64, 256):
+        sizes = {name: min(max(round_up(side, x.step), x[0]), x[-1]) for name, x in domain.sizes.items()}
+        if (case := change(least_call(domain.operator), plainest | sizes)).span < 32 * MIB:
+            yield case
 
 
 def _sizes(case: Call) -> dict[str, int]:
     """The most that each may be. Where their product is too large, the largest of an operand gives way."""
     sizes = {name: min(size, _MOST_SIZE) for name, size in case.sizes.items()}
     for x in case.operands:
-        names = (*x.sizes, "batch")
+        names = dict.fromkeys(name for length in (*x.sizes, "batch") for name in case.operator.sizes_in(length))
         while math.prod(sizes[name] for name in names) * x.dtype.size > _MOST_BYTES:
             sizes[max(names, key=sizes.__getitem__)] //= 2
     return sizes

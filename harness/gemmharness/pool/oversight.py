@@ -4,8 +4,19 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from gemmharness.guard.admission import MAX_SECONDS
-from gemmharness.model import Algo, BadInput, Call, Interface, Skipped, Trace, Verdict, requests
-from gemmharness.pool.ordinary import ordinary
+from gemmharness.model import (
+    WRONG_SHAPE,
+    Algo,
+    BadInput,
+    Call,
+    CannotTest,
+    Interface,
+    Skipped,
+    Trace,
+    Verdict,
+    requests,
+)
+from gemmharness.pool.ordinary import everyday, ordinary
 from gemmharness.pool.pace import Pace, halvings
 
 if TYPE_CHECKING:
@@ -20,10 +31,27 @@ class Oversight:
         self.pace = Pace()
         self.unheld: set[str] = set()  # the autotuners that ran with only their first configuration
 
+    def vet(self) -> None:
+        """Raises CannotTest for a function that its twins cannot judge. One that fails is left for a case to show."""
+        harness = self._harness
+        domain = harness.description.domains[0]
+        for case in () if domain.operator.call.is_exact else everyday(domain):
+            if not isinstance(placed := harness.place(case), Call):
+                continue
+            answer = self._ask(requests.Vet(placed, harness.admission.left_for(placed)), harness.time_limit(placed))
+            if isinstance(answer, str) and answer:
+                raise CannotTest(f"{harness.spec.short} cannot be judged: {answer}")
+            if isinstance(answer, Verdict):
+                harness.count_fault(answer)
+                if (fault := answer.observation.fault) and fault.what == WRONG_SHAPE:
+                    raise BadInput(f"{harness.spec.short} does not return what its outputs declare: {fault.detail}")
+            if isinstance(answer, str) or answer.kind != "refused":
+                return
+
     def completed(self, case: Call) -> Call:
         """With the configuration and the workspace that the function will be given. Raises Skipped."""
         algo = case.algo.without("workspace") or self._harness.domain(case).configs[0]
-        if "workspace" in self._interface.parameters:
+        if self._interface.has_workspace:
             size = self._ask(requests.SizeWorkspace(case.configured(algo)))
             if isinstance(size, Verdict):
                 raise Skipped(f"its workspace could not be sized: {size.reason}")

@@ -38,12 +38,12 @@ class Pace:
 def halvings(case: Call, domain: Domain) -> list[Call]:
     """Smaller cases, least first, each with one size about half of the next one's. None for a case that is small."""
     legal, found = domain.sizes, []
-    while case.work > _TOO_FEW and (free := [x for x in case.sizes if getattr(case, x) > max(legal[x][0], 1)]):
+    while case.work > _TOO_FEW and (free := [x for x in legal if getattr(case, x) > max(legal[x][0], 1)]):
         size = max(free, key=lambda each: getattr(case, each))
         half = max(getattr(case, size) // 2 // legal[size].step * legal[size].step, legal[size][0], legal[size].step)
-        if half == getattr(case, size):
+        if (smaller := resized(case, domain, size, half)).sizes[size] >= case.sizes[size]:
             break
-        found.append(case := resized(case, domain, size, half).but(placement=None, repeats=1))
+        found.append(case := smaller.but(placement=None, repeats=1))
     return found[::-1]
 
 

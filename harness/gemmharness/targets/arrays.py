@@ -58,11 +58,14 @@ class NumpyArrays(Arrays):
     def view(self, operand: Tensor, pointer: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
         return memory.view(pointer, memory.numpy_type(operand.dtype), shape, strides)
 
+    def holds(self, thing: object) -> bool:
+        return isinstance(thing, self.module.ndarray | self.module.generic)
+
     def address(self, array: Any) -> int:
-        return int(array.ctypes.data)
+        return int(array.__array_interface__["data"][0])
 
     def spoil(self, array: Any, dtype: DType) -> None:
-        if array.flags.writeable:
+        if array.ndim and array.flags.writeable:
             super().spoil(array, dtype)
 
 

@@ -4,10 +4,10 @@ import ctypes
 import hashlib
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, partial
-from typing import Generic
+from typing import Any, Generic
 
 from gemmharness.backends import cuda
 from gemmharness.backends.base import Backend
@@ -16,6 +16,7 @@ from gemmharness.model import (
     Algo,
     AnyCall,
     BadInput,
+    Call,
     Domain,
     DType,
     Form,
@@ -83,6 +84,10 @@ class Target(ABC, Generic[AnyCall]):
         """The bytes that a user's function needs."""
         return 0
 
+    def reference(self, case: AnyCall, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """The outputs that a user's reference gives, by name."""
+        raise NotImplementedError
+
     def trace(self, case: AnyCall) -> Trace:
         """Of a user's function, for a case that has just run."""
         return Trace((), None)
@@ -95,6 +100,10 @@ def open_backend(device: str) -> Backend:
     from gemmharness.backends.cpu.backend import HostBackend
 
     return HostBackend()
+
+
+def pointers(case: Call, bases: Sequence[int]) -> Pointers:
+    return {operand.name: base + operand.origin for operand, base in zip(case.tensors, bases, strict=True)}
 
 
 def by_columns(case: Case, pointers: Pointers) -> tuple[Case, Pointers]:

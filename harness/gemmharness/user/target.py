@@ -2,17 +2,21 @@
 
 import sys
 import time
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
+from gemmharness.guard.admission import outputs
 from gemmharness.guard.windows import is_long
 from gemmharness.model import (
     DEVICES,
-    DTYPES,
+    ELEMENTS,
     NO_ALGO,
     WRONG_SHAPE,
     BadInput,
+    Call,
     CannotTest,
     Domain,
     Form,
@@ -20,31 +24,33 @@ from gemmharness.model import (
     Refused,
     Skipped,
     TargetFault,
+    Tensor,
     Trace,
+    least_call,
+    listed,
 )
-from gemmharness.operators import blas
-from gemmharness.operators.blas import NO_SCALARS
-from gemmharness.operators.gemm import Case
+from gemmharness.operators.declared import DeclaredCall
 from gemmharness.process.compiling import CompilerWatch
 from gemmharness.process.status import MAX_BATCH, Status
 from gemmharness.targets import arrays, gpu_present
 from gemmharness.targets.base import Pointers, Target, digest, open_backend
 from gemmharness.targets.exceptions import meaning
 from gemmharness.targets.settings import STEERING, settings
-from gemmharness.user import configs, loading, raised, tuners
+from gemmharness.user import binding, configs, loading, raised, reference, tuners
 from gemmharness.user.ahead import Ahead
-from gemmharness.user.declaration import ATTRIBUTE, Declaration, parameters
-from gemmharness.user.given import batch_stride, spelt_out
+from gemmharness.user.declaration import ATTRIBUTE, Declaration
 from gemmharness.user.lines import traced
+from gemmharness.user.options import parameters
 
 _OURS = (BadInput, CannotTest, HarnessError, Refused, Skipped, TargetFault)
 
 
 def _short_name(dtype: object) -> str:
-    return next((each.name for each in DTYPES.values() if each.numpy == str(dtype).removeprefix("torch.")), "f32")
+    name = str(dtype).removeprefix("torch.")
+    return next((each.name for each in ELEMENTS.values() if each.numpy == name), name)
 
 
-class UserTarget(Target[Case]):
+class UserTarget(Target[Call]):
     def __init__(self, path: str, name: str, device: str, status: Status) -> None:
         self._path, self._name = path, name
         self._function = loading.targets(self._path, self._name)[self._name]
@@ -67,11 +73,12 @@ class UserTarget(Target[Case]):
             advice = "" if interface.arrays == "cupy" else '; to run it on the host, declare device="cpu"'
             raise CannotTest(f"{self._name} is declared for a GPU, and this machine shows none{advice}") from None
         self._arrays = None if interface.arrays == "pointers" else arrays.BY_NAME[interface.arrays](device)
-        self.makes = "nothing" if "c" in interface.parameters else "output"
+        returns = any(x.name not in interface.parameters for x in outputs(least_call(self._declared.domain.operator)))
+        self.makes = "output" if returns else "nothing"
         self.term_seconds = 0 if DEVICES[device].is_host else 5e-8
         self._watch = CompilerWatch(status)
         self._ahead = Ahead.if_imported() if device == "cuda" else None
-        self._traces: dict[Case, Trace] = {}  # of the latest cases
+        self._traces: dict[Call, Trace] = {}  # of the latest cases
 
     def domains(self) -> list[Domain]:
         configs = self._configs.algos if self._configs else (NO_ALGO,)
@@ -85,7 +92,7 @@ class UserTarget(Target[Case]):
         version = ", ".join(f"{each.__name__} {each.__version__}" for each in used)
         return ({"version": version} if version else {}) | digest(*self._sources) | settings(*STEERING)
 
-    def workspace(self, case: Case) -> int:
+    def workspace(self, case: Call) -> int:
         declared = self._declared.workspace
         if not callable(declared):
             return declared
@@ -105,70 +112,80 @@ class UserTarget(Target[Case]):
         """Not before a call has finished, since the first may set up what later ones share."""
         return self._ahead.allowed() if self._ahead and self._traces else nullcontext()
 
-    def trace(self, case: Case) -> Trace:
+    def trace(self, case: Call) -> Trace:
         return self._traces.get(case, Trace((), None))
 
-    def call(self, case: Case, pointers: Pointers) -> None:
+    def reference(self, case: Call, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        assert isinstance(case, DeclaredCall)
+        assert self._declared.reference
+        return reference.outputs(self._declared.reference, case, inputs, self._path)
+
+    def call(self, case: Call, pointers: Pointers) -> None:
         given = {name: self._argument(name, case, pointers) for name in self._interface.parameters}
         if not self._arrays:
             self._call(case, given)
             return
-        self._arrays.confine(self.backend.spare_memory() + case.output.span * (self.makes == "output"))
+        returned = [x for x in outputs(case) if x.name not in given]
+        self._arrays.confine(self.backend.spare_memory() + sum(x.span for x in returned))
         try:
-            if "c" in given:
-                self._call(case, given)
+            if returned:
+                self._collect(self._arrays, case, pointers, given, returned)
             else:
-                self._collect(self._arrays, case, pointers, given)
+                self._call(case, given)
         except _OURS:
             raise
         except Exception as error:  # the framework's, while we copy
             raise meaning(error, loading.described(error, self._path), launches=False) from None
         self._arrays.release()
 
-    def _argument(self, name: str, case: Case, pointers: Pointers) -> Any:
-        if name == "case":
-            return spelt_out(case, self._interface.max_int)
+    def _argument(self, name: str, case: Call, pointers: Pointers) -> Any:
         if name == "config":
             return self._configs and self._configs.settings(case.algo)
-        if name in NO_SCALARS:
-            return (int if case.types.scalar.is_integer else float)(getattr(case, name))
-        if not self._arrays:
-            return pointers.get(name, 0)
-        if name in ("bias", "workspace"):
-            x = case.tensor(name) if name in pointers else blas.workspace(0)
-            return self._arrays.view(x, pointers.get(name, pointers["a"]), (x.rows,), (1,))
-        x = case.tensor(name)
-        x = replace(x, dims=(*x.dims[:2], x.dims[2]._replace(stride=batch_stride(x, self._interface.max_int))))
-        return self._arrays.matrix(x, pointers[name], batched=self._interface.batched)
+        return binding.argument(name, case, pointers, self._arrays, self._interface)
 
-    def _collect(self, kind: arrays.Arrays, case: Case, pointers: Pointers, given: dict[str, Any]) -> None:
-        """Calls a function that returns its product, and copies that into the guarded C.
+    def _collect(
+        self, kind: arrays.Arrays, case: Call, pointers: Pointers, given: dict[str, Any], returned: list[Tensor]
+    ) -> None:
+        """Calls a function that returns outputs, and copies those into the guarded ones.
 
-        An allocator hands out what was last freed. That must never hold a right result, and should hold what C does,
-        so that an output that is never written is seen as such.
+        An allocator hands out what was last freed. That must never hold a right result, and should hold what the
+        guarded output does, so that one that is never written is seen as such.
         """
-        c = self._argument("c", case, pointers)
-        is_recycled = self._interface.device == "cuda" or not is_long(case.output)  # malloc maps a long one afresh
-        if is_recycled:
-            kind.copy(c)
+        guarded = [self._argument(x.name, case, pointers) for x in returned]
+        # malloc maps a long one afresh
+        recycled = [self._interface.device == "cuda" or not is_long(x) for x in returned]
+        [kind.copy(each) for each in compress(guarded, recycled)]
         self.backend.wait()
-        result = self._call(case, given)
-        if not kind.holds(result):
-            raise BadInput(
-                f"{self._name} returned {type(result).__name__}; it must return a {kind.name} array, or take c"
-            )
-        if result.dtype != c.dtype:
-            raise BadInput(
-                f"{self._name} returned {result.dtype} for {case.types}; declare the output's type as in "
-                f"dtypes=[({case.dtype!r}, {_short_name(result.dtype)!r})]"
-            )
-        if tuple(result.shape) != tuple(c.shape):
-            raise TargetFault(WRONG_SHAPE, fatal=False)
-        c[...] = result
-        if is_recycled and not any(0 <= kind.address(result) - pointers[x.name] < x.span for x in case.tensors):
-            kind.spoil(result, case.output.dtype)
+        results = self._as_declared(kind, case, self._call(case, given), returned, guarded)
+        for own, result in zip(guarded, results, strict=True):
+            own[...] = result
+        for x, result in compress(zip(returned, results, strict=True), recycled):
+            if not any(0 <= kind.address(result) - pointers[each.name] < each.span for each in case.tensors):
+                kind.spoil(result, x.dtype)
 
-    def _call(self, case: Case, given: dict[str, Any]) -> Any:
+    def _as_declared(
+        self, kind: arrays.Arrays, case: Call, result: Any, returned: list[Tensor], guarded: list[Any]
+    ) -> list[Any]:
+        results, names = list(result) if isinstance(result, tuple | list) else [result], [x.name for x in returned]
+        if len(results) != len(returned) or not all(map(kind.holds, results)):
+            arrays = f"a tuple of {len(names)} {kind.name} arrays" if names[1:] else f"a {kind.name} array"
+            what = type(result).__name__ + (f" of {len(results)}" if isinstance(result, tuple | list) else "")
+            raise BadInput(f"{self._name} returned {what}; it must return {arrays}, or take {listed(names)}")
+        for x, own, each in zip(returned, guarded, results, strict=True):
+            if each.dtype != own.dtype and case.is_exact:
+                raise BadInput(
+                    f"{self._name} returned {each.dtype} for {case.types}; declare the output's type as in "
+                    f"dtypes=[({case.dtype!r}, {_short_name(each.dtype)!r})]"
+                )
+            if each.dtype != own.dtype:
+                declared = f"outputs[{x.name!r}] is of {x.dtype.name}"
+                raise BadInput(f"{declared}, but {self._name} returned {_short_name(each.dtype)}")
+            if tuple(each.shape) != tuple(own.shape):
+                detail = "" if case.is_exact else f"{x.name} is {list(each.shape)}, not {list(own.shape)}"
+                raise TargetFault(WRONG_SHAPE, fatal=False, detail=detail)
+        return results
+
+    def _call(self, case: Call, given: dict[str, Any]) -> Any:
         steps, unheld = set[int](), set[str]()
         started, sightings = time.perf_counter(), self._watch.sightings
         choices = self._configs.choices(case.algo) if self._configs else {}

@@ -10,7 +10,7 @@ from gemmharness.guard import data
 from gemmharness.model import PASS, Call, Deferred, HarnessError, TargetFault, Verdict
 from gemmharness.model.requests import Item
 from gemmharness.process.status import MAX_BATCH, Mark, Status
-from gemmharness.targets.base import Target
+from gemmharness.targets.base import Target, pointers
 from gemmharness.worker import trial
 
 RETRIES, RETRY_SECONDS = 200, 5  # for what failed in a batch
@@ -35,7 +35,9 @@ class Batch:
         tracks = self._target.backend if isinstance(self._target.backend, TracksPages) else None
         with suppress(_WorkerLost):
             for index, (case, _, expected) in enumerate(self._items):
-                if self._check and case.placement and case.placement.guard != "dense" and not case.placement.windows:
+                if not case.is_exact:
+                    self._ahead(index)
+                elif self._check and case.placement and case.placement.guard != "dense" and not case.placement.windows:
                     poison = data.poison(case)
                     groups.setdefault((0 if poison == first_poison else poison, expected), []).append(index)
                 elif tracks:
@@ -44,6 +46,8 @@ class Batch:
                     self._alone(index)
             for _, group in sorted(groups.items()):
                 self._sift(group, ahead=True)
+            for index in sorted(each for each in self._deferred if not self._items[each].case.is_exact):
+                self._alone(index)
             for _, group in sorted(groups.items()) if self._deferred else ():
                 if deferred := [index for index in group if index in self._deferred]:
                     self._sift(deferred)
@@ -141,7 +145,7 @@ class Batch:
             self._status.enter_target()
         else:
             self._status.enter_target(bases)
-            self._bound = bases, self._target.bind(case, trial.pointers(case, bases))
+            self._bound = bases, self._target.bind(case, pointers(case, bases))
         try:
             self._bound[1]()
         finally:
@@ -156,6 +160,13 @@ class Batch:
         self._record(index, seen)
         if (seen.observation.strays or seen.kind in ("refused", "skipped")) and not self._alone(index).failed:
             self._record(index, seen)
+
+    def _ahead(self, index: int) -> None:
+        try:
+            with self._target.compiling_ahead():
+                self._alone(index)
+        except Deferred:
+            self._deferred.add(index)
 
     def _alone(self, index: int) -> Verdict:
         case, allowance, _ = self._items[index]

@@ -1,10 +1,8 @@
 """The worker process: the only place where a target is loaded."""
 
 import itertools
-import math
 import os
 import sys
-import time
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,7 +11,6 @@ from functools import cached_property
 
 from gemmharness import targets
 from gemmharness.backends.base import ChecksInBulk, FastCheck
-from gemmharness.backends.cpu import real
 from gemmharness.backends.cpu.crash import record_crashes
 from gemmharness.guard import data
 from gemmharness.model import (
@@ -22,7 +19,6 @@ from gemmharness.model import (
     CannotTest,
     Description,
     HarnessError,
-    Measurement,
     Operator,
     Refused,
     Skipped,
@@ -32,11 +28,15 @@ from gemmharness.model import (
     requests,
 )
 from gemmharness.model.requests import Choice
+from gemmharness.operators.declared import DeclaredCall
 from gemmharness.process import child, interpreter
 from gemmharness.process.compiling import CompilerWatch
 from gemmharness.process.status import MAX_BATCH, Status
+from gemmharness.targets.base import pointers
+from gemmharness.twins import vetting
+from gemmharness.twins.running import Runner
 from gemmharness.user.lines import last_line
-from gemmharness.worker import trial
+from gemmharness.worker import measuring, trial
 from gemmharness.worker.batch import Batch
 
 
@@ -66,7 +66,9 @@ class Service:
             case requests.Survey(cases, exactly):
                 return [self._choices(index, case, exactly) for index, case in enumerate(cases)]
             case requests.Measure(case, allowance):
-                return self._measure(case, allowance)
+                return trial.unless_cut_short(measuring.measure, Runner(self._target, self._status, allowance), case)
+            case requests.Vet(DeclaredCall() as case, allowance):
+                return trial.unless_cut_short(vetting.objection, Runner(self._target, self._status, allowance), case)
             case requests.Probe(case):
                 return self._probe(case)
             case requests.ListAlgorithms(case, exactly):
@@ -100,7 +102,7 @@ class Service:
     def _probe(self, case: Call) -> tuple[str, ...]:
         def launch(bases: Sequence[int]) -> None:
             with self._status.target_running(bases):
-                self._target.call(case, trial.pointers(case, bases))
+                self._target.call(case, pointers(case, bases))
 
         try:
             return self._backend.capture(case, launch) if self._names_kernels else ()
@@ -111,7 +113,7 @@ class Service:
         bases = self._backend.stand_ins(case)
         try:
             with self._status.target_running(bases):
-                found = self._target.algorithms(case, trial.pointers(case, bases), exactly)
+                found = self._target.algorithms(case, pointers(case, bases), exactly)
         except (Refused, TargetFault, HarnessError):
             return []  # the caller runs the case with no algorithm named, which asks again
         return [(algo, self._probe(case.configured(algo))) for algo in found]
@@ -133,7 +135,7 @@ class Service:
     def _recommends(self, case: Call) -> int | None:
         bases = self._backend.stand_ins(case)
         with suppress(Refused, TargetFault), self._status.target_running(bases):
-            return self._target.recommends(case, trial.pointers(case, bases))
+            return self._target.recommends(case, pointers(case, bases))
         return None
 
     def _run(self, case: Call, allowance: int) -> Verdict:
@@ -145,37 +147,6 @@ class Service:
     @cached_property
     def _fast_check(self) -> FastCheck | None:
         return self._backend.fast_check(self._status) if isinstance(self._backend, ChecksInBulk) else None
-
-    def _measure(self, case: Call, allowance: int) -> Measurement | Verdict:
-        first, steady, quickest = None, True, math.inf
-        try:
-            with self._backend.buffers(case, allowance) as buffers:
-                held = {
-                    operand: real.initial(case, operand)
-                    for operand in case.product.matrices
-                    if operand.role != "scratch"
-                }
-                for _ in range(case.repeats):
-                    for operand, numbers in held.items():
-                        if first is None or operand.role == "output":
-                            buffers.write(operand, numbers)
-                    quickest = min(quickest, self._timed(case, buffers.bases))
-                    output = buffers.read(case.product.output)
-                    first = output if first is None else first
-                    steady &= output == first
-        except trial.CUT_SHORT as error:
-            return trial.verdict_of(error)
-        return Measurement(first or b"", steady, quickest)
-
-    def _timed(self, case: Call, bases: Sequence[int]) -> float:
-        pointers = trial.pointers(case, bases)
-        with self._status.target_running(bases):
-            started = time.perf_counter()
-            try:
-                self._target.call(case, pointers)
-            finally:
-                self._backend.wait()
-            return time.perf_counter() - started
 
 
 def main() -> None:

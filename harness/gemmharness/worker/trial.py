@@ -1,13 +1,17 @@
 """In the worker: one case, run alone and judged in full."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
 from gemmharness.backends.base import Trial
-from gemmharness.model import Call, Fault, Observation, Refused, Skipped, TargetFault, Verdict, judge
+from gemmharness.model import AnyCall, Call, Fault, Observation, Refused, Skipped, TargetFault, Verdict, judge
+from gemmharness.model.requests import Answer
+from gemmharness.operators.declared import DeclaredCall
 from gemmharness.process.status import Status
-from gemmharness.targets.base import Pointers, Target
+from gemmharness.targets.base import Target, pointers
+from gemmharness.twins import judging
+from gemmharness.twins.running import Runner
 
 Prepare = Callable[[Call, int], AbstractContextManager[Trial]]
 
@@ -29,6 +33,8 @@ def _run_once(
     target: Target[Any], status: Status, case: Call, allowance: int, queued: bool, prepare: Prepare
 ) -> Verdict:
     try:
+        if isinstance(case, DeclaredCall):
+            return judge(judging.observe(Runner(target, status, allowance), case))
         with prepare(case, allowance) as trial:
             if not queued:
                 trial.settle()
@@ -44,6 +50,13 @@ def _run_once(
         return verdict_of(error)
 
 
+def unless_cut_short(work: Callable[[Runner, AnyCall], Answer], runner: Runner, case: AnyCall) -> Answer | Verdict:
+    try:
+        return work(runner, case)
+    except CUT_SHORT as error:
+        return verdict_of(error)
+
+
 def verdict_of(error: Exception) -> Verdict:
     if isinstance(error, TargetFault):
         fault = Fault(error.what, detail=error.detail, source=error.source, site=error.site)
@@ -51,7 +64,3 @@ def verdict_of(error: Exception) -> Verdict:
     if isinstance(error, Refused):
         return Verdict("refused", str(error))
     return Verdict("skipped", str(error) or "out of memory")
-
-
-def pointers(case: Call, bases: Sequence[int]) -> Pointers:
-    return {operand.name: base + operand.origin for operand, base in zip(case.tensors, bases, strict=True)}

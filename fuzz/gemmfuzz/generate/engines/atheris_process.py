@@ -7,6 +7,7 @@ calling it is what libFuzzer sees.
 import os
 import random
 import threading
+import traceback
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from functools import lru_cache
@@ -175,7 +176,11 @@ def main() -> None:
 
     flags = ["gemmfuzz", f"-seed={brief.seed % 0x7FFFFFFF + 1}", *_FLAGS]  # to libFuzzer, 0 means the clock
     atheris.Setup(flags, run, custom_mutator=changed, custom_crossover=crossed)
-    atheris.Fuzz()
+    try:
+        atheris.Fuzz()
+    except Exception:
+        traceback.print_exc()
+        os._exit(1)  # an orderly exit would wait for libFuzzer for ever, and the campaign with it
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gemmharness.backends.base import Box
 from gemmharness.backends.cpu import memory
 from gemmharness.backends.cpu.blocks import Block, blocks, holding, shape_of, turned
 from gemmharness.backends.cpu.guards import Guarded
@@ -23,7 +24,8 @@ class HostTrial:
         self._held = {x.name: holding(x, each.live) for x, each in zip(case.product.matrices, guarded, strict=True)}
         self._reference, self._poison = Reference(case, self._held), data.poison(case)
         self.bases = [each.base for each in guarded]
-        self._views = views(case, self.bases)
+        placed = zip(case.product.matrices, self.bases, strict=True)
+        self._views = {x.name: memory.view(*parts(x, base)) for x, base in placed}
         self._checked = [operand for operand in case.product.matrices if operand.role != "scratch"]
         if not filled:
             self._fill()
@@ -127,15 +129,11 @@ def strays(case: Call, guarded: Sequence[Guarded]) -> list[Stray]:
     return [stray for each in guarded if (stray := each.strays(data.poison(case)))]
 
 
-def views(case: Call, bases: Sequence[int]) -> dict[str, NDArray[Any]]:
-    return {x.name: parts(x, base) for x, base in zip(case.product.matrices, bases, strict=True)}
-
-
-def parts(operand: Matrix, base: int) -> NDArray[Any]:
+def parts(operand: Matrix, base: int) -> Box:
     """The operand's numbers, indexed by part (real or imaginary), batch entry, row and column."""
     count, (member, i, j) = operand.dtype.parts, operand.strides
     shape, strides = (count, operand.batch, *operand.shape), (1, count * member, count * i, count * j)
-    return memory.view(base + operand.origin, memory.numpy_type(operand.dtype.part), shape, strides)
+    return Box(base + operand.origin, memory.numpy_type(operand.dtype.part), shape, strides)
 
 
 def _bits(array: NDArray[Any]) -> NDArray[Any]:

@@ -3,9 +3,10 @@
 import mmap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 
 from gemmharness.backends.cuda import capture
-from gemmharness.backends.cuda.buffers import GpuBuffers
+from gemmharness.backends.cuda.buffers import GpuBuffers, Mover
 from gemmharness.backends.cuda.fastcheck import GpuFastCheck
 from gemmharness.backends.cuda.gpu import Gpu, driver_version
 from gemmharness.backends.cuda.guards import Guards, misalignment
@@ -41,10 +42,11 @@ class GpuBackend:
     @contextmanager
     def buffers(self, case: Call, allowance: int) -> Iterator[GpuBuffers]:
         with ExitStack() as cleanup:
-            guarded = self._guards.place(case, allowance, cleanup)
-            for arena in filter(None, (each.arena for each in guarded)):
-                arena.poison = None
-            yield GpuBuffers(self.gpu, case, [each.base for each in guarded])
+            yield GpuBuffers(self._mover, case, self._guards.place(case, allowance, cleanup))
+
+    @cached_property
+    def _mover(self) -> Mover:
+        return Mover(self.gpu)
 
     def fast_check(self, status: Status) -> GpuFastCheck | None:
         page = self.gpu.share(status.address, mmap.PAGESIZE)

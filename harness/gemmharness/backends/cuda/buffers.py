@@ -1,59 +1,79 @@
-"""A placed case on the GPU, whose elements the driver copies from and to the host."""
+"""A placed case on the GPU, whose elements go to and from the host through a packed array. See `boxes.cu`."""
 
+import math
+import struct
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from cuda.bindings import driver
 from numpy.typing import NDArray
 
-from gemmharness.backends.cuda.gpu import Gpu
+from gemmharness.backends import sources
+from gemmharness.backends.base import Box
+from gemmharness.backends.cuda.gpu import Gpu, call
+from gemmharness.backends.cuda.guards import Placed
 from gemmharness.guard import data
-from gemmharness.guard.rings import CLEARANCE
-from gemmharness.model import Call, Matrix
+from gemmharness.model import MIB, Call, Stray
+
+_BOX, _REGION = struct.Struct("7q"), struct.Struct("2qQq")
 
 
-class Staged(NamedTuple):
-    """An operand in host memory, with its long gaps closed up."""
+class Mover:
+    """The kernels, and the array on the GPU, which only grows."""
 
-    bits: NDArray[Any]
-    places: NDArray[np.int64]  # of each number in `bits`, by part, batch entry, row and column
-    copies: list[tuple[int, int, int]]  # an address on the GPU, one in `bits`, and a count of bytes
+    def __init__(self, gpu: Gpu) -> None:
+        self.gpu = gpu
+        self.move, self.find = map(gpu.compile(sources.source("boxes.cu")), ("move", "find"))
+        self._size, self._address = MIB, gpu.allocate(MIB)
+
+    def packed(self, size: int) -> int:
+        if size > self._size:
+            smaller, self._address, self._size = self._address, self.gpu.allocate(size), size
+            call(driver.cuMemFree, smaller)
+        return self._address
+
+    def holding(self, numbers: NDArray[Any]) -> int:
+        address, numbers = self.packed(numbers.nbytes), np.ascontiguousarray(numbers)
+        self.gpu.upload([(address, numbers.ctypes.data, numbers.nbytes)])
+        return address
 
 
 class GpuBuffers:
-    def __init__(self, gpu: Gpu, case: Call, bases: Sequence[int]) -> None:
-        self._gpu, self.bases = gpu, bases
-        self._staged = {
-            operand.name: _stage(operand, base, data.poison(case))
-            for operand, base in zip(case.product.matrices, bases, strict=True)
-            if operand.role != "scratch" and operand.elements
-        }
+    def __init__(self, mover: Mover, case: Call, guarded: Sequence[Placed]) -> None:
+        self._mover, self._gpu, self._case, self._guarded = mover, mover.gpu, case, guarded
+        self.bases = [each.base for each in guarded]
+        self.windows = [each.windows.pages if each.windows else [] for each in guarded]
+        for arena in filter(None, (each.arena for each in guarded)):
+            arena.poison = None
+        self._gpu.finish()
 
-    def write(self, operand: Matrix, numbers: NDArray[Any]) -> None:
-        if operand.elements:
-            bits, places, copies = self._staged[operand.name]
-            bits[places] = numbers.view(bits.dtype)
-            self._gpu.upload(copies)
+    def write(self, box: Box, numbers: NDArray[Any]) -> None:
+        if math.prod(box.shape):
+            step = box.dtype.itemsize if numbers.ndim else 0
+            self._move(box, self._mover.holding(numbers), step, is_read=False)
+            self._gpu.finish()
 
-    def read(self, operand: Matrix) -> bytes:
-        if not operand.elements:
-            return b""
-        bits, places, copies = self._staged[operand.name]
-        self._gpu.download(copies)
-        return bits[places].tobytes()
+    def read(self, box: Box) -> NDArray[Any]:
+        if not (count := math.prod(box.shape)):
+            return np.empty(box.shape, box.dtype)
+        packed = self._mover.packed(count * box.dtype.itemsize)
+        self._move(box, packed, box.dtype.itemsize, is_read=True)
+        return self._gpu.read(packed, count, box.dtype).reshape(box.shape)
 
+    def strays(self) -> list[Stray]:
+        nothing = np.array([(0, (1 << 64) - 1)] * len(self._guarded), np.uint64)
+        tallies, poison = self._mover.holding(nothing), data.poison_word(data.poison(self._case))
+        for index, each in enumerate(self._guarded):
+            region = _REGION.pack(each.start, each.size // 8, poison, tallies + index * nothing[0].nbytes)
+            self._gpu.launch(self._mover.find, each.size // 8, 1, region)
+        found = self._gpu.read(tallies, nothing.size, nothing.dtype).reshape(nothing.shape).tolist()
+        every = zip(self._case.tensors, self._guarded, found, strict=True)
+        return [each.stray(x, count, first) for x, each, (count, first) in every if count]
 
-def _stage(operand: Matrix, base: int, poison: int) -> Staged:
-    """A copy spans only gaps that a ring keeps clear: under a fold, a longer one may be another column's bytes."""
-    parts, size = operand.dtype.parts, operand.dtype.part.size
-    part, *indices = np.indices((parts, operand.batch, *operand.shape), np.int64, sparse=True)
-    offsets = part + parts * sum(index * stride for index, stride in zip(indices, operand.strides, strict=True))
-    ordered = np.sort(offsets, axis=None)
-    ends = np.flatnonzero((np.diff(ordered) - 1) * size > CLEARANCE)
-    firsts = ordered[np.append(0, ends + 1)]
-    lengths = ordered[np.append(ends, -1)] + 1 - firsts
-    starts = np.cumsum(lengths) - lengths
-    bits = np.full(int(lengths.sum()) * size, poison, np.uint8).view(f"u{size}")
-    places = offsets + (starts - firsts)[np.searchsorted(firsts, offsets, side="right") - 1]
-    on_gpu, on_host = base + operand.origin + firsts * size, bits.ctypes.data + starts * size
-    return Staged(bits, places, list(zip(on_gpu.tolist(), on_host.tolist(), (lengths * size).tolist(), strict=True)))
+    def _move(self, box: Box, packed: int, step: int, *, is_read: bool) -> None:
+        size, count = box.dtype.itemsize, math.prod(box.shape)
+        inward = zip(box.shape[::-1], box.strides[::-1], strict=True)
+        dimensions = b"".join(struct.pack("2q", length, stride * size) for length, stride in inward)
+        structure = _BOX.pack(box.address, packed, step, size, count, is_read, len(box.shape)) + dimensions
+        self._gpu.launch(self._mover.move, count, 1, structure)

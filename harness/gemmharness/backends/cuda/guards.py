@@ -19,9 +19,10 @@ from gemmharness.model import (
     MIB,
     PAGE_ALIGNMENT,
     Call,
-    Slot,
+    Stray,
     Tensor,
     back_from_end,
+    locate,
     past_a_line,
     round_up,
     skew,
@@ -37,6 +38,15 @@ class Placed(NamedTuple):
     arena: Arena | None
     periodic: bool = False
     windows: windowed.Windows | None = None
+
+    def stray(self, operand: Tensor, count: int, first: int) -> Stray:
+        """`first` counts from `start`."""
+        offset = (windowed.nth(self.windows.pages, first) if self.windows else self.start + first) - self.base
+        ring = self.arena.ring if self.arena else None
+        if ring:  # of all the addresses that alias this byte, take the one nearest the operand's first ring of bytes
+            middle = operand.span // 2 if operand.span < ring else 0
+            offset = (offset - middle + ring // 2) % ring - ring // 2 + middle
+        return Stray(count, locate(operand, offset), ring)
 
 
 def misalignment(operand: Tensor, side: str | None) -> int:
@@ -56,7 +66,7 @@ class Guards:
         self._gpu = gpu
         self.window = widest_window()
         self.granule = granule() if self.window else 2 * MIB
-        self._arenas: dict[tuple[Slot, int], Arena] = {}  # by slot and ring size
+        self._arenas: dict[tuple[int, int], Arena] = {}  # by slot and ring size
         self._held = 0  # bytes in all of them
         self._allowance = 0  # for rings, beside the last case's other memory
         self.before_loss: Callable[[Arena], None] = lambda _: None  # of what a ring holds: a batch must scan it first
@@ -85,14 +95,14 @@ class Guards:
             for x in case.tensors
         ]
 
-    def _arena(self, slot: Slot, ring: int) -> Arena:
+    def _arena(self, slot: int, ring: int) -> Arena:
         assert self.window
         if (slot, ring) not in self._arenas:
             self._arenas[slot, ring] = Arena(ring, self.window)
             self._held += ring
         return self._arenas[slot, ring]
 
-    def _make_room(self, spare: int, keep: list[tuple[Slot, int]]) -> None:
+    def _make_room(self, spare: int, keep: list[tuple[int, int]]) -> None:
         """Closes idle rings, largest first, while they take too much memory or too many addresses."""
         if not self.window or (self._held <= spare and self.window == WIDEST):
             return

@@ -13,7 +13,7 @@ from gemmharness.backends.cuda.guards import Placed
 from gemmharness.backends.cuda.job import DeviceJob
 from gemmharness.backends.cuda.windowed import nth
 from gemmharness.guard import data
-from gemmharness.model import BANDS, Call, Matrix, Mismatch, Observation, Slot, Stray, gather, locate
+from gemmharness.model import BANDS, Call, Matrix, Mismatch, Observation, Slot, gather
 
 _TALLY = np.dtype(
     [(name, np.uint64) for name in ("bad", "first_bad", "unwritten", "wild", "imaginary")]
@@ -79,7 +79,7 @@ class GpuTrial:
         strays = []
         for index, (each, count) in enumerate(zip(self._guarded, tallies["strays"].tolist(), strict=True)):
             if count:
-                strays.append(_stray(case.product.matrices[index], each, tallies[index]))
+                strays.append(each.stray(case.tensors[index], count, int(tallies[index]["first_stray"])))
             elif each.arena:
                 each.arena.poison = poison
         return gather(mismatches, strays)
@@ -114,13 +114,3 @@ def _mismatch(case: Call, operand: Matrix, guarded: Placed, tally: Any) -> Misma
         row_bands=tuple(tally["row_bands"].tolist()),
         column_bands=tuple(tally["column_bands"].tolist()),
     )
-
-
-def _stray(operand: Matrix, guarded: Placed, tally: Any) -> Stray:
-    first = int(tally["first_stray"])
-    offset = (nth(guarded.windows.pages, first) if guarded.windows else guarded.start + first) - guarded.base
-    ring = guarded.arena.ring if guarded.arena else None
-    if ring:  # of all the addresses that alias this byte, take the one nearest the operand's first ring of bytes
-        middle = operand.span // 2 if operand.span < ring else 0
-        offset = (offset - middle + ring // 2) % ring - ring // 2 + middle
-    return Stray(int(tally["strays"]), locate(operand, offset), ring)
