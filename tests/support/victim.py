@@ -9,7 +9,7 @@ import threading
 from collections import Counter
 
 PHASES = ("saving", "verifying", "shrinking", "search", "start-up")  # where they overlap, the first counts
-_MOST_STEPS = 100  # of the search, after which it stops waiting for the phase
+_MOST_STEPS = 30  # of the search, after which it stops waiting for the phase
 
 phase, events, delay, number = sys.argv[1], int(sys.argv[2]), float(sys.argv[3]), int(sys.argv[4])
 inside, seen, armed = Counter({"start-up": 1}), Counter(), threading.Lock()

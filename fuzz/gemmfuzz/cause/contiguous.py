@@ -14,6 +14,7 @@ from gemmfuzz.shrink.threshold import Threshold
 from gemmfuzz.space.edit import reshape
 from gemmfuzz.space.family import family
 from gemmfuzz.space.fit import fit
+from gemmharness.guard.admission import Work
 from gemmharness.harness import Harness
 from gemmharness.model import Axis, Call, ceil_div, change
 
@@ -134,7 +135,8 @@ def _is_too_slow(shrinker: Shrinker, case: Call) -> bool:
     for by in (1024, 32):
         if smaller := _admit(shrinker, _divided(shrinker, case, longest, by)):
             timings = (_seconds(harness, harness.admission.windowed(smaller.case)) for _ in range(_TIMINGS))
-            if all((seconds - _OVERHEAD) * by > limit for seconds in timings):
+            fixed = _OVERHEAD + 2 * Work.of(smaller.case).idle
+            if all((seconds - fixed) * by > limit for seconds in timings):
                 return True
     return harness.estimate(case) > limit
 

@@ -97,6 +97,9 @@ def _size(lab: Lab, field: str) -> Need | None:
         is_a_tail = below % 4 == larger % 4 == 0 != size % 4
         return Need(f"a tail such as {field} = {size:,}" if is_a_tail else _such_as(field, size), (control, above.case))
     need = Need(f"{field} ≥ {size:,}", (control, above.case))
+    lengths = (length for x in case.tensors for length in x.sizes if length not in case.sizes)
+    if blocks := next((x for x in lengths if "//" in x and control.sizes[x] == case.sizes[x] - 1), None):
+        return need._replace(text=f"{need.text}, where {blocks[1:-1]} becomes {case.sizes[blocks]:,}")
     if (
         field in case.output.sizes
         and field not in _large_counts(lab)

@@ -32,10 +32,12 @@ class Row(Struct, frozen=True, omit_defaults=True):
     @property
     def line(self) -> str:
         """What it shares with the other rows of its axis."""
+        operand = self.operand if self.routine == DECLARED else title(self.operand)
+        along = self.along[1:-1] if self.along.startswith("(") else self.along
         words = {
             "ordinary": "an ordinary case",
             "grid": f"a grid of {self.edge} along {self.along or 'the output'}",
-        }.get(self.way, f"{self.operand if self.routine == DECLARED else title(self.operand)} along {self.along}")
+        }.get(self.way, f"{operand} along {along}")
         return in_routine(self.routine) + words
 
 

@@ -24,6 +24,7 @@ class Allocator(Generic[Held]):
         self.dtypes = list(dict.fromkeys(x.dtype for x in pair.tensors))
         reach = max(x.last * x.dtype.size if self.is_torch else x.span for x in pair.tensors)
         self.overcommits = not memory.on_gpu and not plan.mapped and reach > _MOST_MALLOC and memory.is_sparse
+        self.runs = pair.case.repeats
         self.poisons = "poison" in plan.parts
         self.has_starts = bool(plan.mapped) or any(self._start(x) != "0" for x in pair.tensors)
         # Whether the bytes under an array are needed, and not only its elements.

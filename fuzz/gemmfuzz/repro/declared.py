@@ -6,15 +6,18 @@ from typing import NamedTuple, cast
 
 from gemmfuzz.findings.finding import Finding
 from gemmfuzz.repro.arrays import CHOICE, Allocator, as_tuple
+from gemmfuzz.repro.layout import assignments
 from gemmfuzz.repro.memory import Memory
 from gemmfuzz.repro.pair import AnyPair, plus, times
 from gemmfuzz.repro.plan import Plan
+from gemmfuzz.space.edit import FEW_OUTPUTS
 from gemmharness.model import Call, Interface, extent, is_packed
 from gemmharness.operators.declared import Array, DeclaredCall, lengths
 from gemmharness.twins import tolerance, values
 from gemmharness.twins.excerpt import Excerpt, excerpts, packed_twin
 
 _MOST_LITERALS = 24  # indexes or offsets
+_DRAWS = 8
 _LENIENCY = 3  # times the harness's tolerance, as a program makes no allowance for noise
 _OWN_NAMES = {  # of the program
     *("abs", "array", "at", "bug", "differs", "dict", "exit_status", "module", "numpy", "placed", "print", "random"),
@@ -90,6 +93,8 @@ class TwinWriter(Allocator[Array]):
         self._returned = [x for x in self._outputs if x.name not in self._interface.parameters]
         made = [x for x in pair.tensors if x not in self._returned]
         super().__init__(pair, plan, memory, module, made, by_bytes=bool(self._aliased))
+        if self.seed and all(x.elements <= FEW_OUTPUTS for x in self._outputs):  # which may be right by luck
+            self.runs = max(self.runs, _DRAWS)
 
     def name(self, x: Array) -> str:
         return self._pair.variable(x.name)
@@ -104,15 +109,15 @@ class TwinWriter(Allocator[Array]):
                 yield f"small_{x.name}", self._array(x, self._pick(partial(self._numbers, x)))
 
     def filling_in_place(self) -> Iterator[str]:
+        whole = [x for x in self._made if x not in self._aliased and self._ends(x) == "(...,)"]
+        yield assignments((f"{self.name(x)}[...]", self._given(x, "")) for x in whole)
         for x in self._made:
             name, small = self.name(x), f"small_{x.name}"
             if x in self._aliased:
                 numbers = self._array(x, self._random(x, f"len({name}_bytes) // {x.dtype.size}"))
                 yield f"{name}_bytes.view({self.dtype(x.dtype)})[...] = {numbers}  # its elements share addresses"
                 yield f"{small} = {name}.{'contiguous().clone' if self.is_torch else 'copy'}()"
-            elif self._ends(x) == "(...,)":
-                yield f"{name}[...] = {self._given(x, '')}"
-            else:
+            elif x not in whole:
                 between = f"{name}[...] = {self._pick(partial(self._filler, x))}\n" if x.declared.is_read else ""
                 yield f"{between}for at in {self._ends(x)}: {name}[at] = {self._given(x, '[at]')}"
             yield from self._laid_out(x) if self._has_a_twin else ()

@@ -14,7 +14,7 @@ from gemmfuzz.rerun.recheck import Recheck
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.bugs import Bug, triggers_of
 from gemmharness.harness import Harness
-from gemmharness.model import ONLY_TARGET, Call, Stopped
+from gemmharness.model import ONLY_TARGET, Call, Stopped, domain_of
 from gemmharness.operators import casefile
 
 _MOST_INSTANCES = 7
@@ -28,6 +28,7 @@ class Register:
         self.stored = [each for each in corpus.findings if borrows or belongs_to(each, harness)]
         # Those of a library or function by another name, which may be this one renamed and rebuilt.
         alike = (each for each in corpus.findings if each.target.name == harness.spec.name)
+        alike = (each for each in alike if each.case.is_exact or domain_of(harness.description.domains, each.case))
         self.strangers = [each for each in alike if each.target.names_a_file and each not in self.stored]
         self.bugs: list[Bug] = []
         self.unverified: list[tuple[Bug, Future[Finding]]] = []  # whose reproducers are tried in the background
