@@ -173,6 +173,7 @@ def _rank(lab: Lab, threshold: Threshold | None, formula: Formula) -> tuple[bool
     # A step of t columns is first taken with t + 1 of them, and never with fewer than t.
     first_step = formula.tile == axis.number - 1 and (formula.edge.value != _UNSIGNED or stays_inside)
     return (
+        not lab.case.is_exact and lab.failure.stray is not None and lab.failure.stray.operand != axis.tensor.name,
         formula.product.scope != (threshold.scope if threshold else "shape"),
         bool(formula.borrowed),
         formula.strict,

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from dataclasses import replace
 
+from gemmfuzz.space.family import short_name
 from gemmharness.model import Budget, Site
 
 _SECONDS = 30
@@ -27,7 +28,7 @@ def _with_its_symbol(site: Site) -> Site:
         for row in _binutils("nm", "--print-size", "--demangle", "--defined-only", *table, site.library).splitlines():
             start, size, *rest = row.split(maxsplit=3)
             if len(size) > 1 and len(rest) == 2 and 0 <= (within := site.offset - int(start, 16)) < int(size, 16):
-                return replace(site, symbol=rest[1], offset=within)
+                return replace(site, symbol=short_name(rest[1]), offset=within)
     return site
 
 

@@ -23,7 +23,8 @@ class Allocator(Generic[Held]):
         self.device = ', device="cuda"' if self.is_torch and memory.on_gpu else ""
         self.dtypes = list(dict.fromkeys(x.dtype for x in pair.tensors))
         reach = max(x.last * x.dtype.size if self.is_torch else x.span for x in pair.tensors)
-        self.overcommits = not memory.on_gpu and not plan.mapped and reach > _MOST_MALLOC and memory.is_sparse
+        is_unbacked = bool(memory.zeros) or (reach > _MOST_MALLOC and memory.is_sparse)
+        self.overcommits = not memory.on_gpu and not plan.mapped and is_unbacked
         self.runs = pair.case.repeats
         self.poisons = "poison" in plan.parts
         self.has_starts = bool(plan.mapped) or any(self._start(x) != "0" for x in pair.tensors)

@@ -118,8 +118,10 @@ class TwinWriter(Allocator[Array]):
                 yield f"{name}_bytes.view({self.dtype(x.dtype)})[...] = {numbers}  # its elements share addresses"
                 yield f"{small} = {name}.{'contiguous().clone' if self.is_torch else 'copy'}()"
             elif x not in whole:
-                between = f"{name}[...] = {self._pick(partial(self._filler, x))}\n" if x.declared.is_read else ""
-                yield f"{between}for at in {self._ends(x)}: {name}[at] = {self._given(x, '[at]')}"
+                between = self._pick(partial(self._filler, x))
+                if x.declared.is_read and (between != "0" or x not in self._memory.zeros):
+                    yield f"{name}[...] = {between}"
+                yield f"for at in {self._ends(x)}: {name}[at] = {self._given(x, '[at]')}"
             yield from self._laid_out(x) if self._has_a_twin else ()
 
     def expecting(self) -> Iterator[str]:

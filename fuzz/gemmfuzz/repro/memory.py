@@ -7,6 +7,7 @@ from gemmfuzz.findings.finding import Finding
 from gemmfuzz.repro.pair import AnyPair
 from gemmfuzz.repro.plan import Plan
 from gemmharness.guard import data
+from gemmharness.guard.windows import is_long
 from gemmharness.model import (
     GUARD_REGION,
     KEPT_ALIGNMENT,
@@ -87,10 +88,17 @@ class Memory:
         return "poison" not in self._plan.parts and self._case.span > SMALL
 
     @property
+    def zeros(self) -> list[Tensor]:
+        """The declared inputs that hold zeros between their ends, which on the host take no memory."""
+        is_free = not (self._case.is_exact or self.on_gpu or "poison" in self._plan.parts)
+        return [x for x in self._case.tensors if is_free and x.role == "input" and is_long(x)]
+
+    @property
     def needed(self) -> int:
         """Roughly. Mapped buffers are never freed, so the control's count too."""
         copies = len(self._pair.calls) if self._plan.mapped else 1
-        return max(copies * (self._in_pages if self.is_sparse else self._case.span), MIB)
+        held = self._in_pages if self.is_sparse else self._case.span
+        return max(copies * (held - sum(x.elements * x.dtype.size for x in self.zeros)), MIB)
 
     @property
     def _in_pages(self) -> int:

@@ -12,7 +12,8 @@ def short_name(kernel: str) -> str:
     """Without its return type, template arguments and parameters. CUTLASS's launcher has the name as its argument."""
     if launched := re.search(r"\bKernel\d*<(\w+)>", kernel):
         return launched[1]
-    return (_bare(kernel).split() or [kernel])[-1].removeprefix("internal::")
+    outermost = _bare(kernel.replace("(anonymous namespace)::", "")).partition("::{lambda")[0].removesuffix(" const")
+    return (outermost.split() or [kernel])[-1].removeprefix("internal::")
 
 
 def _bare(kernel: str) -> str:

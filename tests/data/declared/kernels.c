@@ -26,9 +26,11 @@ static float e4m3(unsigned char bits) {
 static float scaled_dot(const unsigned char *a, const unsigned char *w, const float *a_scales, const float *w_scales, i64 k) {
     float total = 0;
     for (i64 first = 0; first < LENGTH(k); first += 128) {
+        const i64 end = first + 128 < LENGTH(k) ? first + 128 : LENGTH(k);
+        unsigned char any = 0; /* most of a large call is zeros */
         float sum = 0;
-        for (i64 at = first; at < first + 128 && at < LENGTH(k); at++)
-            if (w[at]) sum += e4m3(a[at]) * e4m3(w[at]);
+        for (i64 at = first; at < end; at++) any |= a[at] & w[at];
+        for (i64 at = first; (any || (a[first] && w[first])) && at < end; at++) sum += e4m3(a[at]) * e4m3(w[at]);
         total += sum * (a_scales ? a_scales[first / 128] : 1) * w_scales[FAULT == SCALE ? 0 : first / 128];
     }
     return total;
