@@ -64,14 +64,9 @@ def log_softmax(x):
     return torch.log_softmax(x, 1)
 
 
-@gemmfuzz.target(
-    **ANY,
-    inputs={"x": "f32[rows, cols]", "labels": "i64[rows]"},
-    outputs={"y": "f32[rows]"},
-    indexes={"labels": "cols"},
-)
-def nll_loss(x, labels):
-    return F.nll_loss(x, labels, reduction="none")
+@gemmfuzz.target(**ANY, inputs=X | {"ids": "i64[rows]"}, outputs={"y": "f16[rows]"}, indexes={"ids": "cols"})
+def nll_loss(x, ids):
+    return F.nll_loss(x, ids, reduction="none")
 
 
 @gemmfuzz.target(**ANY, inputs=X, outputs={"y": "f32[cols]"})

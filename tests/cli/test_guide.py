@@ -35,3 +35,12 @@ def test_the_guide_does_what_it_says(cli, wheel_site, tmp_path, folder):
         pieces = re.sub(r"(?s) cause .*?\n +repro ", "repro ", shown).splitlines()
     assert [each for each in pieces if " ".join(each.split()) not in " ".join(broken.split())] == []
     assert ("0 findings from" in clean, "fixed" in replayed, "3 passed" in tested) == (True, True, True)
+
+
+@pytest.mark.slow
+def test_the_guide_to_declared_tensors_shows_the_finding_that_it_gets(cli):
+    guide = (ROOT / "docs" / "tensors.md").read_text()
+    (cli.folder / "embed.py").write_text(re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1])
+    command = re.search(r"```sh\ngemmfuzz (.*)", guide)[1].split()
+    shown = re.search(r"^    FINDING .*?\n\n", guide, re.DOTALL | re.MULTILINE)[0]
+    assert " ".join(shown.split()) in " ".join(cli(*command, "--checklist", "first", status=1).out.split())

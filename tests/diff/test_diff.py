@@ -24,7 +24,20 @@ from gemmfuzz.store import files
 from gemmfuzz.store.corpus import Corpus, mark
 from gemmharness.backends.cpu import memory, real
 from gemmharness.harness import Harness, Options
-from gemmharness.model import DTYPES, GIB, MIB, Budget, CannotTest, Domain, Placement, Rule, change, objection, plain
+from gemmharness.model import (
+    DTYPES,
+    GIB,
+    MIB,
+    Budget,
+    CannotTest,
+    Domain,
+    Measurement,
+    Placement,
+    Rule,
+    change,
+    objection,
+    plain,
+)
 from gemmharness.operators.blas import NO_SCALARS
 from gemmharness.operators.gemm import GEMM, Case
 from gemmharness.operators.gemv import Gemv
@@ -263,10 +276,10 @@ def test_real_valued_data_across_the_surface(planted_kernels):
     ]
     for layout in layouts:
         case = harness.place(change(base, layout | {"repeats": 2}))
-        output, steady, seconds = harness.measure(case)
+        seen = harness.measure(case)
         digits = {"f64": 52, "f32": 23, "f16": 10, "bf16": 7, "e4m3": 3}[case.output.dtype.part.name]
-        assert 0 < distance.between(case, output, output).new_error < 2.0 ** (1 - digits), case
-        assert (steady, seconds > 0) == (True, True)
+        assert 0 < distance.between(case, seen, seen).new_error < 2.0 ** (1 - digits), case
+        assert (seen.steady, seen.seconds > 0) == (True, True)
     assert harness.run(harness.place(base)).passed  # the real numbers have left nothing behind in the poison
     assert harness.measure(change(base, plain("i32")[0]._asdict())).kind == "skipped"
     assert harness.measure(Case(m=1024, n=1024, k=1024)).kind == "skipped"
@@ -294,7 +307,8 @@ def test_ulps_count_the_numbers_between_two_outputs(dtype):
     sign = 1 << 8 * kind.itemsize - 1
 
     def apart(first, second):
-        return distance.between(case, *(np.array([x, *old[1:]], old.dtype).tobytes() for x in (first, second)))
+        outputs = (np.array([x, *old[1:]], old.dtype).tobytes() for x in (first, second))
+        return distance.between(case, *(Measurement(each, True, 1) for each in outputs))
 
     assert apart(old[0], old[0] + 5)[:2] == (1, 5)
     assert apart(old[0], old[0] + 5).old_error < apart(old[0], old[0] + 5).new_error

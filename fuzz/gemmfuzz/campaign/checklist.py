@@ -14,7 +14,7 @@ from gemmfuzz.space.boundaries import EDGES, GRID
 from gemmfuzz.space.family import family
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
-from gemmharness.model import Call, Domains, HarnessError, Skipped, Stopped, Verdict, ceil_div, round_up
+from gemmharness.model import PASS, Call, Domains, HarnessError, Skipped, Stopped, Verdict, ceil_div, round_up
 from gemmharness.operators import casefile
 
 _SECONDS = 30  # for a row that is not required; and for all those together whose band has been crossed already
@@ -31,6 +31,7 @@ class Checklist:
         self.items = [RowResult(row) for solver in self._solvers.values() for row in solver.rows()]
         self._cases: dict[Row, Call] = {}  # that crossed each row
         self._tried: set[Row] = set()
+        self._passed: set[Call] = set()
         self._varied = 0  # rows that have had their turn in the other configurations
         self._has_variants = any(each.configs[1:] or each.algorithms for each in domains)
         self.cases, self.seconds = 0, 0.0
@@ -199,6 +200,8 @@ class Checklist:
         return None
 
     def _in_time(self, item: RowResult, placed: Call, limit: float, is_a_variant: bool) -> Verdict:
+        if placed in self._passed:  # for another row: two edges may be one, and two tensors may have one shape
+            return PASS
         if limit <= 0:
             return Verdict("skipped", "left out, to keep the checklist short")
         seconds = self._forecast.seconds(placed, limit, lambda smaller: self._launch(item, smaller, crosses=False))
@@ -211,6 +214,7 @@ class Checklist:
         started, patience = time.monotonic(), max(4 * seconds / self._harness.time_limit(placed), 1)
         if (verdict := self._launch(item, placed, patience=patience)).passed:
             self._forecast.note(placed, time.monotonic() - started)
+            self._passed.add(placed)
         return verdict
 
     def _launch(self, item: RowResult, placed: Call, *, crosses: bool = True, patience: float = 1) -> Verdict:

@@ -135,11 +135,11 @@ def stride_name(axis: Axis, *, any_operand: bool) -> str:
 
 def fitting(control: Call, case: Call) -> list[Formula]:
     """Those that hold in the case and not in the control."""
-    found: dict[str, Formula] = {}
+    found: dict[tuple[str, bool], Formula] = {}
     for formula in (each for axis in case.axes if control.axis(axis.field) != axis for each in _along(case, axis)):
         for each in (formula, formula._replace(strict=True)):
             if each.holds(case) and not each.holds(control):
-                found.setdefault(each.spell(case), each)
+                found.setdefault((each.spell(case), each.is_a_size), each)
                 if not each.is_a_size:  # for which no other product stands for the last element
                     break
     return list(found.values())

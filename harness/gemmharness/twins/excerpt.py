@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from gemmharness.guard.windows import in_windows
 from gemmharness.model import Interface, change, round_up
 from gemmharness.operators.declared import Array, DeclaredCall, lengths
 
@@ -53,7 +54,7 @@ def excerpts(case: DeclaredCall, interface: Interface) -> Iterator[Excerpt]:
     whole = Excerpt(packed_twin(case, interface))
     if not any(x.overlaps for x in case.tensors) and (cut := _cut(whole, interface)).heads:
         yield from [cut] if _largest(cut.twin).elements <= MOST_ELEMENTS else []
-    if _largest(case).elements <= MOST_ELEMENTS and not (case.placement and case.placement.windows):
+    if _largest(case).elements <= MOST_ELEMENTS and not any(in_windows(case, x) for x in case.tensors):
         yield whole
 
 

@@ -71,7 +71,7 @@ def _types(dtypes: Iterable[object]) -> tuple[Types, ...]:
             raise BadInput(f"an output of {out} does not go with inputs of {dtype}")
         if DTYPES[out].is_fp8:
             raise BadInput(
-                f"a product does not fit {out}: name a wider output, as in dtypes=[({dtype!r}, 'bf16')], "
+                f"a product does not fit an fp8 output: name a wider output, as in dtypes=[({dtype!r}, 'bf16')], "
                 "or declare the tensors with inputs= and outputs="
             )
         found.append(Types(dtype, out, usual_compute(dtype, out)))

@@ -33,10 +33,15 @@ def dequantised(w, scales):
 
 
 @gemmfuzz.target(
-    inputs={"a": "e4m3[m, k]", "w": "e4m3[n, k]", "a_scales": f"f32[m, {K_BLOCKS}]", "w_scales": f"f32[{N_BLOCKS}, {K_BLOCKS}]"},
+    inputs={
+        "a": "e4m3[m, k]",
+        "w": "e4m3[n, k]",
+        "a_scales": f"f32[m, {K_BLOCKS}]",
+        "w_scales": f"f32[{N_BLOCKS}, {K_BLOCKS}]",
+    },
     outputs={"c": "f32[m, n]"},
     reference=lambda a, w, a_scales, w_scales, k: a * a_scales.repeat(128, 1)[:, :k] @ dequantised(w, w_scales).T,
-)  # fmt: skip
+)
 def fp8_matmul(a, w, a_scales, w_scales, c, m, n, k):
     launch("fp8_matmul", (a, w, a_scales, w_scales, c), m, n, k)
 
@@ -47,11 +52,16 @@ def plain_moe(a, w, ids, scales):
 
 
 @gemmfuzz.target(
-    inputs={"a": "e4m3[m, k]", "w": "e4m3[experts, n, k]", "ids": "i32[m]", "scales": f"f32[experts, {N_BLOCKS}, {K_BLOCKS}]"},
+    inputs={
+        "a": "e4m3[m, k]",
+        "w": "e4m3[experts, n, k]",
+        "ids": "i32[m]",
+        "scales": f"f32[experts, {N_BLOCKS}, {K_BLOCKS}]",
+    },
     outputs={"c": "f32[m, n]"},
     indexes={"ids": "experts"},
     reference=plain_moe,
-)  # fmt: skip
+)
 def moe_matmul(a, w, ids, scales, c, m, n, k):
     launch("moe_matmul", (a, w, ids, scales, c), m, n, k)
 
