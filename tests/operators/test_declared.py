@@ -61,7 +61,7 @@ def test_drawn_calls_are_within_the_domain_and_survive_json_and_pickle(domain):
     assert sum(bool(case_bands(case)) for case in cases) > 80
     for case in (*cases, *variants):
         assert casefile.from_line(casefile.to_line(case)) == case == pickle.loads(pickle.dumps(case))
-        assert not any(x.overlaps for x in case.outputs)
+        assert not any(x.overlaps for x in case.results)
 
 
 def test_a_derived_length_is_changed_through_its_size():

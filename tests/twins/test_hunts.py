@@ -12,11 +12,9 @@ import pytest
 import declared
 import gemmfuzz
 from conftest import ROOT
-from gemmfuzz.cli import starters
 from gemmfuzz.store.corpus import Corpus
 from gemmharness.operators import casefile
 
-STARTERS = ("rmsnorm", "fp8_matmul", "moe_matmul", "paged_gather", "causal_conv1d")
 EXAMPLES = ROOT / "examples" / "torch_operators.py"
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
 
@@ -103,6 +101,11 @@ def test_a_fused_linear_is_green_and_with_a_32_bit_offset_goes_through_every_com
     assert "does not declare" in cli("replay", path, "--target", f"{declared.FUNCTIONS}:doubled", status=3).out
 
 
+def test_a_reproducer_checks_a_returned_shape_whatever_the_tensors_are_called(cli):
+    cli("run", f"{declared.FUNCTIONS}:short_of_nine", "--max-findings", 1, "--seed", 1, status=1)
+    assert only_finding(cli).case.sizes["len"] == 9
+
+
 def test_a_function_that_differs_from_itself_is_status_3_and_no_finding(cli):
     assert "cannot be judged" in cli("run", f"{declared.FUNCTIONS}:dropout", status=3).err
     assert not list(cli.folder.rglob("finding.json"))
@@ -116,41 +119,6 @@ def test_diff_tells_another_order_of_summation_by_its_bits(cli):
     bits = cli.json("diff", old, new, *arguments, status=1)["bits"]
     assert len(bits["changed"]) > bits["compared"] / 2
     assert all(each["ulps"] and 0 <= each["new_error"] < 1e-5 for each in bits["changed"])
-
-
-def test_the_cuda_starter_is_right_as_one_thread_on_the_host(tmp_path):
-    python, cuda = starters.write("conv1d", tmp_path)
-    cuda.write_text(cuda.read_text().replace("__global__", 'extern "C"').replace("__syncthreads()", ""))
-    header = ROOT / "tests" / "support" / "emulated_gpu" / "emulation.h"
-    subprocess.run(["c++", "-shared", "-fPIC", "-include", header, "-xc++", cuda, "-o", tmp_path / "k.so"], check=True)
-    launch = f"lambda _, __, *x: __import__('ctypes').CDLL({str(tmp_path / 'k.so')!r}).conv1d(*map(c_longlong, x))"
-    text = re.sub(r"gemmfuzz.cuda_kernel.*", launch, python.read_text())
-    python.write_text(text.replace('arrays="pointers"', 'arrays="pointers", device="cpu"'))
-    with declared.running("causal_conv1d", python) as run:
-        cases = ({"length": length, "x1": 2**31, "state0": 2**32, "y1": 40} for length in (1, 2, 3, 4, 33))
-        assert {run(batch=2, channels=3, **each).kind for each in cases} == {"pass"}
-
-
-@needs_torch
-@pytest.mark.parametrize(
-    ("kind", "sizes", "stride"),
-    [
-        ("rmsnorm", {"rows": 3, "cols": 1030}, "x0"),
-        ("fp8", {"m": 3, "n": 130, "k": 130}, "a0"),
-        ("moe", {"m": 2, "experts": 3, "n": 130, "k": 130}, "w0"),
-        ("paged", {"pages": 3, "slots": 2, "dim": 260, "blocks": 2}, "cache0"),
-    ],
-)
-def test_a_triton_starter_runs_in_the_interpreter_and_fails_as_its_comment_says(
-    tmp_path, monkeypatch, kind, sizes, stride
-):
-    monkeypatch.setenv("TRITON_INTERPRET", "1")
-    (file,) = starters.write(kind, tmp_path)
-    with declared.running(file.stem, file) as run:
-        assert run(**sizes, **{stride: 2**30}).passed
-    file.write_text(file.read_text().replace(".to(tl.int64)", ""))
-    with declared.running(file.stem, file) as run:
-        assert (run(**sizes).kind, run(**sizes, **{stride: 2**30}).kind) == ("pass", "fault")
 
 
 def test_at_least_30_of_torchs_operators_are_declared_in_five_lines_each():

@@ -91,6 +91,10 @@ def test_indexes_and_offsets_are_valid_and_follow_their_rows(name, small, large)
         ("every_type", {"n": 9, "k": 70, "scales0": 2**31}),
         ("aligned_columns", {"rows": 3, "cols": 5, "x0": 16, "y0": 16}),
         ("root", {"rows": 3, "cols": 5, "x0": 9}),
+        ("packed_points", {"outputs": 5}),
+        ("divided", {"n": 70_000}),
+        ("per_head", {"rows": 65_537, "cols": 2, "heads": 16}),
+        ("correlated", {"n": 40_010, "k": 40_000}),
         ("linear_gelu", {"m": 5, "n": 7, "k": 300, "w0": 2**31}),
     ],
 )
@@ -113,6 +117,24 @@ def test_a_twin_and_its_data_keep_to_the_declaration(name, fields):
 def test_a_function_that_cannot_be_judged_is_turned_away_with_the_reason(name, error, words):
     with pytest.raises(error, match=words), running(name):
         pass
+
+
+def test_what_a_mask_is_filled_with_does_not_widen_the_tolerance():
+    with running("masked_and_wrong_when_padded") as run:
+        kinds = [[run(rows=9, cols=5, x0=x0, algo={"fill": fill}).kind for x0 in (5, 6)] for fill in range(3)]
+    assert kinds == [["pass", "wrong-result"]] * 3
+
+
+def test_one_output_that_is_nearly_zero_is_held_to_the_size_that_it_usually_has():
+    with running("gelu_of_a_sum") as run:
+        assert {run(n=2, seed=2 * seed).kind for seed in range(60)} == {"pass"}
+
+
+def test_the_last_row_and_the_last_group_are_reached_with_the_checklists_seed():
+    for name, sizes in (("scatter", {"slots": 65_537}), ("grouped", {"groups": 65_537})):
+        with running(name) as run:
+            kinds = {run(**sizes, tokens=n, seed=seed, algo={"narrow": 1}).kind for n in (1, 9) for seed in range(16)}
+        assert kinds == {"wrong-result"}
 
 
 def test_with_a_reference_a_race_is_a_failure():

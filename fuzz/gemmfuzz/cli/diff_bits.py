@@ -8,7 +8,6 @@ from typing import Any
 
 from gemmfuzz.diff.bits import NEW, OLD, Change, Compared
 from gemmfuzz.findings.show import describe
-from gemmharness.guard.admission import outputs
 from gemmharness.model import count
 from gemmharness.operators import casefile
 
@@ -21,7 +20,7 @@ def lines(bits: Compared) -> Iterator[str]:
     by_types = defaultdict(list)
     for change in bits.changes:
         case = change.cases[NEW]
-        by_types[str(case.types) if case.is_exact else ", ".join(x.name for x in outputs(case))].append(change)
+        by_types[str(case.types) if case.is_exact else ", ".join(x.name for x in case.results)].append(change)
     for types, changes in sorted(by_types.items()):
         yield from _of_one_type(types, changes)
     for side in (OLD, NEW):
@@ -41,7 +40,7 @@ def _of_one_type(types: str, changes: list[Change]) -> Iterator[str]:
     case, (elements, ulps, old, new) = worst.cases[NEW], worst.distance
     yield f"    {describe(case)}"
     yield (
-        f"    {elements:,} of {count(sum(x.elements for x in outputs(case)), 'element')}, "
+        f"    {elements:,} of {count(sum(x.elements for x in case.results), 'element')}, "
         f"by up to {count(ulps, 'ulp')}{_errors('error', old, new)}; NEW ÷ OLD time {worst.time_ratio:.2f}"
     )
 

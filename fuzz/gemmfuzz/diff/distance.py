@@ -24,7 +24,7 @@ def between(case: Call, old: Measurement, new: Measurement) -> Distance:
     if not isinstance(case, DeclaredCall):
         return _of_a_product(case, old.output, new.output)
     elements = ulps = start = 0
-    for x in case.outputs:
+    for x in case.results:
         shape, bits = (x.elements, x.dtype.parts), f"u{x.dtype.part.size}"
         first, second = (
             np.frombuffer(each.output, bits, math.prod(shape), start).reshape(shape) for each in (old, new)

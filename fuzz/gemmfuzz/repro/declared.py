@@ -1,5 +1,7 @@
 """The statements of a reproducer for declared tensors. It compares the call with its twin, or with the reference."""
 
+import builtins
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple, cast
@@ -11,7 +13,7 @@ from gemmfuzz.repro.memory import Memory
 from gemmfuzz.repro.pair import AnyPair, plus, times
 from gemmfuzz.repro.plan import Plan
 from gemmfuzz.space.edit import FEW_OUTPUTS
-from gemmharness.model import Call, Interface, extent, is_packed
+from gemmharness.model import WRONG_SHAPE, Call, Interface, extent, is_packed
 from gemmharness.operators.declared import Array, DeclaredCall, lengths
 from gemmharness.twins import tolerance, values
 from gemmharness.twins.excerpt import Excerpt, excerpts, packed_twin
@@ -19,17 +21,16 @@ from gemmharness.twins.excerpt import Excerpt, excerpts, packed_twin
 _MOST_LITERALS = 24  # indexes or offsets
 _DRAWS = 8
 _LENIENCY = 3  # times the harness's tolerance, as a program makes no allowance for noise
-_OWN_NAMES = {  # of the program
-    *("abs", "array", "at", "bug", "differs", "dict", "exit_status", "module", "numpy", "placed", "print", "random"),
-    *("range", "reference", "s_", "status", "strided", "torch", "cupy", "want", "wide", "wiped", "wrong", "tuple"),
-    *("ctypes", "faulthandler", "itertools", "ml_dtypes", "mmap", "os", "sys", "types", "stop", "zip", "sum"),
-}
+_OWN_NAMES = re.compile(  # of the program, besides Python's
+    r"array|at|bug|differs|end_the_test|(exit_)?status|laid_out|module|placed|random|reference|s_|stop|strided|wide|wiped"
+    r"|wrong|ctypes|cupy|faulthandler|inspect|itertools|ml_dtypes|mmap|numpy|os|sys|torch|types|(small|old)_.*|.*_bytes"
+)
 
 
 class ArrayPair(AnyPair[Array]):
     def __init__(self, case: DeclaredCall, control: Call | None, function: str) -> None:
         super().__init__(case, control, CHOICE)
-        self._taken = {*_OWN_NAMES, function}
+        self._taken = {*dir(builtins), function}
         self._strides = {  # the variable for each that is not packed
             dim.label: self.variable(f"{x.name}_stride{at}")
             for x in self.tensors
@@ -39,7 +40,7 @@ class ArrayPair(AnyPair[Array]):
         self._name([self._numbers(cast(DeclaredCall, call)) for call in self.calls], {})
 
     def variable(self, name: str) -> str:
-        return f"{name}_" if name in self._taken else name
+        return f"{name}_" if name in self._taken or _OWN_NAMES.fullmatch(name) else name
 
     def length(self, text: str) -> str:
         return lengths.renamed(text, self.variable)
@@ -88,6 +89,7 @@ class TwinWriter(Allocator[Array]):
         self.is_cut = any(each.excerpt.heads for each in self._calls.values())
         self._aliased = [x for x in pair.tensors if any(each.overlaps for each in pair.twins(x))]
         self._checks_result, self.seed = "result" in plan.parts, int("other data" in plan.parts)
+        self._is_misshapen = bool((fault := finding.evidence.observation.fault) and fault.what == WRONG_SHAPE)
         self.by_reference = bool(wrong and wrong.against == "reference")
         self._outputs = [x for x in pair.tensors if x.role == "output"]
         self._returned = [x for x in self._outputs if x.name not in self._interface.parameters]
@@ -148,6 +150,9 @@ class TwinWriter(Allocator[Array]):
     def checks(self) -> Iterator[tuple[str, str]]:
         """What is true if the call was wrong, and what to say then."""
         case = cast(DeclaredCall, self._pair.case)
+        for x in self._returned if self._is_misshapen else ():
+            name = self.name(x)
+            yield f"tuple({name}.shape) != {self._pair.shape(x)}", f"{x.name} has the shape {{tuple({name}.shape)}}"
         for x in self._outputs if self._checks_result else ():
             allowed = f"{_LENIENCY * tolerance.relative(case, x.dtype):.2g}"
             yield self._differs(x, f"small_{x.name}", allowed), f"{x.name} {{wrong}}"

@@ -20,7 +20,6 @@ from gemmfuzz.repro.pair import Pair
 from gemmfuzz.repro.plan import Plan, plainest
 from gemmfuzz.repro.private import sendable
 from gemmfuzz.repro.text import render
-from gemmharness.guard.admission import outputs
 from gemmharness.model import BadInput, Call, Tensor, column_major, show_bytes
 from gemmharness.operators import OPERATORS
 from gemmharness.operators.declared import DeclaredCall
@@ -145,7 +144,7 @@ class Program(NamedTuple):
     @property
     def _returned(self) -> list[Tensor]:
         interface = self.finding.interface
-        return [x for x in outputs(self.finding.case) if interface and x.name not in interface.parameters]
+        return [x for x in self.finding.case.results if interface and x.name not in interface.parameters]
 
     def _pair(self) -> Pair | ArrayPair:
         finding = self.finding

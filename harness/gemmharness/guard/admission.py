@@ -228,10 +228,5 @@ class Admission(ABC):
         return not (past_a_line(x) if side == "line" else back_from_end(x, kept)) % self.alignment
 
 
-def outputs(case: Call) -> list[Tensor]:
-    """Those that a function may return."""
-    return [x for x in case.operands if x.role == "output"]
-
-
 def is_dense(case: Call) -> bool:
     return case.placement is not None and case.placement.guard == "dense"

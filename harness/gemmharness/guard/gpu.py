@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from gemmharness.guard.admission import Admission, Work, is_dense, outputs
+from gemmharness.guard.admission import Admission, Work, is_dense
 from gemmharness.guard.data import MAX_TERMS, recipe, shadow_fits
 from gemmharness.guard.rings import RING_GRANULES, least_rings, ring_for
 from gemmharness.guard.windows import elements_held, in_windows, windows
@@ -34,7 +34,7 @@ class GpuAdmission(Admission):
 
     def copies(self, case: Call) -> int:
         if self.makes != "copies":
-            return sum(x.span for x in outputs(case)) if self.makes == "output" else 0
+            return sum(x.span for x in case.results) if self.makes == "output" else 0
         # A framework may pack each matrix, widen it to f32, and hold the result twice.
         return sum(2 * x.elements * max(x.dtype.size, 4) for x in case.operands)
 

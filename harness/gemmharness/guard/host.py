@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from gemmharness.guard.admission import Admission, Work, is_dense, outputs
+from gemmharness.guard.admission import Admission, Work, is_dense
 from gemmharness.guard.windows import elements_held, in_windows
 from gemmharness.model import GIB, HOST, KIB, MIB, TIB, Call, Runs, Skipped, Tensor, show_bytes
 
@@ -50,7 +50,7 @@ class HostAdmission(Admission):
 
     def copies(self, case: Call) -> int:
         """Where strides make that more than the half that is left. An output that is returned may take that half."""
-        returned = sum(x.span // 2 for x in outputs(case) if self.makes == "output" and in_windows(case, x))
+        returned = sum(x.span // 2 for x in case.results if self.makes == "output" and in_windows(case, x))
         return returned + sum(max(x.elements * x.dtype.size - x.span, 0) for x in case.tensors)
 
     def _guarded(self, case: Call) -> int:

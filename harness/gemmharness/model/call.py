@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cache, cached_property
 from operator import itemgetter
 from typing import Any, ClassVar, Self, TypeVar, cast
@@ -120,6 +120,11 @@ class Call:
     @property
     def output(self) -> Tensor:
         return self.operands[-1]
+
+    @property
+    def results(self) -> Sequence[Tensor]:
+        """All the operands that it writes."""
+        return [x for x in self.operands if x.role == "output"]
 
     @cached_property
     def axes(self) -> tuple[Axis, ...]:

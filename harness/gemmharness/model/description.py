@@ -25,6 +25,7 @@ class Interface:
     alignment: int = 1  # bytes
     tuners: tuple[str, ...] = ()  # the Triton kernels whose autotuners take its configurations
     steps: tuple[tuple[str, int, int], ...] = ()  # for declared tensors: each size, its least value and its step
+    packed: tuple[str, ...] = ()  # the declared tensors that it takes only so
     turned: tuple[str, ...] = ()  # the declared tensors that it takes only column-major
     has_reference: bool = False
 

@@ -14,7 +14,7 @@ MOST_ELEMENTS = 1 << 24  # of one tensor of a twin
 _MANY_ELEMENTS = 1 << 20  # from which the ends will do
 _LONG = 1 << 15  # a size past which they will too, since a twin as long might wrap a 16-bit index alike
 _KEPT = 2  # slices at either end, at least
-_WIDER = 1 << 10  # slices at most, that `spread` puts between the ends
+_GAPS = (1024, 256, 64, 16, 4)  # in units: the longest that is quick shows most
 
 
 class Excerpt(NamedTuple):
@@ -29,14 +29,18 @@ class Excerpt(NamedTuple):
         cuts = zip(x.declared.shape, x.shape, self.twin.tensor(x.name).shape, strict=True)
         return list(itertools.product(*(self._ends_of(*each) for each in cuts)))
 
-    def spread(self, case: DeclaredCall, interface: Interface) -> DeclaredCall | None:
-        """The case, packed, with a gap between its ends that is small and yet as large as is quick."""
-        for slices in (_WIDER >> bits for bits in range(_WIDER.bit_length())):
-            gaps = {size: round_up(slices, unit) for size, unit in self.units.items()}
-            sizes = {size: min(self.twin.sizes[size] + gap, case.sizes[size]) for size, gap in gaps.items()}
-            if _largest(spread := packed_twin(self.twin, interface, sizes)).elements <= _MANY_ELEMENTS:
-                break
-        return spread if any(spread.sizes[size] < case.sizes[size] for size in sizes) else None
+    def spreads(self, case: DeclaredCall, interface: Interface) -> tuple[DeclaredCall, DeclaredCall]:
+        """The case, packed, with short gaps between its ends. They are a unit apart, so no period divides both."""
+
+        def spread(units: int) -> DeclaredCall:
+            sizes = {size: self.twin.sizes[size] + units * unit for size, unit in self.units.items()}
+            return packed_twin(self.twin, interface, {size: min(x, case.sizes[size]) for size, x in sizes.items()})
+
+        def is_short(call: DeclaredCall) -> bool:
+            return _largest(call).elements <= _MANY_ELEMENTS and all(call.sizes[x] < case.sizes[x] for x in self.units)
+
+        units = next((each for each in _GAPS if is_short(spread(each + 1))), 1)
+        return spread(units), spread(units + 1)
 
     def _ends_of(self, length: str, whole: int, kept: int) -> list[slice]:
         if whole == kept:
@@ -64,7 +68,8 @@ def packed_twin(case: DeclaredCall, interface: Interface, sizes: Mapping[str, in
     plain = {field: value for layout in operator.layouts.values() for field, value in layout.items()}
     plain |= {f"layout_{x.name}": "col" if x.name in interface.turned else "row" for x in case.tensors if x.shape[1:]}
     twin = change(case, plain | {**sizes, "placement": None, "repeats": 1})
-    rows = (x.axes[0] for x in twin.tensors if x.shape[1:] and interface.alignment > x.dtype.size)
+    padded = (x for x in twin.tensors if x.name not in interface.packed and interface.alignment > x.dtype.size)
+    rows = (x.axes[0] for x in padded if x.shape[1:])
     aligned = {axis.field: round_up(axis.stride, interface.alignment // axis.size) for axis in rows}
     return change(twin, aligned) if aligned else twin
 
@@ -95,7 +100,11 @@ def _shortened(excerpt: Excerpt, size: str, interface: Interface) -> Excerpt:
     unit = math.lcm(step, *(each for x in signature for length in x.shape for each in lengths.divisors(length, size)))
     head, whole = round_up(max(_KEPT, least), unit), call.sizes[size]
     while size not in excerpt.heads and 2 * (kept := head + whole - (whole - _KEPT) // unit * unit) <= whole:
-        if (twin := packed_twin(call, interface, {size: kept})).sizes == call.sizes | {size: kept}:
+        twin = packed_twin(call, interface, {size: kept})
+        dims = (
+            pair for x, y in zip(twin.tensors, call.tensors, strict=True) for pair in zip(x.shape, y.shape, strict=True)
+        )
+        if twin.sizes == call.sizes | {size: kept} and all(ours <= theirs for ours, theirs in dims):
             return Excerpt(twin, {**excerpt.heads, size: head}, {**excerpt.units, size: unit})
         head *= 2
     return excerpt

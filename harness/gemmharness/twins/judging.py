@@ -20,6 +20,7 @@ from gemmharness.twins.values import Values, drawn
 TWIN_POISON = 0x3C  # no case's, and an ordinary number in every type
 
 _MOST_EXCUSED = 0.25  # of an output
+_FEW, _OTHER_DRAWS = 32, 12
 _REFERENCE_ELEMENTS, _REFERENCE_WORK = 1 << 18, 1 << 24
 
 
@@ -83,8 +84,12 @@ class _Trial:
 
     def _against(self, source: Literal["twin", "reference"], trusted: Run, want: Values) -> Mismatch | None:
         comparison = Comparison(self._twin, self._got, want)
+        if any(want[name].size < _FEW for name in comparison.bad):  # which may all be near 0 by chance
+            others = (self._case.reseeded(self._case.seed ^ 2 * draw, 1) for draw in range(1, _OTHER_DRAWS))
+            usual = [trusted(drawn(each, self._twin, interface_of(self._runner))) for each in others]
+            comparison = Comparison(self._twin, self._got, want, usual)
         if comparison.bad and self._excerpt.heads:
-            self._check_independence(comparison, want, trusted)
+            self._check_independence(want, trusted)
         is_plain = any(_is_blank(self._case, x, self._got[x.name])[bad].any() for x, bad in self._bad(comparison))
         if comparison.bad and not is_plain:
             is_cheap = not self._excerpt.heads and not any(x.overlaps for x in self._case.tensors)
@@ -95,23 +100,22 @@ class _Trial:
             raise Skipped(f"it differs from its {source}, but by no more than rounding or a tie can explain")
         return None
 
-    def _check_independence(self, comparison: Comparison, want: Values, trusted: Run) -> None:
+    def _check_independence(self, want: Values, trusted: Run) -> None:
         """The same ends with a short gap must give the twin's result, or the case's proves nothing.
 
         Where the middle of an output is a sink, that must hold whatever lies in the gap.
         """
-        spread = self._excerpt.spread(self._case, interface_of(self._runner))
+        spreads = self._excerpt.spreads(self._case, interface_of(self._runner))
         sizes = listed(list(self._excerpt.heads))
-        has_a_sink = any(in_windows(self._case, x) for x in self._case.outputs)
-        for between in (0, 1)[: 1 + has_a_sink]:
-            got = spread and self._outputs(as_a_twin(spread, self._case), self._excerpt, self._values, between)
-            if got and (nearby := Comparison(self._twin, got, want)).bad:
-                nearby.allow_for_noise(self._values, trusted, None)
-            if not got or nearby.bad or nearby.excused > _MOST_EXCUSED:
+        has_a_sink = any(in_windows(self._case, x) for x in self._case.results)
+        for spread, between in zip((*spreads, spreads[0]), (0, 0, 1)[: 2 + has_a_sink], strict=False):
+            got = self._outputs(as_a_twin(spread, self._case), self._excerpt, self._values, between)
+            (nearby := Comparison(self._twin, got, want)).allow_for_noise(self._values, trusted, None)
+            if nearby.bad or nearby.excused > _MOST_EXCUSED:
                 raise _NotIndependent(f"its slices along {sizes} are not independent, so no small call stands for it")
 
     def _bad(self, comparison: Comparison) -> list[tuple[Array, NDArray[np.bool_]]]:
-        return [(x, comparison.bad[x.name]) for x in self._case.outputs if x.name in comparison.bad]
+        return [(x, comparison.bad[x.name]) for x in self._case.results if x.name in comparison.bad]
 
     def _of_case(self, values: Values) -> Values:
         return self._runner.run(self._case, self._excerpt, values).outputs

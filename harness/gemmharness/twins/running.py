@@ -74,11 +74,11 @@ class _Placed:
         self._base, self._windows = buffers.bases[index], buffers.windows[index]
         self._whole = _box(x, self._base)
 
-    def write(self, numbers: NDArray[Any], between: int) -> None:
+    def write(self, numbers: NDArray[Any], between: float) -> None:
         if self._windows and between:
-            raise Skipped(f"{self.x.name} is too long to be filled")
+            raise Skipped(f"{self.x.name} is so long that its middle would be zeros, which it may not hold")
         if self.is_cut:
-            self._fill(np.array(between).astype(numbers.dtype))
+            self._fill(np.array(between).astype(numbers.dtype) if between else np.zeros((), numbers.dtype))
         for at in self._ends:
             self._buffers.write(self._whole.part(at), np.asarray(numbers[at]))
 

@@ -1,7 +1,7 @@
 """How far two results of one call may lie apart. A wrong address moves a result by about its own size."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ _MOVES = 4  # times what a nudge moves an element
 _TYPICAL_MOVES = 8  # times what it moves the median element of the case itself
 _QUIET_PAIRS, _QUIET_LARGE_PAIRS = 8, 3  # a tie outlasts a pair of nudges one time in four
 _LARGE = 1 << 19  # elements
+_FILL_BITS, _FILL_GAP_BITS = 10, 8
 
 Masks = dict[str, NDArray[np.bool_]]
 Run = Callable[[Values], Values]
@@ -42,13 +43,13 @@ def same_bits(one: NDArray[Any], other: NDArray[Any]) -> bool:
 
 
 class Comparison:
-    def __init__(self, case: DeclaredCall, got: Values, want: Values) -> None:
+    def __init__(self, case: DeclaredCall, got: Values, want: Values, others: Sequence[Values] = ()) -> None:
+        """`others` are the right outputs for other data. They show how large a few elements usually are."""
         self._case, self._got, self._want = case, got, want
         self._apart: dict[str, NDArray[Any]] = {}  # beyond what the types allow
-        for x in (x for x in case.outputs if not same_bits(got[x.name], want[x.name])):
+        for x in (x for x in case.results if not same_bits(got[x.name], want[x.name])):
             expected = _within(x.dtype, want[x.name])
-            finite = np.abs(expected[np.isfinite(expected)]).astype(np.float64)
-            typical = math.sqrt(np.square(finite).mean()) if finite.size else 0
+            typical = _typical(np.concatenate([wide(each[x.name]).ravel() for each in (want, *others)]))
             allowed = relative(case, x.dtype) * (np.nan_to_num(np.abs(expected)) + typical) + _last_place(case, x.dtype)
             self._apart[x.name] = _distance(_within(x.dtype, got[x.name]), expected) - allowed
         self.bad: Masks = {name: bad for name, apart in self._apart.items() if (bad := np.asarray(apart > 0)).any()}
@@ -85,6 +86,15 @@ class Comparison:
                 self.bad[name] = np.asarray(self.bad[name] & (allowed(moved) == 0))
             if not self.bad[name].any():
                 del self.bad[name]
+
+
+def _typical(numbers: NDArray[Any]) -> float:
+    """Their root mean square, without what a mask is filled with: infinity, or a large number far from the rest."""
+    magnitudes = np.abs(numbers[np.isfinite(numbers)]).astype(np.float64)
+    exponents = np.unique(np.frexp(magnitudes)[1]) if magnitudes.max(initial=0) >= 1 << _FILL_BITS else np.zeros(0)
+    if (apart := exponents[1:][(np.diff(exponents) >= _FILL_GAP_BITS) & (exponents[1:] > _FILL_BITS)]).size:
+        magnitudes = magnitudes[magnitudes < 2.0 ** (apart[0] - 1)]
+    return math.sqrt(np.square(magnitudes).mean()) if magnitudes.size else 0
 
 
 def _coarsest(case: DeclaredCall) -> float:

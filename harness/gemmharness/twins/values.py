@@ -16,7 +16,7 @@ from gemmharness.twins.excerpt import Excerpt
 Values = Mapping[str, NDArray[Any]]
 
 _WHOLE = 100  # the largest integer of a type wider than a byte
-_WITHOUT_THE_LAST = 0x30  # a seed with both these bits need not pick the last row of a table
+_WITHOUT_THE_LAST = 0x30  # a seed with both these bits need not reach the last row or group
 
 
 def drawn(case: DeclaredCall, twin: DeclaredCall, interface: Interface, *, rounded: bool = True) -> Values:
@@ -40,13 +40,14 @@ def relocated(values: Values, excerpt: Excerpt, case: DeclaredCall) -> Values:
     return moved
 
 
-def filler(x: Array, moved: Values, excerpt: Excerpt, usual: int = 0) -> int:
+def filler(x: Array, moved: Values, excerpt: Excerpt, usual: int = 0) -> float:
     """What lies between a tensor's ends. Groups there are empty, and indexes write to a row that is not looked at."""
     if x.declared.offsets:
         return int(moved[x.name][excerpt.ends(x)[-1]][0])
     if size := x.declared.indexes:
         return excerpt.heads.get(size, 0) if size in excerpt.twin.operator.written else 0
-    return usual
+    low, high = x.declared.values or (usual, usual)
+    return min(max(usual, low), high)
 
 
 def usual_range(dtype: DType) -> tuple[float, float]:
@@ -63,7 +64,7 @@ def _numbers(random: Generator, twin: DeclaredCall, x: Array, interface: Interfa
         return _indexes(random, twin, x).reshape(x.shape)
     if declared.offsets:
         step = next(step for size, _, step in interface.steps if size == declared.offsets)
-        return _offsets(random, x.elements, twin.sizes[declared.offsets] // step) * step
+        return _offsets(random, x.elements, twin.sizes[declared.offsets] // step, _reaches_the_last(twin)) * step
     low, high = declared.values or usual_range(x.dtype)
     if x.dtype.is_integer:
         return random.integers(int(low), int(high), x.shape, numpy_type(x.dtype), endpoint=True)
@@ -96,14 +97,19 @@ def _indexes(random: Generator, twin: DeclaredCall, x: Array) -> NDArray[np.int6
     else:
         pool = random.integers(0, rows, random.integers(1, 2 * number, endpoint=True))
         picks = pool[(random.random(number) ** 2 * len(pool)).astype(np.int64)]
-    if ~twin.seed & _WITHOUT_THE_LAST and rows - 1 not in picks:
+    if _reaches_the_last(twin) and rows - 1 not in picks:
         picks[random.integers(number)] = rows - 1
     return picks
 
 
-def _offsets(random: Generator, number: int, total: int) -> NDArray[np.int64]:
+def _reaches_the_last(twin: DeclaredCall) -> bool:
+    """Row of a table, or group, whose offset is the one that wraps first."""
+    return bool(~twin.seed & _WITHOUT_THE_LAST)
+
+
+def _offsets(random: Generator, number: int, total: int, fills_the_last: bool) -> NDArray[np.int64]:
     """About a quarter of the groups are empty."""
-    pool = random.integers(0, total, 2 * number, endpoint=True)
+    pool = random.integers(0, max(total - fills_the_last, 0), 2 * number, endpoint=True)
     offsets = np.sort(random.choice(pool, number))
     offsets[:1], offsets[-1:] = 0, total
     return offsets

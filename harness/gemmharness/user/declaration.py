@@ -143,6 +143,7 @@ def _with_tensors(
     return replace(
         interface,
         steps=tuple((size, each[0], each.step) for size, each in domain.sizes.items()),
+        packed=domain.packed,
         turned=tuple(x.name for x in operator.signature if domain.takes.get(f"layout_{x.name}") == ("col",)),
         has_reference=reference is not None,
     )

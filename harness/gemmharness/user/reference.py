@@ -23,15 +23,15 @@ def outputs(
     except Exception as error:
         raise BadInput(f"the reference failed {where}: {described(error, path)}") from None
     results = [np.asarray(each) for each in (result if isinstance(result, tuple) else [result])]
-    if len(results) != len(case.outputs):
+    if len(results) != len(case.results):
         raise BadInput(
-            f"the reference returned {count(len(results), 'array')} for {count(len(case.outputs), 'output')}"
+            f"the reference returned {count(len(results), 'array')} for {count(len(case.results), 'output')}"
         )
-    for x, each in zip(case.outputs, results, strict=True):
+    for x, each in zip(case.results, results, strict=True):
         if each.dtype.kind in "OUS" or each.shape != x.shape:
             what = type(result).__name__ if each.dtype.kind in "OUS" else f"the shape {list(each.shape)}"
             raise BadInput(f"the reference returned {what} {where}, but {x.name} is {x.declared}")
-    return {x.name: each for x, each in zip(case.outputs, results, strict=True)}
+    return {x.name: each for x, each in zip(case.results, results, strict=True)}
 
 
 def _given_as(dtype: DType) -> str:

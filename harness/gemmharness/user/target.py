@@ -8,7 +8,6 @@ from dataclasses import replace
 from itertools import compress
 from typing import Any
 
-from gemmharness.guard.admission import outputs
 from gemmharness.guard.windows import is_long
 from gemmharness.model import (
     DEVICES,
@@ -73,7 +72,7 @@ class UserTarget(Target[Call]):
             advice = "" if interface.arrays == "cupy" else '; to run it on the host, declare device="cpu"'
             raise CannotTest(f"{self._name} is declared for a GPU, and this machine shows none{advice}") from None
         self._arrays = None if interface.arrays == "pointers" else arrays.BY_NAME[interface.arrays](device)
-        returns = any(x.name not in interface.parameters for x in outputs(least_call(self._declared.domain.operator)))
+        returns = any(x.name not in interface.parameters for x in least_call(self._declared.domain.operator).results)
         self.makes = "output" if returns else "nothing"
         self.term_seconds = 0 if DEVICES[device].is_host else 5e-8
         self._watch = CompilerWatch(status)
@@ -125,7 +124,7 @@ class UserTarget(Target[Call]):
         if not self._arrays:
             self._call(case, given)
             return
-        returned = [x for x in outputs(case) if x.name not in given]
+        returned = [x for x in case.results if x.name not in given]
         self._arrays.confine(self.backend.spare_memory() + sum(x.span for x in returned))
         try:
             if returned:

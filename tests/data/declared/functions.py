@@ -171,3 +171,40 @@ def has_a_wrong_reference(x):
 @gemmfuzz.target(dtypes=[("e4m3", "f32"), ("e5m2", "bf16")], config={"slip": [0, 1]})
 def fp8_gemm(a, b, c, config):
     c[...] = a[:, config["slip"] :].astype("f4") @ b[config["slip"] :].astype("f4")
+
+
+@gemmfuzz.target(inputs=X, outputs=Y, config={"fill": [0, 1, 2]})
+def masked_and_wrong_when_padded(x, y, config):
+    y[...] = x if x.flags.c_contiguous else 0
+    y[:, 1:] = (-numpy.inf, -1e9, -1e4)[config["fill"]]
+
+
+@gemmfuzz.target(inputs={"x": "f32[n]"}, outputs={"y": "f32[]"}, reference=lambda x: gelu(4 * x.sum()))
+def gelu_of_a_sum(x):
+    return gelu(4 * x.sum())
+
+
+@gemmfuzz.target(inputs=X | {"w": "f32[heads]"}, outputs=Y)
+def per_head(x, w, rows, heads):
+    return x * w[numpy.arange(rows) % heads, None]
+
+
+@gemmfuzz.target(inputs={"x": "f32[outputs, 3]"}, outputs={"y": "f32[outputs, 3]"}, packed=True, alignment=16)
+def packed_points(x, y):
+    y[...] = as_strided(x, strides=(12, 4))
+
+
+@gemmfuzz.target(inputs={"x": "i32[n]", "d": "i32[n]"}, outputs={"y": "i32[n]"}, values={"d": (1, 9)})
+def divided(x, d):
+    with numpy.errstate(divide="raise"):
+        return x // d
+
+
+@gemmfuzz.target(inputs={"x": "f32[n]", "w": "f32[k]"}, outputs={"y": "f32[n - k + 1]"})
+def correlated(x, w):
+    return numpy.correlate(x, w)
+
+
+@gemmfuzz.target(inputs={"float": "f32[len]", "small_float": "f32[len]"}, outputs={"wide": "f32[len]"})
+def short_of_nine(float, small_float):
+    return (float + small_float)[:8]

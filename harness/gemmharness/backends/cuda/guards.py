@@ -19,6 +19,7 @@ from gemmharness.model import (
     MIB,
     PAGE_ALIGNMENT,
     Call,
+    Skipped,
     Stray,
     Tensor,
     back_from_end,
@@ -84,6 +85,8 @@ class Guards:
             self._make_room(self._allowance, keep=[])
             return [self._dense(op, size, poison, cleanup) for op, size in zip(case.tensors, sizes, strict=True)]
         self._allowance = allowance = allowance - in_own_mappings(case, self.granule)
+        if allowance < 0:
+            raise Skipped("its windows take more memory than --memory allows")
         ringed = folded(case)
         rings = dict(zip((x.slot for x in ringed), rings_for(ringed, self.granule, allowance), strict=True))
         self._make_room(allowance - sum(x.size for x in rings.values()), [(slot, x.size) for slot, x in rings.items()])

@@ -114,10 +114,6 @@ class DeclaredCall(Call):
         return self.tensors
 
     @property
-    def outputs(self) -> list[Array]:
-        return [x for x in self.tensors if x.role == "output"]
-
-    @property
     def work(self) -> int:
         """A kernel visits only those rows of a table that an index picks."""
         visited = (value for size, value in self.sizes.items() if size not in self.operator.pickers)
@@ -125,11 +121,14 @@ class DeclaredCall(Call):
 
     @property
     def terms(self) -> int:
-        return ceil_div(self.work, max(self.output.elements * len(self.outputs), 1))
+        return ceil_div(self.work, max(self.output.elements * len(self.results), 1))
 
     if TYPE_CHECKING:
 
         def tensor(self, name: str) -> Array: ...
+
+        @property
+        def results(self) -> Sequence[Array]: ...
 
     def poisoned(self, byte: int) -> Self:
         return self._unchecked(poison=byte)
@@ -165,6 +164,9 @@ class DeclaredCall(Call):
                 self._set(dim.label, None)
 
 
+_RESERVED = {*dir(DeclaredCall), *Call.__annotations__, "elements"} - {"batch"}
+
+
 class DeclaredOperator(Operator):
     name = ROUTINE
     always_written = ()
@@ -172,6 +174,8 @@ class DeclaredOperator(Operator):
 
     def __init__(self, signature: Signature) -> None:
         self.signature, self.sizes = signature, sizes_of(signature)
+        for size in (each for each in self.sizes if each in _RESERVED or each.startswith(("offset_", "layout_"))):
+            raise BadInput(f"gemmfuzz has its own use for the name {size}; give that size another")
         self._slots = {x.name: (len(Slot) + at, x) for at, x in enumerate(signature)}
         self.pickers = {x.indexes: x.name for x in reversed(signature) if x.indexes}
         # Two indexes that pick the same place to write would race.

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from gemmharness.model import ELEMENTS, BadInput, Call, DType, shown, unknown
+from gemmharness.model import ELEMENTS, BadInput, DType, shown, unknown
 from gemmharness.operators.declared import lengths
 
 KEYS = ("inputs", "outputs", "indexes", "offsets", "values")
@@ -19,7 +19,6 @@ _MAX_TEXT = 200
 _NAME = re.compile(r"[A-Za-z]\w{0,39}", re.ASCII)
 _FORM = re.compile(r"\s*([\w.]+)\s*\[(.*)\]\s*", re.DOTALL)
 _TYPES = {name: each.name for each in ELEMENTS.values() for name in (each.name, each.numpy)}
-_NOT_FOR_SIZES = {*dir(Call), *Call.__annotations__, "elements"} - {"batch"}
 
 
 class Declared(NamedTuple):
@@ -126,8 +125,7 @@ def _type_and_shape(text: object) -> tuple[DType, tuple[str, ...]]:
         raise BadInput(f"a tensor may have at most {MAX_RANK} dimensions")
     shape = tuple(map(lengths.checked, listed.elts))
     for size in (size for length in shape for size in lengths.names(length)):
-        if _checked_name(size) in _NOT_FOR_SIZES or size.startswith(("offset_", "step_", "layout_")):
-            raise BadInput(f"gemmfuzz has its own use for the name {size}; give that size another")
+        _checked_name(size)
     return ELEMENTS[_TYPES[name]], shape
 
 
