@@ -46,6 +46,13 @@ DOMAINS = {
     "valid convolution": declared(
         lambda x, w: 0, inputs={"x": "f32[b, c, h, v]", "w": "f32[c, r]"}, outputs={"y": "f32[b, h - r + 1, v]"}
     ).domain,
+    "cache write": declared(
+        lambda cache, block, slot: 0,
+        inputs={"cache": "f16[blocks, page]", "block": "i32[n]", "slot": "i32[n]"},
+        outputs={"cache": "f16[blocks, page]"},
+        indexes={"block": "blocks", "slot": "page"},
+        limits={"page": 16, "blocks": 2**30},
+    ).domain,
     "vector": declared(lambda x, alpha, y: 0, inputs={"x": "f32[n]", "alpha": "f32[]"}, outputs={"y": "f32[n]"}).domain,
 }
 
@@ -118,6 +125,8 @@ def test_a_case_is_shown_and_written_with_the_strides_that_the_function_sees():
         ({"indexes": {"x": "rows"}}, r"indexes\['x'\]: it must be of an integer type"),
         ({"indexes": {"x": "row"}}, "unknown size 'row'; did you mean 'rows'"),
         ({"offsets": {"xx": "rows"}}, "unknown input 'xx'; did you mean 'x'"),
+        ({"indexes": {"x": "rows * cols"}}, "declare the table flat"),
+        ({"tolerance": 3}, "must be a share above 0 and up to 0.25"),
         ({"values": {"x": (2, 1)}}, "the least and the most"),
         ({"values": {"x": (0, 1e6)}}, "f16 holds only -65,504 to 65,504"),
         ({"limits": {"col": 8}}, "did you mean 'cols'"),

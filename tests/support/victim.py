@@ -4,6 +4,7 @@ Usage: victim.py PHASE EVENTS DELAY SIGNAL ARGUMENT...   The signal comes DELAY 
 """
 
 import os
+import signal
 import sys
 import threading
 from collections import Counter
@@ -58,6 +59,7 @@ def audit(name, arguments):
 
 
 def main():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
     event("start-up")
     from gemmfuzz import cli
     from gemmfuzz.campaign import Campaign

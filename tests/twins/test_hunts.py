@@ -106,6 +106,22 @@ def test_a_reproducer_checks_a_returned_shape_whatever_the_tensors_are_called(cl
     assert only_finding(cli).case.sizes["len"] == 9
 
 
+def test_a_slight_difference_points_to_the_tolerance_which_then_allows_it(cli):
+    cli("run", f"{declared.FUNCTIONS}:slightly_out", "--max-findings", 1, "--seed", 1, status=1)
+    (finding,) = Corpus(cli.folder / "gemmfuzz-corpus").findings
+    assert "it may be rounding; see tolerance=" in finding.cause
+    gemmfuzz.check(f"{declared.FUNCTIONS}:slightly_out_and_says_so", {"sizes": {"rows": 3, "cols": 5}})
+    with pytest.raises(AssertionError, match="as the reference has it"):
+        gemmfuzz.check(f"{declared.FUNCTIONS}:slightly_out", {"sizes": {"rows": 3, "cols": 5}})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("fault", "name"), [("TAIL", "rmsnorm"), ("SCALE", "moe_matmul")])
+def test_the_checklist_alone_meets_a_tail_and_a_second_block_of_scales(tmp_path, fault, name):
+    with pytest.raises(AssertionError, match="Wrong result that depends on"):
+        gemmfuzz.check(f"{declared.build(tmp_path, fault)}:{name}")
+
+
 def test_a_function_that_differs_from_itself_is_status_3_and_no_finding(cli):
     assert "cannot be judged" in cli("run", f"{declared.FUNCTIONS}:dropout", status=3).err
     assert not list(cli.folder.rglob("finding.json"))

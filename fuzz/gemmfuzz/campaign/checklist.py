@@ -245,7 +245,7 @@ class Checklist:
         return verdict
 
     def _variants(self, item: RowResult) -> Iterator[Call]:
-        """For a row that has been crossed: with its stride alone past the edge, and in the other configurations."""
+        """For a row that is crossed: with its stride alone past the edge, with tails, and in other configurations."""
         if not (placed := self._cases.get(item.row)):
             return
         configs = self._harness.domain(placed).configs
@@ -254,7 +254,8 @@ class Checklist:
         others += (each.case for each in recommended(self._harness, placed))
         item.configurations = (item.configurations[0], len(configs) or 1 + len(others))
         stepped = self._solvers[item.row.routine].in_one_step(item.row, placed) if item.row.way == "stride" else None
-        for case in filter(None, (stepped, *others)):
+        tails = self._solvers[item.row.routine].with_tails(placed) if item.row.way == "ordinary" else ()
+        for case in filter(None, (stepped, *tails, *others)):
             if item.state != "failed":
                 yield case
 

@@ -30,6 +30,8 @@ from gemmfuzz.space.region import Region
 from gemmharness.model import Call, Stray, title
 from gemmharness.operators import casefile
 
+_SLIGHT = 0.02  # of an output's norm
+
 
 class Explanation(NamedTuple):
     key: Key
@@ -75,6 +77,8 @@ def explain(shrinker: Shrinker, control: Call | None, threshold: Threshold | Non
     else:
         symptom = Showing.of(shrinker)
         key, start, names = symptom.key(needed), _by_symptom(symptom), symptom.by_its_path(needed)
+        if (wrong := failure.verdict.observation.wrong) and wrong.against and wrong.norm_error < _SLIGHT:
+            notes.append("so slight that it may be rounding; see tolerance=")
         if symptom.only_with_nan:
             source = symptom.source_of_nan(needed).operand
             notes.append(f"{f'the old {title(source)}' if source else 'unused memory'} is multiplied by zero")

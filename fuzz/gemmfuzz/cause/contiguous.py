@@ -76,7 +76,9 @@ def _past_the_edge(shrinker: Shrinker, threshold: Threshold) -> Contiguous:
                 return Contiguous(case, verdict.kind)
         passed += verdict.passed
     limits = "runs in this kernel" if shrinker.best.family else "is within the target's limits"
-    return Contiguous(passed=passed, why_not="" if passed else why_not or f"none that reaches as far {limits} and fits")
+    return Contiguous(
+        passed=passed, why_not="" if passed else why_not or f"none that reaches as far {limits}, fits and is quick"
+    )
 
 
 def _shapes(shrinker: Shrinker, threshold: Threshold) -> Iterator[tuple[Call, str]]:

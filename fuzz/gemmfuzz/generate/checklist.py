@@ -18,7 +18,7 @@ Options = Iterable[Call | None]  # of which the first that the domain allows is 
 _REQUIRED = (EDGES[2], EDGES[1])
 _SIDES = (16, 64, 256)  # for the sizes that stay small. A function that refuses one may take the next
 _NARROW = ((2, 64), (2, 8), (1, 1))  # shapes for a limit so near an edge that no wider row fits between them
-_FEW = 3
+_FEW, _PAST_TWO_BLOCKS = 3, 2 * 128 + 19
 _BLOCKS = GRID[0].value
 
 
@@ -69,6 +69,15 @@ class Solver:
             return None
         solved = crossing.by_stride(case, self._domain, axis.field, offset, 2)
         return next((each for each in solved if not self._domain.objection(each)), None)
+
+    def with_tails(self, ordinary: Call) -> Iterator[Call]:
+        """For declared tensors: each size in turn just past two blocks, of a scale or a tile, and all of them 1."""
+        sizes = () if ordinary.is_exact else ordinary.operator.sizes
+        for changes in (
+            *(dict.fromkeys(sizes, _FEW) | {size: _PAST_TWO_BLOCKS} for size in sizes),
+            dict.fromkeys(sizes, 1),
+        ):
+            yield from [fit(reshape(ordinary, changes), self._domain)] if changes else []
 
     def small_twins(self, row: Row, case: Call) -> Iterator[Call]:
         """The same call far from any edge. A target that takes none of them has not declined the row for its size."""

@@ -154,7 +154,7 @@ class TwinWriter(Allocator[Array]):
             name = self.name(x)
             yield f"tuple({name}.shape) != {self._pair.shape(x)}", f"{x.name} has the shape {{tuple({name}.shape)}}"
         for x in self._outputs if self._checks_result else ():
-            allowed = f"{_LENIENCY * tolerance.relative(case, x.dtype):.2g}"
+            allowed = f"{_LENIENCY * tolerance.relative(case, self._interface, x.dtype):.2g}"
             yield self._differs(x, f"small_{x.name}", allowed), f"{x.name} {{wrong}}"
         for x in self._changed:
             yield self._differs(x, f"old_{x.name}", "0"), f"{x.name} was changed, and {{wrong}}"

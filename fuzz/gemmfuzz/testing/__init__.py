@@ -1,7 +1,7 @@
 """`gemmfuzz.cases` and `gemmfuzz.check`. The work is imported on first use, since every target file imports these."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from gemmharness.model import Call
@@ -25,8 +25,8 @@ def cases(target: Target, **only: str | Iterable[str]) -> "SearchStrategy[Call]"
 
 
 def check(
-    target: Target, case: Call | str | os.PathLike[str] | None = None, *, memory: int | str | None = None,
-    corpus: str | os.PathLike[str] | None = None,
+    target: Target, case: Call | Mapping[str, Any] | str | os.PathLike[str] | None = None, *,
+    memory: int | str | None = None, corpus: str | os.PathLike[str] | None = None,
 ) -> None:  # fmt: skip
     """Runs the checklist, or else one case, in a worker that a crash takes with it. Raises AssertionError on a bug.
 
@@ -35,7 +35,8 @@ def check(
 
     Args:
         target: As for `cases`.
-        case: Or the path of a case file, a finding, or a folder of them.
+        case: Or a dict of a case file's keys, which need not repeat the target's declared tensors. Or the path of
+            a case file, a finding, or a folder of them.
         memory: As `--memory`: bytes, or such as "2GiB". The default is half of what is free.
         corpus: That holds the known findings. The default is `gemmfuzz-corpus`, here or beside the target's file.
     """

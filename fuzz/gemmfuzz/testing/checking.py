@@ -3,10 +3,11 @@
 import os
 import unittest
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import hypothesis
 
@@ -25,6 +26,7 @@ from gemmfuzz.triage.bugs import Bug
 from gemmharness.harness import Harness
 from gemmharness.model import BadInput, Call, CannotTest, HarnessError, Verdict, amounts, printable, shown
 from gemmharness.operators import casefile
+from gemmharness.operators.declared import DeclaredOperator, signature
 
 _MOST_COSTLY = 6  # failures in one test. Hypothesis would go on shrinking through hundreds
 _MANY = 25
@@ -47,7 +49,7 @@ def _test(name: str, harness: Harness) -> _Test:
 
 
 def failure(
-    target: Target, given: Call | str | os.PathLike[str] | None, memory: int | str | None,
+    target: Target, given: Call | Mapping[str, Any] | str | os.PathLike[str] | None, memory: int | str | None,
     corpus: str | os.PathLike[str] | None,
 ) -> str | None:  # fmt: skip
     """The evidence, if there is a failure."""
@@ -55,12 +57,14 @@ def failure(
     root = corpus_for(harness.spec, None if corpus is None else Path(corpus).absolute())
     if given is None:
         return checklist.failure(harness, root)
+    if isinstance(given, Mapping):
+        given = casefile.from_json(_declaration(harness) | dict(given))
     if isinstance(given, Call):
         results = [(replay.Entry(Path(), given, harness.spec), _run(harness, given, root))]
     elif isinstance(given, str | os.PathLike):
         results = [(x, replay.run_entry(harness, x)) for x in replay.Stored([Path(given)], harness.spec, "replay")]
     else:
-        raise BadInput(f"{shown(given)} is neither a gemmfuzz.Case nor a path")
+        raise BadInput(f"{shown(given)} is not a gemmfuzz.Case, a dict or a path")
     meanings = [outcome.of_recheck(result, is_a_finding=entry.finding is not None) for entry, result in results]
     meaning = outcome.worst(meanings)
     entry, result = results[meanings.index(meaning)]
@@ -72,6 +76,14 @@ def failure(
         if each == Outcome.COULD_NOT_TEST and other.finding:
             raise CannotTest(printable(f"{other.path}: {_why(other, seen)}"))
     return None if meaning == Outcome.PASSED else _leave_out(harness, printable(_why(entry, result)))
+
+
+def _declaration(harness: Harness) -> dict[str, Any]:
+    """The keys that every case of a function with declared tensors has."""
+    operator = harness.description.domains[0].operator
+    if not isinstance(operator, DeclaredOperator):
+        return {}
+    return {"routine": operator.name, **signature.as_given(operator.signature)}
 
 
 def _run(harness: Harness, case: Call, root: Path | None) -> Recheck:

@@ -28,6 +28,7 @@ class Interface:
     packed: tuple[str, ...] = ()  # the declared tensors that it takes only so
     turned: tuple[str, ...] = ()  # the declared tensors that it takes only column-major
     has_reference: bool = False
+    tolerance: float = 0  # in place of the one that follows the types
 
     @property
     def has_workspace(self) -> bool:

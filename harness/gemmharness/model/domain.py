@@ -110,7 +110,7 @@ class Domain:
         if self.max_int < MAX_INT:
             for name, value in (*case.sizes.items(), *((axis.field, axis.stride) for axis in case.axes)):
                 if value > self.max_int:
-                    yield f"{name} = {value:,} is past its limit of {self.max_int:,}"
+                    yield f"{name} = {value:,} is past its limit of {self.max_int:,} for any size or stride"
         for x in case.operands if self.max_elements < MAX_INT else ():
             if (spanned := x.span // x.dtype.size) > self.max_elements:
                 yield f"{x.title} spans {spanned:,} elements, past its limit of {self.max_elements:,}"

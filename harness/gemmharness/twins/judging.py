@@ -67,6 +67,7 @@ class _Trial:
     def __init__(self, runner: Runner, case: DeclaredCall, excerpt: Excerpt, values: Values, got: Values) -> None:
         self._runner, self._case, self._excerpt, self._values, self._got = runner, case, excerpt, values, got
         self._twin = as_a_twin(excerpt.twin, case)
+        self._compare = partial(Comparison, self._twin, interface_of(runner))
 
     def wrong(self) -> Mismatch | None:
         if has_a_reference(self._runner, self._twin):
@@ -74,7 +75,7 @@ class _Trial:
             right = reference(self._values)
             if mismatch := self._against("reference", reference, right):
                 return mismatch
-            if Comparison(self._twin, want := self._of_twin(self._values), right).bad:
+            if self._compare(want := self._of_twin(self._values), right).bad:
                 return None  # the twin is a case too, and its turn will come
         else:
             want = self._of_twin(self._values)
@@ -83,11 +84,11 @@ class _Trial:
         return self._against("twin", self._of_twin, want)
 
     def _against(self, source: Literal["twin", "reference"], trusted: Run, want: Values) -> Mismatch | None:
-        comparison = Comparison(self._twin, self._got, want)
+        comparison = self._compare(self._got, want)
         if any(want[name].size < _FEW for name in comparison.bad):  # which may all be near 0 by chance
             others = (self._case.reseeded(self._case.seed ^ 2 * draw, 1) for draw in range(1, _OTHER_DRAWS))
             usual = [trusted(drawn(each, self._twin, interface_of(self._runner))) for each in others]
-            comparison = Comparison(self._twin, self._got, want, usual)
+            comparison = self._compare(self._got, want, usual)
         if comparison.bad and self._excerpt.heads:
             self._check_independence(want, trusted)
         is_plain = any(_is_blank(self._case, x, self._got[x.name])[bad].any() for x, bad in self._bad(comparison))
@@ -110,7 +111,7 @@ class _Trial:
         has_a_sink = any(in_windows(self._case, x) for x in self._case.results)
         for spread, between in zip((*spreads, spreads[0]), (0, 0, 1)[: 2 + has_a_sink], strict=False):
             got = self._outputs(as_a_twin(spread, self._case), self._excerpt, self._values, between)
-            (nearby := Comparison(self._twin, got, want)).allow_for_noise(self._values, trusted, None)
+            (nearby := self._compare(got, want)).allow_for_noise(self._values, trusted, None)
             if nearby.bad or nearby.excused > _MOST_EXCUSED:
                 raise _NotIndependent(f"its slices along {sizes} are not independent, so no small call stands for it")
 

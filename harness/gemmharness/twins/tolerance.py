@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmharness.model import DType
+from gemmharness.model import DType, Interface
 from gemmharness.operators.declared import DeclaredCall
 from gemmharness.twins.values import Values
 
@@ -24,11 +24,11 @@ Masks = dict[str, NDArray[np.bool_]]
 Run = Callable[[Values], Values]
 
 
-def relative(case: DeclaredCall, output: DType) -> float:
+def relative(case: DeclaredCall, interface: Interface, output: DType) -> float:
     """Of an element's magnitude plus its tensor's root mean square. It follows the coarsest type."""
     if output.is_integer:
         return 0
-    return _OF_AN_FP8_OUTPUT.get(output.name) or _coarsest(case)
+    return interface.tolerance or _OF_AN_FP8_OUTPUT.get(output.name) or _coarsest(case)
 
 
 def wide(numbers: NDArray[Any]) -> NDArray[Any]:
@@ -43,14 +43,18 @@ def same_bits(one: NDArray[Any], other: NDArray[Any]) -> bool:
 
 
 class Comparison:
-    def __init__(self, case: DeclaredCall, got: Values, want: Values, others: Sequence[Values] = ()) -> None:
+    def __init__(
+        self, case: DeclaredCall, interface: Interface, got: Values, want: Values, others: Sequence[Values] = ()
+    ) -> None:
         """`others` are the right outputs for other data. They show how large a few elements usually are."""
         self._case, self._got, self._want = case, got, want
         self._apart: dict[str, NDArray[Any]] = {}  # beyond what the types allow
         for x in (x for x in case.results if not same_bits(got[x.name], want[x.name])):
             expected = _within(x.dtype, want[x.name])
             typical = _typical(np.concatenate([wide(each[x.name]).ravel() for each in (want, *others)]))
-            allowed = relative(case, x.dtype) * (np.nan_to_num(np.abs(expected)) + typical) + _last_place(case, x.dtype)
+            allowed = relative(case, interface, x.dtype) * (np.nan_to_num(np.abs(expected)) + typical) + _last_place(
+                case, x.dtype
+            )
             self._apart[x.name] = _distance(_within(x.dtype, got[x.name]), expected) - allowed
         self.bad: Masks = {name: bad for name, apart in self._apart.items() if (bad := np.asarray(apart > 0)).any()}
         self.excused = 0.0  # the largest share of an output that noise accounts for

@@ -27,7 +27,7 @@ def objection(runner: Runner, case: DeclaredCall) -> str:
     for name, output in first.items():
         if 2 * np.isnan(wide(output)).sum() > output.size or (output.size and not np.isfinite(wide(output)).any()):
             return f"{name} is mostly NaN or infinite for ordinary data; give the inputs' ranges in values="
-    for name in (name for other in others for name in Comparison(twin, other, first).bad):
+    for name in (name for other in others for name in Comparison(twin, interface_of(runner), other, first).bad):
         return f"{name} differs from one run to the next with the same tensors; if that is a bug, add reference="
     return ""
 

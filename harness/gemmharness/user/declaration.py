@@ -16,6 +16,7 @@ Texts = Mapping[str, str] | None
 ATTRIBUTE = "_gemmfuzz_declaration"
 ARRAYS = ("torch", "cupy", "numpy", "pointers")
 
+_MOST_TOLERANCE = 0.25  # with more, a wrong address would pass
 _ALIGNMENTS = tuple(1 << bits for bits in range(8))
 
 
@@ -39,7 +40,7 @@ def target(
     limits: Mapping[str, Limit] | None = ..., max_int: int | None = ..., config: object = ...,
     workspace: int | Callable[..., int] = ..., inputs: Texts = ..., outputs: Texts = ..., indexes: Texts = ...,
     offsets: Texts = ..., values: Mapping[str, tuple[float, float]] | None = ...,
-    reference: Callable[..., Any] | None = ...,
+    reference: Callable[..., Any] | None = ..., tolerance: float | None = ...,
 ) -> Callable[[Function], Function]: ...  # fmt: skip
 
 
@@ -50,7 +51,7 @@ def target(
     batches: bool = False, limits: Mapping[str, Limit] | None = None, max_int: int | None = None,
     config: object = None, workspace: int | Callable[..., int] = 0, inputs: Texts = None, outputs: Texts = None,
     indexes: Texts = None, offsets: Texts = None, values: Mapping[str, tuple[float, float]] | None = None,
-    reference: Callable[..., Any] | None = None, **unknown_settings: object,
+    reference: Callable[..., Any] | None = None, tolerance: float | None = None, **unknown_settings: object,
 ) -> Function | Callable[[Function], Function]:  # fmt: skip
     """Marks a function to fuzz, and returns it unchanged.
 
@@ -69,6 +70,7 @@ def target(
         offsets: By input, the size to which its values ascend from 0.
         values: By input, the least and the most that it may hold.
         reference: Takes the inputs by name as small NumPy arrays, and returns the right outputs.
+        tolerance: The share by which a float may be out, such as 0.05. The default follows the types.
         dtypes: For a matrix multiply: such as "f16", or a pair of input and output. The default is ["f32"].
         layout: "row", "col", "any" for either in each input, or "strided"; or a dict by tensor. The default is
             "any" for a matrix multiply, and else "row".
@@ -91,7 +93,9 @@ def target(
         options = _checked(Options(arrays, layout, packed, multiples, alignment, limits or {}, largest))
         interface = Interface(_device(arrays, device), arrays, (), bool(batches), largest, alignment)
         if inputs is None and outputs is None:
-            _check_absent(tensors | {"reference": reference}, "goes only with inputs= and outputs=")
+            _check_absent(
+                tensors | {"reference": reference, "tolerance": tolerance}, "goes only with inputs= and outputs="
+            )
             interface = replace(interface, parameters=parameters(function, gemm_domain.PARAMETERS))
             types = ("f32",) if dtypes is None else dtypes
             domain = gemm_domain.domain(interface.parameters, options, types, batches=batches)
@@ -101,7 +105,9 @@ def target(
             operator = operator_for(signature.parse(tensors))
             names = parameters(function, tensor_domain.offered(operator))
             domain = tensor_domain.domain(operator, names, options)
-            interface = _with_tensors(replace(interface, parameters=names), operator, domain, reference)
+            interface = _with_tensors(
+                replace(interface, parameters=names, tolerance=_share(tolerance)), operator, domain, reference
+            )
         _check_extras(interface, domain, config, workspace)
         setattr(function, ATTRIBUTE, Declaration(domain, interface, config, workspace, reference))
         return function
@@ -128,6 +134,12 @@ def _checked(options: Options) -> Options:
 def _check_absent(settings: Mapping[str, object], why: str) -> None:
     for name in filter(settings.get, settings):
         raise BadInput(f"{name}= {why}")
+
+
+def _share(tolerance: float | None) -> float:
+    if tolerance is not None and not (isinstance(tolerance, float) and 0 < tolerance <= _MOST_TOLERANCE):
+        raise BadInput(f"tolerance is {shown(tolerance)}, but must be a share above 0 and up to {_MOST_TOLERANCE}")
+    return tolerance or 0
 
 
 def _with_tensors(

@@ -29,6 +29,8 @@ def domain(operator: DeclaredOperator, names: Collection[str], options: Options)
     exact = {size: math.lcm(*_divisors(signature, size)) for size in operator.sizes}
     steps = options.steps(exact, _aligned_sizes([x for x in tight if x.name in names], ways, options.alignment))
     sizes = options.sizes({size: _most(signature, size, options.max_int) for size in operator.sizes}, steps)
+    for x in (x for x in signature if x.indexes in operator.written):  # whose indexes must all differ
+        sizes |= {each: sizes[each][: sizes[x.indexes][-1] // steps[each]] or sizes[each] for each in x.sizes}
     least = change(least_call(operator), {size: each[0] for size, each in sizes.items()})
     for size in (size for size, each in sizes.items() if least.sizes[size] > each[-1]):
         raise BadInput(f"the shapes need {size} to be at least {least.sizes[size]:,}, which is past its limit")

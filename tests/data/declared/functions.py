@@ -208,3 +208,13 @@ def correlated(x, w):
 @gemmfuzz.target(inputs={"float": "f32[len]", "small_float": "f32[len]"}, outputs={"wide": "f32[len]"})
 def short_of_nine(float, small_float):
     return (float + small_float)[:8]
+
+
+@gemmfuzz.target(inputs=X, outputs=Y, reference=lambda x: x)
+def slightly_out(x):
+    return x * numpy.float32(1.015)
+
+
+@gemmfuzz.target(inputs=X, outputs=Y, reference=lambda x: x, tolerance=0.02)
+def slightly_out_and_says_so(x):
+    return x * numpy.float32(1.015)

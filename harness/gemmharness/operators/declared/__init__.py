@@ -178,8 +178,12 @@ class DeclaredOperator(Operator):
             raise BadInput(f"gemmfuzz has its own use for the name {size}; give that size another")
         self._slots = {x.name: (len(Slot) + at, x) for at, x in enumerate(signature)}
         self.pickers = {x.indexes: x.name for x in reversed(signature) if x.indexes}
-        # Two indexes that pick the same place to write would race.
-        self.written = {size for x in signature if x.is_written for size in x.sizes} & self.pickers.keys()
+        # Two indexes that pick the same place to write would race. Of a block and a place in it, one need differ.
+        shapes = {x.indexes: x.shape for x in signature if x.indexes}
+        outermost = (
+            {shapes[size]: size for size in x.sizes[::-1] if size in shapes} for x in signature if x.is_written
+        )
+        self.written = {size for each in outermost for size in each.values()}
         self.layouts = {x.name: dict.fromkeys(filter(None, _labels(x))) | {f"offset_{x.name}": 0} for x in signature}
         self.parameters = tuple(_turning(x.name) for x in signature if len(x.shape) > 1)
         (self.types,) = plain(next((x.dtype.name for x in signature if x.dtype.name in DTYPES), "u8"))

@@ -149,6 +149,10 @@ def _free_input(name: str, tensors: Mapping[str, Declared]) -> Declared:
 def _holding(x: Declared, key: str, value: Any, sizes: Collection[str]) -> Declared:
     if key == "values":
         return x._replace(values=_range(x.dtype, value))
+    if isinstance(value, str) and not _NAME.fullmatch(value):
+        raise BadInput(
+            f"{shown(value)} must be one size's name; declare the table flat, and reshape it in the function"
+        )
     if not isinstance(value, str) or value not in sizes:
         raise unknown("size", value, sizes)
     if not x.dtype.is_integer or x.is_written:
