@@ -25,7 +25,7 @@ from gemmharness.model import (
     requests,
     rounds,
 )
-from gemmharness.model.requests import Answer, Choice, Item
+from gemmharness.model.requests import RETRIES, RETRY_SECONDS, SEEN_ONCE, Answer, Choice, Item
 from gemmharness.model.stopwatch import Seconds
 from gemmharness.operators import casefile
 from gemmharness.pool.executor import Bounds, Executor
@@ -34,7 +34,6 @@ from gemmharness.pool.oversight import Oversight
 from gemmharness.pool.workers import WorkerPool
 from gemmharness.targets import Spec, existing
 from gemmharness.user.spec import user_file
-from gemmharness.worker.batch import RETRIES, RETRY_SECONDS, SEEN_ONCE
 
 DEFAULT_TIMEOUT = 10.0
 

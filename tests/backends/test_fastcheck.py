@@ -15,7 +15,7 @@ import kernels
 from gemmfuzz.generate import draw_case
 from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.selftest.kernels import KERNELS
-from gemmharness.backends.cpu import build, dirty, fastcheck
+from gemmharness.backends.cpu import build, dirty, fastcheck, memory
 from gemmharness.backends.cpu.backend import HostBackend
 from gemmharness.backends.cpu.blocks import holding
 from gemmharness.backends.cpu.memory import PAGE
@@ -62,7 +62,7 @@ def small(case):
 
 
 def views(case, trial):
-    return {x.name: parts(x, base) for x, base in zip(case.tensors, trial.bases, strict=True)}
+    return {x.name: memory.view(*parts(x, base)) for x, base in zip(case.tensors, trial.bases, strict=True)}
 
 
 def answer(case, held):

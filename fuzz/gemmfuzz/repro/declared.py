@@ -1,19 +1,18 @@
 """The statements of a reproducer for declared tensors. It compares the call with its twin, or with the reference."""
 
-import builtins
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple, cast
 
 from gemmfuzz.findings.finding import Finding
-from gemmfuzz.repro.arrays import CHOICE, Allocator, as_tuple
+from gemmfuzz.repro.array_pair import ArrayPair
+from gemmfuzz.repro.arrays import Allocator, as_tuple
 from gemmfuzz.repro.layout import assignments
 from gemmfuzz.repro.memory import Memory
-from gemmfuzz.repro.pair import AnyPair, plus, times
+from gemmfuzz.repro.pair import plus, times
 from gemmfuzz.repro.plan import Plan
 from gemmfuzz.space.edit import FEW_OUTPUTS
-from gemmharness.model import WRONG_SHAPE, Call, Interface, extent, is_packed
+from gemmharness.model import WRONG_SHAPE, Interface, is_packed
 from gemmharness.operators.declared import Array, DeclaredCall, lengths
 from gemmharness.twins import tolerance, values
 from gemmharness.twins.excerpt import Excerpt, excerpts, packed_twin
@@ -21,56 +20,6 @@ from gemmharness.twins.excerpt import Excerpt, excerpts, packed_twin
 _MOST_LITERALS = 24  # indexes or offsets
 _DRAWS = 8
 _LENIENCY = 3  # times the harness's tolerance, as a program makes no allowance for noise
-_OWN_NAMES = re.compile(  # of the program, besides Python's
-    r"array|at|bug|differs|end_the_test|(exit_)?status|laid_out|module|placed|random|reference|s_|stop|strided|wide|wiped"
-    r"|wrong|ctypes|cupy|faulthandler|inspect|itertools|ml_dtypes|mmap|numpy|os|sys|torch|types|(small|old)_.*|.*_bytes"
-)
-
-
-class ArrayPair(AnyPair[Array]):
-    def __init__(self, case: DeclaredCall, control: Call | None, function: str) -> None:
-        super().__init__(case, control, CHOICE)
-        self._taken = {*dir(builtins), function}
-        self._strides = {  # the variable for each that is not packed
-            dim.label: self.variable(f"{x.name}_stride{at}")
-            for x in self.tensors
-            for at, dim in enumerate(x.own_dims)
-            if any(vars(call).get(dim.label) is not None for call in self.calls)
-        }
-        self._name([self._numbers(cast(DeclaredCall, call)) for call in self.calls], {})
-
-    def variable(self, name: str) -> str:
-        return f"{name}_" if name in self._taken or _OWN_NAMES.fullmatch(name) else name
-
-    def length(self, text: str) -> str:
-        return lengths.renamed(text, self.variable)
-
-    def shape(self, x: Array) -> str:
-        return as_tuple([self.length(each) for each in x.declared.shape])
-
-    def strides(self, x: Array) -> str:
-        def of(own: Array) -> str:
-            steps = self._steps(own)
-            return as_tuple([steps[own.dims.index(dim)] for dim in own.own_dims])
-
-        return self.of(x, of)
-
-    def size(self, x: Array) -> str:
-        return self.of(
-            x, lambda own: max(extent(own.dims), 1) if own.is_view or not own.elements else self._steps(own)[-1]
-        )
-
-    def _steps(self, x: Array) -> list[str]:
-        """Each stride, innermost first, and then all that they cover."""
-        steps, covered = [], "1"
-        for dim in x.dims:
-            steps.append(self._strides.get(dim.label, covered))
-            covered = times(self.length(dim.size or "1"), steps[-1])
-        return [*steps, covered]
-
-    def _numbers(self, call: DeclaredCall) -> dict[str, int]:
-        strides = {self._strides[d.label]: d.stride for x in call.tensors for d in x.dims if d.label in self._strides}
-        return {self.variable(size): call.sizes[size] for size in call.operator.sizes} | strides
 
 
 class _Call(NamedTuple):

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from gemmfuzz.findings.finding import Finding, Reproducer
 from gemmfuzz.repro import arrays, c, endings, layout, python
+from gemmfuzz.repro.array_pair import ArrayPair
 from gemmfuzz.repro.commands import Commands, library
 from gemmfuzz.repro.data import Data
-from gemmfuzz.repro.declared import ArrayPair, TwinWriter
 from gemmfuzz.repro.memory import SMALL, Memory
 from gemmfuzz.repro.own import Own
 from gemmfuzz.repro.pair import Pair
@@ -131,6 +131,8 @@ class Program(NamedTuple):
     def _writers(self, pair: Pair | ArrayPair, memory: Memory) -> dict[str, object]:
         finding, plan = self.finding, self.plan
         if isinstance(pair, ArrayPair):
+            from gemmfuzz.repro.declared import TwinWriter  # the command line need not wait for NumPy
+
             return {"py": TwinWriter(finding, pair, plan, memory, self.module)}
         wrong = finding.evidence.observation.wrong if pair.case.order == finding.case.order else None
         data = Data(pair, wrong, "other data" in plan.parts)

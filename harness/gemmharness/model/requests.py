@@ -13,6 +13,9 @@ from gemmharness.model.verdict import Verdict
 Answer = TypeVar("Answer")
 Choice = tuple[Algo, tuple[str, ...]]  # a configuration, and the kernels that it launches
 
+RETRIES, RETRY_SECONDS = 200, 5  # for what failed in a batch
+SEEN_ONCE = Verdict("flaky", "it failed in a batch, and never again")
+
 
 @dataclass(frozen=True)
 class Request(Generic[Answer]):

@@ -10,14 +10,13 @@ from itertools import islice
 from typing import Any
 
 from gemmharness.model import PASS, BadInput, Budget, Call, CannotTest, Description, Stopped, Verdict
-from gemmharness.model.requests import Answer, Choice, Request, RunBatch, Survey
+from gemmharness.model.requests import SEEN_ONCE, Answer, Choice, Request, RunBatch, Survey
 from gemmharness.model.stopwatch import Seconds, summed
 from gemmharness.pool.executor import Bounds, T
 from gemmharness.pool.handle import Lost, Worker
 from gemmharness.process.child import Child
 from gemmharness.process.status import Mark
 from gemmharness.targets import Spec
-from gemmharness.worker.batch import SEEN_ONCE
 
 _MARKED: dict[int, Verdict] = {Mark.PASSED: PASS, Mark.FAILED: SEEN_ONCE}
 

@@ -8,13 +8,11 @@ from typing import Any
 from gemmharness.backends.base import FastCheck, TracksPages
 from gemmharness.guard import data
 from gemmharness.model import PASS, Call, Deferred, HarnessError, TargetFault, Verdict
-from gemmharness.model.requests import Item
+from gemmharness.model.requests import RETRIES, RETRY_SECONDS, SEEN_ONCE, Item
 from gemmharness.process.status import MAX_BATCH, Mark, Status
 from gemmharness.targets.base import Target, pointers
 from gemmharness.worker import trial
 
-RETRIES, RETRY_SECONDS = 200, 5  # for what failed in a batch
-SEEN_ONCE = Verdict("flaky", "it failed in a batch, and never again")
 _AS_EXPECTED = Verdict("wrong-result", "it failed in a batch, as was expected")
 
 
