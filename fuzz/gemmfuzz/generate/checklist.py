@@ -18,7 +18,8 @@ Options = Iterable[Call | None]  # of which the first that the domain allows is 
 _REQUIRED = (EDGES[2], EDGES[1])
 _SIDES = (16, 64, 256)  # for the sizes that stay small. A function that refuses one may take the next
 _NARROW = ((2, 64), (2, 8), (1, 1))  # shapes for a limit so near an edge that no wider row fits between them
-_FEW, _PAST_TWO_BLOCKS = 3, 2 * 128 + 19
+_FEW = 3
+_TAILS = (19, 2 * 128 + 19)  # where a lost term is far beyond the tolerance, and past two blocks of scales
 _BLOCKS = GRID[0].value
 
 
@@ -71,13 +72,11 @@ class Solver:
         return next((each for each in solved if not self._domain.objection(each)), None)
 
     def with_tails(self, ordinary: Call) -> Iterator[Call]:
-        """For declared tensors: each size in turn just past two blocks, of a scale or a tile, and all of them 1."""
-        sizes = () if ordinary.is_exact else ordinary.operator.sizes
-        for changes in (
-            *(dict.fromkeys(sizes, _FEW) | {size: _PAST_TWO_BLOCKS} for size in sizes),
-            dict.fromkeys(sizes, 1),
-        ):
-            yield from [fit(reshape(ordinary, changes), self._domain)] if changes else []
+        """For declared tensors: each size in turn with a tail, and then all of them 1."""
+        if not ordinary.is_exact:
+            few = dict.fromkeys(ordinary.operator.sizes, _FEW)
+            for sizes in (*(few | {size: value} for size in few for value in _TAILS), dict.fromkeys(few, 1)):
+                yield fit(reshape(ordinary, sizes), self._domain)
 
     def small_twins(self, row: Row, case: Call) -> Iterator[Call]:
         """The same call far from any edge. A target that takes none of them has not declined the row for its size."""
