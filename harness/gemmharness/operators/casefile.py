@@ -43,7 +43,7 @@ def from_json(data: object) -> Call:
     if routine == declared.ROUTINE:
         return _declared(data)
     if routine not in OPERATORS:
-        raise unknown("routine", data["routine"], OPERATORS)
+        raise unknown("routine", data["routine"], (*OPERATORS, declared.ROUTINE))
     operator = OPERATORS[routine]
     values = {key: _value(operator, key, value) for key, value in data.items() if key not in ("format", "routine")}
     if missing := [key for key in operator.sizes if key not in values]:
