@@ -6,7 +6,7 @@ import pytest
 from gemmfuzz.campaign.cover import Cover
 from gemmfuzz.generate import coverage, engines
 from gemmfuzz.generate.engines import Brief, Engine
-from gemmharness.model import Budget, CannotTest, Domain, plain
+from gemmharness.model import Budget, CannotTest, Domain, HarnessError, plain
 from gemmharness.operators import casefile
 from gemmharness.operators.gemm import GEMM, Case
 
@@ -40,6 +40,12 @@ def test_a_seed_gives_the_same_distinct_cases(name):
 def test_atheris_starts_from_the_corpus():
     corpus = [Case(m=size, n=77, k=777) for size in range(1, 6)]
     assert offered("atheris", 5, lambda case: [case.m], corpus=list(map(casefile.to_line, corpus))) == corpus
+
+
+@needs_atheris
+def test_an_exception_under_libfuzzer_ends_the_search_and_says_why():
+    with pytest.raises(HarnessError, match=r"the atheris engine stopped.*Error"):
+        offered("atheris", 1, lambda case: [], corpus=["{"])
 
 
 @needs_atheris
