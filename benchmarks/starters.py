@@ -83,7 +83,7 @@ def hunt(fault: Fault, arguments: tuple[str, ...]) -> bool:
     said = " ".join(each.cause for each in findings) or ("" if is_right else done.stderr.strip().rpartition("\n")[2])
     print(
         f"{'ok' if is_right else 'WRONG':5} {fault.starter:7} {fault.kind:6} status {done.returncode} "
-        f"{time.monotonic() - started:4.0f} s {cases:7,} cases  {said}",
+        f"{time.monotonic() - started:4.0f} s {cases:7,} searched  {said}",
         flush=True,
     )
     return is_right
