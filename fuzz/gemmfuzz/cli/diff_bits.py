@@ -34,9 +34,12 @@ def lines(bits: Compared) -> Iterator[str]:
 
 def _of_one_type(types: str, changes: list[Change]) -> Iterator[str]:
     held = [x for x in changes if not math.isnan(x.distance.old_error + x.distance.new_error)]  # to a reference
-    old, new = (median(x.distance[at] for x in held) if held else math.nan for at in (2, 3))
+    if held:
+        old, new = median(x.distance.old_error for x in held), median(x.distance.new_error for x in held)
+        worst = max(held, key=lambda x: abs(x.distance.new_error - x.distance.old_error))
+    else:
+        old, new, worst = math.nan, math.nan, max(changes, key=lambda x: x.distance)
     yield f"  {types}: {len(changes):,} changed{_errors('median error', old, new)}. The furthest apart:"
-    worst = max(held or changes, key=lambda x: abs(x.distance.new_error - x.distance.old_error) if held else x.distance)
     case, (elements, ulps, old, new) = worst.cases[NEW], worst.distance
     yield f"    {describe(case)}"
     yield (

@@ -14,9 +14,8 @@ from gemmharness.operators.declared import DeclaredCall
 class Distance(NamedTuple):
     elements: int  # whose bits differ
     ulps: int  # the largest difference, in units in the last place
-    old_error: (
-        float  # ‖output − reference‖ ÷ ‖reference‖; infinite if the output is not finite, and NaN with no reference
-    )
+    # ‖output − reference‖ ÷ ‖reference‖; infinite if the output is not finite, and NaN with no reference
+    old_error: float
     new_error: float
 
 
