@@ -147,7 +147,7 @@ class TwinWriter(Allocator[Array]):
         most, counting = each.excerpt.twin.sizes[size], f"numpy.arange({own.elements})"
         if x.declared.indexes:
             return f"(-1 - {counting}.reshape({shape})) % {most}"
-        step = next(step for name, _, step in self._interface.steps if name == size)
+        _, step = self._interface.least_and_step(size)
         return times(f"{counting} * {most // step} // {own.elements - 1}", step)
 
     @staticmethod
@@ -180,7 +180,7 @@ class TwinWriter(Allocator[Array]):
         """For a twin's tensor that must be column-major, or have aligned rows."""
         twins = [each.excerpt.twin.tensor(x.name) for each in self._calls.values()]
         if any(each.is_turned or not is_packed(each) for each in twins):
-            strides = self._pick(lambda each: as_tuple(each.excerpt.twin.tensor(x.name).own_strides))
+            strides = self._strides(x, is_twin=True)
             size = str(max(each.span for each in twins))
             made = self._strided(x.dtype, f"small_{x.name}.shape", strides, size, "0", "0") + "[0]" * self.keeps_bytes
             yield f"(laid_out := {made})[...] = small_{x.name}; small_{x.name} = laid_out"

@@ -30,6 +30,9 @@ class Interface:
     has_reference: bool = False
     tolerance: float = 0  # in place of the one that follows the types
 
+    def least_and_step(self, size: str) -> tuple[int, int]:
+        return next((least, step) for name, least, step in self.steps if name == size)
+
     @property
     def has_workspace(self) -> bool:
         """Among declared tensors, that is a name like any other."""

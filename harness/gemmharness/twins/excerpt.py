@@ -95,7 +95,7 @@ def _cut(excerpt: Excerpt, interface: Interface) -> Excerpt:
 
 def _shortened(excerpt: Excerpt, size: str, interface: Interface) -> Excerpt:
     """As it is, if it is cut already or that would not halve it."""
-    least, step = next(limits for name, *limits in interface.steps if name == size)
+    least, step = interface.least_and_step(size)
     call, signature = excerpt.twin, excerpt.twin.operator.signature
     unit = math.lcm(step, *(each for x in signature for length in x.shape for each in lengths.divisors(length, size)))
     head, whole = round_up(max(_KEPT, least), unit), call.sizes[size]

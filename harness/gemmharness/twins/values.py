@@ -63,7 +63,7 @@ def _numbers(random: Generator, twin: DeclaredCall, x: Array, interface: Interfa
     if declared.indexes:
         return _indexes(random, twin, x).reshape(x.shape)
     if declared.offsets:
-        step = next(step for size, _, step in interface.steps if size == declared.offsets)
+        _, step = interface.least_and_step(declared.offsets)
         return _offsets(random, x.elements, twin.sizes[declared.offsets] // step, _reaches_the_last(twin)) * step
     low, high = declared.values or usual_range(x.dtype)
     if x.dtype.is_integer:
