@@ -60,6 +60,14 @@ def test_a_batch_by_pointers_is_checked_and_its_kernels_are_named(batching):
         assert [each.kind for each in (*map(harness.run, cases), *harness.batch(cases)())] == ["pass"] * 2 * len(cases)
 
 
+def test_a_batch_that_cublas_runs_as_plain_calls_has_their_kernels():
+    with Harness(Spec("cublas"), Options(memory=2 * GIB)) as harness:
+        plain = Case(m=1, n=32, k=1, lda=4, ldb=4, ldc=76_695_844, dtype="i8", out_dtype="i32")
+        names = [harness.probe(harness.place(plain.but(batching=how))) for how in ("strided", "pointers")]
+        assert names[0] == names[1] != ()
+        assert harness.run(plain.but(batching="pointers")).passed
+
+
 @pytest.mark.parametrize(("name", "dtype"), [("torch:cuda", "f16"), ("torch:cuda", "c64"), ("cupy", "i32")])
 def test_a_framework_s_kernels_are_named_and_its_calls_stay_right(name, dtype):
     with Harness(Spec(*name.split(":")), Options(memory=2 * GIB)) as harness:
@@ -68,7 +76,7 @@ def test_a_framework_s_kernels_are_named_and_its_calls_stay_right(name, dtype):
         cases = [harness.place(change(plain, each)) for each in ({}, *others)]
         names = [harness.probe(each) for each in cases]
         assert all(each and "elementwise" not in each[0] and "copy" not in each[0] for each in names), names
-        assert harness.probe(harness.place(change(plain, {"dtype": "f32"}))) or name == "cupy"
+        assert harness.probe(harness.place(Case(m=72, n=48, k=80))) or name == "cupy"
         assert [each.kind for each in (*map(harness.run, cases), *harness.batch(cases)())] == ["pass"] * 2 * len(cases)
         assert [harness.probe(each) for each in cases] == names
 

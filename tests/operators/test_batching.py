@@ -20,7 +20,7 @@ from gemmharness.harness import Harness, Options
 from gemmharness.model import GIB, MAX_INT, Domain, Form, change, plain
 from gemmharness.operators import batching
 from gemmharness.operators.gemm import GEMM, Case
-from gemmharness.targets import Spec, cublas
+from gemmharness.targets import Spec, cublas, grouped
 from repro.test_repro import TOOLKIT, on, said
 from reproducers import ending
 
@@ -60,12 +60,13 @@ def test_the_groups_hold_each_output_once_and_keep_their_pointers_aligned(m, n, 
     case = Case(m=m, n=n, k=8, lda=40, ldc=48, batch=batch, batching=how, dtype=dtype)
     times = np.zeros((batch, m, n), int)
     for each in batching.groups(case):
-        times[list(each.entries), each.i : each.i + each.m, each.j : each.j + each.n] += 1
+        for entry in range(each.entries):
+            times[(each.first + each.step * entry) % batch, each.i : each.i + each.m, each.j : each.j + each.n] += 1
         assert (each.i + each.m <= m, each.j + each.n <= n) == (True, True)
     assert (times == 1).all()
     if m and n and batch > 1:
         assert any(not each.m * each.n for each in batching.groups(case)) == (how == "empty_groups")
-    assert not np.any(np.array(batching.addresses(case, dict.fromkeys("abc", 0))) % 16)
+    assert not np.any(grouped.addresses(case, dict.fromkeys("abc", 0)) % 16)
 
 
 @pytest.mark.parametrize(("fault", "integer"), [*((each, "int") for each in FAILING), ("", "long")])
@@ -102,7 +103,7 @@ def test_cublas_gets_every_argument(emulated_gpu, library, fault):
 def test_a_piece_is_never_allowed_to_read_past_its_operand():
     for stride in (4, 64, 600):
         case = Case(m=64, n=8, k=4, lda=128, batch=2, stride_a=stride, batching="grouped")
-        starts = batching.addresses(case, dict.fromkeys("abc", 0))[0]
+        starts = grouped.addresses(case, dict.fromkeys("abc", 0))[0]
         assert max(starts) + 4 * case.lda * case.k <= case.tensors[0].span
 
 

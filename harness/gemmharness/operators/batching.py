@@ -1,6 +1,6 @@
 """The ways in which a library may be handed one batch of GEMMs. Memory and the result are the same in all of them."""
 
-from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from gemmharness.model import MAX_INT, Departure, Parameter, Rule
@@ -29,9 +29,11 @@ RULE = Rule({"batch": range(MOST_ENTRIES + 1, MAX_INT + 1)}, {"batching": ("stri
 
 
 class Group(NamedTuple):
-    """One block of the output, in each of some batch entries."""
+    """One block of the output, in each of some batch entries. They count round, so the first follows the last."""
 
-    entries: Sequence[int]
+    first: int
+    step: int
+    entries: int
     i: int
     j: int
     m: int
@@ -47,28 +49,17 @@ def groups(case: "Case") -> list[Group]:
 
     Empty groups point at the last entry, so that a use of theirs shows.
     """
-    m, n, last, others = case.m, case.n, [case.batch - 1], range(case.batch - 1)
-    if case.batching == "pointers" or not others:
-        return [Group([*last, *others], 0, 0, m, n)]
+    m, n, last = case.m, case.n, case.batch - 1
+    if case.batching == "pointers" or not last:
+        return [Group(last, 1, case.batch, 0, 0, m, n)]
+    whole, others = Group(last, 1, 1, 0, 0, m, n), partial(Group, 0, 1, last)
     if case.batching == "empty_groups":
-        empty = [Group(last * len(others), 0, 0, *sizes) for sizes in ((0, n), (m, 0))]
-        return [Group(last, 0, 0, m, n), *empty, Group(others, 0, 0, m, n)]
+        return [whole, Group(last, 0, last, 0, 0, 0, n), Group(last, 0, last, 0, 0, m, 0), others(0, 0, m, n)]
     step = POINTER_ALIGNMENT // case.tensors[0].dtype.size  # the elements that keep a pointer aligned
     has_room = all(x.stride >= x.rows for x in case.operands)
     i, j = (size // (2 * step) * step if has_room and size >= 2 * step else size for size in (m, n))
-    later = Group(others, i, 0, m - i, j), Group(others, i, j, m - i, n - j)
-    return [Group(last, 0, 0, m, n), Group(others, 0, 0, i, n), *(each for each in later if each.m * each.n)]
-
-
-def addresses(case: "Case", pointers: Mapping[str, int]) -> list[list[int]]:
-    """For each of A, B and C, those of every group's matrices in turn."""
-    found, every = [], groups(case)
-    for x in case.operands:
-        entry, down, across = (stride * x.dtype.size for stride in x.strides)
-        down, across = 0 if x.name == "b" else down, 0 if x.name == "a" else across
-        starts = ((pointers[x.name] + each.i * down + each.j * across, each.entries) for each in every)
-        found.append([start + index * entry for start, entries in starts for index in entries])
-    return found
+    later = others(i, 0, m - i, j), others(i, j, m - i, n - j)
+    return [whole, others(0, 0, i, n), *(each for each in later if each.m * each.n)]
 
 
 def outer_length(batch: int) -> int:

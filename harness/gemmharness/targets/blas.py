@@ -23,7 +23,6 @@ from gemmharness.model import (
     Rule,
     plain,
 )
-from gemmharness.operators import batching
 from gemmharness.operators.batching import BY_POINTERS, MOST_ENTRIES, SEVERAL
 from gemmharness.operators.blas import ORDERS, BlasCall
 from gemmharness.operators.gemm import GEMM, Case
@@ -120,7 +119,7 @@ class Blas(Target[BlasCall]):
         if not (name := self._symbols.get(key)):
             raise Refused(f"the library has no {key.routine}{key.batch} for {case.dtype} with integers of that width")
         if isinstance(case, Case) and key.batch == _BY_POINTERS:
-            arrays = [[(c_void_p * len(each))(*each)] for each in batching.addresses(case, pointers)]
+            arrays = [[row.ctypes] for row in grouped.addresses(case, pointers)]
             given = grouped.arguments(case, arrays, CBLAS_TRANSPOSE, wide=key.wide or self._has_wide_arrays)
             getattr(self._library, name)(CBLAS_ORDER[case.order], *given)
             return

@@ -1,16 +1,17 @@
 """cuBLAS, through `cublasGemmEx`, `cublas?gemv`, and their batched and `_64` forms."""
 
-from array import array
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from ctypes import byref, c_int, c_int64, c_size_t, c_void_p
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from gemmharness.backends import cuda
-from gemmharness.model import COMPUTES, MAX_INT, Domain, Form, Rule, Types, plain
-from gemmharness.operators import batching
+from gemmharness.model import COMPUTES, MAX_INT, Domain, Form, HarnessError, Rule, TargetFault, Types, change, plain
 from gemmharness.operators.batching import BY_POINTERS, GROUPED, MOST_ENTRIES, PIECES, POINTER_ALIGNMENT
 from gemmharness.operators.gemm import GEMM, MATRICES, Case
 from gemmharness.operators.gemv import GEMV, Gemv
@@ -37,7 +38,7 @@ _RULES = (
 )
 _WIDTHS = {False: c_int, True: c_int64}  # of sizes, by whether it is a `_64` form
 _POINTER = 8  # bytes
-_NULLS = (0,) * 32  # after each array, so that an entry too many faults
+_NULLS = 32  # after each array, so that an entry too many faults
 
 
 def _name(batch: str, wide: bool) -> str:
@@ -84,7 +85,7 @@ class Cublas(Target[Case | Gemv]):
         self._library.set_up("SetStream_v2", self._handle, backend.gpu.stream)
         self._usual_workspace = backend.gpu.allocate(USUAL_WORKSPACE)  # so that a captured call allocates nothing
         self._gpu = backend.gpu
-        self._pointers = self._gpu.allocate(3 * (PIECES * MOST_ENTRIES + len(_NULLS)) * _POINTER)
+        self._pointers = self._gpu.allocate(3 * (PIECES * MOST_ENTRIES + _NULLS) * _POINTER)
         self._has_groups = all(
             self._library.declare(_name("GroupedBatched", x), _grouped_signature(y)) for x, y in _WIDTHS.items()
         )
@@ -114,6 +115,16 @@ class Cublas(Target[Case | Gemv]):
     def call(self, case: Case | Gemv, pointers: Pointers) -> None:
         self.bind(case, pointers)()
 
+    def kernels(self, case: Case | Gemv, pointers: Pointers) -> tuple[str, ...]:
+        """Where it has no kernel for arrays of pointers, cuBLAS reads them back, which ends a capture, and makes a
+        plain call for each entry."""
+        if case.batching in BY_POINTERS:
+            with suppress(TargetFault, HarnessError):
+                if names := super().kernels(case, pointers):
+                    return names
+            case = change(case, {"batching": "strided", "batch": 1})
+        return super().kernels(case, pointers)
+
     def bind(self, case: Case | Gemv, pointers: Pointers) -> Callable[[], None]:
         workspace = pointers.get("workspace", self._usual_workspace), case.algo.get("workspace", USUAL_WORKSPACE)
         self._library.call("SetWorkspace_v2", self._handle, *workspace)
@@ -128,9 +139,9 @@ class Cublas(Target[Case | Gemv]):
             return partial(call, OPERATIONS[case.trans], case.m, case.n, alpha, *a, *x, beta, *y, *batch)
         case, pointers = by_columns(case, pointers)
         if case.batching in BY_POINTERS:
-            addresses = [[*each, *_NULLS] for each in batching.addresses(case, pointers)]
-            call = partial(self._after_uploading, array("Q", chain(*addresses)), call)
-            pointers = {x.name: self._pointers + x.slot * len(addresses[0]) * _POINTER for x in case.operands}
+            addresses = grouped.addresses(case, pointers, _NULLS)
+            call = partial(self._after_uploading, addresses, call)
+            pointers = {x.name: self._pointers + x.slot * addresses[0].nbytes for x in case.operands}
         if case.batching in GROUPED:
             matrices = [(pointers[x.name], x.dtype.code) for x in case.operands]
             given = grouped.arguments(case, matrices, OPERATIONS, wide=name.endswith("_64"))
@@ -142,7 +153,7 @@ class Cublas(Target[Case | Gemv]):
             *batch, COMPUTES[case.compute].code, _DEFAULT_ALGORITHM,
         )  # fmt: skip
 
-    def _after_uploading(self, addresses: "array[int]", call: Callable[..., None], *arguments: object) -> None:
+    def _after_uploading(self, addresses: NDArray[np.int64], call: Callable[..., None], *arguments: object) -> None:
         """The copy waits on our stream for the last call, which read the same memory."""
-        self._gpu.queue_upload(self._pointers, addresses.buffer_info()[0], len(addresses) * _POINTER)
+        self._gpu.queue_upload(self._pointers, addresses.ctypes.data, addresses.nbytes)
         call(*arguments)
