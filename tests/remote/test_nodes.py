@@ -13,11 +13,12 @@ from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.cli import devices
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.remote import open_nodes
+from gemmfuzz.space import only
 from gemmfuzz.store.corpus import DEFAULT, Corpus
 from gemmfuzz.triage.investigate import Investigation
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
-from gemmharness.model import GIB, MIB, BadInput, Budget, CannotTest, OutOfReach, Stopped
+from gemmharness.model import GIB, MIB, BadInput, Budget, CannotTest, OutOfReach, Placement, Stopped
 from gemmharness.operators.gemm import Case
 from gemmharness.targets import Spec, planted_build
 from processes import running, wait_until
@@ -56,6 +57,39 @@ def test_each_gpu_gets_a_search_and_all_of_the_memory(emulated_gpu, monkeypatch,
     gpus = devices.choose("2,0", target)
     done, bugs, seen, memory = search(target, tmp_path / "corpus", Options(memory=2 * GIB), None, gpus, cases=8)
     assert (done.tally.cases, bugs, seen, memory) == (8, [], ["7", "5"], [2 * GIB] * 2)
+
+
+@pytest.mark.parametrize(
+    ("cores", "memory", "lasts", "nodes"), [(64, 70, True, 3), (8, 70, True, 2), (64, 23, True, 0), (64, 70, False, 0)]
+)
+def test_a_gpu_gets_as_many_searches_as_it_has_room_for(
+    emulated_gpu, monkeypatch, tmp_path, cores, memory, lasts, nodes
+):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores))
+    rig = Rig((planted_build.build("correct", "cuda", tmp_path),), Options(memory=memory * GIB))
+    with open_nodes(rig, Budget(), None, (), None, lasts=lasts) as (_, opened):
+        assert len(opened) == nodes
+    with open_nodes(Rig((Spec("demo"),), rig.options), Budget(), None, (), None, lasts=lasts) as (_, opened):
+        assert not opened
+
+
+@pytest.mark.slow
+def test_searches_on_one_gpu_lend_triage_half_of_their_memory(emulated_gpu, tmp_path):
+    rig, memory = Rig((kernels.build("wrong_value", tmp_path, on="cuda"),), Options(memory=6 * GIB)), []
+    with open_nodes(rig, Budget(), 3, (), None) as (harness, nodes):
+        corpus = Corpus(tmp_path / "corpus")
+        triage = Triage(harness, corpus, lambda _: memory.append(triage.harness.admission.memory), borrows=True)
+        domains = only.narrow(harness.description.domains, only.parse(["dtype=f32"]))
+        Campaign(harness, corpus, triage, Plan(domains, ("hypothesis",), 1, max_findings=1), nodes, aside=rig).run()
+    assert (memory, [(bug.finding.case.m, bug.finding.case.n) for bug in triage.bugs]) == ([3 * GIB], [(4, 2)])
+
+
+def test_a_pending_case_too_large_for_one_search_gets_the_memory_of_all(tmp_path):
+    library = kernels.build("wrong_value", tmp_path)
+    case = Case(m=4, n=2, k=1, lda=1 << 25, placement=Placement("dense"))
+    Corpus(tmp_path / "corpus").add_pending(library, case)
+    done, bugs, _, _ = search(library, tmp_path / "corpus", Options(memory=600 * MIB), 3, (), cases=1)
+    assert (done.rerun[case].verdict.kind, len(bugs)) == ("wrong-result", 1)
 
 
 @pytest.mark.slow

@@ -198,10 +198,10 @@ def on_a_gpu(name):
 
 def recommended(finding, limit):
     spread = {"affected": 1, "tried": 2, "offered": 2, "recommended": True}
-    return replace(finding, evidence=replace(finding.evidence, algorithms=Spread(**spread), workspace_limit=limit or 0))
+    return replace(finding, evidence=replace(finding.evidence, algorithms=Spread(**spread), workspace_limit=limit))
 
 
-@pytest.mark.parametrize(("limit", "outcome"), [(1 << 20, SHOWS), (1 << 10, CLEAN)], ids=["offered", "withdrawn"])
+@pytest.mark.parametrize(("limit", "outcome"), [(None, SHOWS), (1 << 20, SHOWS), (1 << 10, CLEAN), (0, CLEAN)])
 def test_a_recommended_algorithm_comes_from_the_heuristic(toolkit, monkeypatch, limit, outcome):
     monkeypatch.setenv("FAULT", "split_remainder")
     case = one(k=33, algo={"id": 4, "splitk": 2, "workspace": 32})

@@ -33,17 +33,19 @@ class Campaign:
     ) -> None:  # fmt: skip
         """Without nodes it searches through `harness`. With them, that harness only describes the target.
 
-        The `first` cases run before any other. With a rig to set up `aside`, a lone search goes on during triage.
+        The `first` cases run before any other. With a rig to set up `aside`, a lone search goes on during triage,
+        and so do several on one GPU of this machine.
         """
         self._harness, self._corpus, self._nodes = harness, corpus, nodes or [Here(harness)]
         harness.budget.stopwatch = Stopwatch()
         self._record = Record.begin(harness.spec, harness.description, plan.domains, plan.seed)
         self._minimiser = Minimiser(corpus, harness)
         self._state = State(harness, corpus, triage, plan, self._minimiser, first)
-        # With one search and a count of cases, a run must be the same each time, so the search waits for triage.
-        aside = aside if not nodes and plan.cases == float("inf") else None
-        self._schedule = Schedule(self._state, len(self._nodes), aside)
         self._sharing = Counter(each.device for each in self._nodes)
+        has_one_gpu = not harness.spec.device.is_host and len(self._sharing) == 1 and self._nodes[0].is_local
+        # With one search and a count of cases, a run must be the same each time, so the search waits for triage.
+        goes_on = (has_one_gpu or not nodes) and plan.cases == float("inf")
+        self._schedule = Schedule(self._state, len(self._nodes), aside if goes_on else None)
         self._memory = {harness.description.versions.get("device", ""): harness.admission.memory}  # by model
         self.tally, self.imported, self.cover = self._state.tally, self._state.imported, self._minimiser.cover
         self.kernels, self.rerun, self.first = self._minimiser.kernels, self._state.backlog.rerun, self._state.first
@@ -71,7 +73,7 @@ class Campaign:
 
     def _serve(self, number: int, node: Node) -> None:
         losses, why = 0, ""
-        while losses < _MOST_LOSSES or (node.may_return and self._schedule.progress().searches):
+        while losses < _MOST_LOSSES or (not node.is_local and self._schedule.progress().searches):
             slot = None
             try:
                 slot = self._open(number, node)

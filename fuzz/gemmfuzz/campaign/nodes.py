@@ -27,7 +27,7 @@ class Rig:
 class Node(Protocol):
     name: str
     device: str  # nodes that name the same one share its memory
-    may_return: bool  # whether it is worth waiting for as long as other nodes work
+    is_local: bool  # or else it is on a cluster, and worth waiting for as long as other nodes work
 
     def open(self) -> tuple[Harness, Search]:
         """Waits until it is ready. Any call on either may raise OutOfReach, after which it may be opened again."""
@@ -37,7 +37,7 @@ class Here:
     """The only node of a campaign, in the campaign's own process."""
 
     name = device = "here"
-    may_return = False
+    is_local = True
 
     def __init__(self, harness: Harness) -> None:
         self._harness = harness

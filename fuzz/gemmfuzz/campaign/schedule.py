@@ -32,7 +32,7 @@ _WAIT = 0.1
 
 class Schedule:
     def __init__(self, state: State, nodes: int, aside: Rig | None) -> None:
-        """With a rig to set up `aside`, a lone search lends half its memory to triage, and goes on."""
+        """With a rig to set up `aside`, each search lends half its memory to triage, and goes on."""
         self._state, self._nodes, self._aside_rig = state, nodes, aside
         self._budget, self._backlog = state.harness.budget, state.backlog
         self.lock = threading.Condition()
@@ -114,6 +114,8 @@ class Schedule:
         """Until the campaign stops, or the node is lost."""
         with self.lock:
             self._slots.append(slot)
+            if not _can_work(slot.harness, slot.memory // 2):
+                self._aside_rig = None
         try:
             with self._budget.stopwatch.stage("idle"):
                 while True:
@@ -173,12 +175,18 @@ class Schedule:
         with self._budget.stopwatch.stage("recall"):
             state.triage.recheck_corpus()
         self._check_findings()
+        while job := self._take(lambda each: not _fits(slot.harness, each, slot.memory)):
+            self._examine(job, slot.harness, alone=True)
         if state.checklist:
             self._listing = True
             with self._budget.stopwatch.stage("checklist"):
                 state.checklist.run(slot.harness, leaves_time=state.plan.checklist != "only")
             self._listing = False
         slot.harness.confine(slot.memory)
+
+    def _take(self, suits: Callable[[Job], bool]) -> Job | None:
+        with self.lock:
+            return self._backlog.take(suits)
 
     def _recall(self, lines: list[CaseLine], slot: OpenNode) -> None:
         with self._budget.stopwatch.stage("recall"):
@@ -194,11 +202,12 @@ class Schedule:
         if over:
             self._backlog.drop_samples()
         if not self._aside and (job := self._backlog.take(partial(self._suits, slot))):
-            if over or not self._aside_rig or not _fits(slot.harness, job, slot.memory // 2):
+            lent = slot.memory * slot.sharing // 2
+            if not self._aside_rig or (lent < slot.memory and (over or not _fits(slot.harness, job, lent))):
                 slot.harness.confine(slot.memory)
                 return partial(self._examine, job, slot.harness, alone=len(self._slots) == 1)
             self._aside = True
-            self.start_thread(self._examine_aside, job, self._aside_rig, slot.memory // 2)
+            self.start_thread(self._examine_aside, job, self._aside_rig, lent)
         if over and not self._stepping and not self._backlog and not self._aside and not state.triage.unverified:
             raise Stopped(over)
         share = max(state.cases_left / len(self._slots), 1)
@@ -277,7 +286,7 @@ class Schedule:
                     self._examine(current, harness, alone=False)
                     with self.lock:
                         self._state.notes += harness.drain()
-                        job = self._backlog.take(lambda each: _fits(harness, each, memory))
+                    job = self._take(lambda each: _fits(harness, each, memory))
         finally:
             with self.lock:
                 self._backlog.finish(again=job is not None)
@@ -289,8 +298,14 @@ class Schedule:
             raise Stopped("max-findings")
 
 
+def _can_work(harness: Harness, memory: int) -> bool:
+    with suppress(CannotTest):
+        return bool(replace(harness.admission, memory=memory))
+    return False
+
+
 def _fits(harness: Harness, job: Job, memory: int) -> bool:
-    with suppress(CannotTest, Skipped):
+    with suppress(Skipped):
         replace(harness.admission, memory=memory).check(job.case)
         return True
     return False

@@ -181,7 +181,7 @@ class Searcher:
         request = self._request
         waits = suspected = any(each.resembles(Configured(launch.case, launch.kernels)) for each in request.suspects)
         if not waits and request.lent:
-            waits = isinstance(self._harness.place(launch.case, exactly=True), Verdict)
+            waits = isinstance(self._harness.place(launch.case, exactly=True, in_domain=True), Verdict)
         if waits and len(self._parked) < _MOST_PARKED:
             self._parked.append(launch)
             self._suspected += suspected

@@ -111,5 +111,7 @@ def interruptible(budget: Budget) -> Budget:
 
 
 workers_option = click.option(
-    "--workers", type=click.IntRange(1, 1024), help="Searches side by side. Default: one a device."
+    "--workers",
+    type=click.IntRange(1, 1024),
+    help="Searches side by side. Default: one a device, or up to three for `run` on a large GPU.",
 )

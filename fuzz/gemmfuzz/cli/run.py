@@ -90,7 +90,11 @@ def run(
 
     def search(spec: Spec) -> None:
         started, corpus, rig = time.monotonic(), Corpus(folder), Rig((spec,), Options(guard, memory, timeout))
-        with open_nodes(rig, budget, workers, [] if spec.device.is_host else gpus, ray) as (harness, nodes):
+        lasts = budget.lasts and not (cases or max_findings) and checklist != "only"
+        with open_nodes(rig, budget, workers, [] if spec.device.is_host else gpus, ray, lasts=lasts) as (
+            harness,
+            nodes,
+        ):
             own = replace(plan, domains=only.narrow(harness.description.domains, narrowing))
             console.target(harness, why)
             console.say(_intent(harness, own, corpus, folder, len(nodes)))

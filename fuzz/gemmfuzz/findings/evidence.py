@@ -69,7 +69,7 @@ class Evidence:
     steps: int = 0  # of shrinking
     rate: Rate | None = None  # of a failure that does not show in every run
     algorithms: Spread | None = None
-    workspace_limit: int = 0  # under which the library recommends its configuration
+    workspace_limit: int | None = None  # under which the library recommends its configuration
     folder: str = ""  # from which a user's file is imported
     site: Site | None = None  # of the bad access
     contiguous: Contiguous = field(default_factory=Contiguous)

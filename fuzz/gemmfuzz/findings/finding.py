@@ -83,7 +83,8 @@ class Finding:
         spread = self.evidence.algorithms
         if not (spread and spread.recommended and "id" in self.case.algo):
             return None
-        return self.evidence.workspace_limit or max(USUAL_WORKSPACE, self.case.algo.get("workspace", 0))
+        limit = self.evidence.workspace_limit
+        return max(USUAL_WORKSPACE, self.case.algo.get("workspace", 0)) if limit is None else limit
 
     @property
     def status(self) -> str:

@@ -68,7 +68,7 @@ def _join(relay: Child, address: str, budget: Budget) -> dict[str, float]:
 
 
 class RayNode(RemoteNode):
-    may_return = True
+    is_local = False
 
     def __init__(self, door: socket.socket, number: int, sharing: int, rig: Rig, budget: Budget) -> None:
         """`sharing` actors take one GPU or CPU."""

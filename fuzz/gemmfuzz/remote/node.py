@@ -17,7 +17,7 @@ TICK = 0.05
 
 
 class RemoteNode(ABC):
-    may_return = False  # whether it is worth waiting for as long as other nodes work
+    is_local = True
 
     def __init__(self, name: str, device: str, rig: Rig, budget: Budget) -> None:
         self.name, self.device = name, device

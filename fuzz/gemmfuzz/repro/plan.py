@@ -55,7 +55,7 @@ def remedy(finding: Finding, status: int | None, output: str) -> Part | None:
     if status != 2:
         return "soft f16" if status is None and "_Float16" in output else None
     forms = {Form.of(each)._replace(adds=False) for each in (finding.case, finding.control) if each}
-    if len(forms) > 1 or (finding.recommended_within and "could not test" in output):
+    if len(forms) > 1 or (finding.recommended_within is not None and "could not test" in output):
         return "alone"
     return "far control" if control_of(finding, ReproPlan().adding("far control")) != finding.control else None
 

@@ -48,6 +48,7 @@ class Shrinker:
         self._most_seconds = max(_MOST_RUN_SECONDS, 3 * harness.estimate(failure.case))
         self._admitted: dict[Call, Configured | None] = {}
         self._recommended: dict[Call, bool] = {}
+        self._offers: dict[Call, list[Configured]] = {}
         self._verdicts: dict[Call, Verdict] = {failure.case: failure.verdict}
         self.patience = min(max(_PATIENCE, 1 / harness.options.timeout), 1)
         self.costly_runs = 0  # GPU faults and hangs
@@ -90,12 +91,8 @@ class Shrinker:
         """Makes the runs that `adopt_first` would, up to the first failure, without a round trip for each."""
         self._admit_all([each for each in candidates if each not in self._admitted])
         bar, runs = simplicity(self.case), dict[Call, None]()
-        for candidate in candidates:
-            admitted = self.admit(candidate)
-            if not admitted or not self.is_on_offer(placed := admitted.case):
-                if "id" in candidate.algo:  # other configurations take its place
-                    break
-            elif simplicity(placed) < bar and not self._is_held(placed) and self._may_be_same(admitted):
+        for admitted in (each for candidate in candidates for each in self._configured(candidate)):
+            if simplicity(placed := admitted.case) < bar and not self._is_held(placed) and self._may_be_same(admitted):
                 known = self._verdicts.get(placed)
                 if known.failed if known else is_huge(placed) or self.harness.estimate(placed) > _HEAVY_SECONDS:
                     break
@@ -206,8 +203,14 @@ class Shrinker:
         if (admitted := self.admit(case)) and self.is_on_offer(admitted.case):
             return [admitted]
         placed = self.harness.place(case) if "id" in case.algo and case.algo == self.case.algo else None
-        offered = recommended(self.harness, placed) if isinstance(placed, Call) else []
+        offered = self._offers_for(placed) if isinstance(placed, Call) else []
         return [each for each in offered if not admitted or each.case.algo["id"] == case.algo["id"]]
+
+    def _offers_for(self, placed: Call) -> list[Configured]:
+        if placed not in self._offers:
+            self._offers[placed] = recommended(self.harness, placed)
+            self._recommended.update((each.case, True) for each in self._offers[placed])
+        return self._offers[placed]
 
     def _trials(self, case: Call) -> Iterator[Call]:
         yield case

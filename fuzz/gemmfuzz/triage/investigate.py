@@ -169,7 +169,7 @@ class Investigation:
             evidence = replace(evidence, rate=measure_rate(self._harness, case, thorough=True))
         if "id" in case.algo:
             spread = algorithms.spread(self._harness, case, self._shrinker.patience)
-            evidence = replace(evidence, algorithms=spread, workspace_limit=self._harness.recommends(case) or 0)
+            evidence = replace(evidence, algorithms=spread, workspace_limit=self._harness.recommends(case))
         return evidence
 
     def _nearest_control(self) -> Call | None:

@@ -13,7 +13,7 @@ from gemmharness.model import GIB, TIB, Runs, Slot, Tensor
 RING_GRANULES = (37, 257, 1031, 4099)
 MAX_SPAN = TIB
 _LONG_SPAN = 32 * GIB
-_AMPLE = 12 * GIB  # for such a ring in every slot, beside a few of the larger ones
+_AMPLE = 4 * GIB  # for the second ring in each of a call's usual slots, beside one of the third
 CLEARANCE = 256  # bytes of poison that must follow each column, where the operand itself has that much padding
 _MAX_LISTED = 1 << 14  # runs whose places are compared one by one, where two large strides leave no shorter way
 

@@ -46,11 +46,9 @@ ANYWHERE double decode(int dtype, u64 bits) {
     if (!fraction) return (double)((i64)(bits << (64 - width)) >> (64 - width));
     const int top = (1 << (width - 1 - fraction)) - 1, exponent = bits >> fraction & top;
     const u64 digits = bits & ((1 << fraction) - 1), sign = bits >> (width - 1) << 63;
-    if (exponent == top && (dtype != E4M3 || digits == 7)) {
-        wide.bits = sign | 0x7FFULL << 52 | (u64)(digits != 0) << 51;
-        return wide.number;
-    }
-    wide.bits = sign | (u64)(1023 + (exponent ? exponent : 1) - top / 2 - fraction) << 52;
+    const int is_finite = (exponent != top) | ((dtype == E4M3) & (digits != 7)); /* with no branch, so that loops unroll */
+    const u64 unit = (u64)(1023 + (exponent ? exponent : 1) - top / 2 - fraction) << 52;
+    wide.bits = sign | (is_finite ? unit : 0x7FFULL << 52 | (u64)(digits != 0) << 51);
     return wide.number * (int)(exponent ? digits | 1 << fraction : digits);
 }
 

@@ -42,7 +42,7 @@ ANYWHERE double scale(struct gemm g, struct matrix x, i64 is_b, i64 line, i64 l)
     return load(F32, is_b ? address(x, 0, block, own) : address(x, 0, own, block));
 }
 
-ANYWHERE struct number dot(struct gemm g, struct output o, i64 from, i64 to) {
+ANYWHERE struct number terms(struct gemm g, struct output o, i64 from, i64 to) {
     const char *a = address(g.a, o.member, o.i, from), *b = address(g.b, o.member, from, o.j);
     const i64 a_next = across(g.a), b_next = down(g.b), is_complex = parts(g.a.dtype) == 2;
     struct number sum = {0, 0};
@@ -53,6 +53,16 @@ ANYWHERE struct number dot(struct gemm g, struct output o, i64 from, i64 to) {
         if (is_complex) sum.imaginary += x.real * y.imaginary + x.imaginary * y.real;
     }
     return sum;
+}
+
+/* A GPU thread waits for each load in turn, unless the compiler knows the type and so can start several at once. */
+ANYWHERE struct number dot(struct gemm g, struct output o, i64 from, i64 to) {
+#ifdef __CUDA_ARCH__
+#define AS(type) if (g.a.dtype == type && g.b.dtype == type && !g.scale_a.at) \
+    return g.a.dtype = g.b.dtype = type, g.scale_a.at = 0, terms(g, o, from, to);
+    AS(F32) AS(F64) AS(F16) AS(BF16) AS(C64) AS(C128) AS(I8) AS(I32) AS(E4M3)
+#endif
+    return terms(g, o, from, to);
 }
 
 ANYWHERE i64 depth(struct gemm g) { return g.algorithm == STAGGER_8 ? 8 : g.algorithm == STAGGER_24 ? 24 : 32; }
