@@ -1,6 +1,6 @@
 """The fold, fence and dense guards on the GPU."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -57,6 +57,20 @@ def misalignment(operand: Tensor, side: str | None) -> int:
     return past_a_line(operand) % PAGE_ALIGNMENT if side == "line" else skew(operand)
 
 
+def _turns(operands: Sequence[Tensor], rings: Sequence[Ring]) -> dict[int, tuple[int, Ring]]:
+    """By slot, which of the rings of its size each takes, the longest first.
+
+    The driver takes about 0.6 s to map a terabyte, and stalls every process meanwhile. This way few rings are large,
+    and few are mapped far.
+    """
+    turns: dict[int, tuple[int, Ring]] = {}
+    sizes: list[int] = []
+    for x, ring in sorted(zip(operands, rings, strict=True), key=lambda each: -each[0].span):
+        turns[x.slot] = sizes.count(ring.size), ring
+        sizes.append(ring.size)
+    return turns
+
+
 class Guards:
     """A fence is a fold with one edge of the operand against unmapped memory.
 
@@ -67,7 +81,7 @@ class Guards:
         self._gpu = gpu
         self.range = widest_range()
         self.granule = granule() if self.range else 2 * MIB
-        self._arenas: dict[tuple[int, int], Arena] = {}  # by slot and ring size
+        self._arenas: dict[tuple[int, int], Arena] = {}  # by turn and ring size
         self._held = 0  # bytes in all of them
         self._allowance = 0  # for rings, beside the last case's other memory
         self.before_loss: Callable[[Arena], None] = lambda _: None  # of what a ring holds: a batch must scan it first
@@ -88,22 +102,23 @@ class Guards:
         if allowance < 0:
             raise Skipped("its windows take more memory than --memory allows")
         ringed = folded(case)
-        rings = dict(zip((x.slot for x in ringed), rings_for(ringed, self.granule, allowance), strict=True))
-        self._make_room(allowance - sum(x.size for x in rings.values()), [(slot, x.size) for slot, x in rings.items()])
+        turns = _turns(ringed, rings_for(ringed, self.granule, allowance))
+        keep = [(turn, ring.size) for turn, ring in turns.values()]
+        self._make_room(allowance - sum(size for _, size in keep), keep)
         side = case.placement.side
         return [
-            self._fold(x, rings[x.slot], side(x), poison)
-            if x.slot in rings
+            self._fold(x, *turns[x.slot], side(x), poison)
+            if x.slot in turns
             else self._windowed(x, side(x), poison, cleanup)
             for x in case.tensors
         ]
 
-    def _arena(self, slot: int, ring: int) -> Arena:
+    def _arena(self, turn: int, ring: int) -> Arena:
         assert self.range
-        if (slot, ring) not in self._arenas:
-            self._arenas[slot, ring] = Arena(ring, self.range)
+        if (turn, ring) not in self._arenas:
+            self._arenas[turn, ring] = Arena(ring, self.range)
             self._held += ring
-        return self._arenas[slot, ring]
+        return self._arenas[turn, ring]
 
     def _make_room(self, spare: int, keep: list[tuple[int, int]]) -> None:
         """Closes idle rings, largest first, while they take too much memory or too many addresses."""
@@ -117,8 +132,8 @@ class Guards:
             arena.close()
             self._held -= arena.ring
 
-    def _fold(self, operand: Tensor, ring: Ring, side: str | None, poison: int) -> Placed:
-        arena = self._arena(operand.slot, ring.size)
+    def _fold(self, operand: Tensor, turn: int, ring: Ring, side: str | None, poison: int) -> Placed:
+        arena = self._arena(turn, ring.size)
         if side == "end":
             base = arena.end - back_from_end(operand, KEPT_ALIGNMENT)
             arena.map_down_to(base - self.granule)
