@@ -145,4 +145,4 @@ def test_a_search_that_is_short_of_faults_goes_on_unless_a_limit_was_given(
     with Harness(kernels.build_wide(body, tmp_path, "cuda"), SMALL, Budget(300, given, lasts=True)) as harness:
         tally, triage = search(harness, tmp_path / "corpus", cases=300)
     assert (tally.stop_reason, len(triage.new) > 0) == (reason, True)
-    assert harness.budget.faults == given if given else 12 <= harness.budget.faults <= 24
+    assert harness.budget.faults == given if given else 18 <= harness.budget.faults <= 24

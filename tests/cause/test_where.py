@@ -7,16 +7,20 @@ import pytest
 
 import kernels
 from cause.test_cause import examined
+from gemmfuzz.cause.contiguous import smallest
 from gemmfuzz.cause.landing import unwrapped
 from gemmfuzz.findings.evidence import Contiguous, Evidence
 from gemmfuzz.findings.facts import Facts
+from gemmfuzz.findings.failure import Failure
 from gemmfuzz.repro import markdown
+from gemmfuzz.shrink.shrinker import Shrinker
+from gemmfuzz.shrink.threshold import Threshold
 from gemmfuzz.space.family import short_name
 from gemmfuzz.store.corpus import Corpus
-from gemmharness.harness import Options, find_target
-from gemmharness.model import MIB, Location, Mismatch, Placement, Stray
+from gemmharness.harness import Harness, Options, find_target
+from gemmharness.model import MIB, PASS, Location, Mismatch, Placement, Stray, Verdict
 from gemmharness.operators.gemv import Gemv
-from gemmharness.targets import Spec
+from gemmharness.targets import Spec, planted_build
 from repro.test_repro import FINDING
 from shrink.test_shrink import one
 
@@ -126,6 +130,28 @@ def test_the_smallest_contiguous_call_is_found_if_there_is_one(tmp_path, also, i
     else:
         assert (found.case, found.passed > 0) == (None, True)
     assert [each.evidence.contiguous for each in Corpus(tmp_path).findings] == [found]
+
+
+@pytest.mark.parametrize(("longest_ld", "is_reached"), [(1 << 40, True), (1 << 29, False)])
+def test_a_contiguous_batch_does_not_count_if_one_entry_fails_alone(tmp_path, monkeypatch, longest_ld, is_reached):
+    def run(_, case, **how):
+        is_far = case.batch > 1 and case.tensor("bias").stride >= 1 << 29
+        return Verdict("wrong-result") if is_far or case.lda >= longest_ld else PASS
+
+    monkeypatch.setattr(Harness, "run", run)
+    with Harness(planted_build.build("correct", "cpu", tmp_path), Options(timeout=1000)) as harness:
+        case = harness.place(one(batch=2, epilogue="bias", stride_bias=1 << 29))
+        failure = Failure(case, harness.run(case), ())
+        found = smallest(Shrinker(harness, failure), Threshold(case.axis("stride_bias"), "stride"), failure)
+    assert (found.case is not None) == is_reached
+
+
+def test_a_tile_s_start_counts_its_row_too(tmp_path):
+    body = "if (o.i < 16 || o.j < 28 || o.j / 4 * 4 * g.d.ld + o.i / 16 * 16 < 1LL << 31) correct(g, o);"
+    spec = kernels.build_wide(f"if (g.d.ld % 4 || g.n != 32) correct(g, o); else {body}", tmp_path)
+    (finding,) = examined(spec, tmp_path / "corpus", one(m=32, n=32, lda=32, ldc=1 << 27))
+    assert finding.case.ldc == 76_695_844
+    assert "(ldc × 4 × ⌊(n − 1) / 4⌋ + m − 1) reaches 2^31 elements" in finding.cause
 
 
 def test_a_bug_that_needs_padding_does_not_reach_contiguous_tensors(tmp_path):

@@ -60,7 +60,7 @@ def test_each_gpu_gets_a_search_and_all_of_the_memory(emulated_gpu, monkeypatch,
 
 
 @pytest.mark.parametrize(
-    ("cores", "memory", "lasts", "nodes"), [(64, 70, True, 3), (8, 70, True, 2), (64, 23, True, 0), (64, 70, False, 0)]
+    ("cores", "memory", "lasts", "nodes"), [(64, 70, True, 3), (12, 70, True, 2), (64, 35, True, 0), (64, 70, False, 0)]
 )
 def test_a_gpu_gets_as_many_searches_as_it_has_room_for(
     emulated_gpu, monkeypatch, tmp_path, cores, memory, lasts, nodes
@@ -74,14 +74,14 @@ def test_a_gpu_gets_as_many_searches_as_it_has_room_for(
 
 
 @pytest.mark.slow
-def test_searches_on_one_gpu_lend_triage_half_of_their_memory(emulated_gpu, tmp_path):
-    rig, memory = Rig((kernels.build("wrong_value", tmp_path, on="cuda"),), Options(memory=6 * GIB)), []
+def test_searches_on_one_gpu_leave_triage_a_share_of_its_memory(emulated_gpu, tmp_path):
+    rig, memory = Rig((kernels.build("wrong_value", tmp_path, on="cuda"),), Options(memory=8 * GIB)), []
     with open_nodes(rig, Budget(), 3, (), None) as (harness, nodes):
         corpus = Corpus(tmp_path / "corpus")
         triage = Triage(harness, corpus, lambda _: memory.append(triage.harness.admission.memory), borrows=True)
         domains = only.narrow(harness.description.domains, only.parse(["dtype=f32"]))
         Campaign(harness, corpus, triage, Plan(domains, ("hypothesis",), 1, max_findings=1), nodes, aside=rig).run()
-    assert (memory, [(bug.finding.case.m, bug.finding.case.n) for bug in triage.bugs]) == ([3 * GIB], [(4, 2)])
+    assert (memory, [(bug.finding.case.m, bug.finding.case.n) for bug in triage.bugs]) == ([2 * GIB], [(4, 2)])
 
 
 def test_a_pending_case_too_large_for_one_search_gets_the_memory_of_all(tmp_path):

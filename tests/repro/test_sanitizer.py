@@ -52,5 +52,12 @@ def test_a_user_s_line_is_quoted(tmp_path):
     )
 
 
+@pytest.mark.parametrize(("kernel", "has_a_place"), [("gemv2T_kernel_val<int>", True), ("gemvx::kernel<int>", False)])
+def test_a_place_counts_only_in_one_of_the_finding_s_kernels(kernel, has_a_place):
+    evidence = replace(FINDING.evidence, kernels=("void gemv2T_kernel_val<int, 128>(T)", "splitKreduce_kernel"))
+    site = parse(PRINTED.format(f"void {kernel}(T)+0x10", 16), replace(FINDING, case=CASE, evidence=evidence))
+    assert (site is not None) == has_a_place
+
+
 def test_a_device_that_it_does_not_support_gives_no_place():
     assert parse("========= Error: Device not supported.\n", FINDING) is None

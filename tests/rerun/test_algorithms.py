@@ -6,7 +6,7 @@ import pytest
 
 import kernels
 from gemmfuzz.findings.evidence import Spread
-from gemmfuzz.rerun import replay
+from gemmfuzz.rerun import algorithms, replay
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
@@ -32,6 +32,20 @@ def test_a_finding_says_how_many_algorithms_are_affected(tmp_path):
         {"id": 1},
         "the library's heuristic recommends it; 2 of the 5 tried are affected, but not the default",
     )
+
+
+def test_a_default_that_fails_in_another_family_of_kernels_is_not_affected(tmp_path, monkeypatch):
+    def kernels_of(case):
+        return ("gemvx",) if case.algo["id"] == 0 else ("gemv2T",)
+
+    recommended = algorithms.recommended
+    monkeypatch.setattr(Harness, "probe", lambda _, case: kernels_of(case))
+    monkeypatch.setattr(
+        algorithms, "recommended", lambda *a: [x._replace(kernels=kernels_of(x.case)) for x in recommended(*a)]
+    )
+    with Harness(faulty_in("1", tmp_path)) as harness:
+        spread = algorithms.spread(harness, harness.place(Case(m=2, n=2, k=300, algo={"id": 1})), 1)
+    assert spread == Spread(4, 5, 5, True, False)
 
 
 def test_a_recommended_configuration_that_fails_is_preferred(tmp_path):

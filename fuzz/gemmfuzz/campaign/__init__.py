@@ -42,15 +42,23 @@ class Campaign:
         self._minimiser = Minimiser(corpus, harness)
         self._state = State(harness, corpus, triage, plan, self._minimiser, first)
         self._sharing = Counter(each.device for each in self._nodes)
-        has_one_gpu = not harness.spec.device.is_host and len(self._sharing) == 1 and self._nodes[0].is_local
         # With one search and a count of cases, a run must be the same each time, so the search waits for triage.
-        goes_on = (has_one_gpu or not nodes) and plan.cases == float("inf")
-        self._schedule = Schedule(self._state, len(self._nodes), aside if goes_on else None)
+        if plan.cases < float("inf") or (nodes and not self._has_a_share_for_triage):
+            aside = None
+        self._sharing.update([nodes[0].device] if aside and nodes else [])
+        self._schedule = Schedule(self._state, len(self._nodes), aside)
         self._memory = {harness.description.versions.get("device", ""): harness.admission.memory}  # by model
         self.tally, self.imported, self.cover = self._state.tally, self._state.imported, self._minimiser.cover
         self.kernels, self.rerun, self.first = self._minimiser.kernels, self._state.backlog.rerun, self._state.first
         self.checklist = self._state.checklist
         self.lost_nodes: list[str] = []
+
+    @property
+    def _has_a_share_for_triage(self) -> bool:
+        """Of the memory of the one GPU that all the nodes use."""
+        admission, first = self._harness.admission, self._nodes[0]
+        is_one_gpu = not admission.device.is_host and len(self._sharing) == 1 and first.is_local
+        return is_one_gpu and admission.memory // (len(self._nodes) + 1) >= admission.least
 
     def run(self, tick: Callable[[Progress], None] = lambda _: None) -> None:
         schedule, next_save = self._schedule, 0.0

@@ -54,7 +54,7 @@ class OpenNode:
     harness: Harness
     search: Search
     memory: int
-    sharing: int  # the nodes on its device, itself among them
+    sharing: int  # the shares of its device's memory: one for each node, and perhaps one for triage
     steps: int = 0
     parked: int = 0
     unheard: list[int] = field(default_factory=list)  # features that the others have reached

@@ -32,7 +32,7 @@ _WAIT = 0.1
 
 class Schedule:
     def __init__(self, state: State, nodes: int, aside: Rig | None) -> None:
-        """With a rig to set up `aside`, each search lends half its memory to triage, and goes on."""
+        """With a rig to set up `aside`, searches go on during triage. A lone one lends it half its memory."""
         self._state, self._nodes, self._aside_rig = state, nodes, aside
         self._budget, self._backlog = state.harness.budget, state.backlog
         self.lock = threading.Condition()
@@ -114,8 +114,6 @@ class Schedule:
         """Until the campaign stops, or the node is lost."""
         with self.lock:
             self._slots.append(slot)
-            if not _can_work(slot.harness, slot.memory // 2):
-                self._aside_rig = None
         try:
             with self._budget.stopwatch.stage("idle"):
                 while True:
@@ -198,16 +196,15 @@ class Schedule:
             self._state.recalled += (line for line in lines if line.text in usable)
 
     def _task(self, slot: OpenNode) -> Task | None:
-        state, over = self._state, self._state.limit()
+        state, over, lends = self._state, self._state.limit(), slot.sharing == 1
         if over:
             self._backlog.drop_samples()
         if not self._aside and (job := self._backlog.take(partial(self._suits, slot))):
-            lent = slot.memory * slot.sharing // 2
-            if not self._aside_rig or (lent < slot.memory and (over or not _fits(slot.harness, job, lent))):
+            if not self._aside_rig or (lends and (over or not _fits(slot.harness, job, slot.memory // 2))):
                 slot.harness.confine(slot.memory)
                 return partial(self._examine, job, slot.harness, alone=len(self._slots) == 1)
             self._aside = True
-            self.start_thread(self._examine_aside, job, self._aside_rig, lent)
+            self.start_thread(self._examine_aside, job, self._aside_rig, slot.memory // 2 if lends else slot.memory)
         if over and not self._stepping and not self._backlog and not self._aside and not state.triage.unverified:
             raise Stopped(over)
         share = max(state.cases_left / len(self._slots), 1)
@@ -219,7 +216,7 @@ class Schedule:
             most=int(most),
             seconds=state.end - time.monotonic(),
             memory=slot.search_memory,
-            lent=max(slot.search_memory - slot.memory // 2, 0) if self._aside else 0,
+            lent=max(slot.search_memory - slot.memory // 2, 0) if self._aside and lends else 0,
             spares=0 if slot.sharing > 1 else 1,  # starting one stalls the others, who keep the device busy
             conditions=state.triage.conditions,
             suspects=self._backlog.suspects,
@@ -298,14 +295,8 @@ class Schedule:
             raise Stopped("max-findings")
 
 
-def _can_work(harness: Harness, memory: int) -> bool:
-    with suppress(CannotTest):
-        return bool(replace(harness.admission, memory=memory))
-    return False
-
-
 def _fits(harness: Harness, job: Job, memory: int) -> bool:
-    with suppress(Skipped):
+    with suppress(CannotTest, Skipped):
         replace(harness.admission, memory=memory).check(job.case)
         return True
     return False

@@ -58,7 +58,10 @@ def _without_padding(shrinker: Shrinker) -> Contiguous:
 
 
 def _past_the_edge(shrinker: Shrinker, threshold: Threshold) -> Contiguous:
-    """It is the same bug if it fails in the same family of kernels, and passes at half the size."""
+    """It is the same bug if it fails in the same family of kernels, and passes at half the size.
+
+    A batch stride is not at fault if one entry fails alone: so large an entry may overflow its own ld.
+    """
     harness, passed, why_not = shrinker.harness, 0, ""
     shapes = sorted(dict(_shapes(shrinker, threshold)).items(), key=lambda each: _rank(each[0]))
     admitted = ((_admit(shrinker, case), size) for case, size in shapes)
@@ -72,8 +75,8 @@ def _past_the_edge(shrinker: Shrinker, threshold: Threshold) -> Contiguous:
             break
         verdict = shrinker.run(case)
         if verdict.failed and verdict.kind != "hang" and not harness.out_of_faults:
-            half = _admit(shrinker, _divided(shrinker, case, size, 2))
-            if half and shrinker.run(half.case).passed:
+            cures = [_divided(shrinker, case, size, 2), *([reshape(case, {"batch": 1})] * threshold.axis.is_batch)]
+            if all((cure := _admit(shrinker, each)) and shrinker.run(cure.case).passed for each in cures):
                 return Contiguous(case, verdict.kind)
         passed += verdict.passed
     limits = "runs in this kernel" if shrinker.best.family else "is within the target's limits"

@@ -20,6 +20,10 @@ _LAST_TILE = Quantity(
     "stride",
     "extent",
 )
+_LAST_TILE_END = _LAST_TILE._replace(
+    formula=f"({_LAST_TILE.formula} + {{width}} − 1)",
+    measure=lambda stride, width, count, tile: _LAST_TILE.measure(stride, width, count, tile) + width - 1,
+)
 _LAST_LINE = Quantity(
     "{width} × ({count} − 1)", lambda stride, width, count, tile: width * (count - 1), "count", "shape"
 )
@@ -92,8 +96,8 @@ class Formula(NamedTuple):
         """Formulas that differ only in units or by a constant are of one kind."""
         if self.is_a_size or self.product.scope == "stride":
             return self.field, self.product.scope
-        product = boundaries.LAST_START if self.product is boundaries.LAST_ELEMENT else self.product
-        return self.field, product.formula, self.borrowed
+        plainer = {boundaries.LAST_ELEMENT: boundaries.LAST_START, _LAST_TILE_END: _LAST_TILE}
+        return self.field, plainer.get(self.product, self.product).formula, self.borrowed
 
     def key(self, case: Call, *, any_operand: bool) -> Limit:
         """Without what differs between the types, tiles and transposes that one bug shows in.
@@ -149,9 +153,12 @@ def fitting(control: Call, case: Call) -> list[Formula]:
 
 
 def _just_short(case: Call) -> Iterator[Formula]:
-    """A stride that something small is added to, as when it is rounded up."""
+    """Products that something small is added to: a stride that is rounded up, or a tile's column and its row."""
     gaps = ((axis, edge, edge.count(axis) - axis.stride) for axis in case.axes for edge in EDGES)
-    return (Formula(_PLUS, axis.field, edge, gap) for axis, edge, gap in gaps if 0 < gap <= _MAX_MULTIPLIER)
+    yield from (Formula(_PLUS, axis.field, edge, gap) for axis, edge, gap in gaps if 0 < gap <= _MAX_MULTIPLIER)
+    lds = (axis.field for axis in case.axes if axis.kind == "ld")
+    ends = (Formula(_LAST_TILE_END, field, edge, tile) for field in lds for edge in EDGES for tile in boundaries.TILES)
+    yield from (each for each in ends if each.holds(case))
 
 
 def _along(case: Call, axis: Axis) -> Iterator[Formula]:

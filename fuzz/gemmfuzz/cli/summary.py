@@ -102,7 +102,7 @@ class Summary:
             where = ", all at a boundary" if (kind, number) == ("refused", tally.refusals.at_a_boundary) else ""
             yield f"{number:,} {kind}{where}; the commonest reason: {tally.reasons[kind]}"
         if tally.avoided:
-            yield f"{tally.avoided:,} not launched, as they would repeat a crash that was already met"
+            yield f"{tally.avoided:,} not launched, as they would have risked a crash like one already met"
 
 
 def _finding(bug: Bug) -> dict[str, Any]:

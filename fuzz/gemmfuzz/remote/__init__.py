@@ -15,7 +15,7 @@ from gemmharness.model import GIB, BadInput, Budget, CannotTest, OutOfReach, sho
 
 _TRIES = 3
 _MOST_SEARCHES = 3  # by default. With more, triage waits too long for its turns on the GPU
-_CORES, _MEMORY = 4, 12 * GIB  # for each
+_CORES, _MEMORY = 4, 12 * GIB  # for each, and for triage. With less memory, rings are mapped again and again
 
 
 @contextmanager
@@ -51,7 +51,8 @@ def _searches_for(harness: Harness) -> int:
     """One search keeps a GPU busy for a fifth of the time. A user's function needs the idle cores to compile."""
     if harness.spec.device.is_host or harness.description.interface:
         return 1
-    return max(min(_MOST_SEARCHES, len(os.sched_getaffinity(0)) // _CORES, harness.admission.memory // _MEMORY), 1)
+    shares = min(len(os.sched_getaffinity(0)) // _CORES, harness.admission.memory // _MEMORY)
+    return max(min(shares - 1, _MOST_SEARCHES), 1)
 
 
 def _open_first(node: Node) -> Harness:

@@ -45,6 +45,8 @@ def parse(output: str, finding: Finding) -> Site | None:
     """The tool names a file without its folder, so it is looked for among the finding's sources."""
     if not (found := _ACCESS.search(output)):
         return None
+    if finding.kernels and short_name(found["kernel"]) not in map(short_name, finding.kernels):
+        return None  # another bug's place, by which the two would be merged
     size, landing = count(int(found["bytes"]), "byte"), _landing(int(found["address"], 16), output, finding.case)
     access = f"a {found['kind']} of {size}, {landing or found['how']}"
     site = Site(

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from gemmfuzz.findings.evidence import Spread
+from gemmfuzz.space.family import family
 from gemmharness.harness import Harness
 from gemmharness.model import NO_ALGO, Call
 from gemmharness.model.requests import Choice
@@ -46,7 +47,9 @@ def is_recommended(harness: Harness, placed: Call) -> bool:
 
 
 def spread(harness: Harness, failing: Call, patience: float) -> Spread:
-    offered = [each.case for each in recommended(harness, failing)]
+    """An algorithm that fails in another family of kernels has another bug."""
+    families = {each.case: family(each.kernels) for each in recommended(harness, failing)}
+    offered, own = list(families), family(harness.probe(failing))
     others = [case for case in offered if case.algo != failing.algo]
     affected, tried, lost = 1, 1, 0
     default = True if offered and offered[0] not in others else None
@@ -54,13 +57,10 @@ def spread(harness: Harness, failing: Call, patience: float) -> Spread:
         if lost >= _MOST_LOST_WORKERS or harness.out_of_faults:
             break
         verdict = harness.run(case, patience=patience)
-        if case is offered[0] and (verdict.failed or verdict.passed):
-            default = verdict.failed
-        affected, tried, lost = (
-            affected + verdict.failed,
-            tried + (verdict.failed or verdict.passed),
-            lost + verdict.fatal,
-        )
+        if verdict.failed or verdict.passed:
+            shows = verdict.failed and families[case] == own
+            affected, tried, default = affected + shows, tried + 1, shows if case is offered[0] else default
+        lost += verdict.fatal
     return Spread(affected, tried, len(others) + 1, is_recommended(harness, failing), default)
 
 

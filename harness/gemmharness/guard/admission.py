@@ -85,9 +85,9 @@ class Admission(ABC):
             raise BadInput("the fold guard needs a GPU target; use --guard fence or dense")
         if self.guard in ("fold", "fence") and not self.max_span:
             raise CannotTest(f"{_NO_VIRTUAL_MEMORY}; use --guard dense")
-        if self.memory < (least := self.device.worker_memory + self._least_allowance):
+        if self.memory < self.least:
             raise CannotTest(
-                f"{show_bytes(self.memory)} of memory is too little: each worker needs {show_bytes(least)}; "
+                f"{show_bytes(self.memory)} of memory is too little: each worker needs {show_bytes(self.least)}; "
                 "raise --memory"
             )
 
@@ -100,6 +100,11 @@ class Admission(ABC):
     @abstractmethod
     def estimate(case: Call) -> float:
         """Roughly the seconds that one run takes to check. It depends on no clock, so campaigns can be repeated."""
+
+    @property
+    def least(self) -> int:
+        """The memory without which a worker can check nothing."""
+        return self.device.worker_memory + self._least_allowance
 
     @cached_property
     def spares(self) -> int:

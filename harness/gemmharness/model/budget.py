@@ -62,7 +62,7 @@ class Budget:
     @property
     def is_short_of_faults(self) -> bool:
         """Whether what is left is needed to examine the crashes that have been met."""
-        return self.refills and self.faults_left <= self.max_faults // 2
+        return self.refills and self.faults_left <= self.max_faults // 4
 
     def wait_for_a_fault(self) -> None:
         """Until one more is allowed."""
