@@ -148,7 +148,7 @@ def test_the_starter_corpora_pass_on_cublas(cli):
         ("cublas", ALIGNED | {"dtype": "f16", "batching": "grouped", "batch": 3}),
         ("cupy", {"alpha": 1, "beta": 0, "batching": "nested", "batch": 6}),
         ("torch:cuda", {"alpha": 1, "beta": 0, "order": "row", "epilogue": "bias"}),
-        ("cublaslt", BLOCKS | {"scaling": "tiles_a", "offset_b": 0}),
+        ("cublaslt", BLOCKS | {"m": 136, "scaling": "tiles_a", "offset_b": 0}),
         ("cublaslt", ALIGNED | {"dtype": "f16", "epilogue": "relu_aux_bias"}),
         ("cupy", {"dtype": "c64", "transa": "C", "alpha": 1, "beta": 0, "batch": 2, "stride_c": 1 << 24}),
         ("torch:cuda", {"dtype": "f16", "ldd": 1 << 24}),
