@@ -174,6 +174,19 @@ def test_an_ld_that_only_selects_the_kernel_is_not_blamed(tmp_path, name_kernels
     assert "also needs lda = 1,073,741,824" in finding.cause
 
 
+@pytest.mark.parametrize("n", [3, 97])
+def test_a_threshold_is_found_behind_the_one_that_selects_the_kernel(tmp_path, name_kernels, n):
+    """lda × n picks the "wide" kernel, which wraps on lda × 128. The other kernel is wrong there too."""
+    name_kernels(lambda case: ("wide" if case.lda * case.n >= 1 << 31 else "narrow",))
+    spec = kernels.build("wide", tmp_path, body="if (g.k > 128 && g.lda >= 1 << 24) g.k--; right(g, i, j);")
+    finding = shrunk(spec, tmp_path, m=1, n=n, k=150, lda=1 << 30, ldb=150, ldc=1, dtype="f32", offset_a=0)
+    assert (finding.case.lda, finding.case.n, finding.title) == (
+        1 << 24,
+        128,
+        "Overflow in wide: ld × tile outgrows 32 bits",
+    )
+
+
 def test_a_read_of_c_is_shown_by_beta_rather_than_by_a_long_k(tmp_path):
     body = "right(g, i, j); if (last && (g.beta || g.k > 20)) touch(g.c + g.ldc * g.n * size);"
     finding = shrunk(kernels.build("blocks", tmp_path, body=body), tmp_path, placement=ALL_ENDS)

@@ -9,7 +9,8 @@ from gemmfuzz.shrink.control import nearby_configs, steps_down
 from gemmfuzz.shrink.descend import descend
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.shrink.sizes import leave_the_edges, size_to_stride
-from gemmfuzz.space.edit import large_strides, move, relax, reshape
+from gemmfuzz.space.edit import ALIGNMENT, large_strides, move, relax, reshape
+from gemmfuzz.space.family import family
 from gemmfuzz.space.resets import pack
 from gemmharness.model import Call, Placement, Restatement, change, type_rank
 
@@ -106,6 +107,28 @@ def lower_stride(shrinker: Shrinker, field: str) -> None:
     if axis and axis.padding:
         least = axis.width if axis.padding > 0 else 0
         descend(shrinker, field, least, lambda case, stride: [move(case, field, stride)])
+
+
+def look_past_a_selection(shrinker: Shrinker) -> None:
+    """A threshold may be only where the library changes from another kernel that fails. Larger sizes may bring that
+    change sooner, and so lay bare this kernel's own threshold. It makes the case less simple, so it is no pass."""
+    start = shrinker.best
+    if not shrinker.large or not (axis := start.case.axis(shrinker.large[0])) or not _is_only_selected(shrinker):
+        return
+    lower = move(start.case, axis.field, max(axis.stride - ALIGNMENT, axis.width))
+    for size in lower.operator.sizes:
+        larger = filter(None, (shrinker.admit(reshape(lower, {size: lower.sizes[size] * x})) for x in (256, 16)))
+        if any(map(shrinker.adopt, larger)):
+            lower_stride(shrinker, axis.field)
+            if not _is_only_selected(shrinker):
+                return
+            shrinker.best = start
+
+
+def _is_only_selected(shrinker: Shrinker) -> bool:
+    below = [each for each in map(shrinker.admit, steps_down(shrinker.case, shrinker.large[0])) if each]
+    is_another = bool(below) and all(family(each.kernels) != shrinker.best.family for each in below)
+    return is_another and shrinker.run(below[0].case).failed
 
 
 def rank_large(shrinker: Shrinker) -> None:

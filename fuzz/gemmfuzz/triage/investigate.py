@@ -20,7 +20,7 @@ from gemmfuzz.rerun.confirm import confirm, in_a_fresh_worker
 from gemmfuzz.rerun.rate import measure_rate
 from gemmfuzz.shrink import passes
 from gemmfuzz.shrink.control import controls
-from gemmfuzz.shrink.locate import locate
+from gemmfuzz.shrink.locate import locate, look_past_a_selection
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.shrink.threshold import Threshold, measure_threshold, settle_unit
 from gemmfuzz.space.edit import is_huge
@@ -83,6 +83,7 @@ class Investigation:
     def locate(self) -> tuple[Key, ...]:
         """The bug's signatures if it has a threshold, which can be measured before shrinking."""
         locate(self._shrinker)
+        look_past_a_selection(self._shrinker)
         self.threshold = measure_threshold(self._shrinker)
         self.located = (self.best, self.threshold)
         return threshold_keys(self.best, self.threshold) if self.threshold else ()
