@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import kernels
-from gemmfuzz.campaign import Campaign
+from gemmfuzz.campaign import Campaign, width
 from gemmfuzz.campaign.nodes import Rig
 from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.cli import devices
@@ -59,18 +59,26 @@ def test_each_gpu_gets_a_search_and_all_of_the_memory(emulated_gpu, monkeypatch,
     assert (done.tally.cases, bugs, seen, memory) == (8, [], ["7", "5"], [2 * GIB] * 2)
 
 
-@pytest.mark.parametrize(
-    ("cores", "memory", "lasts", "nodes"), [(64, 70, True, 3), (12, 70, True, 2), (64, 35, True, 0), (64, 70, False, 0)]
-)
-def test_a_gpu_gets_as_many_searches_as_it_has_room_for(
-    emulated_gpu, monkeypatch, tmp_path, cores, memory, lasts, nodes
-):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores))
-    rig = Rig((planted_build.build("correct", "cuda", tmp_path),), Options(memory=memory * GIB))
-    with open_nodes(rig, Budget(), None, (), None, lasts=lasts) as (_, opened):
+def test_a_gpu_gets_as_many_searches_as_it_has_room_for(emulated_gpu, monkeypatch, tmp_path):
+    def searches(harness, cores, memory, folder="empty"):
+        monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores))
+        harness.confine(memory * GIB)
+        return width.searches(Corpus(tmp_path / folder), harness)
+
+    (given := tmp_path / "large" / "cases").mkdir(parents=True)
+    (given / "16GiB.json").write_text('{"format": 1, "m": 65536, "n": 65536, "k": 1}')
+    with Harness(planted_build.build("correct", "cuda", tmp_path)) as harness:
+        machines = ((64, 70), (12, 70), (64, 40), (64, 35), (2, 70))
+        assert [searches(harness, *each) for each in machines] == [3, 2, 2, 1, 1]
+        assert [searches(harness, 64, memory, "large") for memory in (100, 70, 40)] == [3, 2, 1]
+    with Harness(Spec("demo")) as harness:
+        assert searches(harness, 64, 70) == 1
+
+
+@pytest.mark.parametrize(("workers", "nodes"), [(None, 3), (2, 2), (1, 0)])
+def test_the_usual_number_of_searches_yields_to_the_user_s(workers, nodes):
+    with open_nodes(Rig((Spec("demo"),), Options()), Budget(), workers, (), None, lambda _: 3) as (_, opened):
         assert len(opened) == nodes
-    with open_nodes(Rig((Spec("demo"),), rig.options), Budget(), None, (), None, lasts=lasts) as (_, opened):
-        assert not opened
 
 
 @pytest.mark.slow

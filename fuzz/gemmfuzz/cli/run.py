@@ -2,12 +2,13 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from gemmfuzz.campaign import Campaign
+from gemmfuzz.campaign import Campaign, width
 from gemmfuzz.campaign.nodes import Rig
 from gemmfuzz.campaign.plan import Plan
 from gemmfuzz.cli.console import Console
@@ -87,14 +88,12 @@ def run(
         max_findings=max_findings or math.inf,
     )
     gpus, results = choose(devices, *specs), list[dict[str, Any]]()
+    only_time_limits_it = budget.lasts and not (cases or max_findings) and checklist != "only"
 
     def search(spec: Spec) -> None:
         started, corpus, rig = time.monotonic(), Corpus(folder), Rig((spec,), Options(guard, memory, timeout))
-        lasts = budget.lasts and not (cases or max_findings) and checklist != "only"
-        with open_nodes(rig, budget, workers, [] if spec.device.is_host else gpus, ray, lasts=lasts) as (
-            harness,
-            nodes,
-        ):
+        usual = partial(width.searches, corpus) if only_time_limits_it else None
+        with open_nodes(rig, budget, workers, [] if spec.device.is_host else gpus, ray, usual) as (harness, nodes):
             own = replace(plan, domains=only.narrow(harness.description.domains, narrowing))
             console.target(harness, why)
             console.say(_intent(harness, own, corpus, folder, len(nodes)))

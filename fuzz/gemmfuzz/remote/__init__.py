@@ -1,8 +1,7 @@
 """Searches outside the campaign's own process: in others on this machine, or on a Ray cluster."""
 
-import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 
@@ -11,20 +10,19 @@ from gemmfuzz.remote import cluster
 from gemmfuzz.remote.node import RemoteNode
 from gemmfuzz.remote.process import ProcessNode
 from gemmharness.harness import Harness
-from gemmharness.model import GIB, BadInput, Budget, CannotTest, OutOfReach, show_bytes
+from gemmharness.model import BadInput, Budget, CannotTest, OutOfReach, show_bytes
 
 _TRIES = 3
-_MOST_SEARCHES = 3  # by default. With more, triage waits too long for its turns on the GPU
-_CORES, _MEMORY = 4, 12 * GIB  # for each, and for triage. With less memory, rings are mapped again and again
 
 
 @contextmanager
 def open_nodes(
-    rig: Rig, budget: Budget, workers: int | None, devices: Sequence[str], ray: str | None, *, lasts: bool = False
-) -> Iterator[tuple[Harness, Sequence[Node]]]:
+    rig: Rig, budget: Budget, workers: int | None, devices: Sequence[str], ray: str | None,
+    usual: Callable[[Harness], int] | None = None,
+) -> Iterator[tuple[Harness, Sequence[Node]]]:  # fmt: skip
     """A harness for the target, and the nodes, of which there are none if the harness is all it takes.
 
-    A search `lasts` if only time limits it.
+    Without `workers` each device has one search, or a lone device the `usual` number.
     """
     if workers and workers < len(devices):
         raise BadInput(f"--workers {workers} leaves some of the {len(devices)} devices idle; name fewer devices")
@@ -35,7 +33,7 @@ def open_nodes(
             harness = _open_first(stack.enter_context(closing(nodes[0])))
         else:
             harness, places = stack.enter_context(rig.build(budget)), devices or [""]
-            count = workers or (_searches_for(harness) if lasts and not places[1:] else len(places))
+            count = workers or (usual(harness) if usual and not places[1:] else len(places))
             if count == 1:
                 yield harness, ()
                 return
@@ -45,14 +43,6 @@ def open_nodes(
             stack.enter_context(closing(node))
         _check_shares(harness, max(Counter(node.device for node in nodes).values()))
         yield harness, nodes
-
-
-def _searches_for(harness: Harness) -> int:
-    """One search keeps a GPU busy for a fifth of the time. A user's function needs the idle cores to compile."""
-    if harness.spec.device.is_host or harness.description.interface:
-        return 1
-    shares = min(len(os.sched_getaffinity(0)) // _CORES, harness.admission.memory // _MEMORY)
-    return max(min(shares - 1, _MOST_SEARCHES), 1)
 
 
 def _open_first(node: Node) -> Harness:
