@@ -19,7 +19,7 @@ def searches(corpus: Corpus, harness: Harness) -> int:
     shares = min(len(os.sched_getaffinity(0)) // _CORES, whole.memory // _MEMORY, _MOST + 1)
     if whole.device.is_host or harness.description.interface or shares < 3:
         return 1
-    own = (*corpus.imported, *(line.case() for line in corpus.given))
+    own = (line.case() for line in corpus.given)
     large = [case for case in own if case.span > GIB and _admits(whole, case)]
     while shares > 2 and not all(_admits(replace(whole, memory=whole.memory // shares), case) for case in large):
         shares -= 1
