@@ -87,7 +87,8 @@ class Evidence:
         data = _strict(self.as_builtins())
         for part in ("observation", "contiguous", "site"):
             data[part] = {key: value for key, value in (data[part] or {}).items() if value}
-        return {key: value for key, value in data.items() if value or key in _ALWAYS_WRITTEN}
+        written = {*_ALWAYS_WRITTEN, *(["workspace_limit"] if self.workspace_limit == 0 else [])}  # 0 is a limit too
+        return {key: value for key, value in data.items() if value or key in written}
 
 
 @dataclass(frozen=True)
