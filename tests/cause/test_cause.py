@@ -418,3 +418,10 @@ def test_a_shrunk_case_that_cannot_be_run_again_is_not_said_to_pass(tmp_path, mo
     monkeypatch.setattr(investigate, "in_a_fresh_worker", lambda *_: no_room)
     (finding,) = examined(kernels.build("unwritten", tmp_path), tmp_path, one(m=3))
     assert finding.cause == "Unknown: the shrunk case did not run again: the GPU ran out of memory."
+
+
+def test_a_call_that_returns_early_is_one_bug_whatever_it_leaves_undone(tmp_path):
+    spec = kernels.build_wide("if (g.alpha || g.beta != 1) correct(g, o);", tmp_path)
+    cases = (one(m=9, n=5, alpha=0, beta=1, epilogue=each, algo={"id": 0}) for each in ("bias", "relu"))
+    (finding,) = examined(spec, tmp_path, *cases)
+    assert [each.case.epilogue for each in finding.every_instance] == ["bias", "relu"]

@@ -1,5 +1,6 @@
 """Batches by pointers and in groups: they cover the product, reach each library rightly, and show its faults."""
 
+import shutil
 import subprocess
 from dataclasses import replace
 from functools import cache
@@ -128,7 +129,7 @@ def test_a_library_with_no_strided_batch_is_given_none(library):
     assert most == [1, batching.MOST_ENTRIES]
 
 
-@pytest.mark.parametrize(
+each_fault = pytest.mark.parametrize(
     ("fault", "how", "batch", "need"),
     [
         ("two_pointers", "pointers", 3, "batch ≥ 3"),
@@ -136,6 +137,9 @@ def test_a_library_with_no_strided_batch_is_given_none(library):
         ("skips_empty", "empty_groups", 2, "empty groups"),
     ],
 )
+
+
+@each_fault
 def test_a_search_finds_a_fault_of_each(cli, library, fault, how, batch, need):
     narrowed = ("--only", f"batching={how}")  # to end before a contiguous boundary, which takes minutes here
     limits = ("--seed", 1, "--cases", 5000, "--max-findings", 1)
@@ -146,3 +150,23 @@ def test_a_search_finds_a_fault_of_each(cli, library, fault, how, batch, need):
     assert (forms(finding), verify.is_verified(Program.of(finding, "c"))) == (["c"], True)
     mended = replace(finding, target=Spec("blas", library()), versions={"library": library()})
     assert ending(Program.of(mended, "c")) == CLEAN
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+@each_fault
+def test_a_search_finds_a_fault_of_each_on_a_gpu(cli, fault, how, batch, need):
+    own, path = ("GemmBatched", "SetStream"), cli.folder / "libbatches.so"
+    statuses = {name: 15 * ("gem" in name.lower()) for name, _ in cublas._signatures() if not name.startswith(own)}
+    (stubs := cli.folder / "stubs.c").write_text(
+        "".join(f"int cublas{x}() {{ return {y}; }}\n" for x, y in statuses.items())
+    )
+    flags = ["-arch=native", "-shared", "-Xcompiler=-fPIC", f'-DFAULT="{fault}"']
+    subprocess.run(["nvcc", *flags, ROOT / "tests/data/batches.cu", stubs, "-o", path], check=True)
+    del cli.env["CUDA_VISIBLE_DEVICES"]
+    narrowed = (x for each in (f"batching={how}", "dtype=f32", "compute=f32") for x in ("--only", each))
+    limits = ("--seed", 1, "--cases", 5000, "--max-findings", 1, "--max-faults", 5, "--memory", "4GiB")
+    result = cli.json("run", f"cublas:{path}", *narrowed, *limits, status=1)
+    finding = files.read(cli.folder / result["findings"][0]["path"])
+    assert (finding.case.batching, finding.case.batch, need in finding.cause) == (how, batch, True)
+    assert verify.is_verified(Program.of(finding, "c"))

@@ -10,6 +10,7 @@ from gemmfuzz.findings.evidence import Spread
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.findings.symptom import WRONG
 from gemmfuzz.shrink.control import controls
+from gemmfuzz.shrink.locate import restate
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.shrink.sizes import round_sizes
 from gemmfuzz.store.corpus import Corpus
@@ -275,3 +276,19 @@ def test_a_far_store_that_lands_on_an_element_is_still_a_far_store(tmp_path):
         assert failure.symptom == WRONG
         triage.examine(failure)
     assert [bug.finding.title for bug in triage.bugs] == ["Stray write far from C"]
+
+
+def test_a_grouped_call_is_put_down_to_the_kernel_that_fails(tmp_path, name_kernels):
+    """Its first group has one entry, and so another kernel."""
+
+    def kernels_of(case):
+        return ("dot",) if case.batch == 1 else ("dot", "gemvx") if case.batching == "grouped" else ("gemvx",)
+
+    name_kernels(kernels_of)
+    with Harness(Spec("openblas")) as harness:
+        case = harness.place(one(k=4, batch=3, batching="grouped"))
+        wrong = Verdict("wrong-result")
+        harness.run = lambda each, **_: wrong if each.batch > 1 else PASS
+        shrinker = Shrinker(harness, Failure(case, wrong, kernels_of(case)))
+        restate(shrinker)
+    assert (shrinker.best.family, shrinker.case.batch) == ("gemvx", 3)

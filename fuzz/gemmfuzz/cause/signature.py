@@ -76,7 +76,8 @@ class Showing(NamedTuple):
         """A key for the path through a family of kernels, such as split-K, that the bug needs, if it needs one.
 
         Broken logic there may hang, fault or give a wrong result, from one size or type to the next. Where
-        kernels have no names the path may be many kernels', so only the sizes are left out.
+        kernels have no names the path may be many kernels', so only the sizes are left out, unless the call returns
+        without writing anything.
         """
         failure = self.failure
         path = tuple(sorted(each for each in traits(failure.case) if each in needed and each.is_a_path))
@@ -84,7 +85,10 @@ class Showing(NamedTuple):
             return ()
         if failure.family:
             return (Behaviour(Symptom("any"), path, **origin(failure)),)
-        return (self.key({each for each in needed if each != TAIL and each not in failure.case.sizes}),)
+        key = self.key({each for each in needed if each != TAIL and each not in failure.case.sizes})
+        wrong = failure.verdict.observation.wrong
+        returns_early = wrong and not failure.stray and wrong.unwritten == wrong.total
+        return (key, Behaviour(Symptom("unwritten"), path, **origin(failure))) if returns_early else (key,)
 
     def source_of_nan(self, needed: Collection[object]) -> Symptom:
         """What was multiplied by zero, if it is `only_with_nan`."""

@@ -15,7 +15,7 @@ from gemmfuzz.rerun.algorithms import Configured, admit_all, is_recommended, rec
 from gemmfuzz.rerun.contract import is_right_at_a_small_stride
 from gemmfuzz.rerun.rate import first_pass, is_cheap
 from gemmfuzz.space.edit import FEW_OUTPUTS, is_huge, relax, with_flips, with_other_data
-from gemmfuzz.space.family import family
+from gemmfuzz.space.family import families, family
 from gemmfuzz.space.fit import as_declared
 from gemmfuzz.space.order import simplicity
 from gemmharness.harness import Harness
@@ -182,7 +182,9 @@ class Shrinker:
             yield from with_flips(case, _MORE_DATA)
 
     def _may_be_same(self, admitted: Configured) -> bool:
-        return family(admitted.kernels) == self.best.family and all(map(admitted.case.axis, self.large))
+        """Any of a call's kernels may be at fault, as where each group of a batch has its own."""
+        is_related = family(admitted.kernels) in families(self.best.kernels)
+        return is_related and all(map(admitted.case.axis, self.large))
 
     def _is_held(self, placed: Call) -> bool:
         return any(each.is_in(placed) for each in self.held)

@@ -23,6 +23,11 @@ def _bare(kernel: str) -> str:
     return name
 
 
+def families(kernels: tuple[str, ...]) -> set[str]:
+    """Of every kernel of a call."""
+    return {family((each,)) for each in kernels} or {""}
+
+
 @lru_cache(1 << 14)
 def family(kernels: tuple[str, ...]) -> str:
     """The family of the first kernel of a call, or "" where kernels have no names."""

@@ -210,6 +210,8 @@ class Gemm(Operator):
             others = [change(case, each._asdict()) for each in types] if case.output.dtype.is_fp8 else [case]
             yield Restatement([_d_as_c(each) for each in others if not each.output.dtype.is_fp8], _D_AS_C)
             yield Restatement([change(case, {"ldd": None})])
+        if case.batching in batching.GROUPED:
+            yield Restatement([change(case, {"batching": each}) for each in ("strided", "pointers")])
 
 
 GEMM = Case.operator = Gemm()
