@@ -68,6 +68,17 @@ def test_a_batch_that_cublas_runs_as_plain_calls_has_their_kernels():
         assert harness.run(plain.but(batching="pointers")).passed
 
 
+def test_a_capture_that_fails_leaves_no_error_for_a_later_call():
+    with Harness(Spec("cublas"), Options(memory=2 * GIB)) as harness:
+        read_back = Case(m=1, n=32, k=1, lda=4, ldb=4, ldc=76_695_844, dtype="i8", out_dtype="i32", batching="pointers")
+        scaled = Case(
+            m=256, n=24, k=8, ldc=44_739_216, alpha=0, beta=2, dtype="i8", out_dtype="i32", batching="pointers"
+        )
+        for case in (read_back, scaled):
+            harness.probe(harness.place(case))
+            assert harness.run(Case(m=128, n=9, k=13, compute="f32_pedantic", batching="grouped")).passed
+
+
 @pytest.mark.parametrize(("name", "dtype"), [("torch:cuda", "f16"), ("torch:cuda", "c64"), ("cupy", "i32")])
 def test_a_framework_s_kernels_are_named_and_its_calls_stay_right(name, dtype):
     with Harness(Spec(*name.split(":")), Options(memory=2 * GIB)) as harness:

@@ -1,8 +1,7 @@
 """cuBLAS, through `cublasGemmEx`, `cublas?gemv`, and their batched and `_64` forms."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from ctypes import byref, c_int, c_int64, c_size_t, c_void_p
+from ctypes import byref, c_float, c_int, c_int64, c_size_t, c_void_p
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -53,6 +52,7 @@ def _signatures() -> Iterator[tuple[str, tuple[Any, ...]]]:
     yield "Create_v2", (c_void_p,)
     yield "SetStream_v2", (c_void_p, c_void_p)
     yield "SetWorkspace_v2", (c_void_p, c_void_p, c_size_t)
+    yield "Sscal_v2", (c_void_p, c_int, c_void_p, c_void_p, c_int)
     for wide, size in _WIDTHS.items():
         matrix = (c_void_p, c_int, size)  # pointer, dtype, ld
         vector = (c_void_p, size)  # pointer, ld or increment
@@ -119,11 +119,18 @@ class Cublas(Target[Case | Gemv]):
         """Where it has no kernel for arrays of pointers, cuBLAS reads them back, which ends a capture, and makes a
         plain call for each entry."""
         if case.batching in BY_POINTERS:
-            with suppress(TargetFault, HarnessError):
+            try:
                 if names := super().kernels(case, pointers):
                     return names
+            except (TargetFault, HarnessError):
+                self._clear_last_error()
             case = change(case, {"batching": "strided", "batch": 1})
         return super().kernels(case, pointers)
+
+    def _clear_last_error(self) -> None:
+        """That of cuBLAS's own CUDA runtime, which a later grouped call would report as its failure. A scaling clears
+        it, where a GEMM does not."""
+        self._library.call("Sscal_v2", self._handle, 1, byref(c_float(1)), self._usual_workspace, 1)
 
     def bind(self, case: Case | Gemv, pointers: Pointers) -> Callable[[], None]:
         workspace = pointers.get("workspace", self._usual_workspace), case.algo.get("workspace", USUAL_WORKSPACE)
