@@ -2,6 +2,7 @@
 
 import os
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -71,6 +72,8 @@ def test_a_gpu_gets_as_many_searches_as_it_has_room_for(emulated_gpu, monkeypatc
         machines = ((64, 70), (12, 70), (64, 40), (64, 35), (2, 70))
         assert [searches(harness, *each) for each in machines] == [3, 2, 2, 1, 1]
         assert [searches(harness, 64, memory, "large") for memory in (100, 70, 40)] == [3, 2, 1]
+        harness.description = replace(harness.description, makes="copies")
+        assert searches(harness, 64, 70) == 1
     with Harness(Spec("demo")) as harness:
         assert searches(harness, 64, 70) == 1
 

@@ -14,10 +14,13 @@ _CORES, _MEMORY = 4, 12 * GIB  # for each, and for triage. With less memory, rin
 
 
 def searches(corpus: Corpus, harness: Harness) -> int:
-    """A user's function needs the idle cores to compile. No case of the user's may be skipped for a smaller share."""
-    whole = harness.admission
+    """A user's function needs the idle cores to compile, and a framework the memory for its copies.
+
+    No case of the user's may be skipped for a smaller share.
+    """
+    whole, target = harness.admission, harness.description
     shares = min(len(os.sched_getaffinity(0)) // _CORES, whole.memory // _MEMORY, _MOST + 1)
-    if whole.device.is_host or harness.description.interface or shares < 3:
+    if whole.device.is_host or target.interface or target.makes != "nothing" or shares < 3:
         return 1
     own = (line.case() for line in corpus.given)
     large = [case for case in own if case.span > GIB and _admits(whole, case)]
