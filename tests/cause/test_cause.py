@@ -425,3 +425,12 @@ def test_a_call_that_returns_early_is_one_bug_whatever_it_leaves_undone(tmp_path
     cases = (one(m=9, n=5, alpha=0, beta=1, epilogue=each, algo={"id": 0}) for each in ("bias", "relu"))
     (finding,) = examined(spec, tmp_path, *cases)
     assert [each.case.epilogue for each in finding.every_instance] == ["bias", "relu"]
+
+
+def test_a_call_that_is_split_to_fit_a_grid_has_its_control_one_block_lower(tmp_path, name_kernels):
+    """The second launch is wrong, unless alpha is 1."""
+    name_kernels(lambda case: ("magma",) * (1 + (case.m > 65535 * 2)))
+    spec = kernels.build("split", tmp_path, body="if (i < 65535 * 2 || g.alpha == 1) right(g, i, j);")
+    (finding,) = examined(spec, tmp_path, one(m=150_000, alpha=2))
+    assert (finding.control.m, finding.title) == (65535 * 2, "Grid limit in magma: m / tile ≥ 65,536 blocks")
+    assert "selects" not in finding.cause

@@ -81,7 +81,8 @@ def explain(shrinker: Shrinker, control: Call | None, threshold: Threshold | Non
         if symptom.only_with_nan:
             source = symptom.source_of_nan(needed).operand
             notes.append(f"{f'the old {title(source)}' if source else 'unused memory'} is multiplied by zero")
-    if (best or threshold) and control and (below := shrinker.admit(control)) and below.kernels != failure.kernels:
+    below = shrinker.admit(control) if (best or threshold) and control and failure.kernels else None
+    if below and {*below.kernels} != {*failure.kernels}:
         notes.append("or that only selects this kernel")
     plain = tuple(each.name for each in lab.case.operator.parameters if each.name in needed)
     region = best.region(lab.case) if best and not threshold else None

@@ -85,7 +85,7 @@ def _size(lab: Lab, field: str) -> Need | None:
     if control is None:
         return None
     if not lab.keeps_family(control):
-        return Need("sizes that select this kernel", (control,))
+        return Need("sizes that select this kernel" if lab.failure.kernels else _such_as(field, size), (control,))
     below = getattr(control, field)
     whole = 2 * below if below % _LEAST_TILE == 0 else 1 << size.bit_length()
     larger = whole if size % _LEAST_TILE else 2 * size - below

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from gemmfuzz.rerun.algorithms import recommended
 from gemmfuzz.shrink.shrinker import Shrinker
+from gemmfuzz.space.boundaries import MAX_BLOCKS
 from gemmfuzz.space.crossing import huge_axes
 from gemmfuzz.space.edit import move, reshape
 from gemmfuzz.space.family import family
@@ -23,8 +24,9 @@ def controls(shrinker: Shrinker) -> Iterator[Call]:
     best, arguments = shrinker.best, shrinker.best.case.arguments
     admitted = filter(None, map(shrinker.admit, _neighbours(shrinker)))
     neighbours = [each for each in admitted if each.case.placement == best.case.placement]
+    kernels = {*best.kernels}  # a library may launch one several times, to keep within a grid's limits
     neighbours.sort(
-        key=lambda x: (family(x.kernels) != best.family, x.kernels != best.kernels, x.case.arguments != arguments)
+        key=lambda x: (family(x.kernels) != best.family, {*x.kernels} != kernels, x.case.arguments != arguments)
     )
     if not shrinker.large:  # a configuration that is not on offer may well hang
         neighbours = [each for each in neighbours if shrinker.is_on_offer(each.case)]
@@ -58,11 +60,12 @@ def _neighbours(shrinker: Shrinker) -> Iterator[Call]:
     if shrinker.large:
         yield from steps_down(case, shrinker.large[0])
         return
-    for count in shrinker.pinned[:1] or [axis.count_field for axis in huge_axes(case)[:1]]:
+    largest_first = sorted(case.sizes, key=lambda field: -getattr(case, field))
+    past_a_grid = [size for size in largest_first if case.sizes[size] > MAX_BLOCKS]
+    for count in shrinker.pinned[:1] or [axis.count_field for axis in huge_axes(case)[:1]] or past_a_grid:
         yield reshape(case, {count: case.sizes[count] - shrinker.domain.step(count)})
     if shrinker.pinned:
         return
-    largest_first = sorted(case.sizes, key=lambda field: -getattr(case, field))
     yield from (reshape(case, {field: 1}) for field in case.operator.sizes if not getattr(case, field))
     domain = shrinker.domain
     for step in sorted({*STEPS[:5], *map(domain.step, case.operator.sizes)}):
