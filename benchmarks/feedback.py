@@ -33,7 +33,7 @@ def is_at_a_boundary(feature: int) -> bool:
 class Unlaunched(Harness):
     def batch(
         self, cases: Sequence[Call], expected_to_fail: Container[int] = (), spares: int = 1,
-        upcoming: Sequence[Call] = (),
+        upcoming: object = None,
     ) -> Callable[[], list[Verdict | None]]:  # fmt: skip
         refused = Verdict("refused", "it has no kernel")
         return lambda: [refused if self.description.names_kernels and not self.probe(x) else PASS for x in cases]

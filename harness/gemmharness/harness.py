@@ -159,14 +159,13 @@ class Harness:
             return []
         return list(answer)
 
-    def survey(self, cases: Sequence[Call], *, exactly: bool = False) -> list[list[Choice]]:
-        """For each placed case, what `requests.Survey` says."""
-        if not cases or not self.description.is_surveyed:
+    def survey(self, request: requests.Survey) -> list[list[Choice]]:
+        if not (cases := request.cases) or not self.description.is_surveyed:
             return [[(case.algo, ())] for case in cases]
-        if not isinstance(answer := self.executor.survey(requests.Survey(cases, exactly), self.bounds), Verdict):
+        if not isinstance(answer := self.executor.survey(request, self.bounds), Verdict):
             return answer
         if cases[1:]:  # one by one, to tell which costs the worker
-            return [each for case in cases for each in self.survey([case], exactly=exactly)]
+            return [each for case in cases for each in self.survey(replace(request, cases=[case]))]
         if not answer.failed or self.domain(cases[0]).algorithms:  # or else its run will meet the same
             self._note_loss(answer, "naming the kernels of", cases[0])
         return [[] if "id" in cases[0].algo else [(cases[0].algo, ())]]
@@ -214,15 +213,15 @@ class Harness:
 
     def batch(
         self, cases: Sequence[Call], expected_to_fail: Container[int] = (), spares: int = 1,
-        upcoming: Sequence[Call] = (),
+        upcoming: requests.Survey | None = None,
     ) -> Callable[[], list[Verdict | None]]:  # fmt: skip
         """Starts some admitted cases, at most MAX_BATCH. The function returned waits for their verdicts.
 
         The first case that costs the worker ends the batch, and those not judged by then get None. At most
-        `spares` are then started besides its replacement. The worker goes on to survey the `upcoming`.
+        `spares` are then started besides its replacement. The worker goes on to the `upcoming` survey.
         """
         items = [Item(x, self.admission.left_for(x), at in expected_to_fail) for at, x in enumerate(cases)]
-        then = requests.Survey(upcoming) if upcoming and self.description.is_surveyed else None
+        then = upcoming if upcoming and upcoming.cases and self.description.is_surveyed else None
         return self._start(requests.RunBatch(items, then), min(spares, self.admission.spares), 1)
 
     def run_while_passing(self, cases: Sequence[Call], *, patience: float = 1) -> list[Verdict]:

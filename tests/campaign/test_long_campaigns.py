@@ -183,16 +183,16 @@ def test_a_threshold_in_a_named_kernel_covers_its_smaller_and_transposed_cases()
     assert not known.met_by(Case(m=300, n=30, k=20, batch=2, stride_a=1 << 29), "xmma")
 
 
-def test_on_a_gpu_a_family_with_no_finding_is_examined_first():
+def test_on_a_gpu_crashes_are_examined_first_and_then_a_family_with_no_finding():
     found = SimpleNamespace(finding=SimpleNamespace(case=Case(m=1, n=1, k=1), kernels=("nvjet",)))
     backlog = Backlog(SimpleNamespace(failing=[found], set_aside=id, explanation=lambda failure: None), GPU)
-    for name, fatal in (("nvjet", True), ("gemv", False), ("xmma", True)):
+    for name, fatal in (("nvjet", False), ("gemv", False), ("nvjet", True), ("xmma", True)):
         backlog.add_failure(Met(0, Failure(Case(m=1, n=1, k=1), Verdict("fault", "", fatal=fatal), (name,)), False), "")
     order = []
     while job := backlog.take(lambda job: True):
         order.append(job.failure.family)
         backlog.finish()
-    assert order == ["xmma", "gemv", "nvjet"]
+    assert order == ["xmma", "nvjet", "gemv", "nvjet"]
 
 
 def test_conditions_are_stored_whole():

@@ -18,6 +18,7 @@ from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
 from gemmharness.model import STAGES, Budget, Stopped, budget
+from gemmharness.model.requests import Survey
 from gemmharness.operators.gemm import Case
 from gemmharness.pool.handle import Worker
 
@@ -51,12 +52,12 @@ def test_a_survey_after_a_batch_is_right_whatever_comes_between(emulated_gpu, tm
         expected = [harness.algorithms(case) for case in upcoming]
         sent, send = [], Worker.send
         monkeypatch.setattr(Worker, "send", lambda worker, request: (sent.append(request), send(worker, request)))
-        verdicts = harness.batch([sound, crash] if between == "a crash" else [sound], upcoming=upcoming)()
+        verdicts = harness.batch([sound, crash] if between == "a crash" else [sound], upcoming=Survey(upcoming))()
         assert verdicts[-1].kind == ("fault" if between == "a crash" else "pass")
         if between in ("a run", "a new worker"):
             assert harness.run(sound, fresh=between == "a new worker").passed
         before = len(sent)
-        assert harness.survey(upcoming) == expected
+        assert harness.survey(Survey(upcoming)) == expected
         assert all(kernels for choices in expected for _, kernels in choices)
         assert len(sent) - before == (between in ("a crash", "a new worker"))
         assert harness.run(sound).passed

@@ -10,6 +10,8 @@ from gemmfuzz.results import outcome
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
+from gemmharness.model.requests import Closed, Survey
+from gemmharness.operators.gemm import Case
 from shrink.test_shrink import one, shrunk
 
 SEVEN_SPLITS = {"id": 4, "splitk": 7, "workspace": 1 << 20}  # the planted library recommends four, from k = 256
@@ -49,5 +51,18 @@ def test_shrinking_stays_with_recommended_configurations(tmp_path, algorithm, le
 
 def test_a_campaign_stops_launching_a_kind_of_configuration_that_crashes_unpromised(tmp_path):
     spec = kernels.build_wide("if (g.algorithm == SPLIT_K && g.splits != 4) touch(0); correct(g, o);", tmp_path)
-    ran, triage = campaign(spec, tmp_path, cases=400)
-    assert (triage.bugs, len(triage.unpromised.closed), ran.tally.avoided > 0) == ([], 1, True)
+    ran, triage = campaign(spec, tmp_path, cases=1000)
+    ((_, failures),) = triage.unpromised.groups.values()
+    assert (triage.bugs, triage.unpromised.closed, ran.tally.cases) == ([], {(4, True)}, 1000)
+    assert (failures, ran.tally.avoided) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("closed", "left"),
+    [(Closed(), [1, 1, 1, 5]), (Closed(frozenset({(4, True)})), [0, 1, 1, 5]), (Closed(every=True), [0, 1, 0, 5])],
+)
+def test_a_survey_gives_of_a_closed_method_only_what_is_recommended(tmp_path, closed, left):
+    asked = ((300, {"id": 4, "splitk": 7}), (300, {"id": 4, "splitk": 4}), (8, {"id": 3}), (300, {}))
+    with Harness(faulty("0", tmp_path)) as harness:
+        cases = [harness.place(Case(m=2, n=2, k=k, algo=algo)) for k, algo in asked]
+        assert [len(each) for each in harness.survey(Survey(cases, closed=closed))] == left

@@ -83,12 +83,12 @@ class Backlog:
     def take(self, suits: Callable[[Job], bool]) -> Job | None:
         """The first that needs an experiment, if triage is free. `finish` must follow.
 
-        On a GPU, those that are unlike any finding go first, and then crashes, since their like waits for them.
+        On a GPU, crashes go first, since their like waits for them, and then those that are unlike any finding.
         """
         found = {_sort_of(bug.finding.case, bug.finding.kernels) for bug in self._triage.failing}
 
         def turn(job: Job) -> tuple[bool, bool]:
-            return job.failure is None or _sort_of(job.case, job.failure.kernels) in found, not job.is_crash
+            return not job.is_crash, job.failure is None or _sort_of(job.case, job.failure.kernels) in found
 
         for job in [] if self.in_hand else sorted(self._jobs, key=turn) if self._faults_cost else list(self._jobs):
             if suits(job):

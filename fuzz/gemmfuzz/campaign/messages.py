@@ -15,6 +15,7 @@ from gemmfuzz.rerun.contract import ConfigGroup
 from gemmfuzz.space.bands import Band, case_bands
 from gemmfuzz.store.caselines import CaseLine
 from gemmharness.model import Call
+from gemmharness.model.requests import Closed
 from gemmharness.model.stopwatch import Seconds
 
 
@@ -47,7 +48,7 @@ class StepRequest(NamedTuple):
     spares: int  # workers to keep warm
     conditions: Sequence[Conditions]
     suspects: frozenset[Suspect]
-    closed: frozenset[ConfigGroup]  # of which only recommended configurations are launched
+    closed: Closed
     features: Sequence[int]  # that other searches have reached since the last step
     cautious: bool = False  # it may launch only what it expects not to crash
 

@@ -10,7 +10,7 @@ from itertools import chain
 from gemmfuzz.campaign.messages import StepResult
 from gemmfuzz.campaign.supply import Launch, Supply
 from gemmharness.harness import Harness
-from gemmharness.model import Call
+from gemmharness.model.requests import ALL_OPEN, Closed, Survey
 
 BATCH_SECONDS = 0.5  # estimated
 _STAGES = 3
@@ -22,21 +22,22 @@ class Pipeline:
         self._harness, self._supply = harness, supply
         self._drawn: list[Launch] = []
         self._asked: list[Launch] = []  # for a survey
+        self._closed = ALL_OPEN  # to that survey
         self.ready: deque[Launch] = deque()
         self._surveyed = self._configured = 1  # how many cases have given how many launches
 
     def __iter__(self) -> Iterator[Launch]:
         return chain(self.ready, self._asked, self._drawn)
 
-    def advance(self, result: StepResult) -> Callable[[], None]:
+    def advance(self, result: StepResult, closed: Closed) -> Callable[[], None]:
         """Moves each case on a stage. The function returned does the part of that which needs no worker."""
-        surveyed, self._asked, self._drawn = self._asked, self._drawn, []
-        answers = self._harness.survey([each.case for each in surveyed])
+        answers = self._harness.survey(survey := self.upcoming)
+        surveyed, self._asked, self._drawn, self._closed = self._asked, self._drawn, [], closed
 
         def finish() -> None:
             before = len(self.ready)
             for drawn, choices in zip(surveyed, answers, strict=True):
-                self.ready += self._supply.configure(drawn, choices, result.tally)
+                self.ready += self._supply.configure(drawn._replace(closed=survey.closed), choices, result.tally)
                 self._drawn += [] if choices else self._supply.without_algorithm(drawn, result.tally)
             self._surveyed += len(surveyed)
             self._configured += len(self.ready) - before
@@ -44,9 +45,9 @@ class Pipeline:
         return finish
 
     @property
-    def upcoming(self) -> list[Call]:
-        """Those that the next `advance` will want surveyed."""
-        return [each.case for each in self._asked]
+    def upcoming(self) -> Survey:
+        """The one that the next `advance` will want."""
+        return Survey([each.case for each in self._asked], closed=self._closed)
 
     def drop_variants(self, crashed: Launch) -> None:
         """The rest of its sweep would most likely cost more workers for the same bug."""

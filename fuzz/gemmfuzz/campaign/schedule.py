@@ -20,6 +20,7 @@ from gemmfuzz.campaign.state import Progress, State
 from gemmfuzz.store.caselines import CaseLine
 from gemmharness.harness import Harness
 from gemmharness.model import CannotTest, OutOfReach, Skipped, Stopped
+from gemmharness.model.requests import Closed
 from gemmharness.process.status import MAX_BATCH
 
 Task = Callable[[], None]
@@ -220,7 +221,7 @@ class Schedule:
             spares=0 if slot.sharing > 1 else 1,  # starting one stalls the others, who keep the device busy
             conditions=state.triage.conditions,
             suspects=self._backlog.suspects,
-            closed=state.triage.unpromised.closed,
+            closed=Closed(state.triage.unpromised.closed, every=state.is_cautious),
             features=slot.unheard,
             cautious=state.is_cautious,
         )

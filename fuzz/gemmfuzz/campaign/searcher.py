@@ -12,7 +12,6 @@ from gemmfuzz.findings.conditions import Conditions
 from gemmfuzz.generate import coverage
 from gemmfuzz.generate.stretch import shape
 from gemmfuzz.rerun.algorithms import Configured, is_recommended
-from gemmfuzz.rerun.contract import ConfigGroup
 from gemmfuzz.rerun.stored import Ran, failure_of
 from gemmfuzz.space.bands import case_bands
 from gemmfuzz.space.family import family
@@ -20,6 +19,7 @@ from gemmfuzz.store.caselines import CaseLine
 from gemmfuzz.triage.blame import Blame, Doubt
 from gemmharness.harness import Harness
 from gemmharness.model import BOTH_SIDES, Call, Stopped, Verdict, objection
+from gemmharness.model.requests import ALL_OPEN
 from gemmharness.model.stopwatch import summed
 from gemmharness.operators import casefile
 from gemmharness.process import interpreter
@@ -45,7 +45,7 @@ class Searcher:
         self._known: dict[str, list[tuple[int, Conditions]]] = {}  # by family, each with its place in the request
         self._overflowing: set[str] = set()  # the families that have failed at a boundary
         self._crashing: set[str] = set()  # and those that have cost a worker
-        self._request = StepRequest(0, 0, 0, 0, 0, (), frozenset(), frozenset(), ())
+        self._request = StepRequest(0, 0, 0, 0, 0, (), frozenset(), ALL_OPEN, ())
 
     def recall(self, lines: Sequence[CaseLine], plan: Plan, memory: int) -> list[Covered]:
         self._harness.confine(memory)
@@ -73,7 +73,7 @@ class Searcher:
         surveying = harness.spent().get("probe", 0)  # since the last step; the rest was for triage
         self._hear(request)
         with self._whole_memory():
-            finish = pipeline.advance(result)
+            finish = pipeline.advance(result, request.closed)
         launches, expected = self._take(result)
 
         def prepare() -> None:
@@ -141,9 +141,9 @@ class Searcher:
 
     def _steer(self, launch: Launch, result: StepResult) -> Launch | None:
         """Keeps a case from losing the worker to a known bug: by its placement, or by not running it."""
-        name, closed = family(launch.kernels), self._request.closed
-        is_closed = closed and ConfigGroup.of(Configured(launch.case, launch.kernels)) in closed
-        if is_closed and not is_recommended(self._harness, launch.case):
+        name, algo = family(launch.kernels), launch.case.algo
+        has_since_closed = self._request.closed.covers(algo) and not launch.closed.covers(algo)
+        if has_since_closed and not is_recommended(self._harness, launch.case):
             result.tally.avoid(launch.case)
             return None
         for index, known in self._known.get(name, ()):
@@ -164,11 +164,10 @@ class Searcher:
         return launch
 
     def _may_crash(self, launch: Launch, name: str) -> bool:
-        """At a known crash, however wide its conditions; or somewhere new in code that has crashed or is unpromised."""
+        """At a known crash, however wide its conditions; or somewhere new in code that has crashed."""
         if any(known.fatal and known.met_by(launch.case, name) for _, known in self._known.get(name, ())):
             return True
-        is_new = not self._reached.issuperset(launch.features)
-        return is_new and (name in self._crashing or not is_recommended(self._harness, launch.case))
+        return name in self._crashing and not self._reached.issuperset(launch.features)
 
     def _may_have_grown(self, known: Conditions) -> bool:
         """Some cases at a crash that both of a pair have are still run, since OLD may pass them."""

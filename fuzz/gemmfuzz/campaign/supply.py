@@ -15,7 +15,7 @@ from gemmfuzz.generate.lottery import LIGHT, Lottery
 from gemmfuzz.generate.stretch import Shape, shape
 from gemmharness.harness import Harness
 from gemmharness.model import NO_ALGO, Call, Verdict, domain_of
-from gemmharness.model.requests import Choice
+from gemmharness.model.requests import ALL_OPEN, Choice, Closed
 from gemmharness.operators import casefile
 
 _GUIDED_TURNS = 3  # of atheris, for one of Hypothesis, which draws far more slowly
@@ -33,6 +33,7 @@ class Launch(NamedTuple):
     in_share: bool = True  # or it runs though it lost the lottery
     kernels: tuple[str, ...] = ()
     features: Sequence[int] = ()
+    closed: Closed = ALL_OPEN  # as its survey had it
 
 
 class Supply(ExitStack):

@@ -15,7 +15,7 @@ from gemmfuzz.rerun.algorithms import recommended, refit
 from gemmfuzz.rerun.stored import run_again, worst
 from gemmharness.harness import Harness
 from gemmharness.model import Budget, Call, CannotTest, Domain, Side, Stopped, Verdict, domain_of, objection
-from gemmharness.model.requests import Choice
+from gemmharness.model.requests import Choice, Survey
 from gemmharness.model.stopwatch import Seconds, summed
 from gemmharness.pool.executor import Executor
 
@@ -121,12 +121,13 @@ class Pair(StandIn):
     def algorithms(self, case: Call, *, exactly: bool = False) -> list[Choice]:
         return [] if objection(self.new.description.domains, case) else self.new.algorithms(case, exactly=exactly)
 
-    def survey(self, cases: Sequence[Call], *, exactly: bool = False) -> list[list[Choice]]:
-        found = dict(zip(taken := self._of_new(cases), self.new.survey(taken, exactly=exactly), strict=True))
-        return [found.get(case, [(case.algo, ())]) for case in cases]
+    def survey(self, request: Survey) -> list[list[Choice]]:
+        taken = self._of_new(request)
+        found = dict(zip(taken.cases, self.new.survey(taken), strict=True))
+        return [found.get(case, [(case.algo, ())]) for case in request.cases]
 
-    def _of_new(self, cases: Sequence[Call]) -> list[Call]:
-        return [case for case in cases if not objection(self.new.description.domains, case)]
+    def _of_new(self, survey: Survey) -> Survey:
+        return replace(survey, cases=[x for x in survey.cases if not objection(self.new.description.domains, x)])
 
     def spent(self) -> Seconds:
         return summed(self.old.spent(), self.new.spent())
@@ -137,10 +138,10 @@ class Pair(StandIn):
 
     def batch(
         self, cases: Sequence[Call], expected_to_fail: Container[int] = (), spares: int = 1,
-        upcoming: Sequence[Call] = (),
+        upcoming: Survey | None = None,
     ) -> Callable[[], list[Verdict | None]]:  # fmt: skip
         """It is OLD that may be expected to fail."""
-        on_new = self.new.batch(cases, (), spares, self._of_new(upcoming))
+        on_new = self.new.batch(cases, (), spares, upcoming and self._of_new(upcoming))
 
         def collect() -> list[Verdict | None]:
             after = {at: verdict for at, verdict in enumerate(on_new()) if verdict}

@@ -7,7 +7,7 @@ from gemmfuzz.findings.evidence import Spread
 from gemmfuzz.space.family import family
 from gemmharness.harness import Harness
 from gemmharness.model import NO_ALGO, Call
-from gemmharness.model.requests import Choice
+from gemmharness.model.requests import Choice, Survey
 
 _MOST_LOST_WORKERS = 2
 
@@ -19,7 +19,7 @@ class Configured(NamedTuple):
 
 def refit(harness: Harness, placed: Call) -> Configured | None:
     """The case with the workspace that its configuration needs, if the target accepts that for it."""
-    return _first(placed, harness.survey([placed], exactly=True)[0])
+    return _first(placed, harness.survey(Survey([placed], exactly=True))[0])
 
 
 def admit(harness: Harness, case: Call) -> Configured | None:
@@ -30,7 +30,7 @@ def admit(harness: Harness, case: Call) -> Configured | None:
 def admit_all(harness: Harness, cases: Iterable[Call]) -> list[Configured | None]:
     """`admit` for each, in one request."""
     placed = [harness.place(case) for case in cases]
-    choices = iter(harness.survey([each for each in placed if isinstance(each, Call)], exactly=True))
+    choices = iter(harness.survey(Survey([each for each in placed if isinstance(each, Call)], exactly=True)))
     return [_first(each, next(choices)) if isinstance(each, Call) else None for each in placed]
 
 

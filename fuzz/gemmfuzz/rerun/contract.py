@@ -9,6 +9,7 @@ from gemmfuzz.space.edit import large_strides, relax, with_other_data
 from gemmfuzz.space.family import family
 from gemmharness.harness import Harness
 from gemmharness.model import Call, Verdict
+from gemmharness.model.algo import Method
 
 UNPROMISED = "its configuration is neither recommended nor right at a small stride, so the library does not promise it"
 
@@ -35,13 +36,11 @@ class ConfigGroup(NamedTuple):
     """Configurations that tend to fail together."""
 
     family: str
-    algorithm: int | None
-    splits: bool
+    method: Method
 
     @classmethod
     def of(cls, configured: Configured) -> "ConfigGroup":
-        algo = configured.case.algo
-        return cls(family(configured.kernels), algo.get("id"), algo.get("splitk", 1) > 1)
+        return cls(family(configured.kernels), configured.case.algo.method)
 
 
 class Unpromised:
@@ -49,11 +48,11 @@ class Unpromised:
 
     def __init__(self) -> None:
         self.groups: dict[ConfigGroup, tuple[Failure, int]] = {}  # the first of each, and how many
-        self.closed: frozenset[ConfigGroup] = frozenset()  # of which only recommended configurations are still launched
+        self.closed: frozenset[Method] = frozenset()  # of which only recommended configurations are still launched
 
     def add(self, failure: Failure) -> None:
         group = ConfigGroup.of(Configured(failure.case, failure.kernels))
         first, number = self.groups.get(group, (failure, 0))
         self.groups[group] = first, number + 1
         if failure.verdict.fatal or number + 1 >= _MOST_HARMLESS:
-            self.closed |= {group}
+            self.closed |= {group.method}

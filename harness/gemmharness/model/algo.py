@@ -9,9 +9,11 @@ from gemmharness.model.errors import BadInput, shown
 _NAME = re.compile(r"[a-z_][a-z0-9_.]{0,127}", re.IGNORECASE | re.ASCII)
 _MAX_SETTINGS = 128
 
+Method = tuple[int | None, bool]  # an algorithm, and whether it splits k
+
 
 class Algo(Mapping[str, int]):
-    """The harness itself reads only `workspace`, the bytes of scratch memory to guard and pass."""
+    """`workspace` is the bytes of scratch memory for the harness to guard and pass."""
 
     def __init__(self, settings: object) -> None:
         if not isinstance(settings, Mapping) or len(settings) > _MAX_SETTINGS:
@@ -63,6 +65,10 @@ class Algo(Mapping[str, int]):
 
     def __str__(self) -> str:
         return " ".join(f"{name}={value:,}" for name, value in self.items())
+
+    @property
+    def method(self) -> Method:
+        return self.get("id"), self.get("splitk", 1) > 1
 
     def without(self, *names: str) -> "Algo":
         return Algo.trusted({name: value for name, value in self._settings.items() if name not in names})

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
-from gemmharness.model.algo import Algo
+from gemmharness.model.algo import Algo, Method
 from gemmharness.model.call import Call
 from gemmharness.model.measurement import Measurement
 from gemmharness.model.observation import Trace
@@ -75,12 +75,26 @@ class Item(NamedTuple):
     expected_to_fail: bool = False  # so that a failure needs no description
 
 
+class Closed(NamedTuple):
+    """The methods that are wanted only in configurations that the library recommends."""
+
+    methods: frozenset[Method] = frozenset()
+    every: bool = False
+
+    def covers(self, algo: Algo) -> bool:
+        return "id" in algo and (self.every or algo.method in self.methods)
+
+
+ALL_OPEN = Closed()
+
+
 @dataclass(frozen=True)
 class Survey:
     """Its answer is, for each placed case, the choices to run it with. It has none if its settings lead to none."""
 
     cases: Sequence[Call]
     exactly: bool = False  # each only as it stands, if the target accepts it
+    closed: Closed = ALL_OPEN
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from gemmharness.backends.base import ChecksInBulk, FastCheck
 from gemmharness.backends.cpu.crash import record_crashes
 from gemmharness.guard import data
 from gemmharness.model import (
+    NO_ALGO,
     BadInput,
     Call,
     CannotTest,
@@ -25,7 +26,7 @@ from gemmharness.model import (
     entry_points,
     requests,
 )
-from gemmharness.model.requests import Choice
+from gemmharness.model.requests import ALL_OPEN, Choice, Closed
 from gemmharness.operators.declared import DeclaredCall
 from gemmharness.process import child, interpreter
 from gemmharness.process.compiling import CompilerWatch
@@ -68,8 +69,8 @@ class Service:
             case requests.RunBatch(items):
                 items = [x._replace(case=_interned(x.case)) for x in items] if self._names_kernels else items
                 return Batch(self._target, self._status, self._fast_check, items).run(next(self._poisons))
-            case requests.Survey(cases, exactly):
-                return [self._choices(index, case, exactly) for index, case in enumerate(cases)]
+            case requests.Survey(cases, exactly, closed):
+                return [self._choices(index, case, exactly, closed) for index, case in enumerate(cases)]
             case requests.Measure(case, allowance):
                 return trial.unless_cut_short(measuring.measure, Runner(self._target, self._status, allowance), case)
             case requests.Vet(DeclaredCall() as case, allowance):
@@ -77,7 +78,7 @@ class Service:
             case requests.Probe(case):
                 return self._probe(case)
             case requests.ListAlgorithms(case, exactly):
-                return self._algorithms(case, exactly)
+                return self._algorithms(case, exactly, ALL_OPEN)
             case requests.Recommends(case):
                 return self._recommends(case)
             case requests.SizeWorkspace(case):
@@ -115,22 +116,25 @@ class Service:
         except (Refused, Skipped, TargetFault, HarnessError):
             return ()  # `run` will meet the same, and judge it
 
-    def _algorithms(self, case: Call, exactly: bool) -> list[Choice]:
+    def _algorithms(self, case: Call, exactly: bool, closed: Closed) -> list[Choice]:
         bases = self._backend.stand_ins(case)
         try:
             with self._status.target_running(bases):
-                found = self._target.algorithms(case, pointers(case, bases), exactly)
+                found = self._target.algorithms(case, at := pointers(case, bases), exactly)
+                if any(map(closed.covers, found)):
+                    offered = self._target.algorithms(case.configured(NO_ALGO) if "id" in case.algo else case, at, True)
+                    found = [each for each in found if each in offered or not closed.covers(each)]
         except (Refused, TargetFault, HarnessError):
             return []  # the caller runs the case with no algorithm named, which asks again
         return [(algo, self._probe(case.configured(algo))) for algo in found]
 
-    def _choices(self, index: int, case: Call, exactly: bool) -> list[Choice]:
+    def _choices(self, index: int, case: Call, exactly: bool, closed: Closed) -> list[Choice]:
         """If it has no algorithm and names none, its run gives the reason."""
         self._status.take_up(index % MAX_BATCH)
         if self._target.lists_algorithms:
             if "id" in case.algo:
-                return self._algorithms(case, exactly)
-            if not exactly and (found := self._algorithms(case, False)):
+                return self._algorithms(case, exactly, closed)
+            if not exactly and (found := self._algorithms(case, False, closed)):
                 return found
         return [(case.algo, self._probe(case))]
 
