@@ -118,6 +118,6 @@ def name_kernels(monkeypatch):
 
     def name(kernels):
         monkeypatch.setattr(Harness, "probe", lambda _, case: kernels(case))
-        monkeypatch.setattr(Harness, "survey", lambda _, cases, **__: [[(x.algo, kernels(x))] for x in cases])
+        monkeypatch.setattr(Harness, "survey", lambda _, survey: [[(x.algo, kernels(x))] for x in survey.cases])
 
     return name
