@@ -94,6 +94,16 @@ def test_a_report_runs_as_pasted(cli, package, tmp_path_factory):
     assert mended.returncode == 0
 
 
+def test_the_test_leaves_the_function_s_own_names_alone(cli):
+    (cli.folder / "k.py").write_text(
+        "import gemmfuzz\nvalues = 2\ndef strided(a): return a[:, :values]\n"
+        "@gemmfuzz.target\ndef f(a, b):\n    return strided(a) @ b[:values]\n"
+    )
+    case = cli.write("case.json", {"m": 1, "n": 1, "k": 3, "order": "row"})
+    (finding,) = cli.json("shrink", case, "--target", "k.py", status=1)["findings"]
+    assert "standalone.py is verified" in cli("repro", finding["id"], "--as", "markdown", status=0).out
+
+
 def test_what_a_branch_defines_is_kept(tmp_path):
     (tmp_path / "k.py").write_text(
         "FAST = False\nif FAST: CUT = 8\nelse: CUT = 16\nSLOW = 1\nif SLOW: UNUSED = 1\n"
