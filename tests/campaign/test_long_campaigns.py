@@ -185,7 +185,9 @@ def test_a_threshold_in_a_named_kernel_covers_its_smaller_and_transposed_cases()
 
 def test_on_a_gpu_crashes_are_examined_first_and_then_a_family_with_no_finding():
     found = SimpleNamespace(finding=SimpleNamespace(case=Case(m=1, n=1, k=1), kernels=("nvjet",)))
-    backlog = Backlog(SimpleNamespace(failing=[found], set_aside=id, explanation=lambda failure: None), GPU)
+    backlog = Backlog(
+        SimpleNamespace(failing=[found], conditions=[], set_aside=id, explanation=lambda failure: None), GPU
+    )
     for name, fatal in (("nvjet", False), ("gemv", False), ("nvjet", True), ("xmma", True)):
         backlog.add_failure(Met(0, Failure(Case(m=1, n=1, k=1), Verdict("fault", "", fatal=fatal), (name,)), False), "")
     order = []
@@ -193,6 +195,19 @@ def test_on_a_gpu_crashes_are_examined_first_and_then_a_family_with_no_finding()
         order.append(job.failure.family)
         backlog.finish()
     assert order == ["xmma", "nvjet", "gemv", "nvjet"]
+
+
+def test_failures_leave_the_backlog_as_soon_as_their_bug_is_found(tmp_path):
+    with Harness(kernels.build("b_elements_wrap", tmp_path)) as harness:
+        backlog = Backlog(triage := Triage(harness, Corpus(tmp_path), lambda _: None, borrows=True), GPU)
+        alike = [harness.place(Case(m=1, n=3, k=1, ldb=(1 << 30) + 64 * x)) for x in range(1, 9)]
+        another = Failure(harness.place(Case(m=1, n=1, k=1)), Verdict("wrong-result"), ())
+        for failure in (*(Failure(x, harness.run(x), ()) for x in alike), another):
+            backlog.add_failure(Met(0, failure, False), "")
+        backlog.examine(backlog.take(lambda job: True), harness)
+        backlog.finish()
+    assert (len(backlog), sum(each.failures for each in triage.conditions)) == (1, 7)
+    assert backlog.take(lambda job: True).failure == another
 
 
 def test_conditions_are_stored_whole():

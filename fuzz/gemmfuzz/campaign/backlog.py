@@ -42,6 +42,7 @@ class Backlog:
         self.rerun: dict[Call, Ran] = {}  # what came of each case that was pending
         self._jobs: deque[Job] = deque()
         self._alike = Counter[Hashable]()
+        self._applied: dict[int, Conditions] = {}  # to the waiting jobs, by identity
         self._avoided, self._next_sample = 0, _FIRST_GPU_SAMPLE
         self.in_hand: Job | None = None
 
@@ -109,6 +110,7 @@ class Backlog:
             self._jobs.appendleft(job)
             self._alike.update([_kind(job.failure)] if job.failure else [])
         self.in_hand = None
+        self._drop_explained()
 
     def drop_samples(self) -> None:
         self._jobs = deque(job for job in self._jobs if not job.is_sample)
@@ -122,6 +124,19 @@ class Backlog:
                     self._triage.set_aside(job.case, self._triage.unexamined)
                 kinds.add(_kind(job.failure))
         self._jobs.clear()
+
+    def _drop_explained(self) -> None:
+        """They would wait behind every new bug, until there were enough to stall the search."""
+        learnt = [each for each in self._triage.conditions if id(each) not in self._applied]
+        self._applied |= {id(each): each for each in learnt}
+        if not learnt:
+            return
+        waiting, self._jobs = self._jobs, deque()
+        for job in waiting:
+            if job.failure and any(each.explains(job.failure) for each in learnt) and self._is_explained(job):
+                self._alike[_kind(job.failure)] -= 1
+            else:
+                self._jobs.append(job)
 
     def _remove(self, job: Job) -> None:
         del self._jobs[next(index for index, each in enumerate(self._jobs) if each is job)]
