@@ -434,3 +434,10 @@ def test_a_call_that_is_split_to_fit_a_grid_has_its_control_one_block_lower(tmp_
     (finding,) = examined(spec, tmp_path, one(m=150_000, alpha=2))
     assert (finding.control.m, finding.title) == (65535 * 2, "Grid limit in magma: m / tile ≥ 65,536 blocks")
     assert "selects" not in finding.cause
+
+
+def test_a_size_that_only_selects_the_kernel_is_no_part_of_the_key(tmp_path, name_kernels):
+    name_kernels(lambda case: ("tiled",) if case.n >= 32 else ("small",))
+    spec = kernels.build("k", tmp_path, body="if (g.k < 9 || g.n < 32) right(g, i, j);")
+    (finding,) = examined(spec, tmp_path, one(n=40, k=20))
+    assert ("select this kernel" in finding.cause, finding.signatures[0].sizes) == (True, ("k",))

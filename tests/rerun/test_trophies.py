@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from importlib.metadata import version
 from itertools import combinations
 from pathlib import Path
@@ -83,6 +84,14 @@ def test_one_instruction_that_two_routines_overflow_alike_is_one_bug():
     pairs = combinations(Corpus(TROPHIES / "cublas").findings, 2)
     shared = sorted(sorted(each.id[-8:] for each in pair) for pair in pairs if pair[0].shares_a_site_with(pair[1]))
     assert shared == [["1f8af0be", "bd6e3ac3"], ["55be0da8", "d44ddd0f"], ["8510f3eb", "892e4533"]]
+
+
+def test_where_the_instruction_is_not_known_the_kernel_the_stride_and_the_formula_must_agree():
+    unplaced = (replace(x, evidence=replace(x.evidence, site=None)) for x in Corpus(TROPHIES / "cublas").findings)
+    shared = [
+        sorted(x.id[-8:] for x in pair) for pair in combinations(unplaced, 2) if pair[0].shares_a_site_with(pair[1])
+    ]
+    assert shared == [["55be0da8", "d44ddd0f"]]
 
 
 @each_of("openblas")

@@ -22,6 +22,7 @@ class Need(NamedTuple):
     text: str
     cases: tuple[Call, ...]  # the control, and any others that the text rests on
     names: Collection[object] = ()  # the size, the traits or the plain parameter that it is about
+    only_selects: bool = False  # the kernel, which other sizes do in another layout
 
 
 def needs(lab: Lab, control: Call | None, in_formula: Collection[str]) -> list[Need]:
@@ -30,7 +31,11 @@ def needs(lab: Lab, control: Call | None, in_formula: Collection[str]) -> list[N
     free = [field for field in lab.case.sizes if getattr(lab.case, field) > 1 and field not in in_formula]
     found = list(_product(lab, free))
     sizes = [(field, _size(lab, field)) for field in free if not any(field in need.names for need in found)]
-    found += [*(need._replace(names=[field]) for field, need in sizes if need), *others, *_plain(lab)]
+    found += [
+        *(need._replace(names=[] if need.only_selects else [field]) for field, need in sizes if need),
+        *others,
+        *_plain(lab),
+    ]
     found += list(_ones(lab)) or ([] if in_formula or found else _tails(lab))
     if control and not in_formula and not found:
         found += _unlike(lab.case, control)
@@ -85,7 +90,9 @@ def _size(lab: Lab, field: str) -> Need | None:
     if control is None:
         return None
     if not lab.keeps_family(control):
-        return Need("sizes that select this kernel" if lab.failure.kernels else _such_as(field, size), (control,))
+        if lab.failure.kernels:
+            return Need("sizes that select this kernel", (control,), only_selects=True)
+        return Need(_such_as(field, size), (control,))
     below = getattr(control, field)
     whole = 2 * below if below % _LEAST_TILE == 0 else 1 << size.bit_length()
     larger = whole if size % _LEAST_TILE else 2 * size - below

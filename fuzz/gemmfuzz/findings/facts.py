@@ -31,7 +31,7 @@ class Facts(NamedTuple):
             seen=": ".join(str(each) for each in (finding.kind, finding.evidence.reason) if each),
             rate=str(finding.evidence.rate or ""),
             algo=f"{case.algo}; {finding.evidence.algorithms}" if finding.evidence.algorithms else "",
-            kernel=", ".join(map(short_name, finding.kernels)),
+            kernel=", ".join(dict.fromkeys(map(short_name, finding.kernels))),
             where=": ".join(filter(None, (str(site), site.access))) if site else "",
             line=site.text if site else "",
             impact=_impact(finding),

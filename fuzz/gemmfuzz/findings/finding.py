@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from msgspec import structs
+
 from gemmfuzz.findings.conditions import Conditions
 from gemmfuzz.findings.evidence import Evidence, Experiment
 from gemmfuzz.findings.keys import Behaviour, Key
@@ -100,12 +102,13 @@ class Finding:
         """Whether one access goes wrong in one way in both.
 
         An access may hold several offsets that overflow, so it joins only two routines' names for one stride.
+        Where the access is not known, as for a kernel's bulk copies, the formula stands in for it.
         """
-        if self._site is None or self._site != other._site:
+        ours, theirs, are_known = self.signatures[0], other.signatures[0], bool(self._site and other._site)
+        if self._site != other._site if are_known else structs.replace(ours, routine=theirs.routine) != theirs:
             return False
-        ours, theirs = self.signatures[0], other.signatures[0]
         if isinstance(ours, Behaviour) and isinstance(theirs, Behaviour):
-            return len({(key.routine, key.symptom.kind, key.symptom.code) for key in (ours, theirs)}) == 1
+            return are_known and len({(key.routine, key.symptom.kind, key.symptom.code) for key in (ours, theirs)}) == 1
         strides = [[axis.stride for axis in each.case.axes if is_large(axis)][:1] for each in (self, other)]
         is_one_kernel = self.kernels == other.kernels != ()
         return is_one_kernel and self.case.operator is not other.case.operator and strides[0] == strides[1] != []
