@@ -129,14 +129,10 @@ class Backlog:
         """They would wait behind every new bug, until there were enough to stall the search."""
         learnt = [each for each in self._triage.conditions if id(each) not in self._applied]
         self._applied |= {id(each): each for each in learnt}
-        if not learnt:
-            return
-        waiting, self._jobs = self._jobs, deque()
-        for job in waiting:
-            if job.failure and any(each.explains(job.failure) for each in learnt) and self._is_explained(job):
-                self._alike[_kind(job.failure)] -= 1
-            else:
-                self._jobs.append(job)
+        met = [job for job in self._jobs if job.failure and any(each.explains(job.failure) for each in learnt)]
+        gone = {id(job): _kind(job.failure) for job in met if job.failure and self._is_explained(job)}
+        self._jobs = deque(job for job in self._jobs if id(job) not in gone)
+        self._alike.subtract(gone.values())
 
     def _remove(self, job: Job) -> None:
         del self._jobs[next(index for index, each in enumerate(self._jobs) if each is job)]
