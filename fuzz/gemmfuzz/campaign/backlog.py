@@ -127,7 +127,8 @@ class Backlog:
 
     def _drop_explained(self) -> None:
         """They would wait behind every new bug, until there were enough to stall the search."""
-        learnt = [each for each in self._triage.conditions if id(each) not in self._applied]
+        if not (learnt := [each for each in self._triage.conditions if id(each) not in self._applied]):
+            return
         self._applied |= {id(each): each for each in learnt}
         met = [job for job in self._jobs if job.failure and any(each.explains(job.failure) for each in learnt)]
         gone = {id(job): _kind(job.failure) for job in met if job.failure and self._is_explained(job)}

@@ -50,7 +50,11 @@ class StepRequest(NamedTuple):
     suspects: frozenset[Suspect]
     closed: Closed
     features: Sequence[int]  # that other searches have reached since the last step
-    cautious: bool = False  # it may launch only what it expects not to crash
+
+    @property
+    def cautious(self) -> bool:
+        """Whether it may launch only what it expects not to crash."""
+        return self.closed.every
 
 
 class Covered(NamedTuple):

@@ -223,7 +223,6 @@ class Schedule:
             suspects=self._backlog.suspects,
             closed=Closed(state.triage.unpromised.closed, every=state.is_cautious),
             features=slot.unheard,
-            cautious=state.is_cautious,
         )
         slot.unheard = []
         return partial(self._step, slot, request)
