@@ -1,5 +1,6 @@
 """A search of the torch target finds a fault that is planted in each of its less usual calls."""
 
+import json
 from importlib.util import find_spec
 
 import pytest
@@ -54,5 +55,6 @@ def test_a_search_finds_a_fault_in(cli, on, only, entry_point, sizes):
     if on == "cpu":  # on a GPU, shrinking stops at the least sizes that select the same family of kernels
         assert {x: getattr(finding.case, x) for x in sizes} == sizes, finding.cause
     cli.env["PYTHONPATH"] = sound
-    (replayed,) = cli.json("replay", found["path"], "--memory", "4GiB", status=0)["results"]
+    (cli.folder / "case.json").write_text(json.dumps(json.loads((cli.folder / found["path"]).read_text())["case"]))
+    (replayed,) = cli.json("replay", "case.json", "--target", f"torch:{on}", "--memory", "4GiB", status=0)["results"]
     assert replayed["verdict"] == "pass"
