@@ -76,7 +76,7 @@ def test_a_swept_search_repeats_itself_and_no_case(wide_from_the_start, judged, 
 
 def test_a_shape_is_swept_once(wide_from_the_start, tmp_path, monkeypatch):
     swept, sweeps = Counter(), sweep.sweeps
-    monkeypatch.setattr(sweep, "sweeps", lambda *given: swept.update([shape(given[1])]) or sweeps(*given))
+    monkeypatch.setattr(sweep, "sweeps", lambda *given, **how: swept.update([shape(given[1])]) or sweeps(*given, **how))
     with Harness(kernels.build("correct", tmp_path)) as harness:
         search(harness, tmp_path / "corpus", cases=600)
     assert set(swept.values()) == {1}

@@ -99,6 +99,15 @@ def test_every_part_of_the_surface_has_its_share(drawn):
     assert all(share(condition) > 0.002 for condition in rare)
 
 
+@pytest.mark.parametrize("field", ["lda", "ldb", "ldc", "ldd", "stride_a", "stride_b", "stride_c"])
+def test_each_stride_is_drawn_as_the_only_misaligned_one(drawn, field):
+    def is_alone(case):
+        misaligned = [axis.field for axis in case.axes if axis.number > 1 and axis.stride % 8]
+        return misaligned == [field] and all(x.offset % 8 == x.rows % 8 == 0 for x in case.operands)
+
+    assert sum(map(is_alone, drawn)) > 5
+
+
 @pytest.mark.parametrize("name", DOMAINS)
 def test_drawing_and_mutating_stay_inside_the_domain(name):
     domain, choose = DOMAINS[name], RandomChoices(1)

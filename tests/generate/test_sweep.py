@@ -25,8 +25,8 @@ EVERY = DOMAINS | {
 }  # fmt: skip
 
 
-def swept(choose, case, domain, most):
-    return [list(islice(variants, most)) for variants in sweeps(choose, case, domain)]
+def swept(choose, case, domain, most, misaligns=True):
+    return [list(islice(variants, most)) for variants in sweeps(choose, case, domain, misaligns=misaligns)]
 
 
 @pytest.mark.parametrize("name", EVERY)
@@ -45,10 +45,21 @@ def test_a_variant_is_a_valid_call_of_the_same_shape_within_the_domain(name):
 
 def test_each_stride_is_swept_in_turn_and_keeps_its_alignment():
     case = Case(m=20, n=9, k=7, lda=32, ldb=7, ldc=24, dtype="f16")
-    for field, variants in zip(("lda", "ldb", "ldc"), swept(RandomChoices(1), case, FRAMEWORK, 40), strict=True):
+    every = swept(RandomChoices(1), case, FRAMEWORK, 40, misaligns=False)
+    for field, variants in zip(("lda", "ldb", "ldc"), every, strict=True):
         assert {(getattr(each, field) - getattr(case, field)) % 64 for each in variants} == {0}
         assert {each.but(**{field: getattr(case, field)}, seed=0, repeats=1) for each in variants} == {case}
         assert len(set().union(*map(case_bands, variants))) >= 8
+
+
+def test_where_no_kernel_is_compiled_each_stride_in_turn_leaves_its_alignment():
+    case = Case(m=16, n=8, k=8, ldd=16, dtype="f16")
+    fields = ("lda", "ldb", "ldc", "ldd")
+    for field, variants in zip(fields, swept(RandomChoices(1), case, DOMAINS["ruled"], 200), strict=True):
+        assert {axis.field for each in variants for axis in each.axes if axis.stride % 8} == {field}
+        remainders = [getattr(each, field) % 8 for each in variants]
+        assert set(remainders) == {0, 1, 2, 4}
+        assert remainders.count(0) > 0.7 * len(remainders)
 
 
 def test_a_short_run_is_not_swept():

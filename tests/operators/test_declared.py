@@ -62,7 +62,7 @@ def test_drawn_calls_are_within_the_domain_and_survive_json_and_pickle(domain):
     choose = RandomChoices(0)
     cases = [draw_case(choose, [domain]) for _ in range(100)]
     cases += [mutate(choose, case, [domain]) for case in cases]
-    variants = [each for case in cases[:40] for sweep in sweeps(choose, case, domain) for each in [next(sweep, case)]]
+    variants = [next(sweep, case) for case in cases[:40] for sweep in sweeps(choose, case, domain, misaligns=True)]
     assert sum(domain.objection(case) is not None for case in cases) <= 4
     assert {domain.objection(case) for case in variants} <= {None}
     assert sum(bool(case_bands(case)) for case in cases) > 80

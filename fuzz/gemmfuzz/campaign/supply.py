@@ -135,7 +135,7 @@ class Supply(ExitStack):
         domain = domain_of(self._plan.domains, drawn.case)
         if not most or not domain or drawn.seconds > self._breadth.first or not self._is_new(shape(drawn.case)):
             return
-        for variants in sweep.sweeps(self._choose, drawn.offer, domain):
+        for variants in sweep.sweeps(self._choose, drawn.offer, domain, misaligns=self._breadth.misaligns):
             taken = 0.0
             for offer in itertools.islice(variants, most):
                 if not isinstance(placed := harness.place(offer, in_domain=True), Call):

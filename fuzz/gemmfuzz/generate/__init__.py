@@ -3,6 +3,7 @@
 from gemmfuzz.generate import parts
 from gemmfuzz.generate.aim import aim
 from gemmfuzz.generate.choices import Choices, one_in, pick
+from gemmfuzz.space.edit import reshape
 from gemmfuzz.space.fit import fit
 from gemmharness.model import Call, Changes, Domain, Domains, Tensor, change, least_call
 
@@ -31,6 +32,8 @@ def draw_case(choose: Choices, domains: Domains) -> Call:
     case = change(case, parts.layout(choose, case, domain, alignment))
     for _ in range(aims):
         case = aim(choose, case, domain, alignment)
+    if one_in(choose, 6):
+        case = reshape(case, parts.misalignment(choose, case, alignment))
     return fit(case, domain)
 
 

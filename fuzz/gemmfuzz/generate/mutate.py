@@ -30,6 +30,10 @@ def _step_stride(choose: Choices, case: Call, domain: Domain) -> Call:
     return move(case, axis.field, max(stride, axis.width))
 
 
+def _misalign(choose: Choices, case: Call, domain: Domain) -> Call:
+    return reshape(case, parts.misalignment(choose, case, alignment_of(case)))
+
+
 def _new_dimension(choose: Choices, case: Call, domain: Domain) -> Call:
     return reshape(case, {pick(choose, case.operator.sizes): max(parts.dimension(choose), case.operator.least_size)})
 
@@ -77,7 +81,7 @@ def _mutations(domain: Domain) -> list[Mutation]:
     weights: dict[Mutation, int] = {
         _aim_again: 6,
         _new_dimension: 2,
-        **dict.fromkeys((_step_stride, _step_dimension, _new_types, _new_layout), 1),
+        **dict.fromkeys((_step_stride, _misalign, _step_dimension, _new_types, _new_layout), 1),
         **{_redraw(partial(parts.parameters, group=group)): 1 for group in groups},
         _redraw(parts.batch): int(domain.max_batch > 1),
         _step_algo: 3 if domain.algorithms or domain.configs[1:] else len(domain.knobs) > 0,

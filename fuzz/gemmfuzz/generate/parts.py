@@ -7,6 +7,7 @@ from dataclasses import replace
 from gemmfuzz.generate.choices import Choices, any_magnitude, one_in, pick
 from gemmharness.model import Call, Changes, Dim, Domain, Operator, Slot, Tensor, packed, round_up
 
+MISALIGNING = (1, 1, 2, 4, 8)  # what is added to a stride
 _ALIGNMENTS = (1, 1, 1, 2, 4, 8, 8, 8, 16, 64)
 _DIMENSIONS = (*("tiny", "tiles", "any") * 10, *["one"] * 5, "large", "large", "zero")
 _REPEATS = 8
@@ -103,6 +104,15 @@ def layout(choose: Choices, case: Call, domain: Domain, alignment: int) -> Chang
                 dim = dim._replace(stride=stride)
             inner.append(dim)
     return changes
+
+
+def misalignment(choose: Choices, case: Call, alignment: int) -> Changes:
+    """Takes one stride out of the class, which a library that chooses its kernel by the other strides will miss."""
+    taken, steps = [axis for axis in case.axes if axis.number > 1], [x for x in MISALIGNING if x < alignment]
+    if not taken or not steps:
+        return {}
+    axis = pick(choose, taken)
+    return axis.at(axis.stride + pick(choose, steps))
 
 
 def _offset(choose: Choices, alignment: int) -> int:
