@@ -72,7 +72,8 @@ def explain(shrinker: Shrinker, control: Call | None, threshold: Threshold | Non
     elif threshold:
         field, stride = threshold.axis.label, threshold.axis.stride
         key = Onset(stride_name(threshold.axis, any_operand=any_operand), stride, **origin(failure))
-        start = f"From {field} = {stride:,}, where no product that was tried meets a 32-bit edge{{}},"
+        why = "where no product that was tried meets a 32-bit edge" if control else "with no passing case just below it"
+        start = f"From {field} = {stride:,}, {why}{{}},"
     else:
         symptom = Showing.of(shrinker)
         key, start, names = symptom.key(needed), _by_symptom(symptom), symptom.by_its_path(needed)

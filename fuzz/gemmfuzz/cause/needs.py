@@ -8,9 +8,9 @@ from typing import NamedTuple
 from gemmfuzz.cause.lab import Lab
 from gemmfuzz.rerun.algorithms import recommended
 from gemmfuzz.shrink.control import STEPS, nearby_configs, steps_down
-from gemmfuzz.space.edit import as_stored, relax, reshape, retype, value_of
+from gemmfuzz.space.edit import aligned, as_stored, relax, reshape, retype, value_of
 from gemmfuzz.space.resets import resets
-from gemmfuzz.space.traits import TAIL, narrowest, told_apart, traits
+from gemmfuzz.space.traits import TAIL, Trait, narrowest, told_apart, traits
 from gemmharness.model import Algo, Call, ceil_div, change, column_major, listed, round_up, type_rank
 
 _LEAST_TILE, _WHOLE_TILE = 8, 64
@@ -182,7 +182,18 @@ def _traits(lab: Lab) -> Iterator[Need]:
         lost = (traits(case) - traits(other)) & left
         if lost and (control := lab.control(other)) and all(map(lab.control, as_stored(case, other, large))):
             left -= lost
-            yield Need(" with ".join(sorted(str(told_apart(each, case)) for each in lost)), (control,), lost)
+            need = Need(" with ".join(sorted(str(told_apart(each, case)) for each in lost)), (control,), lost)
+            yield _or_misaligned(lab, need, *lost) if len(lost) == 1 else need
+
+
+def _or_misaligned(lab: Lab, need: Need, trait: Trait) -> Need:
+    """Padding or an offset may matter only for the alignment that it breaks."""
+    if trait.kind not in ("offset", "ld", "batch") or (other := aligned(lab.case, trait.of)) == lab.case:
+        return need
+    control = _passing(lab, other)
+    return (
+        need._replace(text=f"{need.text} that breaks its alignment", cases=(*need.cases, control)) if control else need
+    )
 
 
 def _algorithm(lab: Lab) -> Iterator[Need]:

@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 
 from gemmfuzz.findings.evidence import Experiment
 from gemmfuzz.space.boundaries import MAX_BLOCKS, TILES
-from gemmfuzz.space.edit import congruent, is_large, reshape
+from gemmfuzz.space.edit import aligned, congruent, is_large, reshape
 from gemmfuzz.space.region import Region
 from gemmharness.model import BadInput, Call, Changes, Types, ceil_div, change, column_major, parts_of, round_up
 from gemmharness.operators import PARAMETERS
@@ -213,6 +213,18 @@ class Layout(Trigger, frozen=True):
         return change(case, changes)
 
 
+class Misaligned(Trigger, frozen=True):
+    """An operand's padding or offset, of which an aligned amount does no harm."""
+
+    operand: str
+
+    def _changes(self, case: Call) -> Iterable[Changes]:
+        return [{}]
+
+    def _apply(self, case: Call, changes: Changes) -> Call:
+        return aligned(case, self.operand)
+
+
 class Edges(Trigger, frozen=True):
     """An operand against unmapped memory or across an address line."""
 
@@ -236,7 +248,8 @@ class Overflow(Trigger, frozen=True):
         return [changes]
 
 
-Stored = Bound | Tail | Tiles | Blocks | Setting | Type | Config | Layout  # the other two follow from their conditions
+# The other two follow from their conditions.
+Stored = Bound | Tail | Tiles | Blocks | Setting | Type | Config | Layout | Misaligned
 
 
 def derive(case: Call, control: Call | None, experiments: Iterable[Experiment]) -> tuple[Stored, ...]:
@@ -279,6 +292,8 @@ def _of_the_rest(case: Call, other: Call) -> Iterator[Stored]:
         yield Type(case.order, tuple(filter(None, other.types)))
     elif len(settings) == 1:
         yield Setting(case.order, settings[0], *(_written(getattr(each, settings[0])) for each in (case, other)))
+    elif moved and other == aligned(case, moved[0]).but(seed=other.seed):
+        yield Misaligned(case.order, moved[0])
     elif not settings and len(moved) == 1 and case.placement == other.placement:
         yield Layout(case.order, moved[0])
 

@@ -3,12 +3,13 @@
 from collections.abc import Collection, Iterable, Iterator
 
 from gemmharness.guard.windows import is_long
-from gemmharness.model import AnyCall, Axis, Call, Changes, Tensor, Types, ceil_div, change, packed
+from gemmharness.model import AnyCall, Axis, Call, Changes, Tensor, Types, ceil_div, change, packed, round_up
 
 ALIGNMENT = 64  # strides that agree modulo this many elements are in the same alignment class
 FEW_OUTPUTS = 4  # that a wrong sum may equal the right one in all of them
 NEARLY_AN_EDGE = 63 << 25  # bytes
 _LARGE = 4096
+_VECTOR_ELEMENTS, _VECTOR_BYTES = 8, 16
 
 
 def is_large(axis: Axis) -> bool:
@@ -85,6 +86,18 @@ def relax(case: Call, fields: Collection[str]) -> Call:
     for field in [axis.field for axis in case.axes if axis.field in fields]:  # an ld before its batch stride
         if axis := case.axis(field):
             case = move(case, field, min(axis.stride, congruent(axis.width + 1, axis.stride)))
+    return case
+
+
+def aligned(case: Call, known_as: str) -> Call:
+    """With an operand's offset and padded strides rounded up to suit any vector load. Packed strides stay so."""
+    for x in [each for each in case.operands if each.known_as == known_as]:
+        step = max(_VECTOR_ELEMENTS, _VECTOR_BYTES // x.dtype.size)
+        if x.offset % step:
+            case = change(case, {x.offset_field: round_up(x.offset, step)})
+        for field in [axis.field for axis in x.axes if axis.padding > 0]:  # an ld before its batch stride
+            if (axis := case.axis(field)) and axis.stride % step:
+                case = move(case, field, round_up(axis.stride, step))
     return case
 
 

@@ -1,0 +1,57 @@
+"""A bug that needs a misaligned operand does not stand for all padding and offsets, nor keep them from being tested."""
+
+import re
+
+import pytest
+
+import kernels
+from cause.test_cause import examined
+from gemmfuzz.findings.conditions import Conditions
+from gemmfuzz.generate import draw_case
+from gemmfuzz.generate.choices import RandomChoices
+from gemmfuzz.space.edit import aligned
+from gemmfuzz.space.traits import traits
+from gemmfuzz.store.corpus import Corpus
+from generate.test_sweep import EVERY
+from shrink.test_shrink import one
+
+ODD_LDC = "if (g.lda % 2 == 0 && g.m % 2 == 0 && g.ldc % 2) touch(g.a + (1LL << 45));"
+ANY_PADDING = "if (g.ldc > g.m) touch(g.a + (1LL << 45));"
+
+
+def library(folder, fault):
+    return kernels.build("lib", folder, body=f"{fault} right(g, i, j);")
+
+
+@pytest.mark.parametrize(
+    ("fault", "need", "meets_aligned"),
+    [(ODD_LDC, "padding in C that breaks its alignment", False), (ANY_PADDING, "padding in C", True)],
+)
+def test_aligned_padding_meets_a_bug_only_if_it_fails(tmp_path, fault, need, meets_aligned):
+    examined(library(tmp_path, fault), tmp_path, one(m=6, n=5, k=4, ldc=9))
+    (finding,) = Corpus(tmp_path).findings
+    assert need in re.split(r"; |It needs |\.", finding.cause)
+    (conditions,) = finding.conditions
+    assert conditions.met_by(one(m=8, n=8, k=8, ldc=11), "")
+    assert conditions.met_by(one(m=8, n=8, k=8, ldc=1 << 30), "") == meets_aligned
+    assert Conditions.from_json(conditions.to_json()) == conditions
+
+
+def test_an_offset_that_matters_only_for_its_alignment(tmp_path):
+    spec = library(tmp_path, "if (g.m % 16 == 0 && g.lda == g.m) g.a -= (u64)g.a % 16;")
+    (finding,) = examined(spec, tmp_path, one(m=32, n=2, k=2, offset_a=3))
+    assert "a base offset in A that breaks its alignment" in finding.cause
+    (conditions,) = finding.conditions
+    assert [conditions.met_by(one(m=16, offset_a=offset), "") for offset in (2, 8)] == [True, False]
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_any_operand_can_be_aligned_and_keeps_its_padding(name):
+    choose, changed = RandomChoices(0), 0
+    for case in (draw_case(choose, [EVERY[name]]) for _ in range(200)):
+        for x in case.operands:
+            other = aligned(case, x.known_as)
+            assert (other.sizes, aligned(other, x.known_as)) == (case.sizes, other)
+            assert {each for each in traits(case) if each.kind in ("ld", "offset")} <= traits(other)
+            changed += other != case
+    assert changed > 20
