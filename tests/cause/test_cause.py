@@ -155,6 +155,28 @@ def test_a_threshold_that_no_product_fits_is_not_called_an_overflow(tmp_path):
     spec = kernels.build("lib", tmp_path, body="if (g.lda < 123456789) right(g, i, j);")
     (finding,) = examined(spec, tmp_path, one(lda=1 << 28))
     assert finding.title == "Failure from ld = 123,456,789"
+    assert finding.cause.startswith("From lda = 123,456,789, where no product that was tried meets a 32-bit edge,")
+
+
+def test_no_product_is_ruled_out_without_a_control(tmp_path, monkeypatch):
+    monkeypatch.setattr(investigate, "controls", lambda _: iter(()))
+    spec = kernels.build("lib", tmp_path, body="if (g.lda < 1 << 29) right(g, i, j);")
+    (finding,) = examined(spec, tmp_path, one(lda=1 << 30))
+    assert finding.cause.startswith("From lda = 536,870,912, with no passing case just below it,")
+
+
+def test_an_algorithm_that_is_refused_below_its_threshold_has_another_for_its_control(tmp_path, monkeypatch):
+    def taken(case, choices):
+        return [each for each in choices if each[0].get("id") != 2 or case.axis("ldb").stride >= 1 << 29]
+
+    survey, listing = Harness.survey, Harness.algorithms
+    monkeypatch.setattr(Harness, "survey", lambda own, asked: list(map(taken, asked.cases, survey(own, asked))))
+    monkeypatch.setattr(Harness, "algorithms", lambda own, case, **how: taken(case, listing(own, case, **how)))
+    spec = kernels.build_wide("if (g.algorithm != 2) correct(g, o);", tmp_path)
+    (finding,) = examined(spec, tmp_path, one(n=2, k=96, ldb=1 << 30, algo={"id": 2}))
+    assert (finding.case.ldb, finding.control.ldb, finding.control.algo["id"]) == (1 << 29, (1 << 29) - 1, 0)
+    assert finding.cause.startswith("Overflow: ldb reaches 2^29 elements")
+    assert "the algorithm id=2" in finding.cause
 
 
 def test_where_the_bad_elements_lie(tmp_path):

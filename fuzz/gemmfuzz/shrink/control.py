@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from gemmfuzz.rerun.algorithms import recommended
+from gemmfuzz.rerun.algorithms import Configured, recommended
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.space.boundaries import MAX_BLOCKS
 from gemmfuzz.space.crossing import huge_axes
@@ -30,7 +30,7 @@ def controls(shrinker: Shrinker) -> Iterator[Call]:
     )
     if not shrinker.large:  # a configuration that is not on offer may well hang
         neighbours = [each for each in neighbours if shrinker.is_on_offer(each.case)]
-    others = recommended(shrinker.harness, best.case) if "id" in best.case.algo and not shrinker.large else []
+    others = _other_algorithms(shrinker) if "id" in best.case.algo else []
     untried = (case for case, _ in (*neighbours, *others) if case != best.case and not shrinker.gave_up)
     return (case for case in untried if all(shrinker.run(each).passed for each in shrinker.must_pass(case)))
 
@@ -53,6 +53,17 @@ def nearby_configs(case: Call, configs: Sequence[Algo]) -> list[Algo]:
     for each in nearest:
         by_settings.setdefault(frozenset(name for name, _ in each.items() ^ own.items()), each)
     return list(dict.fromkeys((*by_settings.values(), *nearest)))[:_NEARBY]
+
+
+def _other_algorithms(shrinker: Shrinker) -> list[Configured]:
+    """A threshold may be where the algorithm is first on offer. Its control is what a user gets just below that."""
+    if not shrinker.large:
+        return recommended(shrinker.harness, shrinker.case)
+    steps = steps_down(shrinker.case, shrinker.large[0])
+    if any(shrinker.is_on_offer(each.case) for each in filter(None, map(shrinker.admit, steps))):
+        return []
+    below = next((each for each in map(shrinker.harness.place, steps) if isinstance(each, Call)), None)
+    return recommended(shrinker.harness, below) if below else []
 
 
 def _neighbours(shrinker: Shrinker) -> Iterator[Call]:
