@@ -94,19 +94,20 @@ def test_a_shape_too_dear_for_a_sweep_gets_one_variant_along_a_stride(wide_from_
     assert min(each.seconds for each in variants) > sweep.Breadth().seconds
 
 
-def test_a_crash_ends_its_sweep(wide_from_the_start, judged, tmp_path, monkeypatch):
+def test_a_crash_ends_its_sweep(wide_from_the_start, tmp_path, monkeypatch):
     spec = kernels.build("shapes", tmp_path, body="right(g, i, j); if (g.m % 4 == 1) touch(g.a + (1LL << 45));")
 
-    def most_crashes_of_one_shape(corpus):
-        judged.clear()
+    def most_crashes_of_one_offer(corpus, drop_variants):
+        crashes = Counter()
+        monkeypatch.setattr(
+            Pipeline, "drop_variants", lambda own, x: (crashes.update([x.serial]), drop_variants(own, x))
+        )
         with Harness(spec) as harness:
             search(harness, tmp_path / corpus, cases=150)
-        shapes = [(*case.sizes.values(), case.transa, case.transb) for case, verdict in judged if verdict.fatal]
-        return max(Counter(shapes).values())
+        return max(crashes.values())
 
-    assert most_crashes_of_one_shape("ended") == 1
-    monkeypatch.setattr(Pipeline, "drop_variants", lambda *_: None)
-    assert most_crashes_of_one_shape("not ended") > 1
+    assert most_crashes_of_one_offer("ended", Pipeline.drop_variants) == 1
+    assert most_crashes_of_one_offer("not ended", lambda *_: None) > 1
 
 
 def test_the_stages_add_up_to_the_run_and_are_in_the_report(cli):

@@ -224,7 +224,7 @@ def test_a_bug_in_a_call_that_old_refused_is_not_green(tmp_path):
 
 def test_the_same_sum_in_another_order_shows_as_different(cli):
     forwards, backwards = library(cli.folder, "old", RIGHT), library(cli.folder, "new", BACKWARDS)
-    options = ("--cases", 20, "--seed", 1, "--only", "dtype=f32", "--exact")
+    options = ("--cases", 40, "--seed", 1, "--only", "dtype=f32", "--exact")
     result = cli.json("diff", forwards, backwards, *options, status=1)
     bits = result["bits"]
     assert (result["findings"], bits["unsteady"]) == ([], {"old": 0, "new": 0})

@@ -63,4 +63,6 @@ def _along(choose: Choices, case: Call, axis: Axis, domain: Domain, misaligns: b
             stride += multiple * pick(choose, parts.MISALIGNING)
         if axis.width < stride <= longest:
             misses = 0
-            yield case.restrided(own.name, axis.at(stride) | packed | parts.seed_and_repeats(choose))
+            changes = axis.at(stride) | packed | parts.seed_and_repeats(choose)
+            # A view that no longer overlaps itself may have become a plain tensor, so it is built afresh.
+            yield change(case, changes) if own.is_view else case.restrided(own.name, changes)
