@@ -86,7 +86,8 @@ def test_the_usual_number_of_searches_yields_to_the_user_s(workers, nodes):
 
 @pytest.mark.slow
 def test_searches_on_one_gpu_leave_triage_a_share_of_its_memory(emulated_gpu, tmp_path):
-    rig, memory = Rig((kernels.build("wrong_value", tmp_path, on="cuda"),), Options(memory=8 * GIB)), []
+    target = kernels.build_wide("if (o.i != 3 || o.j < 1) correct(g, o);", tmp_path, on="cuda")
+    rig, memory = Rig((target,), Options(memory=8 * GIB)), []
     with open_nodes(rig, Budget(), 3, (), None) as (harness, nodes):
         corpus = Corpus(tmp_path / "corpus")
         triage = Triage(harness, corpus, lambda _: memory.append(triage.harness.admission.memory), borrows=True)

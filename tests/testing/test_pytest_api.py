@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 
 import gemmfuzz
 
-quick = settings(deadline=None, max_examples=30, derandomize=True)
+quick = settings(deadline=None, max_examples=30, derandomize=True, suppress_health_check=[HealthCheck.filter_too_much])
 
 
 @gemmfuzz.target(dtypes=["f32", "f64"])
