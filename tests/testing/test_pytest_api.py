@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 
 import gemmfuzz
 
-quick = settings(deadline=None, max_examples=30, derandomize=True, suppress_health_check=[HealthCheck.filter_too_much])
+quick = settings(deadline=None, max_examples=30, derandomize=True)
 
 
 @gemmfuzz.target(dtypes=["f32", "f64"])
@@ -100,5 +100,7 @@ def test_an_example_that_meets_a_known_finding_is_skipped_and_no_other(suite, ot
     (finding,) = suite.json("shrink", case, "--target", "test_mine.py", status=1)["findings"]
     suite("known", finding["id"], status=0)
     second = wrong.replace('"il,lj->ij", a, b)', '"il,lj->ij", a, b)' + other)
+    # The known bug covers most examples.
+    second = second.replace("derandomize=True", 'derandomize=True, suppress_health_check=["filter_too_much"]')
     (suite.folder / "test_mine.py").write_text(second)
     assert run(suite, "-k", "crash")[0] == {"crash": outcome}
