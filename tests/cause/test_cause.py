@@ -24,7 +24,7 @@ from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage import investigate
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
-from gemmharness.model import Budget, Placement, Verdict
+from gemmharness.model import PASS, Budget, Fault, Observation, Placement, Verdict, judge
 from gemmharness.targets import Spec, planted_build
 from repro.test_repro import is_short
 from shrink.test_shrink import formula, one, shrunk
@@ -463,3 +463,19 @@ def test_a_size_that_only_selects_the_kernel_is_no_part_of_the_key(tmp_path, nam
     spec = kernels.build("k", tmp_path, body="if (g.k < 9 || g.n < 32) right(g, i, j);")
     (finding,) = examined(spec, tmp_path, one(n=40, k=20))
     assert ("select this kernel" in finding.cause, finding.signatures[0].sizes) == (True, ("k",))
+
+
+def test_what_the_only_control_lacks_names_the_bug(tmp_path):
+    """The next size up cannot run, as where an algorithm is not on offer for a vector."""
+    with Harness(Spec("openblas")) as harness:
+
+        def run(case, **_):
+            return (
+                Verdict("refused") if case.n == 1 else PASS if case.n else judge(Observation(fault=Fault("status 13")))
+            )
+
+        harness.run = run
+        harness.run_while_passing = lambda cases, **_: []
+        case = harness.place(one(n=0))
+        bug = Triage(harness, Corpus(tmp_path), lambda bug: None, borrows=True).examine(Failure(case, run(case), ()))
+    assert bug.finding.title == "Status 13 with an empty output"

@@ -47,12 +47,12 @@ def needs(lab: Lab, control: Call | None, in_formula: Collection[str]) -> list[N
 
 def _unlike(case: Call, control: Call) -> Iterator[Need]:
     """The control may be the only case nearby that passes, as with an algorithm that is offered at few sizes."""
-    lost = sorted(str(told_apart(each, case)) for each in traits(case) - traits(control))
+    lost = traits(case) - traits(control)
     sizes = [
         f"{x} = {size:,} rather than {control.sizes[x]:,}" for x, size in case.sizes.items() - control.sizes.items()
     ]
-    if differences := lost or sorted(sizes):
-        yield Need(listed(differences, "or"), (control,))
+    if differences := sorted(str(told_apart(each, case)) for each in lost) or sorted(sizes):
+        yield Need(listed(differences, "or"), (control,), lost if len(lost) == 1 else ())
 
 
 def _or_the_entry_point(lab: Lab, need: Need) -> Need:
@@ -241,9 +241,9 @@ def _ones(lab: Lab) -> Iterator[Need]:
 
 
 def _tails(lab: Lab) -> list[Need]:
-    """Where no one size cures it, a kernel may take only whole tiles."""
-    for tile in _TILES[:5]:
-        sizes = {field: round_up(max(getattr(lab.case, field), 1), tile) for field in lab.case.operator.sizes}
+    """Where no one size cures it, a kernel may take only whole tiles. A size of 0 leaves no partial one."""
+    for tile in _TILES[:5] if all(lab.case.sizes.values()) else ():
+        sizes = {field: round_up(getattr(lab.case, field), tile) for field in lab.case.operator.sizes}
         result = lab.run(reshape(lab.case, sizes), likely_passes=True)
         if result.state == "passes" and lab.keeps_family(result.case):
             tails = {field: _failing(lab, reshape(result.case, {field: size + 1})) for field, size in sizes.items()}
