@@ -11,6 +11,7 @@ import pytest
 from hypothesis import settings
 
 from gemmharness.harness import Harness
+from gemmharness.model import DEVICES, HOST, Device
 from gemmharness.targets import gpu_present, planted_build
 
 ROOT = Path(__file__).parents[1]
@@ -57,6 +58,14 @@ def emulated_gpu(monkeypatch):
     if not shutil.which("c++"):
         pytest.skip("the emulated GPU needs a C++ compiler")
     monkeypatch.syspath_prepend(ROOT / "tests" / "support" / "emulated_gpu")
+
+
+@pytest.fixture
+def costly_faults(monkeypatch):
+    """The host's crashes are counted and rationed as a GPU's are."""
+    hashes = {name: hash(each) for name, each in DEVICES.items()}
+    monkeypatch.setattr(Device, "__hash__", lambda device: hashes[device.name])
+    monkeypatch.setitem(vars(HOST), "costly_faults", True)
 
 
 @pytest.fixture(params=["cpu", "emulated", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -44,7 +44,7 @@ def test_a_default_that_fails_in_another_family_of_kernels_is_not_affected(tmp_p
         algorithms, "recommended", lambda *a: [x._replace(kernels=kernels_of(x.case)) for x in recommended(*a)]
     )
     with Harness(faulty_in("1", tmp_path)) as harness:
-        spread = algorithms.spread(harness, harness.place(Case(m=2, n=2, k=300, algo={"id": 1})), 1)
+        spread = algorithms.spread(harness, harness.place(Case(m=2, n=2, k=300, algo={"id": 1})), harness.run)
     assert spread == Spread(4, 5, 5, True, False)
 
 

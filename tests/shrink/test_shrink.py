@@ -267,6 +267,25 @@ def test_running_out_of_gpu_faults_loses_nothing(emulated_gpu, tmp_path, faults,
     assert len(list(tmp_path.glob("pending/*.json"))) == pending
 
 
+@pytest.mark.parametrize(
+    ("condition", "start", "least", "most_faults"),
+    [
+        ("g.k % 16 == 1 && g.k > 1 && g.relu", {"k": 65, "epilogue": "relu_bias"}, {"k": 17, "epilogue": "relu"}, 12),
+        ("g.a.by_rows && g.b.by_rows && g.beta > 1", {"transb": "T"}, {"transa": "T", "transb": "T", "beta": 2}, 14),
+    ],
+)
+def test_a_costly_crash_takes_few_faults_to_shrink(costly_faults, tmp_path, condition, start, least, most_faults):
+    spec = kernels.build_wide(f"correct(g, o); if ({condition}) touch(g.a.at + (1LL << 45));", tmp_path)
+    with Harness(spec) as harness:
+        triage = Triage(harness, Corpus(tmp_path), lambda bug: None, borrows=True)
+        case = harness.place(
+            Case(**UNTIDY | {"transa": "T", "lda": 70, "ldb": 70, "beta": 2, "algo": {"id": 0}} | start)
+        )
+        bug = triage.examine(Failure(case, harness.run(case), ()))
+    assert bare(bug.finding.case) == one(algo={"id": 0}, **least)
+    assert harness.budget.faults <= most_faults
+
+
 def test_a_far_store_that_lands_on_an_element_is_still_a_far_store(tmp_path):
     onto_the_last_column = Case(m=7, n=2, k=1, ldc=-(1 << 31), step_c=1)
     with Harness(planted_build.build("far_store", "cpu", tmp_path)) as harness:

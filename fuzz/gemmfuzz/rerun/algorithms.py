@@ -1,12 +1,12 @@
 """Running one case under several of a target's algorithms."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from gemmfuzz.findings.evidence import Spread
 from gemmfuzz.space.family import family
 from gemmharness.harness import Harness
-from gemmharness.model import NO_ALGO, Call
+from gemmharness.model import NO_ALGO, Call, Verdict
 from gemmharness.model.requests import Choice, Survey
 
 _MOST_LOST_WORKERS = 2
@@ -46,7 +46,7 @@ def is_recommended(harness: Harness, placed: Call) -> bool:
     return not names_one or harness.recommends(placed) is not None
 
 
-def spread(harness: Harness, failing: Call, patience: float) -> Spread:
+def spread(harness: Harness, failing: Call, run: Callable[[Call], Verdict]) -> Spread:
     """An algorithm that fails in another family of kernels has another bug."""
     families = {each.case: family(each.kernels) for each in recommended(harness, failing)}
     offered, own = list(families), family(harness.probe(failing))
@@ -56,7 +56,7 @@ def spread(harness: Harness, failing: Call, patience: float) -> Spread:
     for case in others:
         if lost >= _MOST_LOST_WORKERS or harness.out_of_faults:
             break
-        verdict = harness.run(case, patience=patience)
+        verdict = run(case)
         if verdict.failed or verdict.passed:
             shows = verdict.failed and families[case] == own
             affected, tried, default = affected + shows, tried + 1, shows if case is offered[0] else default

@@ -1,8 +1,9 @@
 """The passes that make a failing case small. Each is a plain function of the shrinker."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial, reduce
-from itertools import combinations, permutations
+from itertools import combinations, islice, permutations, takewhile
+from typing import TypeVar
 
 from gemmfuzz.rerun.algorithms import recommended
 from gemmfuzz.shrink.descend import descend
@@ -13,14 +14,19 @@ from gemmfuzz.space.boundaries import LAST_ELEMENT, thresholds
 from gemmfuzz.space.edit import ALIGNMENT, as_stored, congruent, crosses_a_line, move, reshape, retype
 from gemmfuzz.space.fit import fit
 from gemmfuzz.space.order import ROOMY, simplicity
-from gemmfuzz.space.resets import resets
+from gemmfuzz.space.resets import Edit, resets
 from gemmharness.model import Call, Placement, ceil_div, change, type_rank
+
+T = TypeVar("T")
 
 _SMALL_VALUES = 17
 _POWERS = tuple(sorted({(1 << bits) + extra for bits in range(13) for extra in (0, 1)}))
+_MOST_JOINT = 768  # candidates that are tried to spare a few GPU faults
+_LEAP_TYPES = 4  # the simplest
 
 
 def shrink(shrinker: Shrinker) -> None:
+    leap(shrinker)
     before = None
     while shrinker.case != before:
         before = shrinker.case
@@ -28,17 +34,36 @@ def shrink(shrinker: Shrinker) -> None:
             step(shrinker)
 
 
+def leap(shrinker: Shrinker) -> None:
+    """Where each failure is a GPU fault, it tries smaller sizes, a simpler type and default fields all at once."""
+    case = shrinker.case
+    if not shrinker.prefers_passes:
+        return
+    simpler = (each for each in _retyped(shrinker) if type_rank(each.types) < type_rank(case.types))
+    typed = [*islice(dict.fromkeys(simpler), _LEAP_TYPES), case]
+    starts = [each for start in typed for each in _reset_together(start, shrinker.large, most_kept=1)]
+    leaps = (each for cap in _caps(case) for start in starts for each in _resized(shrinker, start, cap))
+    shrinker.adopt_first(_sparingly(shrinker, islice(leaps, _MOST_JOINT)))
+
+
 def reset_fields(shrinker: Shrinker) -> None:
     """Puts fields back to their defaults: all at once if it can, since that costs one failure."""
     case = shrinker.case
-    every = list(resets(case, shrinker.large))
-    edits = [edit for edit in every if edit(case) != case]
-    groups = (group for left in range(min(3, len(edits))) for group in combinations(edits, left))
-    shrinker.adopt_first(
-        reduce(lambda result, edit: edit(result), (edit for edit in edits if edit not in left), case) for left in groups
-    )
-    for edit in edits:
+    together = _reset_together(case, shrinker.large, most_kept=5 if shrinker.prefers_passes else 2)
+    shrinker.adopt_first(_sparingly(shrinker, islice(together, _MOST_JOINT)))
+    for edit in _edits(case, shrinker.large):
         shrinker.adopt_first([edit(shrinker.case)])
+
+
+def _edits(case: Call, large: Collection[str]) -> list[Edit]:
+    return [edit for edit in resets(case, large) if edit(case) != case]
+
+
+def _reset_together(case: Call, large: Collection[str], most_kept: int) -> Iterator[Call]:
+    """With every field at its default, then all but one, and so on."""
+    edits = _edits(case, large)
+    for kept in (each for number in range(most_kept + 1) for each in combinations(edits, number)):
+        yield reduce(lambda result, edit: edit(result), (edit for edit in edits if edit not in kept), case)
 
 
 def cap_sizes(shrinker: Shrinker) -> None:
@@ -52,8 +77,14 @@ def cap_sizes(shrinker: Shrinker) -> None:
     if fault and fault.at and fault.at.region == "past" and not shrinker.large:
         # An unmapped page spares it crossing the margin.
         starts += [each.but(placement=Placement("fence", ((fault.at.operand, "end"),))) for each in starts]
-    caps = ({field: min(getattr(case, field), 1 << bits) for field in case.sizes} for bits in range(13))
-    shrinker.adopt_first(each for cap in caps for start in starts for each in _resized(shrinker, start, cap))
+    shrinker.adopt_first(each for cap in _caps(case) for start in starts for each in _resized(shrinker, start, cap))
+
+
+def _caps(case: Call) -> Iterator[dict[str, int]]:
+    """Its sizes under each power of two, until they are its own."""
+    sizes = {field: getattr(case, field) for field in case.sizes}
+    for bits in range(min((max(sizes.values()) - 1).bit_length(), 12) + 1):
+        yield {field: min(size, 1 << bits) for field, size in sizes.items()}
 
 
 def lower_sizes(shrinker: Shrinker) -> None:
@@ -101,7 +132,7 @@ def balance(shrinker: Shrinker) -> None:
     # Growing a size can wake another bug, which will not need the other size at all.
     alike = (
         each
-        for each, low in sorted(simpler, key=lambda trade: simplicity(trade[0]))
+        for each, low in _sparingly(shrinker, sorted(simpler, key=lambda trade: simplicity(trade[0])))
         if shrinker.family_of(each) == shrinker.best.family
         and (shrinker.large or not shrinker.fails(reshape(each, {low: 1})))
     )
@@ -122,10 +153,14 @@ def trade_stride_for_count(shrinker: Shrinker) -> None:
 
 
 def simplify_types(shrinker: Shrinker) -> None:
+    shrinker.adopt_first(_retyped(shrinker))
+
+
+def _retyped(shrinker: Shrinker) -> Iterator[Call]:
     case, domain = shrinker.case, shrinker.domain
     options = sorted(domain.types, key=type_rank)
     retyped = (retype(case, types, keep_bytes=keep) for types in options for keep in (False, True))
-    shrinker.adopt_first(fit(each, domain) if domain.objection(each) else each for each in retyped)
+    return (fit(each, domain) if domain.objection(each) else each for each in retyped)
 
 
 def simplify_algorithm(shrinker: Shrinker) -> None:
@@ -189,6 +224,12 @@ PASSES = (
     lower_the_rest,
     lower_past_the_tolerance,
 )
+
+
+def _sparingly(shrinker: Shrinker, candidates: Iterable[T]) -> Iterator[T]:
+    """For those that the other passes can do without. They end once a GPU fault or a hang has been spent in vain."""
+    before = shrinker.costly_runs
+    return takewhile(lambda _: shrinker.costly_runs == before, candidates)
 
 
 def _with_size(shrinker: Shrinker, field: str, case: Call, size: int) -> Iterator[Call]:

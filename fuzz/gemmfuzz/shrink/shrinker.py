@@ -50,7 +50,7 @@ class Shrinker:
         self._recommended: dict[Call, bool] = {}
         self._offers: dict[Call, list[Configured]] = {}
         self._verdicts: dict[Call, Verdict] = {failure.case: failure.verdict}
-        self.patience = min(max(_PATIENCE, 1 / harness.options.timeout), 1)
+        self._patience = min(max(_PATIENCE, 1 / harness.options.timeout), 1)
         self.costly_runs = 0  # GPU faults and hangs
         self._other_hangs = 0
         self._give_up = time.monotonic() + MAX_SECONDS
@@ -70,6 +70,12 @@ class Shrinker:
     def is_heavy(self) -> bool:
         """Whether a run of the best case takes so long that passes must be sparing even with those that pass."""
         return self.harness.estimate(self.case) > _HEAVY_SECONDS
+
+    @property
+    def prefers_passes(self) -> bool:
+        """Whether hundreds of passing runs cost less than a few failures. A user's function may compile for each."""
+        is_quick = not (self.is_heavy or is_huge(self.case) or self.harness.description.interface)
+        return is_quick and not is_cheap(self.harness, self.best.verdict)
 
     def adopt_first(self, candidates: Iterable[Call], *, any_symptom: bool = False, lazily: bool = False) -> bool:
         """Moves to the first candidate that is simpler and shows the same bug. `lazily`, it reads none past that."""
@@ -97,7 +103,7 @@ class Shrinker:
                 if known.failed if known else is_huge(placed) or self.harness.estimate(placed) > _HEAVY_SECONDS:
                     break
                 runs |= {} if known else {placed: None}
-        verdicts = self.harness.run_while_passing(list(runs), patience=self.patience) if runs else []
+        verdicts = self.harness.run_while_passing(list(runs), patience=self._patience) if runs else []
         for placed, verdict in zip(runs, verdicts, strict=False):
             self._note(placed, verdict)
 
@@ -136,7 +142,7 @@ class Shrinker:
         if placed not in self._verdicts:
             # A fresh worker saves confirming it.
             fresh = is_huge(placed) and (self.harness.spec.device.is_host or self.harness.is_fresh)
-            verdict = self.harness.run(placed, fresh=fresh, patience=1 if is_huge(placed) else self.patience)
+            verdict = self.harness.run(placed, fresh=fresh, patience=1 if is_huge(placed) else self._patience)
             self.seen_fresh.update([placed] if fresh and verdict.failed and verdict.kind != "hang" else [])
             self._note(placed, verdict)
         return self._verdicts[placed]
@@ -210,7 +216,7 @@ class Shrinker:
 
     def _offers_for(self, placed: Call) -> list[Configured]:
         if placed not in self._offers:
-            self._offers[placed] = recommended(self.harness, placed)
+            self._offers[placed] = sorted(recommended(self.harness, placed), key=lambda each: simplicity(each.case))
             self._recommended.update((each.case, True) for each in self._offers[placed])
         return self._offers[placed]
 

@@ -66,11 +66,22 @@ class Investigation:
             self._repeat_as_needed()
 
     def confirm(self) -> bool:
-        seen_again = self.best if self.best.case in self._shrinker.seen_fresh else None
-        self.confirmed = self.confirmed or seen_again or confirm(self._harness, self._original)
+        """A case that has been shrunk goes first, since it must be confirmed anyway."""
+        if not self.confirmed and self.best.case != self._original.case and (alone := self._alone()).verdict.failed:
+            self.confirmed = alone
+        self.confirmed = self.confirmed or confirm(self._harness, self._original)
         if not self.confirmed and self._original.verdict.kind == "fault" and self._repeat_as_needed():
             self.confirmed = confirm(self._harness, self._original)
         return self.confirmed is not None
+
+    def _alone(self) -> Failure:
+        """The best case, with its verdict as a worker's first."""
+        best = self.best
+        if self.confirmed and self.confirmed.case == best.case:
+            return self.confirmed
+        if best.case in self._shrinker.seen_fresh:
+            return best
+        return best._replace(verdict=in_a_fresh_worker(self._harness, best.case))
 
     def _repeat_as_needed(self) -> bool:
         """Whether the failure was seen again."""
@@ -112,9 +123,7 @@ class Investigation:
 
     def explain(self) -> tuple[Key, ...]:
         """For a confirmed, shrunk failure that no signature matches. Gives its keys, if it can have one."""
-        failure = self.best
-        if failure.case not in self._shrinker.seen_fresh:
-            failure = failure._replace(verdict=in_a_fresh_worker(self._harness, failure.case))
+        failure = self._alone()
         if not (verdict := failure.verdict).failed:
             what = "fail again in a fresh worker" if verdict.passed else f"run again: {verdict.reason}"
             self._why_unexplained = f"the shrunk case did not {what}"
@@ -169,7 +178,7 @@ class Investigation:
         if case.repeats > 1 and not self._harness.out_of_faults:
             evidence = replace(evidence, rate=measure_rate(self._harness, case, thorough=True))
         if "id" in case.algo:
-            spread = algorithms.spread(self._harness, case, self._shrinker.patience)
+            spread = algorithms.spread(self._harness, case, self._shrinker.run)
             evidence = replace(evidence, algorithms=spread, workspace_limit=self._harness.recommends(case))
         return evidence
 
@@ -184,10 +193,11 @@ class Investigation:
     def _under_dense(self, case: Call) -> Dense:
         """Evidence, never a veto: an over-read needs its placement.
 
-        A wrapped address would cost a GPU fault, and its reproducer is about to try plain allocations anyway.
+        A crash or a wrapped address would cost a GPU fault, and its reproducer will try plain allocations anyway.
         """
         harness, placement = self._harness, case.placement or self._harness.admission.plainest
-        would_fault = harness.spec.device.costly_faults and self.threshold and not placement.flush
+        may_crash = self.threshold or self.best.verdict.fatal
+        would_fault = harness.spec.device.costly_faults and may_crash and not placement.flush
         if harness.out_of_faults or would_fault or placement.windows or case.span > harness.search_memory:
             return "not run"
         verdict = self._shrinker.run(case.but(placement=Placement("dense")))
