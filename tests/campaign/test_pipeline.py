@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 import kernels
-from gemmfuzz.campaign import Campaign, Plan
+from gemmfuzz.campaign import Campaign, Plan, searcher
 from gemmfuzz.campaign.messages import SearchConfig
 from gemmfuzz.campaign.pipeline import Pipeline
 from gemmfuzz.campaign.supply import Supply
@@ -37,10 +37,11 @@ def judged(monkeypatch):
     return seen
 
 
-def search(harness, folder, **plan):
+def search(harness, folder, first=(), **plan):
     corpus = Corpus(folder)
     triage = Triage(harness, corpus, lambda bug: None, borrows=True)
-    ran = Campaign(harness, corpus, triage, Plan(harness.description.domains, engines.select("both"), 1, **plan))
+    plan = Plan(harness.description.domains, engines.select("both"), 1, **plan)
+    ran = Campaign(harness, corpus, triage, plan, first=first)
     ran.run()
     return ran.tally, triage
 
@@ -148,3 +149,16 @@ def test_a_search_that_is_short_of_faults_goes_on_unless_a_limit_was_given(
         tally, triage = search(harness, tmp_path / "corpus", cases=300)
     assert (tally.stop_reason, len(triage.new) > 0) == (reason, True)
     assert harness.budget.faults == given if given else 18 <= harness.budget.faults <= 24
+
+
+def test_a_search_that_is_short_of_faults_returns_to_a_kernel_that_has_stopped_crashing(
+    costly_faults, name_kernels, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(Budget, "is_short_of_faults", True)
+    monkeypatch.setattr(searcher, "WARY_CASES", 100)
+    name_kernels(lambda _: ("only",))
+    spec = kernels.build("lib", tmp_path, body="if (g.m == 4099) touch(0); right(g, i, j);")
+    with Harness(spec, budget=Budget(60)) as harness:
+        tally, triage = search(harness, tmp_path / "corpus", [Case(m=4099, n=1, k=1)], cases=200)
+    assert (tally.stop_reason, len(triage.new)) == ("cases", 1)
+    assert 80 <= tally.avoided <= 110

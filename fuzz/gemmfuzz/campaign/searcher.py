@@ -30,6 +30,7 @@ _GRACE_SECONDS = 1  # past a deadline, to tell whether a failure is a bug that i
 FREE_CRASHES = 8  # that a pair's known crashes may cost
 BATCHES_PER_CRASH = 2  # and then one for so many full batches, which take a few times as long as replacing a worker
 _MOST_PARKED = 16_384
+WARY_CASES = 32_768  # after a crash in a kernel family, for which another is expected there
 
 
 class Searcher:
@@ -44,7 +45,8 @@ class Searcher:
         self._reached: set[int] = set()
         self._known: dict[str, list[tuple[int, Conditions]]] = {}  # by family, each with its place in the request
         self._overflowing: set[str] = set()  # the families that have failed at a boundary
-        self._crashing: set[str] = set()  # and those that have cost a worker
+        self._considered = 0  # cases, launched or not
+        self._wary_until: dict[str, int] = {}  # that count, for each family that has cost a worker
         self._request = StepRequest(0, 0, 0, 0, 0, (), frozenset(), ALL_OPEN, ())
 
     def recall(self, lines: Sequence[CaseLine], plan: Plan, memory: int) -> list[Covered]:
@@ -120,7 +122,6 @@ class Searcher:
         for index, known in enumerate(request.conditions):
             self._known.setdefault(known.family, []).append((index, known))
         self._overflowing.update(known.family for known in request.conditions if known.region)
-        self._crashing.update(known.family for known in request.conditions if known.fatal)
         if (request.suspects, request.lent) != (self._request.suspects, self._request.lent):
             self._pipeline.ready += self._parked
             self._parked, self._suspected = [], 0
@@ -131,7 +132,7 @@ class Searcher:
         launches: list[Launch] = []
         expected, seconds, ready = set(), 0.0, self._pipeline.ready
         while ready and len(launches) < min(self._size, self._request.most) and seconds < BATCH_SECONDS:
-            launch = ready.popleft()
+            launch, self._considered = ready.popleft(), self._considered + 1
             if (steered := self._steer(launch, result)) and not self._park(steered, result):
                 if self._is_expected_to_fail(steered):
                     expected.add(len(launches))
@@ -164,10 +165,10 @@ class Searcher:
         return launch
 
     def _may_crash(self, launch: Launch, name: str) -> bool:
-        """At a known crash, however wide its conditions; or somewhere new in code that has crashed."""
+        """At a known crash, however wide its conditions; or somewhere new in code that has lately crashed."""
         if any(known.fatal and known.met_by(launch.case, name) for _, known in self._known.get(name, ())):
             return True
-        return name in self._crashing and not self._reached.issuperset(launch.features)
+        return self._considered < self._wary_until.get(name, 0) and not self._reached.issuperset(launch.features)
 
     def _may_have_grown(self, known: Conditions) -> bool:
         """Some cases at a crash that both of a pair have are still run, since OLD may pass them."""
@@ -218,7 +219,7 @@ class Searcher:
                 self._keep(launch, features, result)
             elif verdict.failed:
                 if verdict.fatal:
-                    self._crashing.add(family(launch.kernels))
+                    self._wary_until[family(launch.kernels)] = self._considered + WARY_CASES
                     self._pipeline.drop_variants(launch)
                 failed.append((tally.cases, launch, verdict))
             elif verdict.kind in ("flaky", "error"):
