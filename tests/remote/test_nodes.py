@@ -69,7 +69,7 @@ def test_a_gpu_gets_as_many_searches_as_it_has_room_for(emulated_gpu, monkeypatc
     (given := tmp_path / "large" / "cases").mkdir(parents=True)
     (given / "16GiB.json").write_text('{"format": 1, "m": 65536, "n": 65536, "k": 1}')
     with Harness(planted_build.build("correct", "cuda", tmp_path)) as harness:
-        machines = ((64, 70), (12, 70), (64, 40), (64, 35), (2, 70))
+        machines = ((64, 39), (12, 70), (64, 30), (64, 26), (2, 70))
         assert [searches(harness, *each) for each in machines] == [3, 2, 2, 1, 1]
         assert [searches(harness, 64, memory, "large") for memory in (100, 70, 40)] == [3, 2, 1]
         harness.description = replace(harness.description, makes="copies")

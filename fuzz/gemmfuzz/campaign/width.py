@@ -10,7 +10,7 @@ from gemmharness.harness import Harness
 from gemmharness.model import GIB, Call, Skipped
 
 _MOST = 3  # with more, triage waits too long for its turns on the GPU
-_CORES, _MEMORY = 4, 12 * GIB  # for each, and for triage. With less memory, rings are mapped again and again
+_CORES, _MEMORY = 4, 9 * GIB  # for each, and for triage. With less memory, rings are mapped again and again
 
 
 def searches(corpus: Corpus, harness: Harness) -> int:
