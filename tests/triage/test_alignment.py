@@ -12,6 +12,7 @@ from gemmfuzz.generate.choices import RandomChoices
 from gemmfuzz.space.edit import aligned
 from gemmfuzz.space.traits import traits
 from gemmfuzz.store.corpus import Corpus
+from gemmharness.harness import Harness
 from generate.test_sweep import EVERY
 from shrink.test_shrink import one
 
@@ -55,3 +56,18 @@ def test_any_operand_can_be_aligned_and_keeps_its_padding(name):
             assert {each for each in traits(case) if each.kind in ("ld", "offset")} <= traits(other)
             changed += other != case
     assert changed > 20
+
+
+def test_padding_is_needed_though_the_algorithm_is_on_offer_only_with_it(tmp_path, monkeypatch):
+    def is_offered(case, algo):
+        return algo["id"] == (1 if case.ldc % 2 else 0)
+
+    listing = Harness.algorithms
+    monkeypatch.setattr(Harness, "recommends", lambda _, case: 0 if is_offered(case, case.algo) else None)
+    monkeypatch.setattr(
+        Harness, "algorithms", lambda own, case, **how: [x for x in listing(own, case, **how) if is_offered(case, x[0])]
+    )
+    spec = kernels.build_wide("if (g.algorithm != 1 || g.d.ld % 2 == 0 || g.m % 2 || g.n < 2) correct(g, o);", tmp_path)
+    (finding,) = examined(spec, tmp_path, one(m=6, n=5, k=32, ldc=9, algo={"id": 1}))
+    assert "padding in C that breaks its alignment" in finding.cause
+    assert not finding.conditions[0].met_by(one(m=8, n=8, k=32, ldc=16, algo={"id": 1}), "")

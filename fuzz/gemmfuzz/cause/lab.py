@@ -44,10 +44,12 @@ class Lab:
         return self.family_of(case) == self.failure.family
 
     def run(self, case: Call, *, likely_passes: bool = False) -> Result:
+        """An algorithm that is not on offer may pass, but its failure says nothing. At other sizes it may hang."""
         shrinker = self.shrinker
         admitted = shrinker.admit(case)
-        if admitted and not shrinker.large and not shrinker.is_on_offer(admitted.case):
-            admitted = None  # what it does then is not promised
+        is_promised = admitted and (shrinker.large or shrinker.is_on_offer(admitted.case))
+        if not is_promised and case.sizes != self.case.sizes:
+            admitted = None
         if not admitted or not self.verdict(admitted.case, likely_passes=likely_passes):
             return Result(case, "unknown")
         if shrinker.harness.out_of_faults:  # telling either takes further runs
@@ -55,7 +57,8 @@ class Lab:
         other = next((each for each in shrinker.must_pass(admitted.case) if not shrinker.run(each).passed), None)
         if other is None:
             return Result(admitted.case, "passes")
-        is_same = not shrinker.harness.out_of_faults and shrinker.same_bug(admitted._replace(case=other))
+        is_telling = is_promised and not shrinker.harness.out_of_faults
+        is_same = is_telling and shrinker.same_bug(admitted._replace(case=other))
         return Result(other, "fails" if is_same else "unknown")
 
     def verdict(self, placed: Call, *, likely_passes: bool = False) -> Verdict | None:
