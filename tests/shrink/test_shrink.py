@@ -270,7 +270,7 @@ def test_running_out_of_gpu_faults_loses_nothing(emulated_gpu, tmp_path, faults,
 @pytest.mark.parametrize(
     ("condition", "start", "least", "most_faults"),
     [
-        ("g.k % 16 == 1 && g.k > 1 && g.relu", {"k": 65, "epilogue": "relu_bias"}, {"k": 17, "epilogue": "relu"}, 12),
+        ("g.k % 16 == 1 && g.k > 1 && g.relu", {"k": 65, "epilogue": "relu_bias"}, {"k": 17, "epilogue": "relu"}, 13),
         ("g.a.by_rows && g.b.by_rows && g.beta > 1", {"transb": "T"}, {"transa": "T", "transb": "T", "beta": 2}, 14),
     ],
 )

@@ -22,28 +22,15 @@ T = TypeVar("T")
 _SMALL_VALUES = 17
 _POWERS = tuple(sorted({(1 << bits) + extra for bits in range(13) for extra in (0, 1)}))
 _MOST_JOINT = 768  # candidates that are tried to spare a few GPU faults
-_LEAP_TYPES = 4  # the simplest
+_LEAP_TYPES = 8  # the simplest, each with its strides kept in elements or in bytes
 
 
 def shrink(shrinker: Shrinker) -> None:
-    leap(shrinker)
     before = None
     while shrinker.case != before:
         before = shrinker.case
         for step in PASSES:
             step(shrinker)
-
-
-def leap(shrinker: Shrinker) -> None:
-    """Where each failure is a GPU fault, it tries smaller sizes, a simpler type and default fields all at once."""
-    case = shrinker.case
-    if not shrinker.prefers_passes:
-        return
-    simpler = (each for each in _retyped(shrinker) if type_rank(each.types) < type_rank(case.types))
-    typed = [*islice(dict.fromkeys(simpler), _LEAP_TYPES), case]
-    starts = [each for start in typed for each in _reset_together(start, shrinker.large, most_kept=1)]
-    leaps = (each for cap in _caps(case) for start in starts for each in _resized(shrinker, start, cap))
-    shrinker.adopt_first(_sparingly(shrinker, islice(leaps, _MOST_JOINT)))
 
 
 def reset_fields(shrinker: Shrinker) -> None:
@@ -64,6 +51,18 @@ def _reset_together(case: Call, large: Collection[str], most_kept: int) -> Itera
     edits = _edits(case, large)
     for kept in (each for number in range(most_kept + 1) for each in combinations(edits, number)):
         yield reduce(lambda result, edit: edit(result), (edit for edit in edits if edit not in kept), case)
+
+
+def leap(shrinker: Shrinker) -> None:
+    """Where each failure is a GPU fault, it tries smaller sizes with a simpler type and its defaults."""
+    case = shrinker.case
+    if not shrinker.prefers_passes:
+        return
+    retyped = sorted(dict.fromkeys(_retyped(shrinker)), key=simplicity)
+    simpler = [each for each in retyped[:_LEAP_TYPES] if simplicity(each) < simplicity(case)]
+    starts = [each for start in simpler for each in _reset_together(start, shrinker.large, most_kept=3)]
+    leaps = (each for cap in _caps(case) for start in starts for each in _resized(shrinker, start, cap))
+    shrinker.adopt_first(_sparingly(shrinker, islice(leaps, _MOST_JOINT)))
 
 
 def cap_sizes(shrinker: Shrinker) -> None:
@@ -212,6 +211,7 @@ PASSES = (
     gather_blocks,
     round_sizes,
     reset_fields,
+    leap,
     cap_sizes,
     lower_sizes,
     trade_dimensions,
