@@ -127,8 +127,12 @@ class Harness:
 
     @property
     def out_of_faults(self) -> bool:
-        """Whether nothing may be launched now: on a GPU, any launch may fault."""
-        return self.spec.device.costly_faults and self.budget.faults_left <= 0
+        """Whether nothing more may be launched: on a GPU, any launch may fault."""
+        return self.spec.device.costly_faults and self.budget.faults_left <= 0 and not self.budget.refills
+
+    def wait_to_launch(self) -> None:
+        if self.spec.device.costly_faults:
+            self.budget.wait_for_a_fault()
 
     def estimate(self, case: Call) -> float:
         """The seconds that one run of a placed case takes, roughly."""
@@ -231,8 +235,7 @@ class Harness:
         return [each for each in verdicts if each]
 
     def _start(self, batch: requests.RunBatch, spares: int, patience: float) -> Callable[[], list[Verdict | None]]:
-        if self.out_of_faults:
-            self.budget.wait_for_a_fault()
+        self.wait_to_launch()
         self.executor.submit(batch, self.bounds)
         cases = [item.case for item in batch.items]
         seconds = [patience * self.time_limit(case) for case in cases]
@@ -260,8 +263,7 @@ class Harness:
         if isinstance(placed, Verdict):
             return placed
         case = placed
-        if self.out_of_faults:
-            self.budget.wait_for_a_fault()
+        self.wait_to_launch()
         if fresh:
             self.executor.renew(self.bounds)
         was_used = not self.is_fresh

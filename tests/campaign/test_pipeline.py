@@ -7,12 +7,14 @@ import pytest
 import kernels
 from gemmfuzz.campaign import Campaign, Plan, searcher
 from gemmfuzz.campaign.messages import SearchConfig
+from gemmfuzz.campaign.nodes import Rig
 from gemmfuzz.campaign.pipeline import Pipeline
 from gemmfuzz.campaign.supply import Supply
 from gemmfuzz.campaign.tally import Tally
 from gemmfuzz.generate import engines, sweep
 from gemmfuzz.generate.lottery import Lottery
 from gemmfuzz.generate.stretch import shape
+from gemmfuzz.repro import verify
 from gemmfuzz.space.edit import large_strides
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
@@ -162,3 +164,32 @@ def test_a_search_that_is_short_of_faults_returns_to_a_kernel_that_has_stopped_c
         tally, triage = search(harness, tmp_path / "corpus", [Case(m=4099, n=1, k=1)], cases=200)
     assert (tally.stop_reason, len(triage.new)) == ("cases", 1)
     assert 80 <= tally.avoided <= 110
+
+
+def test_the_search_goes_on_while_triage_waits_for_faults_and_triage_loses_nothing_by_it(
+    costly_faults, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(budget, "DEFAULT_MAX_FAULTS", budget.SEARCH_FAULTS + 3)
+    monkeypatch.setattr(budget, "REFILL_SECONDS", 1e9)
+    monkeypatch.setattr(searcher, "WARY_CASES", 0)
+    spec = kernels.build("lib", tmp_path, body="if (g.m == 4099 && g.n > 1) touch(0); right(g, i, j);")
+    starved = []
+
+    def tick(progress):
+        if harness.budget.faults_left == budget.SEARCH_FAULTS and not progress.new:
+            starved.append(progress.cases)
+        if starved and starved[-1] > starved[0] + 100:
+            monkeypatch.setattr(budget, "REFILL_SECONDS", 0.05)
+        if progress.new and not triage.unverified and not triage.in_hand:
+            harness.budget.interrupt()
+
+    with Harness(spec, budget=Budget(90, lasts=True)) as harness:
+        corpus = Corpus(tmp_path / "corpus")
+        triage = Triage(harness, corpus, lambda bug: None)
+        plan = Plan(harness.description.domains, engines.select("hypothesis"), 1)
+        first = [Case(m=4099, n=9, k=9, beta=2, dtype="f64")]
+        Campaign(harness, corpus, triage, plan, first=first, aside=Rig((spec,), Options())).run(tick)
+    (bug,) = triage.bugs
+    assert starved[-1] > starved[0] + 100
+    assert bug.finding.cause.endswith("It needs a particular m, such as 4,099; n ≥ 2.")
+    assert verify.is_verified(verify.best(bug.finding))

@@ -277,7 +277,8 @@ class Schedule:
 
     def _examine_aside(self, job: Job | None, rig: Rig, memory: int) -> None:
         try:
-            with replace(rig, options=replace(rig.options, memory=memory)).build(self._budget) as harness:
+            rig = replace(rig, options=replace(rig.options, memory=memory))
+            with self._budget.beside_a_search(), rig.build(self._budget) as harness:
                 while job:
                     current, job = job, None
                     self._examine(current, harness, alone=False)

@@ -66,9 +66,9 @@ def _past_the_edge(shrinker: Shrinker, threshold: Threshold) -> Contiguous:
     shapes = sorted(dict(_shapes(shrinker, threshold)).items(), key=lambda each: _rank(each[0]))
     admitted = ((_admit(shrinker, case), size) for case, size in shapes)
     alike = ((each.case, size) for each, size in admitted if each and family(each.kernels) == shrinker.best.family)
-    end = time.monotonic() + harness.options.timeout
+    end = harness.budget.clock() + harness.options.timeout
     for case, size in islice(alike, _MOST_RUNS):
-        if harness.out_of_faults or time.monotonic() > end:
+        if harness.out_of_faults or harness.budget.clock() > end:
             break
         if _is_too_slow(shrinker, case):
             why_not = "those that reach as far would take over half of --timeout"

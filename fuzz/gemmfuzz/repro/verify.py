@@ -135,6 +135,7 @@ def _lacking(program: Program, _: Budget) -> str:
 
 
 def _attempt(harness: Harness, program: Program) -> running.Ending:
+    harness.wait_to_launch()
     ending = harness.executor.beside(running.run, program, "", 0)
     is_a_fault = ending.status != 0 and (program.finding.kind == "hang" or bool(_GPU_FAULT.search(ending.output)))
     harness.budget.faults += program.on_gpu and is_a_fault

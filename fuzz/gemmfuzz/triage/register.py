@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
@@ -163,7 +163,7 @@ class Register:
 
 
 def _verified(harness: Harness, finding: Finding, *, alone: bool) -> Finding:
-    with harness.budget.stopwatch.stage("verify"):
+    with harness.budget.stopwatch.stage("verify"), nullcontext() if alone else harness.budget.beside_a_search():
         return verify.verify(harness, finding, alone=alone)
 
 

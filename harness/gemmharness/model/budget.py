@@ -10,11 +10,18 @@ from gemmharness.model.stopwatch import Stopwatch
 
 DEFAULT_MAX_FAULTS = 100
 REFILL_SECONDS = 30  # for one fault
+SEARCH_FAULTS = 4  # the last of an allowance, which keep the searches going while triage waits
 _TICK = 0.1
 
 
 class Stopped(Exception):
     """A limit was reached. The message is the stop reason."""
+
+
+class _Thread(threading.local):
+    grace = 0.0  # the time until which it may go on
+    leaves = 0  # faults, to others
+    waited = 0.0  # seconds, for faults
 
 
 class Budget:
@@ -29,7 +36,7 @@ class Budget:
         self.faults = 0
         self._returned, self._refilled = 0.0, self._started
         self.stopwatch = Stopwatch()
-        self._grace = threading.local()
+        self._thread = _Thread()
 
     def interrupt(self) -> None:
         self._interrupted = True
@@ -64,25 +71,39 @@ class Budget:
         """Whether what is left is needed to examine the crashes that have been met."""
         return self.refills and self.faults_left <= self.max_faults // 4
 
+    @contextmanager
+    def beside_a_search(self) -> Iterator[None]:
+        """Has this thread leave the last few faults to a search that is still going on."""
+        self._thread.leaves = SEARCH_FAULTS
+        try:
+            yield
+        finally:
+            self._thread.leaves = 0
+
     def wait_for_a_fault(self) -> None:
         """Until one more is allowed."""
-        while self.faults_left <= 0:
+        while self.faults_left <= (self._thread.leaves if self.refills else 0):
             if not self.refills:
                 raise Stopped("max-faults")
             self.check()
             time.sleep(_TICK)
+            self._thread.waited += _TICK
+
+    def clock(self) -> float:
+        """In seconds. It stands still while this thread waits for a fault."""
+        return time.monotonic() - self._thread.waited
 
     @contextmanager
     def grace(self, seconds: float) -> Iterator[None]:
         """Lets this thread finish something short, even if work is stopped meanwhile."""
-        self._grace.until = time.monotonic() + seconds
+        self._thread.grace = time.monotonic() + seconds
         try:
             yield
         finally:
-            self._grace.until = 0
+            self._thread.grace = 0
 
     def check(self) -> None:
-        if time.monotonic() < getattr(self._grace, "until", 0):
+        if time.monotonic() < self._thread.grace:
             return
         if self._interrupted:
             raise Stopped("interrupted")
