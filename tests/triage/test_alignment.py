@@ -71,3 +71,18 @@ def test_padding_is_needed_though_the_algorithm_is_on_offer_only_with_it(tmp_pat
     (finding,) = examined(spec, tmp_path, one(m=6, n=5, k=32, ldc=9, algo={"id": 1}))
     assert "padding in C that breaks its alignment" in finding.cause
     assert not finding.conditions[0].met_by(one(m=8, n=8, k=32, ldc=16, algo={"id": 1}), "")
+
+
+def test_a_crash_that_needs_the_other_operands_aligned_is_avoided_only_there(tmp_path):
+    fault = "if (g.lda % 2 + g.ldb % 2 == 0 && g.m % 2 == 0 && g.ldc % 2) touch(g.a + (1LL << 45));"
+    (finding,) = examined(library(tmp_path, fault), tmp_path, one(m=6, n=5, k=4, ldc=9))
+    (conditions,) = finding.conditions
+    assert [conditions.met_by(one(m=8, n=8, k=8, ldb=ldb, ldc=11), "") for ldb in (8, 9)] == [True, False]
+
+
+def test_a_misalignment_that_fails_beside_another_is_the_same_bug_and_is_then_avoided_too(tmp_path):
+    fault = "if (g.m % 2 == 0 && g.k > 1 && g.ldc % 2) touch(g.a + (1LL << 45));"
+    beside = one(m=8, n=8, k=8, ldb=9, ldc=11)
+    (finding,) = examined(library(tmp_path, fault), tmp_path, one(m=6, n=5, k=4, ldc=9), beside)
+    assert [each.met_by(beside, "") for each in finding.conditions] == [False, True]
+    assert not any(each.met_by(one(m=8, n=8, k=8, ldc=16), "") for each in finding.conditions)

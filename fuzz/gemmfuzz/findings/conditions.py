@@ -8,7 +8,7 @@ import msgspec
 
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.findings.symptom import BAD_VALUES, Symptom
-from gemmfuzz.findings.triggers import Edges, Misaligned, Overflow, Setting, Stored, Trigger
+from gemmfuzz.findings.triggers import Edges, Overflow, Setting, Stored, Trigger
 from gemmfuzz.space.region import Region
 from gemmfuzz.space.traits import Trait, traits
 from gemmharness.model import ONLY_TARGET, Call, Operator, Side, change, column_major, least_call
@@ -49,7 +49,7 @@ class Conditions:
         """What a failure has in common with the shrunk case of its bug."""
         case = failure.case
         needs = traits(case) & traits(shrunk)
-        triggers = tuple(each for each in triggers if not isinstance(each, Misaligned) or each.is_in(case))
+        triggers = tuple(met for each in triggers if (met := each.as_met_in(case)))
         least = tuple(min(getattr(case, field), getattr(shrunk, field)) for field in case.sizes)
         if threshold and failure.family:  # the family stands for the type, the alignment and the sizes
             needs, least = frozenset(), tuple(min(size, 1) for size in least)
@@ -102,7 +102,7 @@ class Conditions:
             and all(getattr(case, field) == PARAMETERS[field].values[0] for field in self.plain)
             and self.edges.items() <= edges(case)
             and self.needs <= traits(case)
-            and all(each.is_in(case) for each in self.triggers or () if isinstance(each, Misaligned))
+            and all(each.is_expected_in(case) for each in self.triggers or ())
         )
 
     def explains(self, failure: Failure) -> bool:

@@ -7,13 +7,13 @@ them, as k = 1 has a tail. Shrinking another bug's failure would run into those,
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 from msgspec import Struct, structs
 
 from gemmfuzz.findings.evidence import Experiment
 from gemmfuzz.space.boundaries import MAX_BLOCKS, TILES
-from gemmfuzz.space.edit import aligned, congruent, is_large, reshape
+from gemmfuzz.space.edit import aligned, congruent, is_large, is_least_aligned, reshape
 from gemmfuzz.space.region import Region
 from gemmharness.model import BadInput, Call, Changes, Types, ceil_div, change, column_major, parts_of, round_up
 from gemmharness.operators import PARAMETERS
@@ -33,6 +33,14 @@ class Trigger(Struct, frozen=True, tag_field="kind", tag=str.lower):
     def is_absent(self, case: Call) -> bool:
         """Whether the case surely lacks it."""
         return not self.is_in(case)
+
+    def is_expected_in(self, case: Call) -> bool:
+        """For a case that meets the rest of its bug's conditions. Most triggers add nothing to those."""
+        return True
+
+    def as_met_in(self, case: Call) -> Self | None:
+        """In a form that is expected in a case that has shown its bug."""
+        return self
 
     def cures(self, case: Call) -> list[Call]:
         """The case without it, in each way that may do. The first is the surest."""
@@ -217,6 +225,13 @@ class Misaligned(Trigger, frozen=True):
     """An operand's padding or offset, of which an aligned amount does no harm."""
 
     operand: str
+    alone: bool = False  # the others are better aligned, as where a library chooses its kernel by them
+
+    def is_expected_in(self, case: Call) -> bool:
+        return self.is_in(case) and (not self.alone or is_least_aligned(self._view(case), self.operand))
+
+    def as_met_in(self, case: Call) -> Self | None:
+        return next((each for each in (self, structs.replace(self, alone=False)) if each.is_expected_in(case)), None)
 
     def _changes(self, case: Call) -> Iterable[Changes]:
         return [{}]
@@ -293,7 +308,7 @@ def _of_the_rest(case: Call, other: Call) -> Iterator[Stored]:
     elif len(settings) == 1:
         yield Setting(case.order, settings[0], *(_written(getattr(each, settings[0])) for each in (case, other)))
     elif moved and other == aligned(case, moved[0]).but(seed=other.seed):
-        yield Misaligned(case.order, moved[0])
+        yield Misaligned(case.order, moved[0], is_least_aligned(case, moved[0]))
     elif not settings and len(moved) == 1 and case.placement == other.placement:
         yield Layout(case.order, moved[0])
 

@@ -1,5 +1,6 @@
 """Changing a case while keeping it valid."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator
 
 from gemmharness.guard.windows import is_long
@@ -99,6 +100,17 @@ def aligned(case: Call, known_as: str) -> Call:
             if (axis := case.axis(field)) and axis.stride % step:
                 case = move(case, field, round_up(axis.stride, step))
     return case
+
+
+def is_least_aligned(case: Call, known_as: str) -> bool:
+    """Whether its offset and strides suit only narrower vectors than those of every other operand do."""
+
+    def widest(x: Tensor) -> int:
+        strides = (axis.stride for axis in x.axes if axis.number > 1 or not axis.is_batch)
+        return math.gcd(_VECTOR_BYTES, x.offset, *strides)
+
+    least, *others = sorted(case.operands, key=widest)
+    return least.known_as == known_as and all(widest(least) < widest(each) for each in others)
 
 
 def _width(x: Tensor, axis: Axis) -> int:
