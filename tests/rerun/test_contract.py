@@ -42,6 +42,20 @@ def test_an_overflow_counts_in_any_configuration_that_is_right_at_a_small_stride
     )
 
 
+@pytest.mark.parametrize(
+    ("also", "is_promised"), [("g.b.ld > 100", False), ("g.b.ld % 2", True), ("!g.beta", True), ("g.k < 22", True)]
+)
+def test_a_promise_ends_only_if_that_very_call_fails_at_a_small_stride(tmp_path, also, is_promised):
+    """The first passes at the one small stride that is tried beforehand, as a race may."""
+    with Harness(faulty(f"g.splits == 7 && (g.b.ld >= 1 << 28 || {also})", tmp_path)) as harness:
+        triage = Triage(harness, Corpus(tmp_path), print, borrows=True)
+        case = harness.place(one(n=2, k=22, ldb=1 << 29, beta=1, algo=SEVEN_SPLITS))
+        triage.examine(Failure(case, harness.run(case), ()))
+    assert [bug.finding.case.ldb for bug in triage.bugs] == [1 << 28] * is_promised
+    assert len(triage.unpromised.groups) == (not is_promised)
+    assert not list(tmp_path.glob("pending/*"))
+
+
 @pytest.mark.parametrize(("algorithm", "least_k"), [(2, 96), (4, 256)])
 def test_shrinking_stays_with_recommended_configurations(tmp_path, algorithm, least_k):
     spec = faulty(f"g.algorithm == {algorithm}", tmp_path)

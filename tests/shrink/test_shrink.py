@@ -9,6 +9,7 @@ import kernels
 from gemmfuzz.findings.evidence import Spread
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.findings.symptom import WRONG
+from gemmfuzz.shrink import shrinker as shrinking
 from gemmfuzz.shrink.control import controls
 from gemmfuzz.shrink.locate import restate
 from gemmfuzz.shrink.shrinker import Shrinker
@@ -284,6 +285,12 @@ def test_a_costly_crash_takes_few_faults_to_shrink(costly_faults, tmp_path, cond
         bug = triage.examine(Failure(case, harness.run(case), ()))
     assert bare(bug.finding.case) == one(algo={"id": 0}, **least)
     assert harness.budget.faults <= most_faults
+
+
+def test_one_failure_cannot_take_all_the_gpu_faults(costly_faults, tmp_path, monkeypatch):
+    monkeypatch.setattr(shrinking, "MOST_FAULTS", 2)
+    finding = shrunk(kernels.build("lib", tmp_path, body="if (g.m > 4) touch(0); right(g, i, j);"), tmp_path)
+    assert (finding.shrunk, finding.cause) == (False, "Unknown: shrinking took 2 GPU faults.")
 
 
 def test_a_far_store_that_lands_on_an_element_is_still_a_far_store(tmp_path):

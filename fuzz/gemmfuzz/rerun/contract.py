@@ -16,10 +16,21 @@ UNPROMISED = "its configuration is neither recommended nor right at a small stri
 _MOST_HARMLESS = 8  # failures of one group that cost no worker
 
 
+class NotPromised(Exception):
+    """A configuration has failed at a small stride after all, so its passes there were luck."""
+
+
 def is_right_at_a_small_stride(harness: Harness, placed: Call, run: Callable[[Call], Verdict]) -> bool:
     """A configuration that is not recommended is promised only then."""
     twin = admit(harness, relax(placed, large)) if (large := large_strides(placed)) else None
     return twin is not None and all(run(each).passed for each in with_other_data(twin.case))
+
+
+def is_at_a_small_stride(other: Call, placed: Call) -> bool:
+    """Whether it is the same call, aligned alike, but for the large strides and the data."""
+    large = large_strides(placed)
+    first, second = (relax(each, large).but(seed=0, repeats=1, placement=None) for each in (other, placed))
+    return bool(large) and not large_strides(other) and first == second
 
 
 def within_contract(harness: Harness, failure: Failure) -> Failure | None:

@@ -4,7 +4,6 @@ A passing run costs a millisecond and a failing one may cost a worker. So passes
 the first that fails ends the pass.
 """
 
-import time
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice, takewhile
 
@@ -12,7 +11,7 @@ from gemmfuzz.findings.failure import Failure
 from gemmfuzz.findings.symptom import BAD_VALUES, HANG
 from gemmfuzz.findings.triggers import Trigger
 from gemmfuzz.rerun.algorithms import Configured, admit_all, is_recommended, recommended
-from gemmfuzz.rerun.contract import is_right_at_a_small_stride
+from gemmfuzz.rerun.contract import NotPromised, is_at_a_small_stride, is_right_at_a_small_stride
 from gemmfuzz.rerun.rate import first_pass, is_cheap
 from gemmfuzz.space.edit import FEW_OUTPUTS, is_huge, relax, with_flips, with_other_data
 from gemmfuzz.space.family import families, family
@@ -24,6 +23,7 @@ from gemmharness.model import Call, Verdict
 MAX_SECONDS = 180
 _PATIENCE = 0.2  # of the timeout, but a second at least; the shrunk case is confirmed with the whole of it
 _MOST_OTHER_HANGS = 3
+MOST_FAULTS = 30  # on a GPU; a steady crash takes about half as many
 _HEAVY_SECONDS = 0.05
 _MOST_RUN_SECONDS = 2  # estimated, or a few times what the first failure took
 _LARGEST_BATCH = 32  # of candidates
@@ -53,7 +53,7 @@ class Shrinker:
         self._patience = min(max(_PATIENCE, 1 / harness.options.timeout), 1)
         self.costly_runs = 0  # GPU faults and hangs
         self._other_hangs = 0
-        self._give_up = time.monotonic() + MAX_SECONDS
+        self._give_up = harness.budget.clock() + MAX_SECONDS
 
     @property
     def case(self) -> Call:
@@ -64,7 +64,9 @@ class Shrinker:
         """Why no more candidates are tried, once that is so."""
         if self._other_hangs >= _MOST_OTHER_HANGS:
             return "simpler cases hang"
-        return "shrinking ran out of time" if time.monotonic() > self._give_up else None
+        if self.harness.spec.device.costly_faults and self.costly_runs >= MOST_FAULTS:
+            return f"shrinking took {MOST_FAULTS} GPU faults"
+        return "shrinking ran out of time" if self.harness.budget.clock() > self._give_up else None
 
     @property
     def is_heavy(self) -> bool:
@@ -153,6 +155,8 @@ class Shrinker:
         self._verdicts[placed] = verdict
         self._other_hangs += verdict.kind == "hang" and self.best.symptom != HANG
         self.costly_runs += not is_cheap(self.harness, verdict)
+        if verdict.failed and is_at_a_small_stride(placed, self.case) and not self._is_recommended(self.case):
+            raise NotPromised
 
     def has_run(self, placed: Call) -> bool:
         return placed in self._verdicts

@@ -1,6 +1,7 @@
 """Acting on failures: one finding for each bug, however often it is hit."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from gemmfuzz.findings.conditions import Conditions
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.findings.finding import Finding
 from gemmfuzz.findings.keys import Key
-from gemmfuzz.rerun.contract import Unpromised, within_contract
+from gemmfuzz.rerun.contract import NotPromised, Unpromised, within_contract
 from gemmfuzz.rerun.recheck import Rechecker
 from gemmfuzz.shrink.threshold import Threshold
 from gemmfuzz.space.edit import is_huge
@@ -134,6 +135,10 @@ class Triage:
             # Confirming costs a worker. It waits where the failure may well be a repeat, or shrinking will confirm it.
             waits = familiar or (is_huge(failure.case) and self.harness.spec.device.is_host)
             outcome = self._identify(investigation, failure) if waits or investigation.confirm() else None
+        except NotPromised:
+            self.unpromised.add(failure)
+            self.settle(failure.case)
+            return None
         except OutOfReach:
             raise
         except BaseException as error:
@@ -177,9 +182,11 @@ class Triage:
         if not shrinking:
             return None
         start.gauge()
-        if bug := self._by_signature(start) or (self._by_title(start) if start.confirm() else None):
-            self._learn(bug, start)
-        return bug
+        with suppress(NotPromised):
+            if bug := self._by_signature(start) or (self._by_title(start) if start.confirm() else None):
+                self._learn(bug, start)
+                return bug
+        return None
 
     def owner(self, known: Conditions) -> Bug:
         return next(bug for bug in self.bugs if any(each is known for each in bug.conditions))
@@ -296,7 +303,8 @@ class Triage:
             bug = self._register.add_stored(finding, result)
             lacks_kernels = finding.shrunk and bug.names and not result.instance and not finding.kernels
             if lacks_kernels and (kernels := self.harness.probe(result.case)):
-                self._learn_kernels(bug, Failure(result.case, result.verdict, kernels))
+                with suppress(NotPromised):
+                    self._learn_kernels(bug, Failure(result.case, result.verdict, kernels))
         del self.not_rechecked[path]
 
     def _learn_kernels(self, bug: Bug, failure: Failure) -> None:
