@@ -36,6 +36,8 @@ UNTIDY = {
     "seed": 90,
 }
 
+SCATTERED = {"order": "row", "lda": 1 << 26, "ldb": 1 << 29, "ldc": 1 << 25, "ldd": 64, "batch": 4}
+
 
 def shrunk(spec, folder, options=None, **fields):
     with Harness(spec, options) as harness:
@@ -273,6 +275,7 @@ def test_running_out_of_gpu_faults_loses_nothing(emulated_gpu, tmp_path, faults,
     [
         ("g.k % 16 == 1 && g.k > 1 && g.relu", {"k": 65, "epilogue": "relu_bias"}, {"k": 17, "epilogue": "relu"}, 13),
         ("g.a.by_rows && g.b.by_rows && g.beta > 1", {"transb": "T"}, {"transa": "T", "transb": "T", "beta": 2}, 14),
+        ("g.a.ld * size(g.a) >= 1LL << 31", SCATTERED, {"lda": 1 << 29}, 13),
     ],
 )
 def test_a_costly_crash_takes_few_faults_to_shrink(costly_faults, tmp_path, condition, start, least, most_faults):

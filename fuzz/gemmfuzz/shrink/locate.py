@@ -1,5 +1,6 @@
 """The passes that find out just enough to recognise a bug: its placement, the stride at fault, and its threshold."""
 
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import combinations
 
@@ -11,13 +12,16 @@ from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.shrink.sizes import leave_the_edges, size_to_stride
 from gemmfuzz.space.edit import ALIGNMENT, large_strides, move, relax, reshape
 from gemmfuzz.space.family import family
+from gemmfuzz.space.order import simplicity
 from gemmfuzz.space.resets import pack
-from gemmharness.model import Call, Placement, Restatement, change, type_rank
+from gemmharness.model import Call, Placement, Restatement, Types, change, type_rank
+
+_MOST_STARTS = 8
 
 
 def locate(shrinker: Shrinker) -> None:
     for step in (
-        simplify_config, restate, loosen_placement, leave_the_edges, size_to_stride,
+        simplify_config, shortcut, restate, loosen_placement, leave_the_edges, size_to_stride,
         isolate, lower_large_strides, isolate, rank_large,
     ):  # fmt: skip
         step(shrinker)
@@ -28,6 +32,30 @@ def simplify_config(shrinker: Shrinker) -> None:
     configs = shrinker.domain.configs
     simplest = (*configs[:1], *nearby_configs(shrinker.case, configs))
     shrinker.adopt_first(change(shrinker.case, {"algo": config}) for config in simplest)
+
+
+def shortcut(shrinker: Shrinker) -> None:
+    """Where each failure is a GPU fault, it tries what the next passes usually come to, for one failure in all."""
+    if shrinker.large or not shrinker.prefers_passes:
+        return
+    plain = shrinker.case.but(placement=shrinker.harness.admission.plainest)
+    restated = _restatements(plain, sorted(shrinker.domain.types, key=type_rank))
+    starts = dict.fromkeys(each for case in restated for each in (change(case, {"batch": 1}), case))
+    before = shrinker.costly_runs
+    for start in sorted(starts, key=simplicity)[:_MOST_STARTS]:
+        large = large_strides(start)
+        for kept in ((), *((field,) for field in large)):
+            shrinker.large = kept
+            if shrinker.costly_runs == before and shrinker.adopt_first([relax(start, {*large} - {*kept})]):
+                return
+    shrinker.large = ()
+
+
+def _restatements(case: Call, types: Sequence[Types]) -> Iterator[Call]:
+    """The case, and the likeliest call of each restatement, and so on."""
+    yield case
+    for plainer in case.operator.restatements(case, types):
+        yield from (each for call in plainer.calls[:1] for each in _restatements(call, types))
 
 
 def restate(shrinker: Shrinker) -> None:

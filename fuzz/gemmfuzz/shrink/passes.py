@@ -13,7 +13,7 @@ from gemmfuzz.shrink.sizes import gather_blocks, round_sizes
 from gemmfuzz.space.boundaries import LAST_ELEMENT, thresholds
 from gemmfuzz.space.edit import ALIGNMENT, as_stored, congruent, crosses_a_line, move, reshape, retype
 from gemmfuzz.space.fit import fit
-from gemmfuzz.space.order import ROOMY, simplicity
+from gemmfuzz.space.order import EVERYDAY, ROOMY, simplicity
 from gemmfuzz.space.resets import Edit, resets
 from gemmharness.model import Call, Placement, ceil_div, change, type_rank
 
@@ -22,7 +22,6 @@ T = TypeVar("T")
 _SMALL_VALUES = 17
 _POWERS = tuple(sorted({(1 << bits) + extra for bits in range(13) for extra in (0, 1)}))
 _MOST_JOINT = 768  # candidates that are tried to spare a few GPU faults
-_LEAP_TYPES = 8  # the simplest, each with its strides kept in elements or in bytes
 
 
 def shrink(shrinker: Shrinker) -> None:
@@ -54,12 +53,12 @@ def _reset_together(case: Call, large: Collection[str], most_kept: int) -> Itera
 
 
 def leap(shrinker: Shrinker) -> None:
-    """Where each failure is a GPU fault, it tries smaller sizes with a simpler type and its defaults."""
+    """Where each failure is a GPU fault, it tries smaller sizes with a simpler, everyday type and its defaults."""
     case = shrinker.case
     if not shrinker.prefers_passes:
         return
-    retyped = sorted(dict.fromkeys(_retyped(shrinker)), key=simplicity)
-    simpler = [each for each in retyped[:_LEAP_TYPES] if simplicity(each) < simplicity(case)]
+    others = (each for each in _retyped(shrinker) if each.types in EVERYDAY)
+    simpler = dict.fromkeys(takewhile(lambda each: each.types != case.types, others))
     starts = [each for start in simpler for each in _reset_together(start, shrinker.large, most_kept=3)]
     leaps = (each for cap in _caps(case) for start in starts for each in _resized(shrinker, start, cap))
     shrinker.adopt_first(_sparingly(shrinker, islice(leaps, _MOST_JOINT)))

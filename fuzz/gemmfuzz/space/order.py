@@ -7,7 +7,7 @@ from gemmfuzz.space.traits import traits
 from gemmharness.model import GIB, MIB, Call, Slot, plain, type_rank
 
 ROOMY = 16 * GIB  # a reproducer that spans about this much still runs on most machines
-_EVERYDAY = plain("f32", "f16", "bf16", "f64")
+EVERYDAY = plain("f32", "f16", "bf16", "f64")
 
 
 def simplicity(case: Call) -> tuple[int, ...]:
@@ -28,7 +28,7 @@ def simplicity(case: Call) -> tuple[int, ...]:
         *reversed(sizes),
         len(case.operands),
         sum(is_large(axis) for axis in case.axes if not axis.is_batch),
-        case.types not in _EVERYDAY,
+        case.types not in EVERYDAY,
         round(math.log2(max(span, MIB))),
         *type_rank(case.types),
         len(traits(case)),
