@@ -5,11 +5,14 @@ import pytest
 import kernels
 from campaign.test_long_campaigns import campaign
 from gemmfuzz.findings.failure import Failure
+from gemmfuzz.rerun import contract
 from gemmfuzz.rerun.recheck import Rechecker
 from gemmfuzz.results import outcome
 from gemmfuzz.store.corpus import Corpus
+from gemmfuzz.triage.investigate import Investigation
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness
+from gemmharness.model import PASS
 from gemmharness.model.requests import Closed, Survey
 from gemmharness.operators.gemm import Case
 from shrink.test_shrink import one, shrunk
@@ -42,18 +45,46 @@ def test_an_overflow_counts_in_any_configuration_that_is_right_at_a_small_stride
     )
 
 
-@pytest.mark.parametrize(
-    ("also", "is_promised"), [("g.b.ld > 100", False), ("g.b.ld % 2", True), ("!g.beta", True), ("g.k < 22", True)]
-)
-def test_a_promise_ends_only_if_that_very_call_fails_at_a_small_stride(tmp_path, also, is_promised):
-    """The first passes at the one small stride that is tried beforehand, as a race may."""
+FAR = {"n": 2, "k": 22, "ldb": 1 << 29, "beta": 1, "algo": SEVEN_SPLITS}
+
+
+def examine(harness, folder, **fields):
+    triage, case = Triage(harness, Corpus(folder), print, borrows=True), harness.place(one(**fields))
+    triage.examine(Failure(case, harness.run(case), ()))
+    assert not list(folder.glob("pending/*"))
+    return [bug.finding.case.ldb for bug in triage.bugs], len(triage.unpromised)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("also", ["g.b.ld % 2", "!g.beta", "g.k < 22", "(g.k < 22 && g.b.ld > 100)"])
+def test_a_promise_outlasts_the_failure_of_another_call_at_a_small_stride(tmp_path, also):
     with Harness(faulty(f"g.splits == 7 && (g.b.ld >= 1 << 28 || {also})", tmp_path)) as harness:
-        triage = Triage(harness, Corpus(tmp_path), print, borrows=True)
-        case = harness.place(one(n=2, k=22, ldb=1 << 29, beta=1, algo=SEVEN_SPLITS))
-        triage.examine(Failure(case, harness.run(case), ()))
-    assert [bug.finding.case.ldb for bug in triage.bugs] == [1 << 28] * is_promised
-    assert len(triage.unpromised.groups) == (not is_promised)
-    assert not list(tmp_path.glob("pending/*"))
+        assert examine(harness, tmp_path, **FAR) == ([1 << 28], 0)
+
+
+def test_one_small_stride_that_passes_is_no_promise(tmp_path):
+    with Harness(faulty("g.splits == 7 && g.b.ld > 100", tmp_path)) as harness:
+        assert examine(harness, tmp_path, **FAR) == ([], 1)
+
+
+def test_padding_that_reaches_a_boundary_is_no_small_stride(tmp_path):
+    with Harness(faulty("0", tmp_path)) as harness:
+        case, tried = one(n=1 << 18, k=22, ldb=8192), []
+        assert contract.is_right_at_a_small_stride(harness, case, lambda each: tried.append(each.ldb) or PASS)
+    assert set(tried) == {64, 128, 576}
+
+
+def test_a_race_that_passed_at_small_strides_by_luck_is_no_finding(tmp_path, monkeypatch):
+    monkeypatch.setattr(contract, "is_right_at_a_small_stride", lambda *_: True)  # until shrinking, which has its own
+    with Harness(faulty("g.splits == 7 && g.b.ld > 100", tmp_path)) as harness:
+        assert examine(harness, tmp_path, **FAR) == ([], 1)
+        case = harness.place(one(**FAR))
+        investigation = Investigation(harness, Failure(case, harness.run(case), ()))
+        investigation.confirm()
+        Corpus(tmp_path).add_finding(investigation.cut_short("work stopped"))
+        triage = Triage(harness, Corpus(tmp_path), print)
+        triage.recheck_corpus()
+    assert (triage.bugs, list(triage.set_apart.values())) == ([], [contract.UNPROMISED])
 
 
 @pytest.mark.parametrize(("algorithm", "least_k"), [(2, 96), (4, 256)])

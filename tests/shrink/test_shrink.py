@@ -9,6 +9,7 @@ import kernels
 from gemmfuzz.findings.evidence import Spread
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.findings.symptom import WRONG
+from gemmfuzz.shrink import passes
 from gemmfuzz.shrink import shrinker as shrinking
 from gemmfuzz.shrink.control import controls
 from gemmfuzz.shrink.locate import restate
@@ -294,6 +295,26 @@ def test_one_failure_cannot_take_all_the_gpu_faults(costly_faults, tmp_path, mon
     monkeypatch.setattr(shrinking, "MOST_FAULTS", 2)
     finding = shrunk(kernels.build("lib", tmp_path, body="if (g.m > 4) touch(0); right(g, i, j);"), tmp_path)
     assert (finding.shrunk, finding.cause) == (False, "Unknown: shrinking took 2 GPU faults.")
+
+
+def test_the_faults_of_experiments_do_not_count_towards_that(costly_faults, tmp_path, monkeypatch):
+    spec, spent = kernels.build("lib", tmp_path, body="if (g.m > 4 && g.n > 2) touch(0); right(g, i, j);"), []
+    shrink = passes.shrink
+    monkeypatch.setattr(passes, "shrink", lambda own: (shrink(own), spent.append(own.costly_runs)))
+    whole = shrunk(spec, tmp_path / "whole")
+    monkeypatch.setattr(shrinking, "MOST_FAULTS", spent[0] + 1)
+    assert shrunk(spec, tmp_path / "tight").cause == whole.cause
+
+
+def test_joint_candidates_end_at_the_first_crash_of_another_bug(costly_faults, tmp_path):
+    spec = kernels.build(
+        "lib", tmp_path, body="if (g.m == 19) touch(0); if (g.m > 8) __builtin_trap(); right(g, i, j);"
+    )
+    with Harness(spec) as harness:
+        case = harness.place(one(m=19))
+        shrinker = Shrinker(harness, Failure(case, harness.run(case), ()))
+        assert not shrinker.adopt_first((one(m=m) for m in range(1, 19)), sparingly=True)
+    assert shrinker.costly_runs == 1
 
 
 def test_a_far_store_that_lands_on_an_element_is_still_a_far_store(tmp_path):

@@ -32,6 +32,7 @@ def located(harness: Harness, program: Program) -> Finding:
     finding, alone = program.finding, program._replace(plan=program.plan.adding("alone", "addresses"))
     if finding.kind == "hang" or finding.evidence.site or finding.case.work > _MOST_WORK or harness.out_of_faults:
         return finding
+    harness.wait_to_launch()
     return replace(finding, evidence=replace(finding.evidence, site=harness.executor.beside(_site, alone)))
 
 

@@ -1,11 +1,13 @@
 """Which configurations a library answers for. That it accepts one is no promise that it works."""
 
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import NamedTuple
 
 from gemmfuzz.findings.failure import Failure
-from gemmfuzz.rerun.algorithms import Configured, admit, is_recommended, recommended
-from gemmfuzz.space.edit import large_strides, relax, with_other_data
+from gemmfuzz.rerun.algorithms import Configured, admit_all, is_recommended, recommended
+from gemmfuzz.space.bands import case_bands
+from gemmfuzz.space.edit import ALIGNMENT, large_strides, move, relax, value_of, with_other_data
 from gemmfuzz.space.family import family
 from gemmharness.harness import Harness
 from gemmharness.model import Call, Verdict
@@ -14,23 +16,26 @@ from gemmharness.model.algo import Method
 UNPROMISED = "its configuration is neither recommended nor right at a small stride, so the library does not promise it"
 
 _MOST_HARMLESS = 8  # failures of one group that cost no worker
+_MORE_PADDING = tuple(ALIGNMENT * times for times in (1, 8, 32))
 
 
 class NotPromised(Exception):
-    """A configuration has failed at a small stride after all, so its passes there were luck."""
+    """A call has failed at a small stride after all, so its earlier passes there were luck."""
 
 
 def is_right_at_a_small_stride(harness: Harness, placed: Call, run: Callable[[Call], Verdict]) -> bool:
-    """A configuration that is not recommended is promised only then."""
-    twin = admit(harness, relax(placed, large)) if (large := large_strides(placed)) else None
-    return twin is not None and all(run(each).passed for each in with_other_data(twin.case))
+    """A configuration that is not recommended is promised only then. Several are tried, as a race may pass a few."""
+    if not (large := large_strides(placed)):
+        return False
+    close = relax(placed, large)
+    padded = (reduce(partial(_padded, more=more), large, close) for more in _MORE_PADDING)
+    twins = admit_all(harness, [close, *(each for each in padded if case_bands(each) == case_bands(close))])
+    runs = (each for twin in twins if twin for each in with_other_data(twin.case))
+    return twins[0] is not None and all(run(each).passed for each in runs)
 
 
-def is_at_a_small_stride(other: Call, placed: Call) -> bool:
-    """Whether it is the same call, aligned alike, but for the large strides and the data."""
-    large = large_strides(placed)
-    first, second = (relax(each, large).but(seed=0, repeats=1, placement=None) for each in (other, placed))
-    return bool(large) and not large_strides(other) and first == second
+def _padded(case: Call, field: str, more: int) -> Call:
+    return move(case, field, value_of(case, field) + more)
 
 
 def within_contract(harness: Harness, failure: Failure) -> Failure | None:
@@ -60,6 +65,9 @@ class Unpromised:
     def __init__(self) -> None:
         self.groups: dict[ConfigGroup, tuple[Failure, int]] = {}  # the first of each, and how many
         self.closed: frozenset[Method] = frozenset()  # of which only recommended configurations are still launched
+
+    def __len__(self) -> int:
+        return sum(number for _, number in self.groups.values())
 
     def add(self, failure: Failure) -> None:
         group = ConfigGroup.of(Configured(failure.case, failure.kernels))

@@ -1,9 +1,8 @@
 """The passes that make a failing case small. Each is a plain function of the shrinker."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from functools import partial, reduce
 from itertools import combinations, islice, permutations, takewhile
-from typing import TypeVar
 
 from gemmfuzz.rerun.algorithms import recommended
 from gemmfuzz.shrink.descend import descend
@@ -16,8 +15,6 @@ from gemmfuzz.space.fit import fit
 from gemmfuzz.space.order import EVERYDAY, ROOMY, simplicity
 from gemmfuzz.space.resets import Edit, resets
 from gemmharness.model import Call, Placement, ceil_div, change, type_rank
-
-T = TypeVar("T")
 
 _SMALL_VALUES = 17
 _POWERS = tuple(sorted({(1 << bits) + extra for bits in range(13) for extra in (0, 1)}))
@@ -36,7 +33,7 @@ def reset_fields(shrinker: Shrinker) -> None:
     """Puts fields back to their defaults: all at once if it can, since that costs one failure."""
     case = shrinker.case
     together = _reset_together(case, shrinker.large, most_kept=5 if shrinker.prefers_passes else 2)
-    shrinker.adopt_first(_sparingly(shrinker, islice(together, _MOST_JOINT)))
+    shrinker.adopt_first(islice(together, _MOST_JOINT), sparingly=True)
     for edit in _edits(case, shrinker.large):
         shrinker.adopt_first([edit(shrinker.case)])
 
@@ -61,7 +58,7 @@ def leap(shrinker: Shrinker) -> None:
     simpler = dict.fromkeys(takewhile(lambda each: each.types != case.types, others))
     starts = [each for start in simpler for each in _reset_together(start, shrinker.large, most_kept=3)]
     leaps = (each for cap in _caps(case) for start in starts for each in _resized(shrinker, start, cap))
-    shrinker.adopt_first(_sparingly(shrinker, islice(leaps, _MOST_JOINT)))
+    shrinker.adopt_first(islice(leaps, _MOST_JOINT), sparingly=True)
 
 
 def cap_sizes(shrinker: Shrinker) -> None:
@@ -120,7 +117,7 @@ def trade_dimensions(shrinker: Shrinker) -> None:
 
 def balance(shrinker: Shrinker) -> None:
     """Leaves a local minimum where a product of sizes selects the code, so that each size can make up for another."""
-    case = shrinker.case
+    case, before = shrinker.case, shrinker.costly_runs
     trades = (
         (reshape(case, {low: ceil_div(getattr(case, low), ratio), high: getattr(case, high) * ratio}), low)
         for low, high in permutations(case.operator.sizes, 2)
@@ -130,8 +127,9 @@ def balance(shrinker: Shrinker) -> None:
     # Growing a size can wake another bug, which will not need the other size at all.
     alike = (
         each
-        for each, low in _sparingly(shrinker, sorted(simpler, key=lambda trade: simplicity(trade[0])))
-        if shrinker.family_of(each) == shrinker.best.family
+        for each, low in sorted(simpler, key=lambda trade: simplicity(trade[0]))
+        if shrinker.costly_runs == before
+        and shrinker.family_of(each) == shrinker.best.family
         and (shrinker.large or not shrinker.fails(reshape(each, {low: 1})))
     )
     shrinker.adopt_first(alike, lazily=True)
@@ -223,12 +221,6 @@ PASSES = (
     lower_the_rest,
     lower_past_the_tolerance,
 )
-
-
-def _sparingly(shrinker: Shrinker, candidates: Iterable[T]) -> Iterator[T]:
-    """For those that the other passes can do without. They end once a GPU fault or a hang has been spent in vain."""
-    before = shrinker.costly_runs
-    return takewhile(lambda _: shrinker.costly_runs == before, candidates)
 
 
 def _with_size(shrinker: Shrinker, field: str, case: Call, size: int) -> Iterator[Call]:

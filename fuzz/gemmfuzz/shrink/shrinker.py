@@ -11,18 +11,19 @@ from gemmfuzz.findings.failure import Failure
 from gemmfuzz.findings.symptom import BAD_VALUES, HANG
 from gemmfuzz.findings.triggers import Trigger
 from gemmfuzz.rerun.algorithms import Configured, admit_all, is_recommended, recommended
-from gemmfuzz.rerun.contract import NotPromised, is_at_a_small_stride, is_right_at_a_small_stride
+from gemmfuzz.rerun.contract import NotPromised, is_right_at_a_small_stride
 from gemmfuzz.rerun.rate import first_pass, is_cheap
-from gemmfuzz.space.edit import FEW_OUTPUTS, is_huge, relax, with_flips, with_other_data
+from gemmfuzz.space.edit import FEW_OUTPUTS, is_huge, large_strides, relax, with_flips, with_other_data
 from gemmfuzz.space.family import families, family
 from gemmfuzz.space.fit import as_declared
 from gemmfuzz.space.order import simplicity
 from gemmharness.harness import Harness
-from gemmharness.model import Call, Verdict
+from gemmharness.model import PASS, Call, Verdict
 
 MAX_SECONDS = 180
 _PATIENCE = 0.2  # of the timeout, but a second at least; the shrunk case is confirmed with the whole of it
 _MOST_OTHER_HANGS = 3
+_MOST_DOUBTS = 8
 MOST_FAULTS = 30  # on a GPU; a steady crash takes about half as many
 _HEAVY_SECONDS = 0.05
 _MOST_RUN_SECONDS = 2  # estimated, or a few times what the first failure took
@@ -52,7 +53,8 @@ class Shrinker:
         self._verdicts: dict[Call, Verdict] = {failure.case: failure.verdict}
         self._patience = min(max(_PATIENCE, 1 / harness.options.timeout), 1)
         self.costly_runs = 0  # GPU faults and hangs
-        self._other_hangs = 0
+        self._other_hangs = self._doubts = 0
+        self._first, self._has_spent_its_faults = failure.case, False
         self._give_up = harness.budget.clock() + MAX_SECONDS
 
     @property
@@ -64,7 +66,7 @@ class Shrinker:
         """Why no more candidates are tried, once that is so."""
         if self._other_hangs >= _MOST_OTHER_HANGS:
             return "simpler cases hang"
-        if self.harness.spec.device.costly_faults and self.costly_runs >= MOST_FAULTS:
+        if self._has_spent_its_faults:
             return f"shrinking took {MOST_FAULTS} GPU faults"
         return "shrinking ran out of time" if self.harness.budget.clock() > self._give_up else None
 
@@ -79,8 +81,13 @@ class Shrinker:
         is_quick = not (self.is_heavy or is_huge(self.case) or self.harness.description.interface)
         return is_quick and not is_cheap(self.harness, self.best.verdict)
 
-    def adopt_first(self, candidates: Iterable[Call], *, any_symptom: bool = False, lazily: bool = False) -> bool:
-        """Moves to the first candidate that is simpler and shows the same bug. `lazily`, it reads none past that."""
+    def adopt_first(
+        self, candidates: Iterable[Call], *, any_symptom: bool = False, lazily: bool = False, sparingly: bool = False
+    ) -> bool:
+        """Moves to the first candidate that is simpler and shows the same bug. `lazily`, it reads none past that.
+
+        `sparingly`, it stops at one that costs a GPU fault or hangs, and is not that bug.
+        """
         bar = simplicity(self.case)
         declared = (each for given in candidates for each in self._trials(as_declared(given, self.domain)))
         free = (each for each in declared if all(each.sizes[size] == self.case.sizes[size] for size in self.pinned))
@@ -89,9 +96,11 @@ class Shrinker:
             if batch[1:]:
                 self._try_together(batch)
             for candidate in takewhile(lambda _: not self.gave_up, batch):
-                options = (each for each in self._configured(candidate) if simplicity(each.case) < bar)
-                if any(self.adopt(each, any_symptom=any_symptom) for each in options):
-                    return True
+                for option in (each for each in self._configured(candidate) if simplicity(each.case) < bar):
+                    if self.adopt(option, any_symptom=any_symptom):
+                        return True
+                    if sparingly and not is_cheap(self.harness, self._verdicts.get(option.case, PASS)):
+                        return False
             size = 1 if lazily or self.is_heavy else min(2 * size, _LARGEST_BATCH)
         return False
 
@@ -111,7 +120,8 @@ class Shrinker:
 
     def adopt(self, admitted: Configured, *, any_symptom: bool = False) -> bool:
         """Moves to a case if it shows the same bug, simpler or not."""
-        if self._is_held(admitted.case) or not self.is_on_offer(admitted.case):
+        self._has_spent_its_faults = self.harness.spec.device.costly_faults and self.costly_runs >= MOST_FAULTS
+        if self._has_spent_its_faults or self._is_held(admitted.case) or not self.is_on_offer(admitted.case):
             return False
         failure = self.same_bug(admitted, any_symptom=any_symptom)
         if not failure or not self._is_promised(failure.case):
@@ -155,8 +165,15 @@ class Shrinker:
         self._verdicts[placed] = verdict
         self._other_hangs += verdict.kind == "hang" and self.best.symptom != HANG
         self.costly_runs += not is_cheap(self.harness, verdict)
-        if verdict.failed and is_at_a_small_stride(placed, self.case) and not self._is_recommended(self.case):
-            raise NotPromised
+        if verdict.failed and not large_strides(placed):
+            self._doubt_the_promise()
+
+    def _doubt_the_promise(self) -> None:
+        """The first failure may have been promised only because a race passed. A few times, that is tested again."""
+        if self._doubts < _MOST_DOUBTS and large_strides(self._first) and not self._is_recommended(self._first):
+            self._doubts += 1
+            if not is_right_at_a_small_stride(self.harness, self._first, self.harness.run):
+                raise NotPromised
 
     def has_run(self, placed: Call) -> bool:
         return placed in self._verdicts

@@ -11,7 +11,7 @@ from gemmfuzz.findings.conditions import Conditions
 from gemmfuzz.findings.failure import Failure
 from gemmfuzz.findings.finding import Finding
 from gemmfuzz.findings.keys import Key
-from gemmfuzz.rerun.contract import NotPromised, Unpromised, within_contract
+from gemmfuzz.rerun.contract import UNPROMISED, NotPromised, Unpromised, within_contract
 from gemmfuzz.rerun.recheck import Rechecker
 from gemmfuzz.shrink.threshold import Threshold
 from gemmfuzz.space.edit import is_huge
@@ -294,11 +294,13 @@ class Triage:
             self.set_apart[path] = result.note
         elif result.verdict.failed and not finding.shrunk and finding.case.placement and not result.note:
             try:
-                case = result.case.but(repeats=finding.case.repeats)
+                case, unpromised = result.case.but(repeats=finding.case.repeats), len(self.unpromised)
                 self.examine(Failure(case, result.verdict, self.harness.probe(case)), in_full=True)
             except OutOfReach:
                 self._unchecked.insert(0, finding)
                 raise
+            if len(self.unpromised) > unpromised:
+                self.set_apart[path] = UNPROMISED
         else:
             bug = self._register.add_stored(finding, result)
             lacks_kernels = finding.shrunk and bug.names and not result.instance and not finding.kernels
