@@ -6,6 +6,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from gemmfuzz.cause.lab import Lab
+from gemmfuzz.cause.signature import MISALIGNMENT
 from gemmfuzz.rerun.algorithms import recommended
 from gemmfuzz.shrink.control import STEPS, nearby_configs, steps_down
 from gemmfuzz.space.edit import aligned, as_stored, relax, reshape, retype, value_of
@@ -190,10 +191,9 @@ def _or_misaligned(lab: Lab, need: Need, trait: Trait) -> Need:
     """Padding or an offset may matter only for the alignment that it breaks."""
     if trait.kind not in ("offset", "ld", "batch") or (other := aligned(lab.case, trait.of)) == lab.case:
         return need
-    control = _passing(lab, other)
-    return (
-        need._replace(text=f"{need.text} that breaks its alignment", cases=(*need.cases, control)) if control else need
-    )
+    if not (control := _passing(lab, other)):
+        return need
+    return Need(f"{need.text} that breaks its alignment", (*need.cases, control), (trait, MISALIGNMENT))
 
 
 def _algorithm(lab: Lab) -> Iterator[Need]:

@@ -17,6 +17,8 @@ from gemmfuzz.space.traits import TAIL, Trait, told_apart, traits
 from gemmharness.guard import data
 from gemmharness.model import DTYPES
 
+MISALIGNMENT = "misalignment"  # among what a bug needs
+
 _TYPE_KINDS = {"complex": Trait("complex"), "int": Trait("integer"), "uint": Trait("integer")}
 
 
@@ -68,7 +70,8 @@ class Showing(NamedTuple):
         sizes: tuple[str, ...] = ()
         if not failure.stray:  # whose place is enough, and holds while the tail that shows it varies
             needs += filter(None, (self._stable(each) for each in traits(case) if each in needed))
-            sizes = tuple(size for size, value in case.sizes.items() if value > 1 and size in needed)
+            if not (failure.family and MISALIGNMENT in needed):  # whose sizes follow from each type's vectors
+                sizes = tuple(size for size, value in case.sizes.items() if value > 1 and size in needed)
         needs += [TAIL] if TAIL in needed else []
         return Behaviour(self._symptom(needed), tuple(sorted(needs)), sizes, case.repeats > 1, **origin(failure))
 
