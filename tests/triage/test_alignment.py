@@ -90,7 +90,7 @@ def test_a_misalignment_that_fails_beside_another_is_the_same_bug_and_is_then_av
 
 def test_one_misalignment_in_a_kernel_family_is_one_bug_whatever_sizes_each_type_needs(tmp_path, name_kernels):
     name_kernels(lambda _: ("tiled",))
-    fault = "if (g.m % 2 == 0 && g.ldc % 2 && (g.dtype == F64 ? g.k > 1 : g.n > 1)) touch(g.a + (1LL << 45));"
+    fault = "if (g.m % 2 == 0 && g.ldc % 2 && (g.dtype == F64 ? g.k > 1 : g.n > 1)) return;"
     cases = one(m=6, n=5, ldc=9), one(m=6, k=5, ldc=9, dtype="f64")
     (finding,) = examined(library(tmp_path, fault), tmp_path, *cases)
     assert [each.case.dtype for each in finding.every_instance] == ["f32", "f64"]
