@@ -166,6 +166,7 @@ def test_a_search_that_is_short_of_faults_returns_to_a_kernel_that_has_stopped_c
     assert 80 <= tally.avoided <= 110
 
 
+@pytest.mark.slow
 def test_the_search_goes_on_while_triage_waits_for_faults_and_triage_loses_nothing_by_it(
     costly_faults, tmp_path, monkeypatch
 ):

@@ -94,6 +94,7 @@ def test_shrinking_stays_with_recommended_configurations(tmp_path, algorithm, le
     assert (finding.case.k, finding.evidence.algorithms.recommended) == (least_k, True)
 
 
+@pytest.mark.slow
 def test_a_campaign_stops_launching_a_kind_of_configuration_that_crashes_unpromised(tmp_path):
     spec = kernels.build_wide("if (g.algorithm == SPLIT_K && g.splits != 4) touch(0); correct(g, o);", tmp_path)
     ran, triage = campaign(spec, tmp_path, cases=1000)

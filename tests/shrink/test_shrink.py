@@ -180,6 +180,7 @@ def test_an_ld_that_only_selects_the_kernel_is_not_blamed(tmp_path, name_kernels
 
 
 @pytest.mark.parametrize("n", [3, 97])
+@pytest.mark.slow
 def test_a_threshold_is_found_behind_the_one_that_selects_the_kernel(tmp_path, name_kernels, n):
     """lda × n picks the "wide" kernel, which wraps on lda × 128. The other kernel is wrong there too."""
     name_kernels(lambda case: ("wide" if case.lda * case.n >= 1 << 31 else "narrow",))
