@@ -31,10 +31,10 @@ def shrink(shrinker: Shrinker) -> None:
 
 def reset_fields(shrinker: Shrinker) -> None:
     """Puts fields back to their defaults: all at once if it can, since that costs one failure."""
-    case = shrinker.case
-    together = _reset_together(case, shrinker.large, most_kept=5 if shrinker.prefers_passes else 2)
+    edits = _edits(shrinker.case, shrinker.large)
+    together = _reset_together(shrinker.case, edits, most_kept=5 if shrinker.prefers_passes else 2)
     shrinker.adopt_first(islice(together, _MOST_JOINT), sparingly=True)
-    for edit in _edits(case, shrinker.large):
+    for edit in edits:
         shrinker.adopt_first([edit(shrinker.case)])
 
 
@@ -42,9 +42,8 @@ def _edits(case: Call, large: Collection[str]) -> list[Edit]:
     return [edit for edit in resets(case, large) if edit(case) != case]
 
 
-def _reset_together(case: Call, large: Collection[str], most_kept: int) -> Iterator[Call]:
-    """With every field at its default, then all but one, and so on."""
-    edits = _edits(case, large)
+def _reset_together(case: Call, edits: list[Edit], most_kept: int) -> Iterator[Call]:
+    """With every edit made, then all but one, and so on."""
     for kept in (each for number in range(most_kept + 1) for each in combinations(edits, number)):
         yield reduce(lambda result, edit: edit(result), (edit for edit in edits if edit not in kept), case)
 
@@ -56,7 +55,7 @@ def leap(shrinker: Shrinker) -> None:
         return
     others = (each for each in _retyped(shrinker) if each.types in EVERYDAY)
     simpler = dict.fromkeys(takewhile(lambda each: each.types != case.types, others))
-    starts = [each for start in simpler for each in _reset_together(start, shrinker.large, most_kept=3)]
+    starts = [each for start in simpler for each in _reset_together(start, _edits(start, shrinker.large), most_kept=3)]
     leaps = (each for cap in _caps(case) for start in starts for each in _resized(shrinker, start, cap))
     shrinker.adopt_first(islice(leaps, _MOST_JOINT), sparingly=True)
 
@@ -77,9 +76,8 @@ def cap_sizes(shrinker: Shrinker) -> None:
 
 def _caps(case: Call) -> Iterator[dict[str, int]]:
     """Its sizes under each power of two, until they are its own."""
-    sizes = {field: getattr(case, field) for field in case.sizes}
-    for bits in range(min((max(sizes.values()) - 1).bit_length(), 12) + 1):
-        yield {field: min(size, 1 << bits) for field, size in sizes.items()}
+    for bits in range(min((max(case.sizes.values()) - 1).bit_length(), 12) + 1):
+        yield {field: min(size, 1 << bits) for field, size in case.sizes.items()}
 
 
 def lower_sizes(shrinker: Shrinker) -> None:

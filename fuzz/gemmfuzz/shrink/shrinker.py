@@ -54,7 +54,8 @@ class Shrinker:
         self._patience = min(max(_PATIENCE, 1 / harness.options.timeout), 1)
         self.costly_runs = 0  # GPU faults and hangs
         self._other_hangs = self._doubts = 0
-        self._first, self._has_spent_its_faults = failure.case, False
+        self._first = failure.case
+        self._has_spent_its_faults = False  # only `adopt` sets it, so that later experiments are not cut short
         self._give_up = harness.budget.clock() + MAX_SECONDS
 
     @property
