@@ -28,8 +28,15 @@ _LAST_LINE = Quantity(
     "{width} × ({count} − 1)", lambda stride, width, count, tile: width * (count - 1), "count", "shape"
 )
 _PLUS = Quantity("({stride} + {tile})", lambda stride, width, count, tile: stride + tile, "stride", "stride")
-# The start of one column, or batch entry, whose index grows with their number in a way that no other product foretells.
-SOME_COLUMN = boundaries.TILE_STRIDE._replace(scope="extent")
+# Where a thread of the last tile starts, if it goes on from there in 64 bits.
+LATE_START = Quantity(
+    "{stride} × ({count} − {tile})", lambda stride, width, count, tile: stride * (count - tile), "stride", "extent"
+)
+_PLAINER = {
+    boundaries.LAST_ELEMENT: boundaries.LAST_START,
+    LATE_START: boundaries.LAST_START,
+    _LAST_TILE_END: _LAST_TILE,
+}
 
 
 class Formula(NamedTuple):
@@ -96,8 +103,7 @@ class Formula(NamedTuple):
         """Formulas that differ only in units or by a constant are of one kind."""
         if self.is_a_size or self.product.scope == "stride":
             return self.field, self.product.scope
-        plainer = {boundaries.LAST_ELEMENT: boundaries.LAST_START, _LAST_TILE_END: _LAST_TILE}
-        return self.field, plainer.get(self.product, self.product).formula, self.borrowed
+        return self.field, _PLAINER.get(self.product, self.product).formula, self.borrowed
 
     def key(self, case: Call, *, any_operand: bool) -> Limit:
         """Without what differs between the types, tiles and transposes that one bug shows in.
@@ -165,7 +171,7 @@ def _along(case: Call, axis: Axis) -> Iterator[Formula]:
     # A multiplier larger than the number of columns is no better a guess than a stride held in fewer bits.
     if axis.stride.bit_count() == 1 and 1 << 15 <= axis.stride < EDGES[0].count(axis) // max(axis.number, 1):
         yield Formula(boundaries.STRIDE, axis.field, Edge(axis.stride, "elements"))
-    for product in (*boundaries.PRODUCTS, _LAST_TILE, _LAST_LINE):
+    for product in (*boundaries.PRODUCTS, _LAST_TILE, _LAST_LINE, LATE_START):
         edges = (*product.edges, _IN_REALS) if axis.tensor.dtype.parts == 2 and not product.tiled else product.edges
         for edge in edges if axis.kind != "inc" or "{width}" not in product.formula else ():
             yield from (Formula(product, axis.field, edge, tile) for tile in _tiles(product, axis, edge))
@@ -175,9 +181,12 @@ def _along(case: Call, axis: Axis) -> Iterator[Formula]:
 
 
 def _tiles(product: Quantity, axis: Axis, edge: Edge) -> list[int]:
-    """For a multiplier or a divisor, only those that bring the product near the edge."""
+    """For a multiplier, a divisor or a distance from the end, only those that bring the product near the edge."""
     if product is _LAST_TILE:
         return list(boundaries.TILES)
+    if product is LATE_START:
+        index = max(edge.count(axis) // max(axis.stride, 1), 2)
+        return [back for back in (axis.number - index - 1, axis.number - index) if 1 < back <= boundaries.MAX_TILE]
     if not product.tiled:
         return [1]
     plain, limit = product.of(axis), edge.count(axis)

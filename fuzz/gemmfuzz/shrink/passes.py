@@ -9,7 +9,7 @@ from gemmfuzz.shrink.descend import descend
 from gemmfuzz.shrink.locate import locate, lower_stride
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.shrink.sizes import gather_blocks, round_sizes
-from gemmfuzz.space.boundaries import LAST_ELEMENT, thresholds
+from gemmfuzz.space.boundaries import LAST_ELEMENT, LAST_START, thresholds
 from gemmfuzz.space.edit import ALIGNMENT, as_stored, congruent, crosses_a_line, move, reshape, retype
 from gemmfuzz.space.fit import fit
 from gemmfuzz.space.order import EVERYDAY, ROOMY, simplicity
@@ -18,6 +18,7 @@ from gemmharness.model import Call, Placement, ceil_div, change, type_rank
 
 _SMALL_VALUES = 17
 _POWERS = tuple(sorted({(1 << bits) + extra for bits in range(13) for extra in (0, 1)}))
+_FURTHER = (1.25, 2)  # times an offset
 _MOST_JOINT = 768  # candidates that are tried to spare a few GPU faults
 
 
@@ -133,6 +134,19 @@ def balance(shrinker: Shrinker) -> None:
     shrinker.adopt_first(alike, lazily=True)
 
 
+def trade_count_for_stride(shrinker: Shrinker) -> None:
+    """Where the offset that wraps is not the last column's, fewer columns must reach further."""
+    case = shrinker.case
+    if shrinker.large and (axis := case.axis(shrinker.large[0])) and axis.number > _SMALL_VALUES:
+        shrinker.adopt_first(
+            move(reshape(case, {axis.count_field: count}), axis.field, congruent(stride, axis.stride))
+            for count in _POWERS
+            if 1 < count < axis.number
+            for further in _FURTHER
+            if (stride := int(further * LAST_START.of(axis) / (count - 1)))
+        )
+
+
 def trade_stride_for_count(shrinker: Shrinker) -> None:
     """Saves memory where a few more columns bring in a much lower threshold."""
     case = shrinker.case
@@ -209,6 +223,7 @@ PASSES = (
     leap,
     cap_sizes,
     lower_sizes,
+    trade_count_for_stride,
     trade_dimensions,
     balance,
     simplify_types,
