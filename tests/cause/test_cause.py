@@ -24,7 +24,7 @@ from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage import investigate
 from gemmfuzz.triage.triage import Triage
 from gemmharness.harness import Harness, Options
-from gemmharness.model import PASS, Budget, Fault, Observation, Placement, Verdict, judge
+from gemmharness.model import PASS, Algo, Budget, Fault, Observation, Placement, Verdict, judge
 from gemmharness.targets import Spec, planted_build
 from repro.test_repro import is_short
 from shrink.test_shrink import formula, one, shrunk
@@ -95,6 +95,17 @@ def test_products_that_the_first_pair_cannot_tell_apart(tmp_path, offset, start,
     body = f"if (!g.transb) g.b += ((long long)(int)({offset}) - ({offset})) * size; right(g, i, j);"
     (finding,) = examined(kernels.build("lib", tmp_path, body=body), tmp_path, one(**start))
     assert formula(finding) == f"Overflow: {true}"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("tile", "back"), [(32, 20), (128, 97), (1, 5)])
+def test_an_offset_short_of_the_last_column_shrinks_and_is_an_overflow(tmp_path, tile, back):
+    wraps = f"!g.transb && g.n % {tile} == 0 && (g.n - {back}) * g.ldb * size > 0x7FFFFFFF"
+    spec = kernels.build("lib", tmp_path, body=f"if (!({wraps} && j >= g.n - {back})) right(g, i, j);")
+    (finding,) = examined(spec, tmp_path, one(n=19_968, ldb=29_504))
+    assert finding.case.n <= 2 * max(tile, back)
+    assert finding.title == "Overflow: ld × columns × element size ≥ 2^31"
+    assert finding.cause.startswith(f"Overflow: ldb × (n − {back}) × 4 bytes reaches 2^31, so")
 
 
 @pytest.mark.parametrize(
@@ -330,7 +341,7 @@ def test_the_index_of_a_late_column_is_no_hidden_tile(tmp_path):
     (finding,) = examined(kernels.build("lib", tmp_path, body=body), tmp_path, one(n=40, ldb=1 << 26))
     assert (finding.title, formula(finding)) == (
         "Overflow: ld × columns ≥ 2^31 elements",
-        "Overflow: ldb × 37 reaches 2^31 elements",
+        "Overflow: ldb × (n − 3) reaches 2^31 elements",
     )
     assert "fails sooner" not in finding.cause
 
@@ -368,6 +379,15 @@ def test_broken_split_k_is_one_bug_whether_it_crashes_or_is_wrong(tmp_path, monk
     cases = (one(m=m, k=256, algo={"id": 4, "splitk": 4, "workspace": 64 * m}) for m in (1, 2))
     (finding,) = examined(kernels.build_wide(body, tmp_path), tmp_path, *cases)
     assert (finding.title, len(finding.instances)) == ("Unwritten output in nvjet with split-K", 1)
+
+
+@pytest.mark.slow
+def test_split_k_is_a_condition_where_every_recommended_algorithm_splits(tmp_path, monkeypatch):
+    split = [{"id": 4, "splitk": splits, "workspace": 256} for splits in (2, 4)]
+    monkeypatch.setattr(Harness, "algorithms", lambda _, case, **how: [(Algo(each), ()) for each in split])
+    spec = kernels.build_wide("if (g.splits != 4) correct(g, o);", tmp_path)
+    (finding,) = examined(spec, tmp_path, one(k=256, algo=split[1]))
+    assert finding.title == "Unwritten output with split-K"
 
 
 def test_a_hang_that_ends_with_a_wrong_result_is_called_one(tmp_path):

@@ -173,6 +173,8 @@ def _traits(lab: Lab) -> Iterator[Need]:
     assert case.placement
     plainer = [edit(case) for edit in resets(case, large)] + [column_major(case)]
     plainer += (each.case for each in recommended(lab.shrinker.harness, case))
+    if "splitk" in case.algo and "id" in case.algo:  # all that are recommended may split too
+        plainer.append(change(case, {"algo": {**case.algo.without("reduction"), "splitk": 1}}))
     placed = [name for name, _ in case.placement.flush]
     plainer += (case.but(placement=case.placement.only(set(placed) - {name})) for name in placed)
     if not large:  # with a threshold, the type may be there only to save memory

@@ -106,6 +106,6 @@ def _configured(case: Case, id_: int) -> Algo | None:
         return Algo({"id": id_}) if id_ < _SPLIT_K else None
     splits = case.algo.get("splitk", 4)
     workspace = case.output.elements * splits * _SLOT
-    if 2 <= splits <= _MOST_SPLITS and 0 < workspace <= _MOST_WORKSPACE:
+    if 1 <= splits <= _MOST_SPLITS and 0 < workspace <= _MOST_WORKSPACE:
         return Algo({"id": id_, "splitk": splits, "workspace": workspace})
     return None
