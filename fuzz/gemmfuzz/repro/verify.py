@@ -120,7 +120,7 @@ def _why_not(harness: Harness, program: Program) -> str:
     if lacking := harness.executor.beside(_lacking, program):
         return lacking
     if harness.out_of_faults:
-        return "--max-faults was reached"
+        return "no GPU fault was left for it"
     if program.memory > (room := _room(harness)):
         needed = ceil_div(program.memory + harness.spec.device.worker_memory, GIB)
         return f"it needs --memory {needed}GiB, and a reproducer may now take {show_bytes(room)}"
