@@ -12,13 +12,15 @@ from gemmfuzz.findings.symptom import WRONG
 from gemmfuzz.shrink import passes
 from gemmfuzz.shrink import shrinker as shrinking
 from gemmfuzz.shrink.control import controls
-from gemmfuzz.shrink.locate import restate
+from gemmfuzz.shrink.locate import lower_stride, restate
 from gemmfuzz.shrink.shrinker import Shrinker
 from gemmfuzz.shrink.sizes import round_sizes
 from gemmfuzz.store.corpus import Corpus
 from gemmfuzz.triage.triage import Triage
+from gemmharness.guard.admission import is_dense
+from gemmharness.guard.host import HostAdmission
 from gemmharness.harness import Harness, Options
-from gemmharness.model import PASS, Budget, Placement, Stopped, Verdict
+from gemmharness.model import PASS, Budget, Placement, Skipped, Stopped, Verdict
 from gemmharness.operators.gemm import Case
 from gemmharness.operators.gemv import Gemv
 from gemmharness.targets import Spec, planted_build
@@ -343,3 +345,26 @@ def test_a_grouped_call_is_put_down_to_the_kernel_that_fails(tmp_path, name_kern
         shrinker = Shrinker(harness, Failure(case, wrong, kernels_of(case)))
         restate(shrinker)
     assert (shrinker.best.family, shrinker.case.batch) == ("gemvx", 3)
+
+
+@pytest.mark.slow
+def test_a_step_that_only_plain_allocations_hold_does_not_leave_the_rest_unguarded(tmp_path, monkeypatch):
+    """As where no ring holds a stride that is a power of two."""
+    check, run, dense = HostAdmission.check, Shrinker._note, set()
+
+    def holds(admission, case):
+        if case.lda == 1 << 20 and not is_dense(case):
+            raise Skipped("no ring holds it")
+        return check(admission, case)
+
+    def noted(shrinker, case, verdict):
+        dense.update([case.lda] if is_dense(case) and verdict.failed else [])
+        run(shrinker, case, verdict)
+
+    monkeypatch.setattr(HostAdmission, "check", holds)
+    monkeypatch.setattr(Shrinker, "_note", noted)
+    with Harness(kernels.build("lib", tmp_path, body="if (g.lda < 700001) right(g, i, j);")) as harness:
+        case = harness.place(one(lda=3 << 20, placement=Placement("fence")))
+        shrinker = Shrinker(harness, Failure(case, harness.run(case), ()))
+        lower_stride(shrinker, "lda")
+    assert (shrinker.case.lda, shrinker.case.placement.guard, dense) == (700001, "fence", {1 << 20})

@@ -17,6 +17,7 @@ from gemmfuzz.space.edit import FEW_OUTPUTS, is_huge, large_strides, relax, with
 from gemmfuzz.space.family import families, family
 from gemmfuzz.space.fit import as_declared
 from gemmfuzz.space.order import simplicity
+from gemmharness.guard.admission import is_dense
 from gemmharness.harness import Harness
 from gemmharness.model import PASS, Call, Verdict
 
@@ -243,6 +244,8 @@ class Shrinker:
         return self._offers[placed]
 
     def _trials(self, case: Call) -> Iterator[Call]:
+        if is_dense(case) and not is_dense(self._first):  # no ring held one step, and each failure now costs a fault
+            case = case.placed(self.harness.admission.plainest)
         yield case
         if self.best.symptom in BAD_VALUES and (case.output.elements <= FEW_OUTPUTS or self._may_be_tolerated(case)):
             yield from with_flips(case, _OTHER_DATA)
