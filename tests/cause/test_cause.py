@@ -108,6 +108,19 @@ def test_an_offset_short_of_the_last_column_shrinks_and_is_an_overflow(tmp_path,
     assert finding.cause.startswith(f"Overflow: ldb × (n − {back}) × 4 bytes reaches 2^31, so")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("first", "said"), [(13, "ldb × 13 reaches 2^31 elements, so"), (12, "(one experiment fails sooner)")]
+)
+def test_a_late_column_that_more_columns_refute_is_not_claimed(tmp_path, first, said):
+    wraps = f"!g.transb && g.n % 32 == 0 && (g.n == 32 ? {first} : g.n - 25) * g.ldb > 0x7FFFFFFF"
+    spec = kernels.build("lib", tmp_path, body=f"if (!({wraps})) right(g, i, j);")
+    (finding,) = examined(spec, tmp_path, one(n=32, ldb=3 << 26))
+    assert finding.title.startswith("Overflow: ld × columns")
+    assert said in finding.cause
+    assert len(set(finding.experiments)) == len(finding.experiments)
+
+
 @pytest.mark.parametrize(
     ("offset", "ldb", "true"), [("g.b.ld", 1 << 30, "ldb"), ("g.b.ld * g.n", 1 << 29, "ldb × n")], ids=["ld", "span"]
 )

@@ -113,10 +113,10 @@ def unshrunk(failure: Failure, why: str) -> Explanation:
 
 def _on_the_formula(narrowed: Narrowed, case: Call) -> list[str]:
     best, *others = narrowed.distinct
-    if others:
-        return [f"{others[0].spell_product(case)} fits too"]
     if narrowed.is_doubtful:
         return ["one experiment fails sooner"]
+    if others:
+        return [f"{others[0].spell_product(case)} fits too"]
     return [f"{best.tile} is probably a tile size"] if best.tile > 1 and best.product is boundaries.TILE_STRIDE else []
 
 

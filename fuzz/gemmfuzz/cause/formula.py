@@ -32,6 +32,8 @@ _PLUS = Quantity("({stride} + {tile})", lambda stride, width, count, tile: strid
 LATE_START = Quantity(
     "{stride} × ({count} − {tile})", lambda stride, width, count, tile: stride * (count - tile), "stride", "extent"
 )
+# The start of one column, or batch entry, whose index grows with their number in a way that no other product foretells.
+SOME_COLUMN = boundaries.TILE_STRIDE._replace(scope="extent")
 _PLAINER = {
     boundaries.LAST_ELEMENT: boundaries.LAST_START,
     LATE_START: boundaries.LAST_START,

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from gemmfuzz.cause.formula import LATE_START, Formula, fitting
+from gemmfuzz.cause.formula import LATE_START, SOME_COLUMN, Formula, fitting
 from gemmfuzz.cause.lab import Lab
 from gemmfuzz.shrink.threshold import Threshold
 from gemmfuzz.space import boundaries
 from gemmfuzz.space.bands import case_bands
 from gemmfuzz.space.edit import move, reshape, retype, value_of
-from gemmharness.model import Call, Location, Placement, title, type_rank
+from gemmharness.model import Axis, Call, Location, Placement, title, type_rank
 
 _SIGNED, _UNSIGNED = 1 << 31, 1 << 32
 
@@ -45,7 +45,8 @@ def narrow(lab: Lab, control: Call, threshold: Threshold | None) -> Narrowed:
     tight = {axis.field for axis in case.axes if axis.tensor.name in lab.domain.packed}
     tight &= {x.field for x in narrowed.formulas if x.is_a_size}
     narrowed.formulas = [x for x in narrowed.formulas if x.field not in tight or x.product.scope == "shape"]
-    for change, variant in _variants(lab, moved) if narrowed.formulas else ():
+    changes = {variant: change for change, variant in _variants(lab, moved)} if narrowed.formulas else {}
+    for variant, change in changes.items():
         _experiment(lab, narrowed, variant, change, moved, control)
     _by_side(lab, narrowed, moved)
     _by_distance(lab, narrowed)
@@ -118,11 +119,20 @@ def _experiment(lab: Lab, narrowed: Narrowed, variant: Call, change: str, moved:
             moves = "stays" if value == start else "moves"
             lab.record(f"the threshold {moves} with {change}", result.case, below.case)
         elif below.state == "fails":
-            narrowed.formulas = untried or narrowed.formulas
+            left = untried or _as_columns(narrowed.formulas, lab.case.axis(moved), axis)
+            narrowed.formulas = left or narrowed.formulas
             # Another type may have another tile, and a threshold just short of the foretold one is a constant away.
-            narrowed.is_doubtful |= not (untried or retyped or passed > value - value // 64)
+            narrowed.is_doubtful |= not (left or retyped or passed > value - value // 64)
             lab.record(f"it fails sooner with {change}", below.case)
         return
+
+
+def _as_columns(formulas: list[Formula], own: Axis | None, longer: Axis | None) -> list[Formula]:
+    """If more columns lower the threshold, a multiplier that is no usual tile is the index of one of them."""
+    if not own or not longer or longer.number <= own.number:
+        return []
+    multiples = [each for each in formulas if each.product is boundaries.TILE_STRIDE and each.tile < own.number]
+    return [each._replace(product=SOME_COLUMN) for each in multiples if each.tile not in boundaries.TILES]
 
 
 def _by_side(lab: Lab, narrowed: Narrowed, moved: str) -> None:
