@@ -86,6 +86,7 @@ def test_three_bugs_are_three_findings_however_often_they_are_hit(cli, tmp_path)
     assert len(list(tmp_path.glob("gemmfuzz-corpus/findings/*/finding.json"))) == 3
 
 
+@pytest.mark.slow
 def test_a_failure_that_does_not_recur_is_no_finding(cli, tmp_path):
     body = 'int unlink(const char *); right(g, i, j); if (last && g.m > 8 && !unlink("once")) *c ^= 1;'
     (tmp_path / "once").touch()
@@ -103,6 +104,7 @@ def test_two_plain_wrong_results_are_told_apart(cli, tmp_path):
 
 
 @pytest.mark.skipif(not BLIS or platform.machine() != "x86_64", reason="needs Debian's libblis4-serial on x86-64")
+@pytest.mark.slow
 def test_the_over_read_in_blis(cli):
     if " avx2" not in Path("/proc/cpuinfo").read_text() or b"0.9.0" not in BLIS.read_bytes():
         pytest.skip("the over-read is in the AVX2 kernels of BLIS 0.9.0")

@@ -68,6 +68,7 @@ def test_to_refuse_every_stride_is_no_answer(cli):
     assert [each["title"] for each in result["findings"]] == ["Overflow: k × m × element size ≥ 2^32"]
 
 
+@pytest.mark.slow
 def test_a_function_that_is_too_slow_is_told_the_deadline_that_would_do(cli):
     result = cli.json("run", f"{SIZED}:slow", *ONLY, "--deadline", "6s", status=3)
     deadlines = {x["needs"]["deadline"] for x in result["checklist"] if x["required"] and x["state"] != "passed"}
@@ -80,6 +81,7 @@ def test_to_decline_a_stride_does_not_excuse_a_size_that_was_not_run(cli):
     assert set(states(result, required=True, operand="a").values()) == {"not run"}
 
 
+@pytest.mark.slow
 def test_each_configuration_has_its_turn_and_a_mark_keeps_the_gate_green(cli):
     target = f"{SIZED}:one_configuration_wraps"
     result = cli.json("run", target, *ONLY, status=1)

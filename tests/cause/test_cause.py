@@ -34,6 +34,7 @@ NEEDS = {
     "tail-read": {"placement": Placement("fence", (("a", "end"),))},
     "intermittent": {"repeats": 40},
 }
+LONG = ("origin-8", "origin-24", "origin-32", "grid-limit", "intermittent", "hang")
 
 
 def examined(spec, folder, *cases, options=None):
@@ -46,7 +47,9 @@ def examined(spec, folder, *cases, options=None):
     return [bug.finding for bug in triage.bugs]
 
 
-@pytest.mark.parametrize("name", [name for name, kernel in KERNELS.items() if kernel.shrinks_to])
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=pytest.mark.slow) if x in LONG else x for x in KERNELS if KERNELS[x].shrinks_to]
+)
 def test_each_planted_fault_has_its_true_cause_and_a_reproducer_that_passes_on_the_twin(tmp_path, name):
     kernel, options = KERNELS[name], Options(timeout=0.3) if name == "hang" else None
     case = replace(kernel.shrinks_to, **NEEDS.get(name, {}))
@@ -68,6 +71,7 @@ def test_each_planted_fault_has_its_true_cause_and_a_reproducer_that_passes_on_t
     assert "correct kernel" in outcome._replace(on_the_twin=Ending(1, "")).problem
 
 
+@pytest.mark.slow
 def test_each_condition_has_a_control_that_passes(tmp_path):
     spec = planted_build.build("origin_24", "cpu", tmp_path)
     (finding,) = examined(spec, tmp_path, KERNELS["origin-24"].shrinks_to)
@@ -175,6 +179,7 @@ def test_a_byte_stride_that_wraps_in_one_kernel_family(tmp_path, name_kernels):
     assert "fits too" not in by_a.cause  # though lda × 2 elements does, and lda × 4 bytes at 2^32
 
 
+@pytest.mark.slow
 def test_a_threshold_that_no_product_fits_is_not_called_an_overflow(tmp_path):
     spec = kernels.build("lib", tmp_path, body="if (g.lda < 123456789) right(g, i, j);")
     (finding,) = examined(spec, tmp_path, one(lda=1 << 28))
@@ -189,6 +194,7 @@ def test_no_product_is_ruled_out_without_a_control(tmp_path, monkeypatch):
     assert finding.cause.startswith("From lda = 536,870,912, with no passing case just below it,")
 
 
+@pytest.mark.slow
 def test_an_algorithm_that_is_refused_below_its_threshold_has_another_for_its_control(tmp_path, monkeypatch):
     def taken(case, choices):
         return [each for each in choices if each[0].get("id") != 2 or case.axis("ldb").stride >= 1 << 29]

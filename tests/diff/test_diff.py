@@ -92,6 +92,7 @@ def status(comparison, exact=False):
     return suite.status
 
 
+@pytest.mark.slow
 def test_a_fault_is_newly_failing_one_way_and_fixed_the_other(cli):
     good, bad = library(cli.folder, "good", RIGHT), library(cli.folder, "bad", wrong_if("i == 3"))
     result = cli.json("diff", good, bad, "--cases", 4, "--seed", 1, status=1)
@@ -140,6 +141,7 @@ def test_an_old_target_that_keeps_crashing_sits_out(tmp_path, monkeypatch):
     assert [each.kind for each in verdicts] == ["fault"] + ["avoided"] * 11
 
 
+@pytest.mark.slow
 def test_workers_share_a_comparison(cli):
     good, bad = (
         library(cli.folder, "good", RIGHT),

@@ -52,6 +52,7 @@ def test_workers_share_the_cases_the_memory_and_one_finding(tmp_path):
     assert [(bug.finding.case.m, bug.finding.case.n) for bug in bugs] == [(4, 2)]
 
 
+@pytest.mark.slow
 def test_each_gpu_gets_a_search_and_all_of_the_memory(emulated_gpu, monkeypatch, tmp_path):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,6,7")
     target = planted_build.build("correct", "cuda", tmp_path)

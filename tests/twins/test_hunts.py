@@ -106,6 +106,7 @@ def test_a_reproducer_checks_a_returned_shape_whatever_the_tensors_are_called(cl
     assert only_finding(cli).case.sizes["len"] == 9
 
 
+@pytest.mark.slow
 def test_a_slight_difference_points_to_the_tolerance_which_then_allows_it(cli):
     cli("run", f"{declared.FUNCTIONS}:slightly_out", "--max-findings", 1, "--seed", 1, status=1)
     (finding,) = Corpus(cli.folder / "gemmfuzz-corpus").findings

@@ -86,6 +86,7 @@ def test_every_type_and_order_is_exact_on_the_host():
         assert [harness.run(each).kind for each in cases] == ["pass"] * len(cases)
 
 
+@pytest.mark.slow
 def test_a_target_that_takes_more_memory_than_allowed_is_stopped(tmp_path):
     body = """
         void *malloc(unsigned long); int usleep(int);
