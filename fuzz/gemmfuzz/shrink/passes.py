@@ -138,12 +138,11 @@ def trade_count_for_stride(shrinker: Shrinker) -> None:
     """Where the offset that wraps is not the last column's, fewer columns must reach further."""
     case = shrinker.case
     if shrinker.large and (axis := case.axis(shrinker.large[0])) and axis.number > _SMALL_VALUES:
+        reach, counts = LAST_START.of(axis), (count for count in _POWERS if 1 < count < axis.number)
+        trades = ((count, int(further * reach / (count - 1))) for count in counts for further in _FURTHER)
         shrinker.adopt_first(
             move(reshape(case, {axis.count_field: count}), axis.field, congruent(stride, axis.stride))
-            for count in _POWERS
-            if 1 < count < axis.number
-            for further in _FURTHER
-            if (stride := int(further * LAST_START.of(axis) / (count - 1)))
+            for count, stride in trades
         )
 
 
